@@ -1,0 +1,31 @@
+"""Memory for Prefect flows and the AI agents inside them. The Prefect tasks are in `flow_memory.nodes`."""
+
+from flow_memory.errors import (
+    Conflict,
+    FlowMemoryError,
+    InvalidInput,
+    LimitExceeded,
+    NotAllowed,
+    NotFound,
+    ScopeUnavailable,
+    StoreUnavailable,
+    WrongKind,
+)
+from flow_memory.memory import AsyncMemory, Memory
+from flow_memory.store.store import AsyncStore, Store
+
+__all__ = [
+    "AsyncMemory",
+    "AsyncStore",
+    "Conflict",
+    "FlowMemoryError",
+    "InvalidInput",
+    "LimitExceeded",
+    "Memory",
+    "NotAllowed",
+    "NotFound",
+    "ScopeUnavailable",
+    "Store",
+    "StoreUnavailable",
+    "WrongKind",
+]

@@ -1,0 +1,1 @@
+"""Backends run commands on one namespace atomically, and list what exists."""

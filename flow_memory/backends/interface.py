@@ -1,0 +1,93 @@
+"""What a backend is asked, and what it must do. `commands.primitives` documents each command."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, Self
+from urllib.parse import unquote
+
+FORMAT_VERSION = 1
+IDEMPOTENCY_MS = 86_400_000
+
+KEEP_EXPIRY = -1
+NO_EXPIRY = 0
+
+VALUE, LIST, DICTIONARY = b"value", b"list", b"dictionary"
+
+CHECKS = frozenset({"expect", "expect_item", "expect_unlisted"})
+READS = CHECKS | {"stat", "read", "range", "get_items", "scan", "keys", "recall"}
+
+_RESERVED = re.compile(r"[%:{}\x00-\x1f\x7f]")
+
+
+def path_of(*names: str) -> str:
+    """Join names so that they stay readable and no two sequences give the same text."""
+    return ":".join(_RESERVED.sub(lambda found: f"%{ord(found[0]):02X}", name) for name in names)
+
+
+@dataclass(frozen=True, slots=True)
+class Namespace:
+    """A set of keys that can be changed together. With a lease, no key outlives it."""
+
+    project: str
+    kind: str
+    names: tuple[str, ...] = ()
+    lease_ms: int = field(default=0, compare=False)
+    path: str = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", path_of(self.project, self.kind, *self.names))
+
+    @classmethod
+    def from_path(cls, path: str) -> Self:
+        project, kind, *names = map(unquote, path.split(":"))
+        return cls(project, kind, tuple(names))
+
+
+class Command(NamedTuple):
+    """One operation on one key. With a `receipt`, a repeat within a day gives the first reply."""
+
+    op: str
+    key: str
+    args: Sequence[bytes | int] = ()
+    ttl_ms: int = KEEP_EXPIRY
+    receipt: str = ""
+
+
+class Run(NamedTuple):
+    """Apply the commands in order, all or none, once. Answered with one reply for each."""
+
+    namespace: Namespace
+    commands: Sequence[Command]
+
+
+class Clear(NamedTuple):
+    """Delete a namespace's keys and receipts. `scrub` also wipes the store's own log of them."""
+
+    namespace: Namespace
+    scrub: bool = False
+
+
+class ListNamespaces(NamedTuple):
+    """Answered with the namespaces that hold a key and whose project, kind and names start so."""
+
+    start: tuple[str, ...]
+
+
+Request = Run | Clear | ListNamespaces
+
+
+class Backend(Protocol):
+    """Safe to use from any thread or event loop, and after a fork."""
+
+    location: str
+    """The store's URL without its secrets."""
+
+    def perform(self, request: Request) -> Any: ...
+
+    async def perform_async(self, request: Request) -> Any: ...
+
+    def close(self) -> None:
+        """Drop idle connections. The next request opens new ones."""
+
+    async def close_async(self) -> None: ...

@@ -1,0 +1,40 @@
+"""From settings to a backend."""
+
+from weakref import WeakValueDictionary
+
+from platformdirs import user_data_path
+
+from flow_memory.backends.interface import Backend
+from flow_memory.errors import InvalidInput
+from flow_memory.settings import Settings
+
+# Memories with the same address share their connections.
+_open: WeakValueDictionary[tuple[object, ...], Backend] = WeakValueDictionary()
+
+
+def store_url(settings: Settings) -> str:
+    """The configured URL, or that of the SQLite file in the user's data folder."""
+    if settings.url is not None:
+        return settings.url.get_secret_value().strip()
+    if settings.block:
+        raise InvalidInput(
+            f"FLOW_MEMORY_BLOCK names the Prefect block {settings.block!r}, which only the nodes can load. "
+            "Use flow_memory.nodes.memory(), pass url=, or set FLOW_MEMORY_URL."
+        )
+    return f"sqlite:///{user_data_path('flow-memory', appauthor=False) / 'memory.db'}"
+
+
+def open_backend(settings: Settings) -> Backend:
+    """The backend for the settings' URL. It connects on first use."""
+    url = store_url(settings)
+    backend: Backend
+    if url.lower().startswith("sqlite:"):
+        from flow_memory.backends.sqlite.backend import SQLiteBackend
+
+        backend = SQLiteBackend(url, settings)
+    else:
+        from flow_memory.backends.redis.backend import RedisBackend
+
+        backend = RedisBackend(url, settings)
+    identity = (url, backend.location, settings.timeout, settings.max_connections, settings.wait_for_replicas)
+    return _open.setdefault(identity, backend)

@@ -1,0 +1,156 @@
+"""Pools of redis-py connections, sync and async. The only Redis module that does I/O.
+
+redis-py's clients are not used: they resend without a receipt and have no deadline for a whole call.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Any, NamedTuple
+
+import hiredis
+import redis
+import redis.asyncio
+
+from flow_memory.backends.redis.address import Address, Node
+
+pack_command: Callable[[Any], bytes] = hiredis.pack_command  # its stub admits only one argument
+
+
+class Send(NamedTuple):
+    """Send packed commands to a node. Answered with the reply to each; an error reply is raised."""
+
+    node: Node
+    commands: list[bytes]
+    deadline: float
+    to_sentinel: bool = False
+
+
+def _connection(module: Any, address: Address, send: Send, timeout: float | None) -> Any:
+    host, port = send.node
+    options = {
+        **(address.sentinel_options if send.to_sentinel else address.options),
+        "socket_timeout": timeout,
+        "socket_connect_timeout": timeout,
+        "protocol": 2,
+        "driver_info": None,
+    }
+    if not port:
+        return module.UnixDomainSocketConnection(path=host, **options)
+    return (module.SSLConnection if address.tls else module.Connection)(host=host, port=port, **options)
+
+
+class Pool:
+    """Blocking connections. Callers beyond `size` wait their turn."""
+
+    def __init__(self, address: Address, size: int, patience: float) -> None:
+        self._address = address
+        self._patience = patience
+        self._idle: defaultdict[Node, list[redis.Connection]] = defaultdict(list)
+        self._permits: SimpleQueue[None] = SimpleQueue()
+        for _ in range(size):
+            self._permits.put(None)
+
+    def exchange(self, send: Send) -> list[Any]:
+        try:
+            self._permits.get(timeout=max(send.deadline - monotonic(), 0))
+        except Empty:
+            raise redis.TimeoutError("every connection stayed busy") from None
+        try:
+            return self._exchange(send)
+        finally:
+            self._permits.put(None)
+
+    def _exchange(self, send: Send) -> list[Any]:
+        idle = self._idle[send.node]
+        timeout = min(self._patience, max(send.deadline - monotonic(), 0.01))
+        try:
+            connection = idle.pop()
+        except IndexError:
+            connection = _connection(redis, self._address, send, timeout)
+        try:
+            connection.send_packed_command(send.commands, check_health=False)  # type: ignore[no-untyped-call]
+            if timeout == connection.socket_timeout:  # setting a time-out costs two system calls
+                replies = [connection.read_response() for _ in send.commands]
+            else:
+                replies = [connection.read_response(timeout=timeout) for _ in send.commands]
+        except BaseException as error:
+            if isinstance(error, redis.ResponseError) and len(send.commands) == 1:
+                idle.append(connection)
+            else:
+                connection.disconnect()  # type: ignore[no-untyped-call]
+            raise
+        idle.append(connection)
+        return replies
+
+    def close(self) -> None:
+        for idle in list(self._idle.values()):
+            while True:
+                try:
+                    connection = idle.pop()
+                except IndexError:
+                    break
+                connection.disconnect()  # type: ignore[no-untyped-call]
+
+
+class AsyncPool:
+    """The connections of one event loop."""
+
+    def __init__(self, address: Address, size: int, patience: float) -> None:
+        self._address = address
+        self._patience = patience
+        self._idle: defaultdict[Node, list[redis.asyncio.Connection]] = defaultdict(list)
+        self._permits = asyncio.Semaphore(size)
+        self._guard = _close_with_loop(self._idle)
+
+    async def start(self) -> None:
+        await anext(self._guard)
+
+    async def exchange(self, send: Send) -> list[Any]:
+        try:
+            if self._permits.locked():
+                async with asyncio.timeout(send.deadline - monotonic()):
+                    await self._permits.acquire()
+            else:
+                await self._permits.acquire()
+            try:
+                async with asyncio.timeout(min(self._patience, send.deadline - monotonic())):
+                    return await self._exchange(send)
+            finally:
+                self._permits.release()
+        except TimeoutError:
+            raise redis.TimeoutError("no reply in time") from None
+
+    async def _exchange(self, send: Send) -> list[Any]:
+        idle = self._idle[send.node]
+        connection = idle.pop() if idle else _connection(redis.asyncio, self._address, send, None)
+        try:
+            await connection.send_packed_command(send.commands, check_health=False)
+            replies = [await connection.read_response() for _ in send.commands]
+        except BaseException as error:
+            if isinstance(error, redis.ResponseError) and len(send.commands) == 1:
+                idle.append(connection)
+            else:
+                await connection.disconnect(nowait=True)
+            raise
+        idle.append(connection)
+        return replies
+
+    async def close(self) -> None:
+        await _disconnect(self._idle)
+
+
+async def _disconnect(pools: dict[Node, list[redis.asyncio.Connection]]) -> None:
+    for idle in list(pools.values()):
+        while idle:
+            await idle.pop().disconnect(nowait=True)
+
+
+async def _close_with_loop(pools: dict[Node, list[redis.asyncio.Connection]]) -> AsyncGenerator[None]:
+    """asyncio has no hook for a loop's end, but it does close the loop's unfinished generators."""
+    try:
+        yield
+    finally:
+        await _disconnect(pools)

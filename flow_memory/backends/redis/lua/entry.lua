@@ -1,0 +1,54 @@
+-- The start of every script.
+-- KEYS[1]  the namespace's prefix. No key has this name, so while the slot is being moved a cluster
+--          answers ASK instead of running the script on half of the namespace.
+-- ARGV     lease in ms (0: none), sender, the sender's request number, then for each command:
+--          op, key, ttl in ms (0: none, -1: keep), receipt id, number of arguments, the arguments
+-- Reply    one reply for each command, or the error "REFUSED <reason> <command's number> <detail>"
+-- Each op is called with its entry, the positions of its first and last argument in ARGV, and its ttl.
+local call = redis.call
+local FIRST_COMMAND, CHUNK = 4, 1000
+local ops, entries, refusal = {}, {}, nil
+
+local format = call('GET', FORMAT)
+if format and (tonumber(format) or math.huge) > VERSION then
+  return redis.error_reply('REFUSED format 0 ' .. format)
+end
+
+local function refuse(reason, detail)
+  refusal = {reason, detail or ''}
+  error('refused')
+end
+
+-- Redis has no empty list or hash: the strings [] and {} stand for them.
+local function open(name)
+  local entry = entries[name]
+  if entry then return entry end
+  local key = DATA .. name
+  local native = call('TYPE', key).ok
+  entry = {name = name, key = key, kind = false, empty = false}
+  if native == 'string' then
+    local short = call('STRLEN', key) == 2 and call('GET', key)
+    entry.kind = short == '[]' and 'list' or short == '{}' and 'dictionary' or 'value'
+    entry.empty = entry.kind ~= 'value'
+  elseif native ~= 'none' then
+    entry.kind = native == 'list' and 'list' or 'dictionary'
+  end
+  entries[name] = entry
+  return entry
+end
+
+-- Refuses any other kind, and tells whether there is anything in the entry.
+local function filled(entry, kind)
+  if entry.kind and entry.kind ~= kind then refuse('kind', entry.kind) end
+  return entry.kind and not entry.empty
+end
+
+local function length(entry)
+  if not entry.kind or entry.empty then return 0 end
+  return call(entry.kind == 'list' and 'LLEN' or entry.kind == 'value' and 'STRLEN' or 'HLEN', entry.key)
+end
+
+local function failure(problem, number)
+  if not refusal then error(problem) end
+  return redis.error_reply('REFUSED ' .. refusal[1] .. ' ' .. number .. ' ' .. refusal[2])
+end

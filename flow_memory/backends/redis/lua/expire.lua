@@ -1,0 +1,16 @@
+-- expire() -> "1", or "0" for a missing entry
+function writes.expire(entry, _, _, ttl)
+  if not entry.kind then return '0' end
+  set_ttl(entry, ttl)
+  return '1'
+end
+
+-- renew() -> "1". Starts the lease again for every entry and receipt.
+function writes.renew()
+  for _, name in ipairs(call('ZRANGE', INDEX, 0, -1)) do touch(open(name)) end
+  local receipts = call('ZRANGE', RECEIPTS, 0, -1, 'WITHSCORES')
+  for i = 1, #receipts, 2 do
+    call('PEXPIREAT', RECEIPT .. receipts[i], within_lease(tonumber(receipts[i + 1])))
+  end
+  return '1'
+end

@@ -1,0 +1,69 @@
+-- Expiry and the namespace's index are brought up to date once, after every command has succeeded.
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local SWEEP = 32
+
+local function within_lease(expiry)
+  if LEASE > 0 then return math.min(expiry or math.huge, now + LEASE) end
+  return expiry
+end
+
+local function set_ttl(entry, ttl)
+  touch(entry)
+  if ttl >= 0 then entry.own_expiry = ttl > 0 and now + ttl end
+end
+
+local function expire_all(expiry, ...)
+  for _, key in ipairs({...}) do
+    if expiry then call('PEXPIREAT', key, expiry) else call('PERSIST', key) end
+  end
+end
+
+local function restore_expiries()
+  for _, entry in ipairs(touched) do
+    if entry.old_expiry then expire_all(entry.old_expiry, parts(entry.name)) end
+  end
+end
+
+local function unlist(name)
+  call('ZREM', INDEX, name)
+  call('ZREM', EXPIRIES, name)
+end
+
+-- Tells whether the index changed.
+local function settle_entry(entry)
+  local name, expiry = entry.name, within_lease(entry.own_expiry)
+  if LEASE > 0 and entry.kind and entry.own_expiry then
+    call('SET', OWN_EXPIRY .. name, entry.own_expiry, 'PXAT', expiry)
+  elseif LEASE > 0 then
+    call('DEL', OWN_EXPIRY .. name)
+  end
+  if not entry.kind then
+    unlist(name)
+    return true
+  end
+  if entry.existed and not expiry and not entry.old_expiry then return false end
+  call('ZADD', INDEX, 0, name)
+  if expiry then call('ZADD', EXPIRIES, expiry, name) else call('ZREM', EXPIRIES, name) end
+  if expiry or not entry.made then expire_all(expiry, parts(name)) end
+  return true
+end
+
+local function settle()
+  local changed = false
+  for _, entry in ipairs(touched) do changed = settle_entry(entry) or changed end
+  for _, name in ipairs(call('ZRANGEBYSCORE', EXPIRIES, '-inf', now, 'LIMIT', 0, SWEEP + #touched)) do
+    if call('EXISTS', DATA .. name) == 0 then
+      unlist(name)
+      changed = true
+    end
+  end
+  if not changed then return end
+
+  -- The index goes with the last of its keys.
+  local count = call('ZCARD', INDEX)
+  if count == 0 then return call('DEL', FORMAT) end
+  if not format then call('SET', FORMAT, VERSION) end
+  local last = count == call('ZCARD', EXPIRIES) and tonumber(call('ZRANGE', EXPIRIES, -1, -1, 'WITHSCORES')[2])
+  expire_all(last, INDEX, EXPIRIES, FORMAT)
+end

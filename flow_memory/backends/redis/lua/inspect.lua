@@ -1,0 +1,16 @@
+-- stat() -> {kind, length, ms left or -1} or nil
+function ops.stat(entry)
+  return entry.kind and {entry.kind, length(entry), call('PTTL', entry.key)}
+end
+
+-- keys(prefix, after, count) -> {where to go on or "", {key, ...}}
+function ops.keys(_, at)
+  local prefix, after, count = ARGV[at], ARGV[at + 1], tonumber(ARGV[at + 2])
+  local from = after ~= '' and '(' .. after or '[' .. prefix
+  local names = call('ZRANGEBYLEX', INDEX, from, '(' .. prefix .. string.char(255), 'LIMIT', 0, count)
+  local live = {}
+  for _, name in ipairs(names) do
+    if call('EXISTS', DATA .. name) == 1 then live[#live + 1] = name end
+  end
+  return {names[count] or '', live}
+end

@@ -1,0 +1,41 @@
+local function values_of(entry, names, first, last)
+  local values = {}
+  for from = first, last, CHUNK do
+    for _, value in ipairs(call('HMGET', entry.key, unpack(names, from, math.min(from + CHUNK - 1, last)))) do
+      values[#values + 1] = value
+    end
+  end
+  return values
+end
+
+-- read() -> {kind, values, item keys} or nil
+function ops.read(entry)
+  if not entry.kind then return false end
+  if entry.empty then return {entry.kind, {}, {}} end
+  if entry.kind == 'value' then return {entry.kind, {call('GET', entry.key)}, {}} end
+  if entry.kind == 'list' then return {entry.kind, call('LRANGE', entry.key, 0, -1), {}} end
+  local names = call('ZRANGE', ORDER .. entry.name, 0, -1)
+  return {entry.kind, values_of(entry, names, 1, #names), names}
+end
+
+-- range(first, last) -> {item, ...}
+function ops.range(entry, at)
+  return filled(entry, 'list') and call('LRANGE', entry.key, ARGV[at], ARGV[at + 1]) or {}
+end
+
+-- get_items(item key, ...) -> {value or nil, ...}
+function ops.get_items(entry, at, last)
+  if filled(entry, 'dictionary') then return values_of(entry, ARGV, at, last) end
+  local missing = {}
+  for i = at, last do missing[i - at + 1] = false end
+  return missing
+end
+
+-- scan(cursor, count) -> {next cursor or 0, values, item keys}
+function ops.scan(entry, at)
+  if not filled(entry, 'dictionary') then return {0, {}, {}} end
+  local order, count = ORDER .. entry.name, tonumber(ARGV[at + 1])
+  local names = call('ZRANGEBYSCORE', order, '(' .. ARGV[at], '+inf', 'LIMIT', 0, count)
+  local cursor = names[count] and tonumber(call('ZSCORE', order, names[count])) or 0
+  return {cursor, values_of(entry, names, 1, #names), names}
+end

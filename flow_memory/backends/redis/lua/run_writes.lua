@@ -1,0 +1,53 @@
+-- The end of a script that writes. A write's reply is a string with no line break; no other reply is.
+-- A sender has one request under way at a time, so one receipt a sender is enough to know a resend.
+local sender, number = ARGV[2], tonumber(ARGV[3])
+local earlier = call('GET', RECEIPT .. sender)
+local earlier_number = earlier and tonumber(string.match(earlier, '^%d+')) or 0
+if earlier_number > number then return redis.error_reply('REFUSED late 0') end
+local next_earlier_reply = earlier_number == number and string.gmatch(earlier, '\n([^\n]*)')
+
+local replies, written = {}, {ARGV[3]}
+
+local function write(op, entry, at, last)
+  if next_earlier_reply then return next_earlier_reply() end
+  local receipt = ARGV[at + 3]
+  local reply = receipt ~= '' and find_receipt(receipt)
+  if reply then return reply end
+  reply = op(entry, at + 5, last, tonumber(ARGV[at + 2]))
+  if receipt ~= '' then new_receipts[receipt] = reply end
+  return reply
+end
+
+local done, problem = pcall(function()
+  local at = FIRST_COMMAND
+  while ARGV[at] do
+    local name, last = ARGV[at], at + 4 + ARGV[at + 4]
+    local entry, reply = open(ARGV[at + 1]), false
+    if writes[name] then
+      reply = write(writes[name], entry, at, last)
+      written[#written + 1] = reply
+    elseif not (next_earlier_reply and string.find(name, '^expect')) then
+      reply = ops[name](entry, at + 5, last)
+    end
+    replies[#replies + 1] = reply
+    at = last + 1
+  end
+end)
+if not done then
+  roll_back()
+  restore_expiries()
+  return failure(problem, #replies)
+end
+
+drop_set_aside()
+settle()
+for id, reply in pairs(new_receipts) do store_receipt(id, reply, now + IDEMPOTENCY_MS) end
+-- Renewing twice does no harm, and a receipt could outlive the clear that ends a run.
+if ARGV[FIRST_COMMAND] == 'renew' then
+  expire_receipt_list()
+  return replies
+end
+-- Written on a resend too, so that a WAIT on the new connection has something to wait for.
+-- Ending on a whole minute, it seldom moves in the list of receipts.
+store_receipt(sender, table.concat(written, '\n'), now - now % 60000 + RESEND_MS)
+return replies

@@ -1,0 +1,48 @@
+-- set(only if absent, kind, contents) -> "1" or "0"
+-- Contents: a value's JSON; a list's items, each with its digest; a dictionary's keys, values and digests.
+local function fill_list(entry, first, last)
+  local counts = COUNTS .. entry.name
+  for from = first, last, CHUNK * 2 do
+    local items, digests = {}, {}
+    for i = from, math.min(from + CHUNK * 2 - 1, last), 2 do
+      items[#items + 1], digests[#digests + 1] = ARGV[i], ARGV[i + 1]
+      call('HINCRBY', counts, ARGV[i + 1], '1')
+    end
+    call('RPUSH', entry.key, unpack(items))
+    call('RPUSH', DIGESTS .. entry.name, unpack(digests))
+  end
+end
+
+local function fill_dictionary(entry, first, last)
+  for from = first, last, CHUNK * 3 do
+    local values, digests, order, n = {}, {}, {}, 1
+    for i = from, math.min(from + CHUNK * 3 - 1, last), 3 do
+      values[n], values[n + 1] = ARGV[i], ARGV[i + 1]
+      digests[n], digests[n + 1] = ARGV[i], ARGV[i + 2]
+      order[n], order[n + 1] = (i - first) / 3 + 1, ARGV[i]
+      n = n + 2
+    end
+    call('HSET', entry.key, unpack(values))
+    call('HSET', DIGESTS .. entry.name, unpack(digests))
+    call('ZADD', ORDER .. entry.name, unpack(order))
+  end
+end
+
+function writes.set(entry, at, last, ttl)
+  if entry.kind and ARGV[at] == '1' then return '0' end
+  touch(entry)
+  local kind, own_expiry = ARGV[at + 1], entry.own_expiry
+  erase(entry)
+  entry.kind, entry.own_expiry = kind, own_expiry
+  if kind == 'value' then
+    call('SET', entry.key, ARGV[last])
+  elseif last == at + 1 then
+    mark_if_emptied(entry)
+  elseif kind == 'list' then
+    fill_list(entry, at + 2, last)
+  else
+    fill_dictionary(entry, at + 2, last)
+  end
+  set_ttl(entry, ttl)
+  return '1'
+end

@@ -1,0 +1,75 @@
+-- Redis does not roll back. A lone command checks everything before it writes; with several, each
+-- change notes its inverse. An entry that this script made needs none: undoing it is deleting it.
+local LEASE = tonumber(ARGV[1])
+local several = ARGV[FIRST_COMMAND + 5 + ARGV[FIRST_COMMAND + 4]] ~= nil
+local writes, touched, set_aside = {}, {}, {}
+
+local function parts(name)
+  return DATA .. name, DIGESTS .. name, COUNTS .. name, ORDER .. name, SIZE .. name
+end
+
+-- Comes before any change to an entry.
+local function touch(entry)
+  if entry.touched then return end
+  touched[#touched + 1], entry.touched = entry, true
+  if entry.kind then
+    local expiry = call('PEXPIRETIME', entry.key)
+    entry.existed, entry.old_expiry = true, expiry > 0 and expiry
+    entry.own_expiry = entry.old_expiry
+    if LEASE > 0 then entry.own_expiry = tonumber(call('GET', OWN_EXPIRY .. entry.name) or '') end
+    entry.inverses = several and {}
+  else
+    entry.made = true
+    call('UNLINK', parts(entry.name))  -- left behind if the data alone was evicted or deleted by hand
+  end
+end
+
+local function undo(entry, ...)
+  if several and not entry.made then entry.inverses[#entry.inverses + 1] = {...} end
+end
+
+local function erase(entry)
+  touch(entry)
+  if entry.kind and several and not entry.made then
+    for _, key in ipairs(entry.kind == 'value' and {entry.key, SIZE .. entry.name} or {parts(entry.name)}) do
+      if call('EXISTS', key) == 1 then
+        local aside = SET_ASIDE .. #set_aside
+        call('RENAME', key, aside)
+        set_aside[#set_aside + 1] = aside
+        undo(entry, 'RENAME', aside, key)
+      end
+    end
+  elseif entry.kind then
+    call('UNLINK', parts(entry.name))
+  end
+  entry.kind, entry.empty, entry.made, entry.own_expiry = false, false, true, false
+end
+
+-- Comes before a first item is added.
+local function make_room(entry, kind)
+  touch(entry)
+  if entry.empty then
+    undo(entry, 'SET', entry.key, kind == 'list' and '[]' or '{}')
+    call('DEL', entry.key)
+  end
+  entry.kind, entry.empty = kind, false
+end
+
+local function mark_if_emptied(entry)
+  if call('SET', entry.key, entry.kind == 'list' and '[]' or '{}', 'NX') then
+    entry.empty = true
+    undo(entry, 'DEL', entry.key)
+  end
+end
+
+local function roll_back()
+  for _, entry in ipairs(touched) do
+    if entry.made then call('UNLINK', parts(entry.name)) end
+    local inverses = entry.inverses or {}
+    for i = #inverses, 1, -1 do call(unpack(inverses[i])) end
+  end
+end
+
+local function drop_set_aside()
+  for _, key in ipairs(set_aside) do call('UNLINK', key) end
+end

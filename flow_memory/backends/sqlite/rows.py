@@ -1,0 +1,110 @@
+"""One namespace's entries and receipts, inside a transaction."""
+
+import sqlite3
+import time
+from dataclasses import dataclass
+
+from flow_memory.backends.interface import IDEMPOTENCY_MS, KEEP_EXPIRY, Command, Namespace
+from flow_memory.backends.refusals import refusal
+
+_SWEEP = 32
+
+
+@dataclass(slots=True)
+class Entry:
+    id: int
+    kind: bytes
+    length: int
+    """The number of items, or the bytes of a value's JSON."""
+    expiry: int | None
+    own_expiry: int | None
+    value: bytes
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Rows:
+    def __init__(self, connection: sqlite3.Connection, namespace: Namespace) -> None:
+        self.execute = connection.execute
+        self.execute_many = connection.executemany
+        self.path = namespace.path
+        self.now = now_ms()
+        self._lease_end = self.now + namespace.lease_ms if namespace.lease_ms else None
+
+    def find(self, command: Command, kind: bytes | None = None) -> Entry | None:
+        """The command's entry if it is live. With `kind`, any other kind is refused."""
+        row = self.execute(
+            "SELECT id, kind, length, expiry, own_expiry, value FROM entries "
+            "WHERE namespace = ? AND key = ? AND (expiry IS NULL OR expiry > ?)",
+            (self.path, command.key, self.now),
+        ).fetchone()
+        if row is None:
+            return None
+        entry = Entry(*row)
+        if kind and entry.kind != kind:
+            raise refusal("kind", command, entry.kind.decode())
+        return entry
+
+    def create(self, command: Command, kind: bytes) -> Entry:
+        """An empty entry in place of whatever was there. `save` gives it its contents."""
+        self.delete(command)
+        made = self.execute(
+            "INSERT INTO entries (namespace, key, kind, length) VALUES (?, ?, ?, 0)",
+            (self.path, command.key, kind),
+        )
+        return Entry(made.lastrowid or 0, kind, 0, None, None, b"")
+
+    def delete(self, command: Command) -> None:
+        self.execute("DELETE FROM entries WHERE namespace = ? AND key = ?", (self.path, command.key))
+
+    def save(self, entry: Entry, ttl_ms: int = KEEP_EXPIRY) -> None:
+        own_expiry = entry.own_expiry if ttl_ms == KEEP_EXPIRY else self.now + ttl_ms if ttl_ms else None
+        self.execute(
+            "UPDATE entries SET length = ?, expiry = ?, own_expiry = ?, value = ? WHERE id = ?",
+            (
+                len(entry.value) or entry.length,
+                self._within_lease(own_expiry),
+                own_expiry,
+                entry.value,
+                entry.id,
+            ),
+        )
+
+    def receipt(self, receipt_id: str) -> bytes | None:
+        row = self.execute(
+            "SELECT reply FROM receipts WHERE namespace = ? AND id = ? AND expiry > ?",
+            (self.path, receipt_id, self.now),
+        ).fetchone()
+        return row[0] if row else None
+
+    def store_receipt(self, receipt_id: str, reply: bytes) -> None:
+        own_expiry = self.now + IDEMPOTENCY_MS
+        self.execute(
+            "INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?, ?)",
+            (self.path, receipt_id, self._within_lease(own_expiry), own_expiry, reply),
+        )
+
+    def renew(self) -> None:
+        for table in ("entries", "receipts"):
+            self.execute(
+                f"UPDATE {table} SET expiry = min(coalesce(own_expiry, :end), :end) "
+                "WHERE namespace = :path AND expiry > :now",
+                {"end": self._lease_end, "path": self.path, "now": self.now},
+            )
+
+    def clear(self) -> None:
+        for table in ("entries", "receipts"):
+            self.execute(f"DELETE FROM {table} WHERE namespace = ?", (self.path,))
+
+    def sweep(self, written: int) -> None:
+        """Delete expired rows of any namespace, faster than writes can make them."""
+        for table in ("entries", "receipts"):
+            self.execute(
+                f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE expiry <= ? LIMIT ?)",
+                (self.now, _SWEEP + written),
+            )
+
+    def _within_lease(self, expiry: int | None) -> int | None:
+        return min(expiry, self._lease_end) if expiry and self._lease_end else expiry or self._lease_end

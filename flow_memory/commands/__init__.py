@@ -1,0 +1,1 @@
+"""Each operation once, as data: check, encode, decode. No I/O."""

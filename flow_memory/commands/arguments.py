@@ -1,0 +1,102 @@
+"""Checks of names, durations and options."""
+
+import math
+from datetime import timedelta
+from hashlib import sha256
+from uuid import UUID
+
+from flow_memory.backends.interface import KEEP_EXPIRY, path_of
+from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.settings import LONGEST_TTL, Settings
+
+Name = str | int | UUID
+"""Any text that is not empty. An integer or a UUID means its text."""
+
+Duration = float | timedelta
+"""Seconds, or a timedelta."""
+
+
+def name(settings: Settings, given: object, what: str) -> str:
+    """A key or an id, as text."""
+    if type(given) is not str:
+        if isinstance(given, str):
+            given = str.__str__(given)
+        elif isinstance(given, UUID):
+            given = str(given)
+        elif isinstance(given, int) and not isinstance(given, bool):
+            given = str(int(given))
+        else:
+            found = "None" if given is None else f"a {type(given).__name__}"
+            raise InvalidInput(f"{what} is {found}. Pass text, an integer or a UUID.")
+    if not given:
+        raise InvalidInput(f"{what} is empty. Pass text of at least one character.")
+    if len(given) > settings.max_key_length:
+        raise LimitExceeded(
+            f"{what} {given[:30]!r}… has {len(given):,} characters. "
+            f"Pass at most {settings.max_key_length:,}, or raise FLOW_MEMORY_MAX_KEY_LENGTH."
+        )
+    if not given.isascii():
+        utf8(given, what)
+    return given
+
+
+def utf8(text: str, what: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise InvalidInput(
+            f"{what} has a lone surrogate at character {error.start}, which is not Unicode text. "
+            "Decode its source with the right encoding."
+        ) from None
+
+
+def stored_key(key: str) -> str:
+    """A single ~ starts the keys that Flow Memory keeps for itself, so a user's ~ is doubled."""
+    return "~" + key if key.startswith("~") else key
+
+
+def users_key(stored: str) -> str | None:
+    """The reverse of `stored_key`; None for a key of Flow Memory's own."""
+    if stored.startswith("~"):
+        return stored[1:] if stored.startswith("~~") else None
+    return stored
+
+
+def milliseconds(duration: object, what: str) -> int:
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= LONGEST_TTL:
+        raise InvalidInput(f"{what} must be a number of seconds or a timedelta, above 0 and up to 100 years.")
+    return math.ceil(seconds * 1000)
+
+
+def ttl_ms(ttl: Duration | None, key: str, without: int = KEEP_EXPIRY) -> int:
+    return without if ttl is None else milliseconds(ttl, f"ttl for key {key!r}")
+
+
+def count(given: object, what: str, *, least: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, int) or not least <= given < 2**53:
+        raise InvalidInput(f"{what} must be a whole number, {least} or more.")
+    return int(given)
+
+
+def flag(given: object, what: str) -> bool:
+    """Text such as "false" is refused, since it would count as true."""
+    if not isinstance(given, int):
+        raise InvalidInput(f"{what} must be True or False.")
+    return bool(given)
+
+
+def choice(given: object, what: str, options: tuple[str, ...]) -> str:
+    """One of `options`, given in any case."""
+    if isinstance(given, str) and (chosen := given.strip().lower()) in options:
+        return chosen
+    found = repr(given) if isinstance(given, str) and len(given) <= 20 else f"this {type(given).__name__}"
+    raise InvalidInput(f"{what} cannot be {found}. Pass one of {', '.join(map(repr, options))}.")
+
+
+def receipt_id(settings: Settings, action: str, key: str, idempotency_key: Name | None) -> str:
+    """The same for each repeat of that action on that key; empty without an idempotency key."""
+    if idempotency_key is None:
+        return ""
+    token = name(settings, idempotency_key, "idempotency_key")
+    return sha256(path_of(action, key, token).encode()).hexdigest()[:32]

@@ -1,0 +1,72 @@
+"""Reads JSON out of text as models and people write it."""
+
+import json
+import math
+import re
+from typing import Any, NoReturn
+
+from flow_memory.errors import InvalidInput
+
+_FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n`]*\n(.*?)\s*\1[ \t\r]*$", re.DOTALL | re.MULTILINE)
+_INLINE = re.compile(r"(`+)(?:json\b)?(.*)(?<!`)\1", re.DOTALL | re.IGNORECASE)
+_PADDING = re.compile(r"[\s\ufeff\u200b]*")
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity|-?\d[\d.eE+-]*)')
+
+
+class _BadNumber(ValueError):
+    pass
+
+
+def parse_json(text: object, what: str = "The text") -> Any:
+    """Parse JSON that may have a BOM, space or a Markdown code fence around it. Integers stay exact."""
+    if not isinstance(text, str):
+        raise InvalidInput(f"{what} is a {type(text).__name__}, not text. Pass a string that holds JSON.")
+    start, end = _trimmed(text, *_span(text, what))
+    try:
+        return json.loads(text[start:end], parse_constant=_refuse, parse_float=_finite, parse_int=_integer)
+    except json.JSONDecodeError as error:
+        problem, position = error.msg.removesuffix(" at").removesuffix(" starting"), start + error.pos
+    except _BadNumber as error:
+        problem = "A number that JSON cannot hold"
+        position = next((each.start() for each in _TOKEN.finditer(text, start) if each[1] == str(error)), start)
+    except RecursionError:
+        problem, position = "Nested too deeply", start
+    line = text.count("\n", 0, position) + 1
+    column = len(text[text.rfind("\n", 0, position) + 1 : position].lstrip("\ufeff")) + 1
+    raise InvalidInput(f"{what} is not valid JSON. {problem} at line {line}, column {column}.")
+
+
+def _span(text: str, what: str) -> tuple[int, int]:
+    """Where the JSON is. A fence starts a line, which cannot happen inside valid JSON."""
+    blocks = list(_FENCED.finditer(text.replace("\ufeff", " ")))
+    candidates = [block for block in blocks if block[2].lower().startswith("json")] or blocks
+    if len(candidates) > 1:
+        raise InvalidInput(f"{what} has {len(candidates)} code blocks that could be the JSON. Pass one of them.")
+    if candidates:
+        return candidates[0].span(3)
+    inline = _INLINE.fullmatch(text, *_trimmed(text, 0, len(text)))
+    return inline.span(2) if inline else (0, len(text))
+
+
+def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
+    def padding(part: str) -> int:
+        found = _PADDING.match(part)
+        return found.end() if found else 0
+
+    start += padding(text[start:end])
+    return start, end - padding(text[start:end][::-1])
+
+
+def _refuse(token: str) -> NoReturn:
+    raise _BadNumber(token)
+
+
+def _finite(token: str) -> float:
+    return number if math.isfinite(number := float(token)) else _refuse(token)
+
+
+def _integer(token: str) -> int:
+    try:
+        return int(token)
+    except ValueError:
+        _refuse(token)

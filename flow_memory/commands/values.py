@@ -1,0 +1,139 @@
+"""The one place where values become bytes, and bytes become values."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import orjson
+
+from flow_memory.backends.interface import DICTIONARY, LIST, VALUE
+from flow_memory.commands.plain import plain
+from flow_memory.errors import LimitExceeded
+from flow_memory.settings import Settings
+
+# orjson would drop a dataclass's _fields and ignore an OrderedDict's order.
+_ONLY_PLAIN = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATETIME
+
+decode = orjson.loads
+
+
+class Item(NamedTuple):
+    """A value's JSON, and a digest that equal values share whatever the order of their keys."""
+
+    json: bytes
+    digest: bytes
+
+
+class Contents(NamedTuple):
+    """A whole entry: a value, a list's items, or a dictionary's items with their keys."""
+
+    kind: bytes
+    items: list[Item]
+    names: Sequence[bytes] = ()
+
+    @property
+    def size(self) -> int:
+        return sum([len(item.json) for item in self.items]) + sum(map(len, self.names))
+
+
+def encode_item(settings: Settings, value: object, what: str, *, inside: int = 1) -> Item:
+    """Check and encode one item, which will lie `inside` that many lists or dictionaries."""
+    data, json = _checked(value, settings.max_depth - inside, what)
+    return _item(settings, data, json, what)
+
+
+def encode(settings: Settings, value: object, what: str) -> Contents:
+    """Check and encode a whole entry. A list or a dictionary is split, so that it can be added to."""
+    data, json = _checked(value, settings.max_depth, what)
+    if not isinstance(data, list | tuple | dict):
+        return Contents(VALUE, [_item(settings, data, json, what)])
+    check_call(settings, len(data), len(json), what)
+    items = []
+    for step, each in data.items() if isinstance(data, dict) else enumerate(data):
+        json = orjson.dumps(each)
+        place = what if len(json) <= settings.max_value_bytes else f"{what}, at [{step!r:.60}],"
+        items.append(_item(settings, each, json, place))
+    return (
+        Contents(DICTIONARY, items, [name.encode() for name in data])
+        if isinstance(data, dict)
+        else Contents(LIST, items)
+    )
+
+
+def check_call(settings: Settings, items: int, size: int, what: str) -> None:
+    if items > settings.max_call_items or size > settings.max_call_bytes:
+        raise LimitExceeded(
+            f"{what} has {items:,} items in {size:,} bytes, and one call takes {settings.max_call_items:,} items "
+            f"and {settings.max_call_bytes:,} bytes. Add them in several calls or batches."
+        )
+
+
+def stored_item(json: bytes) -> Item:
+    """An item as it was read, ready to be compared or written again."""
+    return Item(json, _digest(orjson.loads(json) if b"{" in json else None, json))
+
+
+def stored_contents(reply: Sequence[Any]) -> Contents:
+    """The reply to `read`, likewise."""
+    kind, values, names = reply
+    return Contents(kind, [stored_item(json) for json in values], names)
+
+
+def json_text(reply: Sequence[Any]) -> bytes:
+    """The reply to `read` as one JSON text."""
+    kind, values, names = reply
+    if kind == VALUE:
+        return bytes(values[0])
+    if kind == LIST:
+        return b"[%b]" % b",".join(values)
+    pairs = zip(names, values, strict=True)
+    return b"{%b}" % b",".join([b"%b:%b" % (orjson.dumps(name.decode()), value) for name, value in pairs])
+
+
+def decode_list(items: Sequence[bytes]) -> list[Any]:
+    return list(orjson.loads(b"[%b]" % b",".join(items)))
+
+
+def _checked(value: object, depth: int, what: str) -> tuple[Any, bytes]:
+    """Data that orjson writes faithfully, and its JSON. Walking it in Python is the slow way round."""
+    try:
+        json = orjson.dumps(value, option=_ONLY_PLAIN)
+    except TypeError:
+        pass
+    else:
+        shallow = json.count(b"[") + json.count(b"{") <= depth or _fits(value, depth)
+        # orjson writes NaN as null, and what it does write may stand for an enum.
+        if (
+            shallow
+            and (b"null" not in json or orjson.loads(json) == value)
+            and (isinstance(value, list | tuple | dict) or json[0] not in b"[{")
+        ):
+            return value, json
+    data = plain(value, depth, what)
+    return data, orjson.dumps(data)
+
+
+def _fits(value: object, depth: int) -> bool:
+    """Whether the nesting is at most `depth`: orjson stops at 254 levels, so add the difference."""
+    for _ in range(254 - depth):
+        value = [value]
+    try:
+        orjson.dumps(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _item(settings: Settings, data: object, json: bytes, what: str) -> Item:
+    if len(json) > settings.max_value_bytes:
+        size = len(data.encode()) if isinstance(data, str) else len(json)
+        if size > settings.max_value_bytes:
+            raise LimitExceeded(
+                f"{what} has {size:,} bytes, and the limit is {settings.max_value_bytes:,}. "
+                "Split it, store a reference to it, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
+            )
+    return Item(json, _digest(data, json))
+
+
+def _digest(data: object, json: bytes) -> bytes:
+    return sha256(orjson.dumps(data, option=orjson.OPT_SORT_KEYS) if b"{" in json else json).digest()[:16]

@@ -1,0 +1,1 @@
+"""The scoped store: values, lists and dictionaries."""

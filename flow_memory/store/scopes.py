@@ -1,0 +1,33 @@
+"""The four scopes, and the namespace that each stands for."""
+
+from flow_memory.backends.interface import Backend, Namespace
+from flow_memory.commands import arguments
+from flow_memory.commands.plans import Bound
+from flow_memory.errors import InvalidInput
+from flow_memory.settings import Settings
+
+SCOPES = ("run", "group", "flow", "project")
+_NAMED_BY = {"run": "flow run id", "group": "group_id", "flow": "flow name"}
+
+
+class Scoped(Bound):
+    """An object that works on one namespace."""
+
+    def __init__(self, settings: Settings, backend: Backend, namespace: Namespace) -> None:
+        super().__init__(settings, backend)
+        self._namespace = namespace
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._namespace.path}>"
+
+
+def scope_namespace(settings: Settings, scope: str, name: arguments.Name | None) -> Namespace:
+    scope = arguments.choice(scope, "scope", SCOPES)
+    if scope == "project":
+        if name is not None:
+            raise InvalidInput("Project scope takes no name. Call scope('project'), or choose another scope.")
+        return Namespace(settings.project, scope)
+    if name is None:
+        raise InvalidInput(f"{scope.title()} scope needs a {_NAMED_BY[scope]}. Call scope({scope!r}, name).")
+    lease_ms = arguments.milliseconds(settings.run_ttl, "FLOW_MEMORY_RUN_TTL") if scope == "run" else 0
+    return Namespace(settings.project, scope, (arguments.name(settings, name, _NAMED_BY[scope]),), lease_ms)

@@ -1,0 +1,16 @@
+"""A pytest plugin for testing your own flows. Installing the package registers it."""
+
+from collections.abc import Iterator
+
+import pytest
+
+from flow_memory.memory import Memory
+
+
+@pytest.fixture
+def flow_memory(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Iterator[Memory]:
+    """An empty, private memory, which the nodes, `Memory()` and child processes use during the test."""
+    monkeypatch.setenv("FLOW_MEMORY_URL", f"sqlite:///{tmp_path_factory.mktemp('flow-memory') / 'memory.db'}")
+    monkeypatch.delenv("FLOW_MEMORY_BLOCK", raising=False)
+    with Memory() as memory:
+        yield memory

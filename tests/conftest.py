@@ -1,0 +1,150 @@
+import asyncio
+import atexit
+import inspect
+import os
+import shutil
+import tempfile
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from flow_memory import AsyncMemory, Memory
+from flow_memory.backends.redis import scripts
+from tests.servers import Proxy, RedisServer, fake_redis
+
+# Before Prefect is imported: the tests see none of the developer's settings, servers or files.
+for variable in [name for name in os.environ if name.startswith(("PREFECT_", "FLOW_MEMORY_"))]:
+    del os.environ[variable]
+HOME = tempfile.mkdtemp(prefix="flow-memory-tests-")
+atexit.register(shutil.rmtree, HOME, ignore_errors=True)
+os.environ.update(
+    PREFECT_HOME=HOME,
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
+    PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="120",
+    DO_NOT_TRACK="1",
+    FLOW_MEMORY_URL=f"sqlite:///{HOME}/memory.db",
+)
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def fake_redis_url():
+    with fake_redis() as url:
+        yield url
+
+
+def url_of(backend, request):
+    if backend == "sqlite":
+        return f"sqlite:///{request.getfixturevalue('tmp_path') / 'memory.db'}"
+    if backend == "fakeredis":
+        request.getfixturevalue("monkeypatch").setattr(scripts, "flags_line", lambda ops: "")
+        scripts.script_for.cache_clear()
+        request.addfinalizer(scripts.script_for.cache_clear)
+        return request.getfixturevalue("fake_redis_url")
+    return request.getfixturevalue("redis_server").url
+
+
+@pytest.fixture(params=["sqlite", "fakeredis", "redis"])
+def url(request):
+    """Every backend that the contract suite runs on."""
+    return url_of(request.param, request)
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def real_url(request):
+    """The backends that count as evidence of atomicity."""
+    return url_of(request.param, request)
+
+
+@pytest.fixture
+def project(monkeypatch):
+    """A project of this test's own."""
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    monkeypatch.setenv("FLOW_MEMORY_PROJECT", name)
+    return name
+
+
+class Awaited:
+    """Gives an async object the look of a blocking one, so that one test covers both."""
+
+    def __init__(self, target, runner):
+        self._target, self._runner = target, runner
+
+    def _adapt(self, result):
+        if inspect.iscoroutine(result):
+            return self._runner.run(result)
+        return Awaited(result, self._runner) if type(result).__name__.startswith("Async") else result
+
+    def __getattr__(self, name):
+        found = getattr(self._target, name)
+        return (lambda *args, **kwargs: self._adapt(found(*args, **kwargs))) if callable(found) else found
+
+    def __enter__(self):
+        return self._runner.run(self._target.__aenter__())
+
+    def __exit__(self, *error):
+        return self._runner.run(self._target.__aexit__(*error))
+
+
+@pytest.fixture(params=["sync", "async"])
+def open_memory(request, url, project, monkeypatch):
+    """Opens the test's memory, with settings such as `max_items=3`."""
+    with asyncio.Runner() as runner:
+
+        def open_(**options):
+            for name, value in options.items():
+                monkeypatch.setenv(f"FLOW_MEMORY_{name.upper()}", str(value))
+            return Memory(url) if request.param == "sync" else Awaited(AsyncMemory(url), runner)
+
+        yield open_
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()
+
+
+@pytest.fixture
+def store(memory):
+    return memory.scope("group", "ticket-7")
+
+
+@pytest.fixture
+def redis_keys(redis_server, project):
+    """Gives the names of the project's keys in the real Redis."""
+    return lambda: sorted(key.decode() for key in redis_server.client.scan_iter(f"*{project}*", count=5000))
+
+
+@pytest.fixture
+def proxy(redis_server):
+    with Proxy(redis_server.port) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def prefect_server():
+    """A temporary Prefect server, and the environment that leads a child process to it."""
+    from prefect.settings import get_current_settings
+    from prefect.testing.utilities import prefect_test_harness
+
+    with prefect_test_harness(server_startup_timeout=120):
+        yield {"PREFECT_API_URL": get_current_settings().api.url}
+
+
+@pytest.fixture
+def flow_store(prefect_server, redis_server, project, monkeypatch):
+    """Real flows on a real Redis. Gives the memory that their nodes use."""
+    monkeypatch.setenv("FLOW_MEMORY_URL", redis_server.url)
+    return Memory()

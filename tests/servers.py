@@ -1,0 +1,138 @@
+"""Servers that the tests start on loopback, and a way to wait for things."""
+
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+import redis
+
+
+def wait_until(condition, seconds=30):
+    """Poll until the condition gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def program(name):
+    """The program's path. Without it the test is skipped, or in CI fails."""
+    if path := shutil.which(name):
+        return path
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
+class RedisServer:
+    def __init__(self, folder, *options, binary="redis-server"):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis("127.0.0.1", self.port)
+        self.command = [program(binary), "--port", str(self.port), "--bind", "127.0.0.1", "--dir", str(folder)]
+        self.command += ["--save", "", *map(str, options)]
+
+    def start(self):
+        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
+        wait_until(self._answers)
+
+    def _answers(self):
+        assert self.process.poll() is None, f"{self.command} ended"
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), timeout=1) as probe:
+            probe.sendall(b"PING\r\n")
+            return not probe.recv(100).startswith(b"-LOADING")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.kill()
+
+
+@contextmanager
+def fake_redis():
+    from fakeredis import TcpFakeServer
+
+    server = TcpFakeServer(("127.0.0.1", 0))
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield f"redis://127.0.0.1:{server.server_address[1]}/0"
+    server.shutdown()
+    server.server_close()
+
+
+class Proxy:
+    """Stands before a test's Redis. `lose_reply(request)` says when to hang up instead of answering."""
+
+    def __init__(self, port):
+        self.lose_reply = lambda request: False
+        self.requests = self.lost = 0
+        self._upstream = port
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def lose_next_reply(self, containing=b"EVALSHA", meanwhile=lambda: None):
+        def once(request):
+            if containing in request:
+                self.lose_reply = lambda request: False
+                meanwhile()
+                return True
+
+        self.lose_reply = once
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                server = socket.create_connection(("127.0.0.1", self._upstream))
+                request = bytearray()
+                for pump in (self._forward, self._answer):
+                    threading.Thread(target=self._pump, args=(pump, client, server, request), daemon=True).start()
+
+    def _pump(self, pump, client, server, request):
+        with suppress(OSError):
+            pump(client, server, request)
+        for end in (client, server):
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+            end.close()
+
+    def _forward(self, client, server, request):
+        while data := client.recv(65536):
+            self.requests += not request
+            request += data
+            server.sendall(data)
+
+    def _answer(self, client, server, request):
+        while data := server.recv(65536):
+            asked = bytes(request)
+            request.clear()
+            if asked and not data.startswith(b"-NOSCRIPT") and self.lose_reply(asked):
+                self.lost += 1
+                return
+            client.sendall(data)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()

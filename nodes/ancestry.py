@@ -1,0 +1,44 @@
+"""Finds the outermost flow run, which names Run scope."""
+
+import threading
+from collections import OrderedDict
+from typing import NamedTuple
+from uuid import UUID
+
+from prefect import get_client
+from prefect.client.schemas.objects import FlowRun
+
+
+class Root(NamedTuple):
+    id: UUID
+    is_deployed: bool
+
+
+_REMEMBERED = 10_000
+_roots: OrderedDict[UUID, Root] = OrderedDict()
+_lock = threading.RLock()
+
+
+def root_of(flow_run: FlowRun) -> Root:
+    """Inline subflows lead up to their caller, and a deployment's run is its own root.
+
+    A subflow costs API calls once in each process.
+    """
+    if flow_run.deployment_id or not flow_run.parent_task_run_id:
+        return Root(flow_run.id, bool(flow_run.deployment_id))
+    if root := _roots.get(flow_run.id):
+        return root
+    with _lock:
+        root = _roots.get(flow_run.id) or _look_up(flow_run.id, flow_run.parent_task_run_id)
+        _roots[flow_run.id] = root
+        if len(_roots) > _REMEMBERED:
+            _roots.popitem(last=False)
+    return root
+
+
+def _look_up(flow_run_id: UUID, parent_task_run_id: UUID) -> Root:
+    with get_client(sync_client=True) as client:
+        parent_id = client.read_task_run(parent_task_run_id).flow_run_id
+        if parent_id is None:
+            return Root(flow_run_id, False)
+        return _roots.get(parent_id) or root_of(client.read_flow_run(parent_id))

@@ -1,0 +1,126 @@
+"""Which memory, and which scope of it, the running flow means."""
+
+import os
+from functools import lru_cache
+from typing import NamedTuple
+from uuid import UUID
+
+from prefect.context import FlowRunContext
+from prefect.exceptions import ObjectNotFound
+from prefect.logging import get_run_logger
+from prefect.utilities.asyncutils import run_coro_as_sync
+
+from flow_memory.commands import arguments
+from flow_memory.commands.arguments import Name
+from flow_memory.errors import InvalidInput, ScopeUnavailable
+from flow_memory.memory import AsyncMemory, Memory
+from flow_memory.settings import PREFIX, Settings, load_settings
+from flow_memory.store.lifetime import is_first_to
+from flow_memory.store.scopes import SCOPES
+from flow_memory.store.store import AsyncStore, Store
+
+from .ancestry import root_of
+from .block import FlowMemoryStore
+
+_VARIABLES = [PREFIX + name.upper() for name in Settings.model_fields]
+
+
+class _Memories(NamedTuple):
+    blocking: Memory
+    awaited: AsyncMemory
+    is_default: bool
+
+
+def memory() -> Memory:
+    """The `Memory` that the nodes use: that of `FLOW_MEMORY_BLOCK` if set, or else of the settings."""
+    return _memories().blocking
+
+
+def async_memory() -> AsyncMemory:
+    """The same memory, with awaited calls."""
+    return _memories().awaited
+
+
+def current(scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None) -> Store:
+    """The store that a node with these keywords would use, without the cost of a task run."""
+    named = _scope_name(scope, group_id, flow_name)
+    return memory().scope(*named)
+
+
+def async_current(scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None) -> AsyncStore:
+    """The same store, with awaited calls."""
+    named = _scope_name(scope, group_id, flow_name)
+    return async_memory().scope(*named)
+
+
+def _scope_name(scope: str, group_id: Name | None, flow_name: str | None) -> tuple[str, Name | None]:
+    scope = arguments.choice(scope, "scope", SCOPES)
+    for keyword, given, owner in (("group_id", group_id, "group"), ("flow_name", flow_name, "flow")):
+        if given is not None and scope != owner:
+            raise InvalidInput(
+                f"{keyword} has no meaning in {scope.title()} scope. Pass scope={owner!r}, or leave it out."
+            )
+    if scope == "group":
+        if group_id is None or group_id == "":
+            raise InvalidInput("Group scope needs a group_id, such as a ticket's or a chat's id. Pass group_id=.")
+        return scope, group_id
+    if scope == "project" or flow_name is not None:
+        return scope, flow_name
+    context = FlowRunContext.get()
+    if context and context.flow and context.flow_run:
+        return scope, context.flow.name if scope == "flow" else root_of(context.flow_run).id
+    remedy = "flow_name=" if scope == "flow" else "scope='project', or scope='group' with a group_id"
+    raise ScopeUnavailable(
+        f"{scope.title()} scope is named by the running flow, and there is none here. Call this inside a flow "
+        f"(a thread of your own needs contextvars.copy_context), or pass {remedy}."
+    )
+
+
+def _memories() -> _Memories:
+    environment = tuple(map(os.environ.get, _VARIABLES))
+    context = FlowRunContext.get()
+    flow_run = context.flow_run if context else None
+    if os.environ.get(PREFIX + "BLOCK"):
+        # Once a run, so that a long-lived process follows a changed password.
+        return _cached(environment, root_of(flow_run).id) if flow_run else _open()
+    memories = _cached(environment, None)
+    if memories.is_default and flow_run and (root := root_of(flow_run)).is_deployed:
+        _warn_of_local_file(memories.blocking, root.id)
+    return memories
+
+
+@lru_cache(maxsize=16)
+def _cached(environment: tuple[str | None, ...], flow_run_id: UUID | None) -> _Memories:
+    return _open()
+
+
+def _open() -> _Memories:
+    settings = load_settings()
+    url = project = None
+    if settings.block:
+        block = _load_block(settings.block)
+        url, project = block.url.get_secret_value(), block.project or None
+    return _Memories(Memory(url, project), AsyncMemory(url, project), url is None and settings.url is None)
+
+
+def _load_block(name: str) -> FlowMemoryStore:
+    try:
+        block = run_coro_as_sync(FlowMemoryStore.aload(name.removeprefix(f"{FlowMemoryStore.get_block_type_slug()}/")))
+    except ValueError as error:
+        if not isinstance(error.__cause__, ObjectNotFound):
+            raise
+        raise InvalidInput(
+            f"FLOW_MEMORY_BLOCK names {name!r}, and Prefect has no such Flow Memory Store block. "
+            "Save one with FlowMemoryStore(url=...).save(name), or correct the name."
+        ) from None
+    assert block is not None
+    return block
+
+
+@lru_cache(maxsize=64)
+def _warn_of_local_file(local: Memory, flow_run_id: UUID) -> None:
+    if is_first_to(local.scope("run", flow_run_id), "warn-of-local-file"):
+        get_run_logger().warning(
+            "This deployment keeps its memory in the default SQLite file on this machine. In a container, "
+            "that file goes with the run. Set FLOW_MEMORY_URL or FLOW_MEMORY_BLOCK to choose a store."
+        )

@@ -1,0 +1,158 @@
+"""`memory_flow`: a Prefect flow that looks after its Run memory."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial, update_wrapper
+from types import FunctionType, SimpleNamespace
+from typing import Any, ParamSpec, TypeVar, overload
+
+from prefect import Flow, flow
+from prefect.context import FlowRunContext, TaskRunContext
+
+from flow_memory.commands import arguments
+from flow_memory.errors import InvalidInput
+
+from .attempt import Attempt
+from .recorder import Recorder
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@overload
+def memory_flow(
+    fn: Callable[P, R], /, *, snapshot: bool = True, keep_between_attempts: bool | None = None, **options: Any
+) -> Flow[P, R]: ...
+@overload
+def memory_flow(
+    *, snapshot: bool = True, keep_between_attempts: bool | None = None, **options: Any
+) -> Callable[[Callable[P, R]], Flow[P, R]]: ...
+def memory_flow(
+    fn: Any = None, /, *, snapshot: bool = True, keep_between_attempts: bool | None = None, **options: Any
+) -> Any:
+    """Like `prefect.flow`, whose options it takes. As the outermost flow, it owns Run memory.
+
+    It renews the lease, waits for every submitted task, copies what is left into an artifact unless
+    `snapshot` is false, and deletes it. Another attempt finds Run memory as it was if the flow
+    persists results, and empty otherwise; `keep_between_attempts` overrides that.
+    """
+    if fn is None:
+        return partial(memory_flow, snapshot=snapshot, keep_between_attempts=keep_between_attempts, **options)
+    if isinstance(fn, Flow):
+        raise InvalidInput(f"{fn.name!r} is a flow already. Use @memory_flow in place of @flow.")
+    keep = None if keep_between_attempts is None else arguments.flag(keep_between_attempts, "keep_between_attempts")
+    # Made from the user's function, so that its version and entrypoint are those of the user's file.
+    made = flow(fn, **options)
+    made.fn = _wrap(made.fn, _Lifetime(made.fn, arguments.flag(snapshot, "snapshot"), keep))
+    return made
+
+
+class _Lifetime:
+    def __init__(self, fn: Callable[..., Any], snapshot: bool, keep: bool | None) -> None:
+        self._fn = fn
+        self._snapshot = snapshot
+        self._keep = keep
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """`.serve` pickles a script's flow with only the globals that its code uses, not its annotations."""
+        namespace = _globals_of(self._fn)
+        annotations = getattr(self._fn, "__annotations__", {}).values()
+        postponed = " ".join(each for each in annotations if isinstance(each, str))
+        return vars(self), {name: namespace[name] for name in re.findall(r"\w+", postponed) if name in namespace}
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        vars(self).update(state[0])
+        for name, value in state[1].items():
+            _globals_of(self._fn).setdefault(name, value)
+
+    def _attempt(self) -> Attempt | None:
+        """None when `the_flow.fn()` is called as a plain function, and not by Prefect's engine."""
+        context = FlowRunContext.get()
+        if not context or not context.flow or not context.flow_run or context.detached:
+            return None
+        task = TaskRunContext.get()
+        if isinstance(context.task_runner, Recorder) or (task and task.task_run.flow_run_id == context.flow_run.id):
+            return None
+        is_the_flow = inspect.unwrap(context.flow.fn) is inspect.unwrap(self._fn)
+        return Attempt(context, self._snapshot, self._keep) if is_the_flow else None
+
+    @contextmanager
+    def blocking(self) -> Iterator[Any]:
+        attempt = self._attempt()
+        if attempt is None:
+            yield SimpleNamespace()
+            return
+        attempt.begin()
+        try:
+            with attempt.context:
+                try:
+                    yield attempt
+                except (Exception, GeneratorExit):
+                    attempt.wait_for_tasks()
+                    raise
+                attempt.wait_for_tasks()
+        except BaseException as error:
+            attempt.end(error)
+            raise
+        attempt.end(None)
+
+    @asynccontextmanager
+    async def awaited(self) -> AsyncIterator[Any]:
+        attempt = self._attempt()
+        if attempt is None:
+            yield SimpleNamespace()
+            return
+        try:
+            await asyncio.to_thread(attempt.begin)
+            with attempt.context:
+                try:
+                    yield attempt
+                except (Exception, GeneratorExit):
+                    await asyncio.to_thread(attempt.wait_for_tasks)
+                    raise
+                await asyncio.to_thread(attempt.wait_for_tasks)
+        except BaseException as error:
+            # Not awaited: in a cancelled scope, every await is cancelled too.
+            attempt.end(error)
+            raise
+        await asyncio.to_thread(attempt.end, None)
+
+
+def _globals_of(fn: Callable[..., Any]) -> dict[str, Any]:
+    return getattr(inspect.unwrap(fn), "__globals__", {})
+
+
+def _wrap(fn: Any, lifetime: _Lifetime) -> Any:
+    """A function of the same sort as `fn`. These four must use no global name: they get `fn`'s globals."""
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        with lifetime.blocking() as attempt:
+            attempt.result = fn(*args, **kwargs)
+            return attempt.result
+
+    def generator(*args: Any, **kwargs: Any) -> Any:
+        with lifetime.blocking() as attempt:
+            attempt.result = yield from fn(*args, **kwargs)
+            return attempt.result
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        async with lifetime.awaited() as attempt:
+            attempt.result = await fn(*args, **kwargs)
+            return attempt.result
+
+    async def async_generator(*args: Any, **kwargs: Any) -> Any:
+        async with lifetime.awaited():
+            async for item in fn(*args, **kwargs):
+                yield item
+
+    sorts: list[tuple[Callable[[Any], bool], Any]] = [
+        (inspect.isgeneratorfunction, generator),
+        (inspect.iscoroutinefunction, coroutine),
+        (inspect.isasyncgenfunction, async_generator),
+    ]
+    template = next((each for is_sort, each in sorts if is_sort(fn)), plain)
+    # Prefect resolves postponed annotations in the function's globals, which update_wrapper cannot copy.
+    return update_wrapper(FunctionType(template.__code__, _globals_of(fn), closure=template.__closure__), fn)

@@ -1,0 +1,108 @@
+"""The kind of Prefect task that every node is."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Coroutine
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from uuid import UUID
+
+import orjson
+from prefect import Task, unmapped
+from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
+from prefect.utilities.annotations import opaque
+
+from flow_memory.commands.arguments import Name
+from flow_memory.errors import InvalidInput
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# A list can never be one id, so a list of them is mapped. Other keyword-only arguments never are.
+_IDS = {"group_id", "flow_name", "user_id", "agent_id", "idempotency_key"}
+_NAMING = ("signal", "key", "thread_id")
+_WORTH_SKIPPING = 256
+
+
+class Node(Task[P, R]):
+    """Never cached or persisted, since a repeated call is a new write and a result is a stored value."""
+
+    if not TYPE_CHECKING:  # type checkers keep Prefect's overloads
+
+        def __call__(self, *args, **kwargs):
+            return super().__call__(*map(_unwalked, args), **_unwalked_keywords(kwargs))
+
+        def submit(self, *args, **kwargs):
+            return super().submit(*map(_unwalked, args), **_unwalked_keywords(kwargs))
+
+        def map(self, *args, **kwargs):
+            return super().map(*map(_unwalked, args), **_for_map(self.fn, kwargs))
+
+        def with_options(self, **options):
+            task = super().with_options(**options)
+            if task.persist_result or task.cache_key_fn or options.get("cache_policy", NO_CACHE) != NO_CACHE:
+                raise InvalidInput(f"{self.name} cannot be cached or persisted. To write once, pass idempotency_key=.")
+            task.__class__ = type(self)
+            return task
+
+
+def node(fn: Callable[P, R]) -> Task[P, R]:
+    """Make a function a node."""
+    return Node(fn, cache_policy=NO_CACHE, persist_result=False, task_run_name=partial(_run_name, fn.__name__))
+
+
+def async_node(blocking: Task[P, R]) -> Task[P, Coroutine[Any, Any, R]]:
+    """The node for async flows. It works in a thread, since finding its scope can mean blocking API calls."""
+    fn = blocking.fn
+
+    @wraps(fn)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.to_thread(fn, *args, **kwargs)
+
+    return node(call)
+
+
+def across_retries(idempotency_key: Name | None) -> Name | None:
+    """The caller's key or, for a node with retries, its task run's id: a try that failed may have written."""
+    if idempotency_key is None and (context := TaskRunContext.get()) and isinstance(context.task, Node):
+        return context.task_run.id if context.task.retries else None
+    return idempotency_key
+
+
+def _run_name(action: str, parameters: dict[str, Any]) -> str:
+    names = [parameters.get(name) for name in _NAMING]
+    text = " ".join([action, *(str(name)[:120] for name in names if isinstance(name, str | int | UUID))])
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def _unwalked(argument: Any) -> Any:
+    """Prefect searches every argument for futures, slowly. What orjson can write holds none."""
+    if type(argument) in (list, dict, tuple):
+        try:
+            json = orjson.dumps(argument, option=orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS)
+        except TypeError:
+            return argument
+        if len(json) > _WORTH_SKIPPING:
+            return opaque(argument)
+    return argument
+
+
+def _unwalked_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: value if name == "wait_for" else _unwalked(value) for name, value in keywords.items()}
+
+
+def _for_map(fn: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(fn).parameters
+    token = keywords.get("idempotency_key")
+    if token is not None and (type(token) not in (list, tuple) or len(set(map(str, token))) < len(token)):
+        raise InvalidInput(
+            "One idempotency_key for several calls of a .map would drop all writes but one. "
+            "Pass a list with a different key for each call."
+        )
+    prepared = dict(keywords)
+    for name, value in keywords.items():
+        is_option = name in parameters and parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
+        if is_option and not isinstance(value, unmapped) and not (name in _IDS and type(value) in (list, tuple)):
+            prepared[name] = unmapped(value)
+    return prepared

@@ -1,0 +1,46 @@
+"""Copies what is left of a run's memory into a Prefect artifact."""
+
+import json
+
+from prefect.artifacts import acreate_markdown_artifact
+from prefect.utilities.asyncutils import run_coro_as_sync
+
+from flow_memory.store.lifetime import excerpt
+from flow_memory.store.store import Store
+
+CAP = 100_000
+_LEAST_SHARE = 1000
+_FRAME = 400
+
+
+def publish_snapshot(store: Store) -> None:
+    """Nothing is published for a run that left nothing."""
+    if keys := store.keys():
+        markdown = _markdown(store, keys)
+        run_coro_as_sync(acreate_markdown_artifact(markdown, description="Run memory at the end of the run"))
+
+
+def _markdown(store: Store, keys: list[str]) -> str:
+    """One JSON object, a key a line. Each line starts with a quote, so no value can close the fence."""
+    lines: list[str] = []
+    room, shortened, left_out = CAP - _FRAME, 0, 0
+    for position, key in enumerate(keys):
+        label = f"  {json.dumps(key, ensure_ascii=False)}: "
+        room -= len(label.encode()) + len(" … (cut),\n".encode())
+        if room < _LEAST_SHARE:
+            left_out = len(keys) - position
+            break
+        # A large value leaves room for the keys after it.
+        reserve = min((len(keys) - position - 1) * 2 * _LEAST_SHARE, room - _LEAST_SHARE)
+        if found := excerpt(store, key, room - reserve):
+            text, whole = found
+            lines.append(label + text + ("" if whole else " … (cut)"))
+            room -= len(text.encode())
+            shortened += not whole
+    notice = ""
+    if shortened or left_out:
+        notice = (
+            f"**Cut to fit {CAP // 1000} kB.** Of {len(keys):,} keys, {shortened:,} are shortened "
+            f"and {left_out:,} are left out.\n\n"
+        )
+    return "# Run memory\n\n" + notice + "```json\n{\n" + ",\n".join(lines) + "\n}\n```\n"

@@ -29,9 +29,9 @@ def free_port():
 
 def program(name):
     """The program's path. Without it the test is skipped, or in CI fails."""
-    if path := shutil.which(name):
-        return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return path
 
 
 class RedisServer:
@@ -93,7 +93,7 @@ class Proxy:
             if containing in request:
                 self.lose_reply = lambda request: False
                 meanwhile()
-                return True
+            return containing in request
 
         self.lose_reply = once
 

@@ -1,0 +1,65 @@
+import os
+import runpy
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.servers import wait_until
+
+EXAMPLES = Path(__file__).parent.parent / "examples_flows"
+IMPORTER = str(EXAMPLES / "scheduled_importer.py")
+OUTPUTS = {
+    "inner_route": ["Needs approval: a refund of 250", "Needs approval: nothing"],
+    "thread_intent": ["thread-1: billing", "thread-1: billing", "thread-2: general"],
+    "gather_results": ["([3, 1, 2], {'a b c': 3, 'd': 1, 'e f': 2})"],
+    "watermark_sync": ["['ada', 'bob']", "['ada']", "[]"],
+    "feature_flags": ["new checkout", "old checkout"],
+    "sensitive_data": ["Paid with a token of 32 characters. Left in memory: ['outcome']"],
+}
+
+pytestmark = pytest.mark.usefixtures("flow_store")
+
+
+@pytest.mark.parametrize("name", sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"scheduled_importer"}))
+def test_an_example_prints_what_it_should(name, capsys):
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    assert capsys.readouterr().out.splitlines() == OUTPUTS[name]
+
+
+@pytest.fixture
+def import_files():
+    return runpy.run_path(IMPORTER)["import_files"]
+
+
+def test_the_importer_skips_finished_files_and_comes_back_to_a_failed_one(import_files, tmp_path):
+    (tmp_path / "a.csv").write_text("id\n1\n")
+    (tmp_path / "b.csv").write_bytes(b"\xff")
+    assert import_files(tmp_path) == {"imported": ["a.csv"], "skipped": [], "failed": ["b.csv"]}
+    (tmp_path / "b.csv").write_text("id\n2\n")
+    assert import_files(tmp_path) == {"imported": ["b.csv"], "skipped": ["a.csv"], "failed": []}
+
+
+def test_overlapping_importers_share_the_files(import_files, tmp_path):
+    names = [f"{number}.csv" for number in range(10)]
+    for name in names:
+        (tmp_path / name).write_text("id\n1\n")
+    with ThreadPoolExecutor(3) as runs:
+        reports = list(runs.map(import_files, [tmp_path] * 3))
+    assert sorted(name for report in reports for name in report["imported"]) == names
+
+
+def test_the_importer_comes_back_to_the_file_of_a_killed_run(import_files, tmp_path, prefect_server):
+    file = tmp_path / "a.csv"
+    os.mkfifo(file)
+    code = f"import runpy; runpy.run_path({IMPORTER!r})['import_files']({str(tmp_path)!r}, lease=2)"
+    # Opening the pipe returns once the other run is reading it.
+    with subprocess.Popen([sys.executable, "-c", code], env={**os.environ, **prefect_server}) as stuck, file.open("w"):
+        assert import_files(tmp_path)["skipped"] == ["a.csv"]
+        stuck.kill()
+        stuck.wait()
+    file.unlink()
+    file.write_text("id\n1\n")
+    wait_until(lambda: import_files(tmp_path)["imported"] == ["a.csv"])

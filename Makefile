@@ -31,7 +31,7 @@ lint: $(VENV)/.dev
 	tree=$$(mktemp -d) && trap 'rm -rf $$tree' EXIT \
 		&& cp -R flow_memory examples_flows $$tree && cp -R nodes $$tree/flow_memory && cd $$tree \
 		&& $(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache . \
-		&& $(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+		&& $(BIN)/lint-imports $(CURDIR)/pyproject.toml --no-cache
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix --quiet --exit-zero .

@@ -13,10 +13,12 @@ from flow_memory.errors import (
 )
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.store.store import AsyncStore, Store
+from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
 
 __all__ = [
     "AsyncMemory",
     "AsyncStore",
+    "AsyncThread",
     "Conflict",
     "FlowMemoryError",
     "InvalidInput",
@@ -27,5 +29,7 @@ __all__ = [
     "ScopeUnavailable",
     "Store",
     "StoreUnavailable",
+    "Thread",
+    "ThreadState",
     "WrongKind",
 ]

@@ -1,17 +1,25 @@
 """The way in: one project's memory in one store."""
 
-from typing import Self
+from typing import Generic, Self, TypeVar
 
 from flow_memory.backends.opening import open_backend
 from flow_memory.commands import arguments
-from flow_memory.commands.arguments import Name
-from flow_memory.commands.plans import Bound
+from flow_memory.commands.arguments import Duration, Name
+from flow_memory.commands.plans import Bound, awaitable, blocking
 from flow_memory.settings import load_settings
 from flow_memory.store.scopes import scope_namespace
 from flow_memory.store.store import AsyncStore, Store
+from flow_memory.threads.log import DEFAULT_STORAGE_KEY, Log, thread_ids
+from flow_memory.threads.messages import TokenCounter
+from flow_memory.threads.thread import AsyncThread, Thread
+from flow_memory.threads.window import Budget
+
+AnyThread = TypeVar("AnyThread", Thread, AsyncThread)
 
 
-class _Project(Bound):
+class _Project(Bound, Generic[AnyThread]):
+    _thread: type[AnyThread]
+
     def __init__(self, url: str | None = None, project: Name | None = None) -> None:
         """Arguments left out come from `FLOW_MEMORY_URL` and `FLOW_MEMORY_PROJECT`. Nothing connects yet."""
         settings = load_settings(url=url)
@@ -22,12 +30,33 @@ class _Project(Bound):
     def project(self) -> str:
         return self._settings.project
 
+    def thread(
+        self,
+        thread_id: Name | None = None,
+        max_messages: int | None = None,
+        max_token_estimate: int = 0,
+        storage_key: Name = DEFAULT_STORAGE_KEY,
+        start_on: str | None = None,
+        count_tokens: TokenCounter | None = None,
+        ttl: Duration | None = None,
+    ) -> AnyThread:
+        """A conversation, with a new unique id if none is given.
+
+        `max_messages` (50 for a new thread, 0 for no limit) and `ttl` are stored by the next add, and
+        stay as they are when left out. The other options shape the context window.
+        """
+        log = Log(self._settings, storage_key, thread_id, max_messages, ttl)
+        return self._thread(self, log, Budget(max_token_estimate, count_tokens), start_on)
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of project {self.project!r} at {self._backend.location}>"
 
 
-class Memory(_Project):
+class Memory(_Project[Thread]):
     """One project's memory. Safe to share among threads, and to use after a fork."""
+
+    _thread = Thread
+    threads = blocking(thread_ids)
 
     def scope(self, scope: str, name: Name | None = None) -> Store:
         """The store of `("run", id)`, `("group", id)`, `("flow", name)` or `("project")`."""
@@ -44,8 +73,11 @@ class Memory(_Project):
         self.close()
 
 
-class AsyncMemory(_Project):
+class AsyncMemory(_Project[AsyncThread]):
     """The calls of `Memory`, awaited. Safe to use from several event loops."""
+
+    _thread = AsyncThread
+    threads = awaitable(thread_ids)
 
     def scope(self, scope: str, name: Name | None = None) -> AsyncStore:
         """As `Memory.scope`."""

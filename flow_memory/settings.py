@@ -15,7 +15,7 @@ LONGEST_TTL = 100 * 365 * 86_400
 class Settings(BaseSettings):
     """Described in docs/settings.md."""
 
-    model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, allow_inf_nan=False)
+    model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, allow_inf_nan=False, protected_namespaces=())
 
     url: SecretStr | None = None
     project: str = Field("default", min_length=1)
@@ -26,6 +26,14 @@ class Settings(BaseSettings):
     timeout: float = Field(8, gt=0, le=120)
     max_connections: int = Field(50, ge=1, le=10_000)
     wait_for_replicas: int = Field(0, ge=0)
+
+    embeddings: str | None = None
+    models: str = ""
+    judge_model: str | None = None
+    model_api_key: SecretStr | None = None
+    model_timeout: float = Field(60, gt=0)
+    compact_every: int = Field(200, ge=0)
+    history_days: float = Field(90, gt=0, le=36_500)
 
     max_key_length: int = Field(512, ge=1)
     max_value_bytes: int = Field(MIB, ge=1)

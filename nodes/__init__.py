@@ -17,11 +17,13 @@ from .store import (
     remove_from_dictionary,
     remove_from_list,
 )
+from .threads import agent_memory
 
 __all__ = [
     "FlowMemoryStore",
     "add_to_dictionary",
     "add_to_list",
+    "agent_memory",
     "append",
     "convert_text_to_json",
     "current",

@@ -1,6 +1,6 @@
 """The nodes for async flows. `current()` and `memory()` are not awaited; the calls on what they give are."""
 
-from . import store
+from . import store, threads
 from .context import async_current, async_memory
 from .flows import memory_flow
 from .node import async_node
@@ -10,6 +10,7 @@ memory = async_memory
 
 add_to_dictionary = async_node(store.add_to_dictionary)
 add_to_list = async_node(store.add_to_list)
+agent_memory = async_node(threads.agent_memory)
 append = async_node(store.append)
 convert_text_to_json = async_node(store.convert_text_to_json)
 get = async_node(store.get)
@@ -24,6 +25,7 @@ remove_from_list = async_node(store.remove_from_list)
 __all__ = [
     "add_to_dictionary",
     "add_to_list",
+    "agent_memory",
     "append",
     "convert_text_to_json",
     "current",

@@ -25,6 +25,7 @@ os.environ.update(
     PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="120",
     PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW="ignore",
     DO_NOT_TRACK="1",
+    FLOW_MEMORY_EMBEDDINGS="off",
     FLOW_MEMORY_URL=f"sqlite:///{HOME}/memory.db",
 )
 

@@ -12,6 +12,7 @@ from tests.servers import wait_until
 EXAMPLES = Path(__file__).parent.parent / "examples_flows"
 IMPORTER = str(EXAMPLES / "scheduled_importer.py")
 OUTPUTS = {
+    "chat": ["Nice to meet you.", "You said: My name is Ada.", "This is where we start."],
     "inner_route": ["Needs approval: a refund of 250", "Needs approval: nothing"],
     "thread_intent": ["thread-1: billing", "thread-1: billing", "thread-2: general"],
     "gather_results": ["([3, 1, 2], {'a b c': 3, 'd': 1, 'e f': 2})"],

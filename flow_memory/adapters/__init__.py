@@ -1,0 +1,1 @@
+"""Threads in the shapes that agent frameworks expect. Each module needs its own extra."""

@@ -1,0 +1,74 @@
+"""What the adapters share: a thread of a framework's own items."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from flow_memory.commands import arguments
+from flow_memory.commands.arguments import Duration, Name
+from flow_memory.commands.plans import Bound, Plan
+from flow_memory.memory import AsyncMemory, Memory
+from flow_memory.threads.log import Log
+from flow_memory.threads.messages import Reading, TokenCounter
+from flow_memory.threads.window import Budget
+
+
+class History(Bound, ABC):
+    """Keeps and gives back every item, unless it has a limit. Then it gives the newest whole turns."""
+
+    _STORAGE_KEY: str
+
+    def __init__(
+        self,
+        thread_id: Name,
+        memory: Memory | AsyncMemory | None = None,
+        *,
+        max_messages: int = 0,
+        max_token_estimate: int = 0,
+        count_tokens: TokenCounter | None = None,
+        storage_key: Name | None = None,
+        ttl: Duration | None = None,
+    ) -> None:
+        memory = memory or Memory()
+        Bound.__init__(self, memory._settings, memory._backend)
+        self.thread_id = arguments.name(self._settings, thread_id, "thread_id")
+        storage_key = self._STORAGE_KEY if storage_key is None else storage_key
+        self._log = Log(self._settings, storage_key, self.thread_id, max_messages or 0, ttl)
+        self._budget = Budget(max_token_estimate, count_tokens)
+
+    @abstractmethod
+    def _reading(self, item: Any) -> Reading:
+        """An item's role, what it costs, and whether it is a tool's result."""
+
+    def _lead(self, first: Any) -> Any:
+        """What stays of the first item when the rest of its turn is cut, or None."""
+        return first if self._reading(first).is_system else None
+
+    def _save(self, items: Sequence[Any], idempotency_key: Name | None = None) -> Plan[None]:
+        if self._log.max_messages or idempotency_key is not None:
+            yield from self._log.add(items, self._lead, idempotency_key)
+        else:
+            yield from self._log.push(items)
+
+    def _load(self, newest: int = 0) -> Plan[list[Any]]:
+        if not (self._log.max_messages or self._budget.tokens):
+            return (yield from self._log.read(newest))
+        return self._newest_turns((yield from self._log.read()))[-newest:]
+
+    def _clear(self) -> Plan[None]:
+        """Delete the whole history."""
+        yield from self._log.clear()
+
+    def _newest_turns(self, items: list[Any]) -> list[Any]:
+        """A turn runs from a user's message to the next, so a cut never parts a tool call from its result."""
+        readings = [self._reading(item) for item in items]
+        cap = self._log.max_messages
+        if not items or ((not cap or len(items) < cap) and self._budget.cost(readings) <= self._budget.tokens):
+            return items
+        lead = [] if (first := self._lead(items[0])) is None else [first]
+        oldest = max(len(lead), len(items) - cap + len(lead)) if cap else len(lead)
+        starts = [place for place in range(oldest, len(items)) if readings[place].starts_turn] + [len(items)]
+        turns = [readings[start:end] for start, end in pairwise(starts)]
+        fitting = self._budget.fitting(turns, [self._reading(item) for item in lead])
+        return [] if fitting is None else lead + items[starts[-1 - fitting] :]

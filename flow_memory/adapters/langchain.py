@@ -1,0 +1,49 @@
+"""A `BaseChatMessageHistory` for LangChain. Needs the extra `langchain`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.messages import BaseMessage, message_to_dict, messages_from_dict
+
+from flow_memory.adapters.history import History
+from flow_memory.commands.plans import follow, follow_async
+from flow_memory.threads.messages import Reading
+
+__all__ = ["FlowMemoryChatMessageHistory"]
+
+_ROLES = {"human": "user", "HumanMessageChunk": "user", "system": "system", "SystemMessageChunk": "system"}
+
+
+class FlowMemoryChatMessageHistory(History, BaseChatMessageHistory):
+    """LangChain's messages in a thread. Those of one call are added together, atomically."""
+
+    _STORAGE_KEY = "langchain"
+
+    @property
+    def messages(self) -> list[BaseMessage]:  # type: ignore[override]
+        return messages_from_dict(follow(self._backend, self._load()))
+
+    async def aget_messages(self) -> list[BaseMessage]:
+        return messages_from_dict(await follow_async(self._backend, self._load()))
+
+    def add_messages(self, messages: Sequence[BaseMessage]) -> None:
+        follow(self._backend, self._save([message_to_dict(message) for message in messages]))
+
+    async def aadd_messages(self, messages: Sequence[BaseMessage]) -> None:
+        await follow_async(self._backend, self._save([message_to_dict(message) for message in messages]))
+
+    def clear(self) -> None:
+        follow(self._backend, self._clear())
+
+    async def aclear(self) -> None:
+        await follow_async(self._backend, self._clear())
+
+    def _reading(self, item: Any) -> Reading:
+        data = item["data"]
+        reading = Reading(_ROLES.get(item["type"]) or data.get("role", ""))
+        reading.add_content(data["content"])
+        for call in data.get("tool_calls", ()):
+            if call["id"] not in reading.calls:  # Anthropic's calls are in the content as well
+                reading.add_data(call["args"])
+        return reading

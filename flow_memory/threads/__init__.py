@@ -1,0 +1,1 @@
+"""Conversation threads, kept in the store's lists."""

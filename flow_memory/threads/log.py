@@ -1,0 +1,129 @@
+"""How a thread is stored: a list of items, and beside it the thread's own limit and ttl."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from typing import Any
+from uuid import uuid4
+
+from flow_memory.backends.interface import KEEP_EXPIRY, NO_EXPIRY, Command, ListNamespaces, Namespace
+from flow_memory.commands import arguments, primitives, values
+from flow_memory.commands.arguments import Duration, Name
+from flow_memory.commands.plans import Bound, Plan, retry_on_conflict, run
+from flow_memory.settings import Settings
+
+KIND = "thread"
+DEFAULT_STORAGE_KEY = "agent-memory"
+DEFAULT_MAX_MESSAGES = 50
+_ITEMS, _OPTIONS = "messages", "options"
+
+
+def thread_ids(self: Bound, storage_key: Name = DEFAULT_STORAGE_KEY) -> Plan[list[str]]:
+    """The sorted ids of the threads under a storage key."""
+    start = (self._settings.project, KIND, arguments.name(self._settings, storage_key, "storage_key"))
+    namespaces = yield ListNamespaces(start)
+    return sorted(namespace.names[1] for namespace in namespaces)
+
+
+class Log:
+    """The plans for one thread. It takes any JSON for an item."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        storage_key: Name,
+        thread_id: Name | None,
+        max_messages: int | None,
+        ttl: Duration | None,
+    ) -> None:
+        self._settings = settings
+        self.storage_key = arguments.name(settings, storage_key, "storage_key")
+        self.thread_id = arguments.name(settings, uuid4() if thread_id in (None, "") else thread_id, "thread_id")
+        self.max_messages = None if max_messages is None else arguments.count(max_messages, "max_messages", least=0)
+        self._ttl_ms = None if ttl is None else arguments.milliseconds(ttl, f"ttl for thread {self.thread_id!r}")
+        self._namespace = Namespace(settings.project, KIND, (self.storage_key, self.thread_id))
+
+    def read(self, newest: int = 0) -> Plan[list[Any]]:
+        """All the items, or that many of the newest."""
+        (items,) = yield from run(self._namespace, primitives.range_(_ITEMS, -newest))
+        return values.decode_list(items)
+
+    def push(self, items: Sequence[Any]) -> Plan[None]:
+        """Add in one round trip, and trim nothing."""
+        if items:
+            renewal = [primitives.expire(_OPTIONS, self._ttl_ms)] if self._ttl_ms else []
+            push = primitives.push(_ITEMS, self._encode(items), self._settings.max_items, self._ttl_ms or KEEP_EXPIRY)
+            yield from run(self._namespace, push, *renewal)
+
+    def add(
+        self, items: Sequence[Any], stays_first: Callable[[Any], object], idempotency_key: Name | None
+    ) -> Plan[tuple[list[Any], bool]]:
+        """Add and trim in one step. Gives the items after it, and whether they changed."""
+        if not items:
+            return (yield from self.read()), False
+        encoded = self._encode(items)
+        return (yield from retry_on_conflict(lambda: self._add(encoded, stays_first, idempotency_key)))
+
+    def _add(
+        self, items: list[values.Item], stays_first: Callable[[Any], object], idempotency_key: Name | None
+    ) -> Plan[tuple[list[Any], bool]]:
+        looks = primitives.read(_OPTIONS), primitives.range_(_ITEMS, 0, 0), primitives.stat(_ITEMS)
+        stored, first, stat = yield from run(self._namespace, *looks)
+        old = values.decode(values.json_text(stored)) if stored else None
+        # Items without options came from `push`, which has no limit.
+        options = old or {
+            "life": secrets.token_hex(8),
+            "max_messages": 0 if first else DEFAULT_MAX_MESSAGES,
+            "ttl_ms": None,
+        }
+        given = {"max_messages": self.max_messages, "ttl_ms": self._ttl_ms}
+        options = options | {name: value for name, value in given.items() if value is not None}
+
+        # A cleared thread starts a new life, in which the old receipts do not count.
+        receipt = arguments.receipt_id(self._settings, "add", options["life"], idempotency_key)
+        if receipt and old:
+            repeated, current = yield from run(self._namespace, primitives.recall(receipt), primitives.range_(_ITEMS))
+            if repeated:
+                return values.decode_list(current), False
+
+        commands: list[Command] = [primitives.expect(_OPTIONS, values.stored_contents(stored) if stored else None)]
+        if not first:
+            commands.append(primitives.expect(_ITEMS, values.stored_contents((stat[0], [], [])) if stat else None))
+        if receipt:
+            commands.append(primitives.remember(receipt, b"1"))
+        if options != old or options["ttl_ms"]:
+            left = max(stat[2], NO_EXPIRY) if stat else NO_EXPIRY
+            contents = values.encode(self._settings, options, "The thread's options")
+            commands.append(primitives.set_(_OPTIONS, contents, options["ttl_ms"] or left))
+        head = values.stored_item(first[0]) if first else items[0]
+        pinned = head if stays_first(values.decode(head.json)) else None
+        limit, ttl_ms = self._settings.max_items, options["ttl_ms"] or KEEP_EXPIRY
+        commands.append(primitives.push(_ITEMS, items, limit, ttl_ms, cap=options["max_messages"], pinned=pinned))
+        *_, after = yield from run(self._namespace, *commands, primitives.range_(_ITEMS))
+        only_head_fits = bool(stat and stat[1] == 1 and after == first)
+        return values.decode_list(after), not only_head_fits
+
+    def pop(self) -> Plan[Any]:
+        """Take off the newest item; None if there is none."""
+        (item,) = yield from run(self._namespace, primitives.pop(_ITEMS, "last"))
+        return values.decode(item) if item else None
+
+    def clear(self, idempotency_key: Name | None = None) -> Plan[tuple[list[Any], bool]]:
+        """Delete the thread. Gives the items after it (a repeat may find some), and whether they changed."""
+        receipt = arguments.receipt_id(self._settings, "clear", "", idempotency_key)
+
+        def attempt() -> Plan[tuple[list[Any], bool]]:
+            if receipt and (yield from run(self._namespace, primitives.recall(receipt)))[0]:
+                return (yield from self.read()), False
+            remember = [primitives.remember(receipt, b"1")] if receipt else []
+            deletions = primitives.delete(_OPTIONS), primitives.delete(_ITEMS)
+            *_, deleted = yield from run(self._namespace, *remember, *deletions)
+            return [], deleted == b"1"
+
+        return (yield from retry_on_conflict(attempt))
+
+    def _encode(self, items: Sequence[Any]) -> list[values.Item]:
+        what = f"A message for thread {self.thread_id!r}"
+        encoded = [values.encode_item(self._settings, item, what) for item in items]
+        size = sum([len(item.json) for item in encoded])
+        values.check_call(self._settings, len(encoded), size, f"What is added to thread {self.thread_id!r}")
+        return encoded

@@ -1,0 +1,1 @@
+"""Long-term facts about a user, and each agent's own."""

@@ -1,0 +1,1 @@
+"""Facts to and from files. It knows nothing of the store."""

@@ -1,0 +1,99 @@
+"""A fact as callers see it, and the checks of its parts."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+
+from flow_memory.commands import arguments
+from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.settings import Settings
+
+DEFAULT_CATEGORY = "general"
+ITEM_ID = re.compile(r"[0-9]{8}_[0-9a-f]{4,32}")
+_CATEGORY = re.compile(r"[a-z0-9_-]{2,50}")
+
+Moment = datetime | date | timedelta | str
+"""A time, its ISO 8601 text, or a span from now. Without a time zone it is UTC."""
+
+
+@dataclass(frozen=True)
+class MemoryItem:
+    item_id: str
+    content: str
+    category: str
+    owner: str
+    """`"user"`, or `"self"` for the agent's own."""
+    updated_at: datetime
+    created_at: datetime
+    expires_at: datetime | None
+
+
+@dataclass(frozen=True)
+class HistoryItem(MemoryItem):
+    """A fact as it was before it was retired or edited."""
+
+    reason: str
+    """`"superseded"`, `"merged"`, `"expired"` or `"edited"`."""
+    retired_at: datetime
+    replaced_by: str | None
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A fact that is not stored yet. The id and the dates are those of an export, if it came from one."""
+
+    content: str
+    category: str = DEFAULT_CATEGORY
+    owner: str | None = None
+    item_id: str | None = None
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+    expires_at: datetime | None = None
+
+
+def checked_content(settings: Settings, content: object) -> str:
+    """The text without the space around it."""
+    if not isinstance(content, str) or not content.strip():
+        raise InvalidInput("A fact is text that is not empty. Pass one short sentence.")
+    size = len(arguments.utf8(content, "The fact"))
+    if size > settings.max_value_bytes:
+        raise LimitExceeded(f"The fact has {size:,} bytes, and the limit is {settings.max_value_bytes:,}. Split it.")
+    return str.__str__(content).strip()
+
+
+def checked_category(name: object) -> str:
+    if isinstance(name, str) and _CATEGORY.fullmatch(name):
+        return str.__str__(name)
+    suggestion = suggested_category(name) if isinstance(name, str) else None
+    raise InvalidInput(
+        f"The category {name!r:.70} is not valid: a name is 2 to 50 lower-case letters, digits, _ or -."
+        + (f" Use {suggestion!r}." if suggestion else "")
+    )
+
+
+def suggested_category(name: str) -> str | None:
+    """The valid name nearest to a heading such as "Code Style", if there is one."""
+    letters = "".join(each for each in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(each))
+    suggestion = name if _CATEGORY.fullmatch(name) else re.sub(r"[^a-z0-9_-]+", "_", letters).strip("_")[:50]
+    return suggestion if _CATEGORY.fullmatch(suggestion) else None
+
+
+def checked_moment(given: object, what: str) -> datetime | None:
+    if given is None:
+        return None
+    try:
+        if isinstance(given, timedelta):
+            return datetime.now(UTC) + given
+        moment = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
+        if isinstance(moment, date):
+            moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise InvalidInput(f"{what} is not a time. Pass a datetime, a timedelta, or text such as 2027-01-31T09:00:00Z.")
+
+
+def wording(content: str) -> str:
+    """The same for two facts that differ only in case, spacing and a full stop."""
+    return " ".join(unicodedata.normalize("NFC", content.casefold()).split()).rstrip(".。 ") or content

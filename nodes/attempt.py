@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -41,6 +42,9 @@ class Attempt:
         self._recorder = Recorder(context.task_runner)
         self._store: Store | None = None
         self._heartbeat: Heartbeat | None = None
+        # An async flow begins in a thread, which goes on when the flow is cancelled.
+        self._beginning = threading.Lock()
+        self._ended = False
         self.context = context.model_copy(update={"task_runner": self._recorder})
         self.result: Any = None
 
@@ -48,20 +52,29 @@ class Attempt:
         if root_of(self._run).id != self._run.id:
             return
         store = current()
-        attempt = self._run.run_count
-        if attempt > 1 and self._keep:
+        # Prefect does not count a resume as an attempt, but remembers the pause until the next retry.
+        resumed = bool(self._run.empirical_policy.pause_keys)
+        if resumed or self._run.run_count > 1:
+            self._take_over(store, f"Attempt {self._run.run_count}{', resumed' if resumed else ''}")
+        with self._beginning:
+            if not self._ended:
+                self._store, self._heartbeat = store, hold_lease(store)
+
+    def _take_over(self, store: Store, attempt: str) -> None:
+        if self._keep:
             renew_lease(store)
-            self._logger.info("Attempt %d: Run memory was kept, with %d keys.", attempt, len(store.keys()))
-        elif attempt > 1:
+            self._logger.info("%s: Run memory was kept, with %d keys.", attempt, len(store.keys()))
+        else:
             store.clear()
-            self._logger.info("Attempt %d: Run memory was emptied.", attempt)
-        self._store, self._heartbeat = store, hold_lease(store)
+            self._logger.info("%s: Run memory was emptied.", attempt)
 
     def wait_for_tasks(self) -> None:
         self._recorder.wait()
 
     def end(self, error: BaseException | None) -> None:
         """Raises no `Exception`, which would hide the flow's own result or error."""
+        with self._beginning:
+            self._ended = True
         if self._store is None or self._heartbeat is None:
             return
         self._heartbeat.stop()
@@ -87,8 +100,13 @@ class Attempt:
     def _another_attempt_follows(self, error: BaseException | None) -> bool:
         if isinstance(error, Pause):
             return True
-        if isinstance(error, TerminationSignal):
-            return self._keep and bool(self._run.deployment_id) and not self._was_cancelled()
+        if self._keep and self._run.deployment_id and (state := self._state_on_server()):
+            # Suspended from outside after its last task, a run is stopped only once its function has ended.
+            if state.is_paused():
+                return True
+            # A deployment's run that is ended otherwise, as by an eviction, may be scheduled again.
+            if isinstance(error, TerminationSignal):
+                return not (state.is_cancelling() or state.is_cancelled())
         if self._run.run_count > (self._run.empirical_policy.retries or 0):
             return False
         if error is None:
@@ -104,11 +122,9 @@ class Attempt:
             result = run_coro_as_sync(return_value_to_state(result, self.context.result_store))
         return isinstance(result, State) and result.is_failed()
 
-    def _was_cancelled(self) -> bool:
-        """A deployment's run that is ended otherwise, as by an eviction, may be scheduled again."""
+    def _state_on_server(self) -> State | None:
         with get_client(sync_client=True) as client:
-            state = client.read_flow_run(self._run.id).state
-        return state is not None and (state.is_cancelling() or state.is_cancelled())
+            return client.read_flow_run(self._run.id).state
 
     def _timed_out(self) -> bool:
         """Inside the function, Prefect's time-out looks like a cancellation."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from uuid import UUID
@@ -11,7 +11,10 @@ import orjson
 from prefect import Task, unmapped
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
+from prefect.exceptions import MappingMissingIterable, ParameterBindError
+from prefect.futures import PrefectFuture
 from prefect.utilities.annotations import opaque
+from pydantic import BaseModel
 
 from flow_memory.commands.arguments import Name
 from flow_memory.errors import InvalidInput
@@ -21,6 +24,7 @@ R = TypeVar("R")
 
 # A list can never be one id, so a list of them is mapped. Other keyword-only arguments never are.
 _IDS = {"group_id", "flow_name", "user_id", "agent_id", "idempotency_key"}
+_STORED = {"value", "item", "item_value"}
 _NAMING = ("signal", "key", "thread_id")
 _WORTH_SKIPPING = 256
 
@@ -31,13 +35,13 @@ class Node(Task[P, R]):
     if not TYPE_CHECKING:  # type checkers keep Prefect's overloads
 
         def __call__(self, *args, **kwargs):
-            return super().__call__(*map(_unwalked, args), **_unwalked_keywords(kwargs))
+            return _without_values(self, super().__call__, args, _unwalked_keywords(kwargs))
 
         def submit(self, *args, **kwargs):
-            return super().submit(*map(_unwalked, args), **_unwalked_keywords(kwargs))
+            return _without_values(self, super().submit, args, _unwalked_keywords(kwargs))
 
         def map(self, *args, **kwargs):
-            return super().map(*map(_unwalked, args), **_for_map(self.fn, kwargs))
+            return _without_values(self, super().map, args, _for_map(self, args, kwargs))
 
         def with_options(self, **options):
             task = super().with_options(**options)
@@ -92,17 +96,50 @@ def _unwalked_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
     return {name: value if name == "wait_for" else _unwalked(value) for name, value in keywords.items()}
 
 
-def _for_map(fn: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(fn).parameters
-    token = keywords.get("idempotency_key")
-    if token is not None and (type(token) not in (list, tuple) or len(set(map(str, token))) < len(token)):
-        raise InvalidInput(
-            "One idempotency_key for several calls of a .map would drop all writes but one. "
-            "Pass a list with a different key for each call."
+def _without_values(task: Task[..., Any], call: Callable[..., R], args: Any, keywords: dict[str, Any]) -> R:
+    """Prefect's errors for a call that does not fit quote every argument, and end up in the run's log."""
+    problem: Exception
+    try:
+        return call(*map(_unwalked, args), **keywords)
+    except ParameterBindError as error:
+        cause = error.__cause__ or error.__context__
+        problem = ParameterBindError(f"{task.name}() cannot be called so: {cause}.")
+    except MappingMissingIterable:
+        problem = MappingMissingIterable(
+            f"{task.name}.map has nothing to map over. Pass a list for an argument that is not an option, "
+            "or use .submit for one call."
         )
+    raise problem
+
+
+def _for_map(task: Task[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(task.fn).parameters
+    for name, value in (*zip(parameters, args, strict=False), *keywords.items()):
+        if name in _STORED and isinstance(value, Mapping | BaseModel):
+            raise InvalidInput(
+                f"{task.name}.map would take this {type(value).__name__} apart, and use its keys as the {name}. "
+                f"Pass unmapped({name}) to give it whole to every call, or a list with one for each."
+            )
     prepared = dict(keywords)
     for name, value in keywords.items():
         is_option = name in parameters and parameters[name].kind is inspect.Parameter.KEYWORD_ONLY
-        if is_option and not isinstance(value, unmapped) and not (name in _IDS and type(value) in (list, tuple)):
+        if name == "idempotency_key" and value is not None:
+            prepared[name] = _distinct_tokens(value)
+        elif is_option and name not in _IDS and not isinstance(value, unmapped):
             prepared[name] = unmapped(value)
     return prepared
+
+
+def _distinct_tokens(given: Any) -> list[Any]:
+    """Futures are waited for, since two of them may give the same key."""
+    if isinstance(given, PrefectFuture):
+        given = given.result()
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | unmapped):
+        tokens = [each.result() if isinstance(each, PrefectFuture) else each for each in given]
+        names = [str(token) for token in tokens if token is not None]
+        if len(set(names)) == len(names):
+            return tokens
+    raise InvalidInput(
+        "One idempotency_key for several calls of a .map would drop all writes but one. "
+        "Pass a list with a different key for each call."
+    )

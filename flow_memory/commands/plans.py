@@ -41,10 +41,14 @@ class Bound:
         self._backend = backend
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_backend"}
+        # Prefect hashes the pickle for a task's cache key. A pydantic model's holds a set, whose order
+        # differs from one process to the next.
+        state = {name: value for name, value in vars(self).items() if name != "_backend"}
+        return {**state, "_settings": dict(self._settings)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _backend=open_backend(state["_settings"]))
+        settings = Settings.model_construct(**state["_settings"])
+        vars(self).update(state, _settings=settings, _backend=open_backend(settings))
 
 
 B = TypeVar("B", bound=Bound)

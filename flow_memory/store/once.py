@@ -9,7 +9,7 @@ from typing import Any
 from flow_memory.commands import arguments, primitives, values
 from flow_memory.commands.arguments import Duration, Name, stored_key
 from flow_memory.commands.plans import Plan, follow, follow_async, run
-from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput
+from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, WrongKind
 from flow_memory.store.heartbeat import Heartbeat
 from flow_memory.store.scopes import Scoped
 
@@ -77,7 +77,7 @@ class _Claim:
         record = primitives.push(stored_key(self._name), [self._item], limit, self._ttl_ms, unique=True)
         try:
             _, held = yield from run(self._store._namespace, record, primitives.delete(self._claim_key, self._token))
-        except InvalidInput:
+        except (InvalidInput, WrongKind):
             yield from self._free()
             raise
         if held != b"1":

@@ -9,12 +9,15 @@ from contextlib import suppress
 import pytest
 from prefect import Flow, flow, task
 from prefect.exceptions import Pause, UnfinishedRun
+from prefect.flow_engine import run_flow
+from prefect.flow_runs import resume_flow_run, suspend_flow_run
 from prefect.flows import load_flow_from_entrypoint
+from prefect.runtime import flow_run
 from prefect.states import Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from flow_memory import InvalidInput, Store, StoreUnavailable
-from flow_memory.nodes import add_to_list, aio, current, get, increment, memory_flow, put, remove, snapshot
+from flow_memory.nodes import add_to_list, aio, attempt, current, get, increment, memory_flow, put, remove, snapshot
 from tests.servers import wait_until
 
 pytestmark = pytest.mark.usefixtures("flow_store")
@@ -260,3 +263,84 @@ def test_the_function_alone_and_methods_still_work():
     assert memory_flow(lambda: 1, name="one").fn() == 1
     with pytest.raises(InvalidInput, match="in place of @flow"):
         memory_flow(flow(lambda: 1, name="one"))
+
+
+def suspend_then_resume(client, the_flow, meanwhile=lambda: None):
+    deployment = client.create_deployment(client.create_flow(the_flow), name="suspended")
+    run = client.create_flow_run_from_deployment(deployment)
+    with suppress(Pause, UnfinishedRun):
+        run_flow(the_flow, flow_run=run)
+    meanwhile()
+    resume_flow_run(run.id)
+    return run_flow(the_flow, flow_run=client.read_flow_run(run.id))
+
+
+@task
+def collect_into(store, item):
+    store.add_to_list("items", item)
+
+
+@pytest.mark.parametrize(("persist", "logged"), [(True, "kept, with 1 keys"), (False, "emptied")])
+def test_a_resume_is_another_attempt(client, caplog, redis_keys, persist, logged):
+    @memory_flow(persist_result=persist)
+    def approval():
+        collect_into(current(), "a")
+        suspend_flow_run()
+        return get("items")
+
+    assert suspend_then_resume(client, approval) == ["a"]
+    assert f"Attempt 1, resumed: Run memory was {logged}" in caplog.text
+    assert redis_keys() == []
+
+
+def test_a_resume_starts_the_lease_again(client, redis_server, redis_keys):
+    def stored():
+        return next(key for key in redis_keys() if key.endswith(":key:items"))
+
+    @memory_flow(persist_result=True)
+    def approval():
+        collect_into(current(), "a")
+        suspend_flow_run()
+        return redis_server.client.ttl(stored())
+
+    assert suspend_then_resume(client, approval, lambda: redis_server.client.expire(stored(), 600)) > 600
+
+
+def test_a_run_suspended_from_outside_after_its_last_task_keeps_its_memory(client, redis_keys):
+    attempts = []
+
+    @memory_flow(persist_result=True)
+    def interrupted():
+        collect_into(current(), "a")
+        attempts.append(1)
+        if len(attempts) == 1:
+            suspend_flow_run(flow_run_id=flow_run.id)
+        return current().get("items")
+
+    assert suspend_then_resume(client, interrupted) == ["a"]
+    assert (len(attempts), redis_keys()) == (2, [])
+
+
+async def test_a_run_cancelled_as_it_begins_holds_no_lease(monkeypatch):
+    started, release, begun, leases = threading.Event(), threading.Event(), threading.Event(), []
+    begin = attempt.Attempt.begin
+
+    def late(self):
+        started.set()
+        release.wait(30)
+        begin(self)
+        begun.set()
+
+    monkeypatch.setattr(attempt.Attempt, "begin", late)
+    monkeypatch.setattr(attempt, "hold_lease", leases.append)
+
+    @memory_flow
+    async def cancelled(): ...
+
+    running = asyncio.create_task(cancelled())
+    await asyncio.to_thread(started.wait, 30)
+    running.cancel()
+    await asyncio.wait([running])
+    release.set()
+    assert await asyncio.to_thread(begun.wait, 30)
+    assert leases == []

@@ -5,8 +5,9 @@ import logging
 import os
 
 import pytest
-from prefect import Task, flow, task
+from prefect import Task, flow, task, unmapped
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.exceptions import MappingMissingIterable, ParameterBindError
 from prefect.task_runners import ProcessPoolTaskRunner, ThreadPoolTaskRunner
 
 from flow_memory import InvalidInput, ScopeUnavailable, Store, StoreUnavailable, WrongKind, nodes
@@ -232,3 +233,56 @@ def test_a_node_that_prefect_retries_writes_once(monkeypatch, proxy, flow_store)
 
     assert increment.with_options(retries=1, retry_condition_fn=mend)("n", scope="project") == 1
     assert proxy.lost and flow_store.scope("project").get("n") == 1
+
+
+@task
+def same(value):
+    return value
+
+
+def test_ids_are_mapped_from_futures_and_ranges(flow_store):
+    @memory_flow
+    def mapped():
+        for ids in (same.map([0, 1]), same.submit([0, 1]), range(2), same.submit(0)):
+            increment.map("n", [1, 10], scope="group", group_id=ids).result()
+        for tokens in (same.map([0, 1]), same.submit([0, 1]), range(2)):
+            add_to_list.map("list", ["a", "b"], idempotency_key=tokens).result()
+        for tokens in ([same.submit("x"), same.submit("x")], same.submit("xy"), unmapped("x")):
+            with pytest.raises(InvalidInput, match="a different key for each"):
+                add_to_list.map("list", ["c", "d"], idempotency_key=tokens)
+        return sorted(get("list"))
+
+    assert mapped() == ["a", "b"]
+    assert [flow_store.scope("group", number).get("n") for number in range(2)] == [14, 30]
+
+
+def test_a_dictionary_is_not_taken_apart_by_map():
+    row = {"id": 1, "name": "Ada"}
+
+    @memory_flow
+    def mapped():
+        with pytest.raises(InvalidInput, match=r"unmapped\(value\)"):
+            put.map(["a", "b"], row)
+        with pytest.raises(InvalidInput, match=r"unmapped\(item\)"):
+            add_to_list.map(["a", "b"], item=row)
+        put.map(["a", "b"], unmapped(row)).result()
+        put.map(row, row.values()).result()
+        return get("b"), get("name")
+
+    assert mapped() == (row, "Ada")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda value: put("k", value, tll=1), ParameterBindError, "'tll'"),
+        (lambda value: aio.put("k", value, tll=1), ParameterBindError, "'tll'"),
+        (lambda value: put.submit("k", value, 1), ParameterBindError, "too many positional"),
+        (lambda value: put.map(["k"], [value], tll=1), ParameterBindError, "'tll'"),
+        (lambda value: put.map("k", value), MappingMissingIterable, "nothing to map over"),
+    ],
+)
+def test_a_call_that_does_not_fit_logs_no_value(call, error, message, caplog):
+    with pytest.raises(error, match=message):
+        flow(lambda: call("hunter" + "2"), name="careless")()
+    assert error.__name__ in caplog.text and "hunter2" not in caplog.text

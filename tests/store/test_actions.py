@@ -265,3 +265,10 @@ def test_update_tries_again_when_another_writer_came_between(store, url):
 
     assert store.update("k", add, default=[]) == ["other", "other", "mine"]
     assert seen == [[], ["other"], ["other", "other"]]
+
+
+def test_an_amount_past_signed_64_bits_is_refused_even_if_the_sum_would_fit(store):
+    store.put("n", -5)
+    with pytest.raises(LimitExceeded):
+        store.increment("n", 2**63)
+    assert store.get("n") == -5

@@ -74,3 +74,10 @@ async def test_a_cancelled_holder_frees_the_item(real_url, project, turns):
     await asyncio.wait([holder])
     async with store.once("done", 1) as mine:
         assert mine is True
+
+
+def test_an_item_that_cannot_be_recorded_is_freed(store):
+    with pytest.raises(WrongKind), store.once("done", "a.csv"):
+        store.put("done", "text")
+    store.remove("done")
+    assert is_mine(store) is True

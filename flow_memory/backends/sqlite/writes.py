@@ -80,8 +80,9 @@ def increment(rows: Rows, command: Command, by: bytes) -> bytes:
     old = orjson.loads(entry.value or b"0")
     if type(old) not in (int, float):
         raise refusal("kind", command, "value")
-    total = old + orjson.loads(by)
-    if not (math.isfinite(total) if isinstance(total, float) else old in _INT64 and total in _INT64):
+    amount = orjson.loads(by)
+    total = old + amount
+    if not (math.isfinite(total) if isinstance(total, float) else all(n in _INT64 for n in (old, amount, total))):
         raise refusal("overflow", command)
     entry.value = orjson.dumps(total)
     rows.save(entry, command.ttl_ms)

@@ -1,0 +1,392 @@
+# Model-labelled cases for benchmarks/overrides.py. Each case is a new fact and the one of `facts` that it
+# replaces, or null. A case is held out if the first byte of its new fact's SHA-256 is odd.
+- facts:
+  - Lives in Toronto
+  - Works in Mississauga
+  - Grew up in Halifax
+  - Sister lives in Vancouver
+  - Works at Shopify
+  - Owns Shopify stock
+  - Is a backend engineer
+  - Is vegetarian
+  - Is allergic to peanuts
+  - Likes olives
+  - Likes hiking
+  - Has 2 cats
+  - Has a dog named Biscuit
+  - Drives a Honda Civic
+  - Speaks French
+  - Is 34 years old
+  - Favourite colour is green
+  - Favourite band is Radiohead
+  - Drinks coffee every morning
+  - Is single
+  - Goes to the gym on Mondays
+  cases:
+    Moved to Calgary: Lives in Toronto
+    Sister moved to Seattle: Sister lives in Vancouver
+    Started a new job at Stripe: Works at Shopify
+    Is now vegan: Is vegetarian
+    Hates olives: Likes olives
+    Has three cats: Has 2 cats
+    Drives a Tesla Model 3 now: Drives a Honda Civic
+    Just turned 35: Is 34 years old
+    Favorite color is orange: Favourite colour is green
+    Quit drinking coffee: Drinks coffee every morning
+    Got engaged: Is single
+    Was promoted to engineering manager: Is a backend engineer
+    Is allergic to shellfish: null
+    Speaks Portuguese: null
+    Brother lives in Ottawa: null
+    Visited Montreal last summer: null
+- facts:
+  - The user lives in Munich.
+  - The user was born in Graz.
+  - The user's parents live in Linz.
+  - The user works for Siemens.
+  - The user's manager is Petra Vogel.
+  - The user's mentor is Jonas Weber.
+  - The user prefers dark mode.
+  - The user prefers concise answers.
+  - The user prefers Python for scripting.
+  - The user prefers Go for services.
+  - The user's email is k.huber@example.com.
+  - The user's phone number is 555-0142.
+  - The user uses Vim as their editor.
+  - The user uses Docker daily.
+  - The user is learning Japanese.
+  - The user plays the cello.
+  - The user does not eat pork.
+  - The user's timezone is CET.
+  - The user has an iPhone 13.
+  - The user commutes by bike.
+  - The user is training for a marathon.
+  cases:
+    The user has relocated to Zurich.: The user lives in Munich.
+    The user now reports to Amir Haddad.: The user's manager is Petra Vogel.
+    The user prefers light mode.: The user prefers dark mode.
+    The user wants detailed answers.: The user prefers concise answers.
+    The user prefers Ruby for scripting.: The user prefers Python for scripting.
+    The user's email address is karl@example.org.: The user's email is k.huber@example.com.
+    The user switched from Vim to Helix.: The user uses Vim as their editor.
+    The user gave up learning Japanese.: The user is learning Japanese.
+    The user eats pork again.: The user does not eat pork.
+    The user upgraded to an iPhone 16.: The user has an iPhone 13.
+    The user takes the train to work now.: The user commutes by bike.
+    The user left Siemens.: The user works for Siemens.
+    The user plays the piano.: null
+    The user prefers Rust for embedded work.: null
+    The user lived in Vienna as a student.: null
+    The user's colleague prefers light mode.: null
+- facts:
+  - I live in Austin
+  - I work remotely
+  - I work at Dell
+  - My wife works at Indeed
+  - My wife's name is Carla
+  - My son is 6 years old
+  - My daughter is 9 years old
+  - I love sushi
+  - I can't stand jazz
+  - I smoke
+  - I wake up at 6am
+  - I go to bed at 11pm
+  - My budget for the trip is $2,000
+  - My rent is $1,800 a month
+  - I'm a morning person
+  - I prefer aisle seats
+  - I prefer email over phone calls
+  - I bank with Chase
+  - I'm reading Dune
+  - I take 10mg of lisinopril daily
+  - I don't have a car
+  cases:
+    I'm based in Denver these days: I live in Austin
+    I work from the office now: I work remotely
+    My wife joined Oracle: My wife works at Indeed
+    My son is 7: My son is 6 years old
+    I've come to love jazz: I can't stand jazz
+    I quit smoking: I smoke
+    I get up at 7:30 now: I wake up at 6am
+    My rent went up to $1,950: My rent is $1,800 a month
+    I'd rather have a window seat: I prefer aisle seats
+    I prefer phone calls over email: I prefer email over phone calls
+    I take 20mg of lisinopril daily: I take 10mg of lisinopril daily
+    I bought a car: I don't have a car
+    I love ramen: null
+    I take 500mg of metformin daily: null
+    I might move to Portland next year: null
+    My budget for the kitchen is $9,000: null
+- facts:
+  - The project uses PostgreSQL 14
+  - The project uses Redis for caching
+  - The project is written in TypeScript
+  - CI runs on Jenkins
+  - Tests are run with Jest
+  - The default branch is master
+  - Deploys happen on Tuesdays
+  - The staging server is at stage.example.com
+  - The production server is at app.example.com
+  - The API rate limit is 100 requests per minute
+  - The API timeout is 30 seconds
+  - Pull requests need 1 approval
+  - The frontend is built with Webpack
+  - Logs are kept for 30 days
+  - Backups are kept for 90 days
+  - Maria owns the billing service
+  - Tom owns the search service
+  - The release deadline is March 15
+  - Feature flags are disabled in staging
+  - The app is hosted on Heroku
+  - Docs live in Confluence
+  cases:
+    The project uses PostgreSQL 16: The project uses PostgreSQL 14
+    CI has moved to GitHub Actions: CI runs on Jenkins
+    Tests are run with Vitest: Tests are run with Jest
+    The default branch was renamed to main: The default branch is master
+    Deploys now happen on Thursdays: Deploys happen on Tuesdays
+    The API rate limit was raised to 500 requests per minute: The API rate limit is 100 requests per minute
+    Pull requests require two approvals: Pull requests need 1 approval
+    Vite replaced Webpack: The frontend is built with Webpack
+    Logs are kept for 14 days: Logs are kept for 30 days
+    Priya now owns the billing service: Maria owns the billing service
+    Feature flags are enabled in staging: Feature flags are disabled in staging
+    The release deadline slipped to April 2: The release deadline is March 15
+    The project uses Sentry for error tracking: null
+    Metrics are kept for 400 days: null
+    Feature flags are enabled in production: null
+    Maria owns the invoicing service: null
+- facts:
+  - Ada lives in Leeds
+  - Ada's sister lives in Bristol
+  - Ada's brother lives in York
+  - Ada works as a nurse
+  - Ada's sister is a teacher
+  - Ada works night shifts
+  - Ada is married to Sam
+  - Ada's doctor is Dr. Okafor
+  - Ada's dentist is Dr. Lin
+  - Ada likes gardening
+  - Ada dislikes horror films
+  - Ada has one child
+  - Ada is studying for a master's degree
+  - Ada's sister has a parrot
+  - Ada supports Arsenal
+  - Ada volunteers at the food bank
+  - Ada's car is a Ford Fiesta
+  - Ada is afraid of flying
+  - Ada's shoe size is 6
+  - Ada rents a flat
+  - Ada's mother is 71
+  cases:
+    Ada's sister has moved to Cardiff: Ada's sister lives in Bristol
+    Ada now lives in Manchester: Ada lives in Leeds
+    Ada works as a midwife: Ada works as a nurse
+    Ada works day shifts: Ada works night shifts
+    Ada and Sam are divorced: Ada is married to Sam
+    Ada's new dentist is Dr. Patel: Ada's dentist is Dr. Lin
+    Ada enjoys horror films: Ada dislikes horror films
+    Ada has two children: Ada has one child
+    Ada finished her master's degree: Ada is studying for a master's degree
+    Ada no longer volunteers at the food bank: Ada volunteers at the food bank
+    Ada is not afraid of flying anymore: Ada is afraid of flying
+    Ada's sister became a head teacher: Ada's sister is a teacher
+    Ada's father is 74: null
+    Sam dislikes gardening: null
+    Ada's cousin moved to Leeds: null
+    Ada's brother has a parrot: null
+- facts:
+  - Prefers tabs over spaces
+  - Prefers single quotes in JavaScript
+  - Prefers double quotes in Python
+  - Uses pytest for testing
+  - Uses black for formatting
+  - Uses mypy
+  - Maximum line length is 88
+  - Wants type hints in all functions
+  - Uses macOS
+  - Shell is zsh
+  - Likes functional programming
+  - Dislikes ORMs
+  - Writes commit messages in English
+  - Wants to be called Rob
+  - Pronouns are he/him
+  - Is a junior developer
+  - Has 3 years of experience with Rust
+  - Has 8 years of experience with Java
+  - Never wants emojis in replies
+  - Reviews code in the morning
+  - Uses npm
+  cases:
+    Prefers spaces over tabs: Prefers tabs over spaces
+    Prefers double quotes in JavaScript: Prefers single quotes in JavaScript
+    Uses ruff for formatting: Uses black for formatting
+    Maximum line length is 120: Maximum line length is 88
+    Switched to Linux: Uses macOS
+    Uses fish as shell: Shell is zsh
+    Goes by Robert now: Wants to be called Rob
+    Is a senior developer: Is a junior developer
+    Has 4 years of experience with Rust: Has 3 years of experience with Rust
+    Is fine with emojis in replies: Never wants emojis in replies
+    Uses pnpm instead of npm: Uses npm
+    Stopped using mypy: Uses mypy
+    Uses Sphinx for documentation: null
+    Has 2 years of experience with Kotlin: null
+    Dislikes microservices: null
+    Does not want type hints in test files: null
+- facts:
+  - Customer is on the Starter plan
+  - Customer pays monthly
+  - Customer has 25 seats
+  - Customer has 3 open tickets
+  - The account manager is Lena Fischer
+  - The billing contact is Omar Said
+  - The technical contact is Wei Zhang
+  - Shipping address is 12 Elm Street, Dayton
+  - Billing address is 400 Oak Avenue, Dayton
+  - Preferred language is Spanish
+  - Customer is subscribed to the newsletter
+  - Two-factor authentication is off
+  - The contract ends on 2026-06-30
+  - The contract started on 2024-07-01
+  - Customer pays by credit card
+  - Customer uses the Slack integration
+  - Data is stored in the EU region
+  - Order 1042 is pending
+  - Order 1043 is pending
+  - Customer is unhappy with response times
+  - The discount is 10%
+  cases:
+    Customer upgraded to the Business plan: Customer is on the Starter plan
+    Customer pays annually: Customer pays monthly
+    Customer has 40 seats: Customer has 25 seats
+    The billing contact is now Julia Roth: The billing contact is Omar Said
+    'New shipping address: 9 Pine Road, Akron': Shipping address is 12 Elm Street, Dayton
+    Customer unsubscribed from the newsletter: Customer is subscribed to the newsletter
+    Two-factor authentication is on: Two-factor authentication is off
+    The contract was extended until 2027-06-30: The contract ends on 2026-06-30
+    Customer pays by bank transfer: Customer pays by credit card
+    Order 1042 has shipped: Order 1042 is pending
+    Customer is happy with response times: Customer is unhappy with response times
+    Lena Fischer is no longer the account manager: The account manager is Lena Fischer
+    Order 1044 is pending: null
+    Customer uses the Jira integration: null
+    The legal contact is Ines Costa: null
+    Customer asked about the Enterprise plan: null
+- facts:
+  - User is a student at McGill
+  - User majors in biology
+  - User lives with two roommates
+  - User lives in Montreal
+  - User has a part-time job at a bakery
+  - User plays volleyball on Fridays
+  - User plays chess online
+  - User weighs 72 kg
+  - User is 180 cm tall
+  - User runs 5 km a day
+  - User is lactose intolerant
+  - User's girlfriend is Noor
+  - User's best friend is Felix
+  - User wants to become a vet
+  - User drinks alcohol socially
+  - User's favourite food is pizza
+  - User's favourite film is Arrival
+  - User is saving for a laptop
+  - User has a Netflix subscription
+  - User used to play hockey
+  - User's exam is on 12 May
+  cases:
+    User transferred to Concordia: User is a student at McGill
+    User changed major to chemistry: User majors in biology
+    User lives alone: User lives with two roommates
+    User plays volleyball on Sundays instead: User plays volleyball on Fridays
+    User weighs 68 kg: User weighs 72 kg
+    User runs 8 km a day: User runs 5 km a day
+    User broke up with Noor: User's girlfriend is Noor
+    User wants to become a doctor instead: User wants to become a vet
+    User doesn't drink alcohol: User drinks alcohol socially
+    Ramen is the user's favourite food: User's favourite food is pizza
+    User cancelled Netflix: User has a Netflix subscription
+    User's exam was postponed to 19 May: User's exam is on 12 May
+    User swims 1 km a day: null
+    User's favourite book is Middlemarch: null
+    User has a Spotify subscription: null
+    Felix lives in Quebec City: null
+- facts:
+  - The nightly export runs at 02:00 UTC
+  - The weekly report runs on Sunday
+  - The orders table has 4 million rows
+  - The customers table has 200,000 rows
+  - Use the v1 endpoint for payments
+  - Always run migrations before deploying
+  - The linter is flake8
+  - The search tool is broken
+  - The weather tool needs an API key
+  - Retries are set to 3
+  - 'Batch size: 500'
+  - The warehouse is Snowflake
+  - 'Alerts go to #data-oncall'
+  - Reports are sent as PDF
+  - The Python version is 3.10
+  - Do not use the staging database for tests
+  - The standup is at 9:30
+  - The retro is at 16:00
+  - The cache is stored in /var/cache/app
+  - The vendor API does not support pagination
+  - The team has 6 engineers
+  cases:
+    The nightly export now runs at 04:00 UTC: The nightly export runs at 02:00 UTC
+    The orders table has 5 million rows: The orders table has 4 million rows
+    Use the v2 endpoint for payments: Use the v1 endpoint for payments
+    The search tool works again: The search tool is broken
+    'Batch size: 2000': 'Batch size: 500'
+    We migrated the warehouse to BigQuery: The warehouse is Snowflake
+    'Alerts go to #platform-alerts': 'Alerts go to #data-oncall'
+    Upgraded to Python 3.12: The Python version is 3.10
+    Standup moved to 10:15: The standup is at 9:30
+    The vendor API supports pagination: The vendor API does not support pagination
+    The weather tool no longer needs an API key: The weather tool needs an API key
+    Send reports as CSV, not PDF: Reports are sent as PDF
+    The invoices table has 90,000 rows: null
+    Always run the linter before deploying: null
+    The calendar tool is broken: null
+    The vendor API does not support webhooks: null
+- facts:
+  - Wohnt in Hamburg
+  - Hat 2 Kinder
+  - Mag Koriander
+  - Arbeitet bei Airbus
+  - Le gusta el café
+  - Habla italiano
+  - 喜欢喝茶
+  - Is pregnant
+  - Follows a keto diet
+  - Owns a sailing boat
+  - Is the treasurer of the rowing club
+  - Prefers Celsius
+  - Prefers tea to coffee
+  - Stays at Marriott hotels when travelling
+  - Home airport is HAM
+  - Passport expires in 2027
+  - Wears glasses
+  - Is looking for a new job
+  - Earns 70,000 euros a year
+  - Likes cats and dogs
+  - Birthday is on 4 June
+  cases:
+    Hat 3 Kinder: Hat 2 Kinder
+    Mag keinen Koriander: Mag Koriander
+    Wohnt jetzt in Bremen: Wohnt in Hamburg
+    Gave birth to a girl in May: Is pregnant
+    Follows a Mediterranean diet: Follows a keto diet
+    Sold the sailing boat: Owns a sailing boat
+    Prefers Fahrenheit: Prefers Celsius
+    Prefers coffee to tea: Prefers tea to coffee
+    Passport expires in 2037: Passport expires in 2027
+    Is not looking for a job any more: Is looking for a new job
+    Salary is 78,000 euros: Earns 70,000 euros a year
+    Birthday is actually on 14 June: Birthday is on 4 June
+    Habla francés: null
+    喜欢喝咖啡: null
+    Visa expires in 2028: null
+    Prefers trains to planes: null

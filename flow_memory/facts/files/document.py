@@ -1,0 +1,28 @@
+"""What a file of facts holds, whatever its format."""
+
+from dataclasses import dataclass, field
+
+from flow_memory.commands import arguments
+from flow_memory.facts.items import Draft
+from flow_memory.settings import MIB
+
+FORMATS = ("json", "yaml", "markdown", "txt")
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 10 * MIB
+OTHER_NAMES = {"md": "markdown", "yml": "yaml", "text": "txt"}
+
+
+@dataclass(frozen=True)
+class Document:
+    facts: list[Draft]
+    categories: list[str] = field(default_factory=list)
+    """Those with no facts too."""
+    identity: dict[str, str] = field(default_factory=dict)
+
+
+def format_named(name: str) -> str:
+    """One of `FORMATS`, from its name or its extension, in any case."""
+    if isinstance(name, str):
+        name = name.strip().lower().removeprefix(".")
+        name = OTHER_NAMES.get(name, name)
+    return arguments.choice(name, "The format", FORMATS)

@@ -1,0 +1,168 @@
+"""One question to a language model of the user's choice, with an answer of a given type."""
+
+import asyncio
+import contextvars
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
+
+from flow_memory.errors import FlowMemoryError, InvalidInput
+from flow_memory.settings import Settings
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+T = TypeVar("T")
+
+_TRIES = 4
+_FIRST_PAUSE = 1.0
+_BUSY = (429, 500, 502, 503, 504, 529)
+_AT_ADDRESS = re.compile(r"(.+?)@(https?://.*)", re.IGNORECASE)
+_FORMS = "Pass a pydantic-ai name such as 'openai:gpt-5-mini', or 'name@http://host:port/v1'."
+
+
+def ask(settings: Settings, model: "str | Model", instructions: str, prompt: str, output_type: type[T]) -> T:
+    """Blocks until the model has answered. Any thread may call it, also one that runs an event loop."""
+    try:
+        from pydantic_ai.models import Model
+    except ImportError:
+        raise InvalidInput("A language model needs the extra 'ai': pip install 'prefect-flow-memory[ai]'.") from None
+    if not isinstance(model, str | Model):
+        raise InvalidInput(f"The model is a {type(model).__name__}. {_FORMS}")
+    label = _label(model) if isinstance(model, str) else model.model_name
+
+    def run() -> T:
+        # With a factory, the runner leaves the thread's current event loop as it is.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            return runner.run(_answer(settings, model, instructions, prompt, output_type))
+
+    try:
+        if not _loop_is_running():
+            return run()
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(contextvars.copy_context().run, run).result()
+    except FlowMemoryError:
+        raise
+    except Exception as error:
+        problem = _problem(settings, error)
+    # Raised out here so that it has no link to the provider's error, which may quote the key or the text.
+    raise FlowMemoryError(f"The model {label!r} {problem}")
+
+
+def offered_models(settings: Settings) -> dict[str, str]:
+    """The models of `FLOW_MEMORY_MODELS`, each under a label that shows no password, path or query."""
+    offered: dict[str, str] = {}
+    for model in dict.fromkeys(filter(None, map(str.strip, settings.models.split(",")))):
+        label = _label(model)
+        offered[f"{label} #{len(offered) + 1}" if label in offered else label] = model
+    return offered
+
+
+def _loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _name_and_address(model: str) -> tuple[str, str | None]:
+    found = _AT_ADDRESS.fullmatch(model.strip())
+    name, address = (found[1], found[2]) if found else (model.strip(), None)
+    try:
+        valid = address is None or bool(urlsplit(address).hostname and urlsplit(address).port != 0)
+    except ValueError:
+        valid = False
+    if not valid or not name or "://" in name:
+        raise InvalidInput(f"The model's name or address is not valid. {_FORMS}")
+    return name, address
+
+
+def _label(model: str) -> str:
+    name, address = _name_and_address(model)
+    return f"{name} at {urlsplit(address).netloc.rpartition('@')[2]}" if address else name
+
+
+async def _answer(settings: Settings, model: "str | Model", instructions: str, prompt: str, output_type: type[T]) -> T:
+    from pydantic_ai import Agent, ModelHTTPError, NativeOutput, PromptedOutput
+
+    outputs: list[Any] = [output_type]
+    async with AsyncExitStack() as stack:
+        if isinstance(model, str):
+            if _name_and_address(model)[1]:
+                # Local servers can hold even a small model to a schema. One that refuses to is asked in words.
+                template = "Answer with one JSON object that follows this schema:\n{schema}"
+                outputs = [NativeOutput(output_type, template=template), PromptedOutput(output_type, template=template)]
+            model = await _opened(settings, model, stack)
+        tries, waited = 0, 0.0
+        while True:
+            agent: Agent[None, T] = Agent(model, instructions=instructions, output_type=outputs[0], retries=2)
+            try:
+                async with asyncio.timeout(settings.model_timeout):
+                    return (await agent.run(prompt)).output
+            except ModelHTTPError as error:
+                if error.status_code in (400, 422) and len(outputs) > 1:
+                    del outputs[0]
+                    continue
+                pause = _pause(error, tries)
+                tries, waited = tries + 1, waited + pause
+                if error.status_code not in _BUSY or tries == _TRIES or waited > settings.model_timeout:
+                    raise
+            await asyncio.sleep(pause)
+
+
+def _pause(error: Exception, tries: int) -> float:
+    asked = (getattr(error, "headers", None) or {}).get("retry-after", "")
+    return (
+        float(asked) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked) else _FIRST_PAUSE * 2**tries * random.uniform(0.5, 1)
+    )
+
+
+async def _opened(settings: Settings, model: str, stack: AsyncExitStack) -> "Model":
+    from pydantic_ai import UserError
+    from pydantic_ai.models import infer_model
+
+    name, address = _name_and_address(model)
+    try:
+        if address is None:
+            return await stack.enter_async_context(infer_model(name))
+        from openai import AsyncOpenAI
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+    except (ImportError, UserError) as error:
+        # These name the missing package or variable. Nothing has been sent yet, so they quote nothing.
+        raise InvalidInput(f"The model {name!r} cannot be used. {error}") from None
+    # Without a key of its own, the client would send the one in OPENAI_API_KEY.
+    key = settings.model_api_key.get_secret_value().strip() if settings.model_api_key else ""
+    client = await stack.enter_async_context(
+        AsyncOpenAI(base_url=address, api_key=key or "none", max_retries=0, timeout=None)
+    )
+    client.organization = client.project = None
+    provider = OpenAICompatibleProvider("flow-memory", openai_client=client)
+    return OpenAIChatModel(name, provider=provider, profile={"supports_json_schema_output": True})
+
+
+def _problem(settings: Settings, error: Exception) -> str:
+    from pydantic_ai import exceptions
+
+    if isinstance(error, TimeoutError):
+        return f"did not answer in {settings.model_timeout:g} seconds. Try again, or raise FLOW_MEMORY_MODEL_TIMEOUT."
+    if isinstance(error, exceptions.ModelHTTPError):
+        status = error.status_code
+        if status in (401, 403):
+            return f"refused the key (HTTP {status}). Check the provider's key, or FLOW_MEMORY_MODEL_API_KEY for an address."
+        if status == 404:
+            return "was not found (HTTP 404). Check its name, and its address, which usually ends in /v1."
+        if status == 429:
+            return "is over its rate limit or quota (HTTP 429). Try again later."
+        if status >= 500:
+            return f"has a fault on its server (HTTP {status}). Try again later."
+        return f"refused the request (HTTP {status}). Check that it is a chat model with a context of 4,096 tokens or more."
+    if isinstance(error, exceptions.UnexpectedModelBehavior | ValueError):
+        return "gave no answer of the form asked for. Try again, or choose a more capable model."
+    if isinstance(error, exceptions.ModelAPIError):
+        return "cannot be reached. Check its address, and that its server is running."
+    return f"failed with {type(error).__name__}. Check that it works with pydantic-ai on its own."

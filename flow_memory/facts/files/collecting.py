@@ -1,0 +1,64 @@
+"""Checks what a reader finds, and gathers it into a document."""
+
+from dataclasses import replace
+from types import TracebackType
+
+from flow_memory.commands import arguments
+from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.facts.files.document import Document
+from flow_memory.facts.items import Draft, checked_category, checked_content, suggested_category
+from flow_memory.settings import Settings
+
+
+class Place:
+    """A line of a file. A refusal raised inside `with Place(...)` names it."""
+
+    def __init__(self, name: str, line: int) -> None:
+        self._name, self._line = name, line
+
+    def refusal(self, problem: object, kind: type[InvalidInput] = InvalidInput) -> InvalidInput:
+        return kind(f"{self._name or 'The text'}, line {self._line}: {problem}")
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: TracebackType | None) -> None:
+        if isinstance(error, InvalidInput):
+            raise self.refusal(error, type(error)) from None
+
+
+class Collector:
+    def __init__(self, settings: Settings, name: str) -> None:
+        self.settings, self.name = settings, name
+        self._facts: list[Draft] = []
+        self._categories: dict[str, None] = {}
+        self._identity: dict[str, str] = {}
+
+    def at(self, line: int) -> Place:
+        return Place(self.name, line)
+
+    def category(self, line: int, heading: str) -> str:
+        """Adds the category that a heading such as "Code Style" stands for, and gives its name."""
+        with self.at(line):
+            name = checked_category(suggested_category(heading) or heading)
+        self._categories[name] = None
+        return name
+
+    def fact(self, line: int, draft: Draft) -> None:
+        with self.at(line):
+            content = checked_content(self.settings, draft.content)
+            if len(self._facts) == self.settings.max_call_items:
+                raise LimitExceeded(f"One import takes at most {len(self._facts):,} facts. Split the file.")
+        self._categories[draft.category] = None
+        self._facts.append(draft if content == draft.content else replace(draft, content=content))
+
+    def attribute(self, line: int, name: str, value: str) -> None:
+        with self.at(line):
+            name = arguments.name(self.settings, name, "The attribute's name")
+            # Stored, an empty value would remove the attribute, and an import only adds.
+            if value.strip():
+                checked_content(self.settings, value)
+                self._identity[name] = value
+
+    def document(self) -> Document:
+        return Document(self._facts, list(self._categories), self._identity)

@@ -1,0 +1,146 @@
+"""JSON or YAML as a tree that knows its lines, and in which every scalar is still the text that was written."""
+
+import json
+import re
+from dataclasses import dataclass
+
+import yaml
+
+from flow_memory.errors import LimitExceeded
+from flow_memory.facts.files.collecting import Collector
+from flow_memory.facts.files.document import MAX_FILE_BYTES
+
+_DEEPEST = 20
+_NODES_FOR_EACH_FACT = 16
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:"\[\]{}]++')
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@dataclass(slots=True)
+class Node:
+    kind: str
+    """`"list"`, `"mapping"`, `"text"`, `"plain"` for YAML with no quotes, or `"literal"` for JSON with none."""
+    line: int
+    text: str = ""
+    children: list["Node"] | None = None
+    """In a mapping, keys and values take turns."""
+    size: int = 0
+    """At least this many bytes, with every alias written out."""
+
+    @property
+    def is_null(self) -> bool:
+        return self.kind in ("plain", "literal") and self.text.lower() in ("", "~", "null")
+
+    def pairs(self) -> list[tuple["Node", "Node"]]:
+        return list(zip((self.children or [])[::2], (self.children or [])[1::2], strict=True))
+
+
+class _Builder:
+    def __init__(self, found: Collector) -> None:
+        self._found = found
+        self._left = max(10_000, found.settings.max_call_items * _NODES_FOR_EACH_FACT)
+        self._open: list[Node] = []
+        self._size = 0
+        self.root = Node("plain", 1)
+
+    def add(self, node: Node, line: int) -> None:
+        self._size += node.size
+        self._left -= 1
+        if self._size > MAX_FILE_BYTES:
+            problem = "With its aliases written out, the file is over the limit of 10 MiB. Use fewer of them."
+            raise self._found.at(line).refusal(problem, LimitExceeded)
+        if self._left < 0:
+            raise self._found.at(line).refusal("There is too much for one import. Split the file.", LimitExceeded)
+        if self._open and (siblings := self._open[-1].children) is not None:
+            siblings.append(node)
+        else:
+            self.root = node
+
+    def scalar(self, kind: str, line: int, text: str) -> Node:
+        node = Node(kind, line, text, size=len(text.encode(errors="replace")) + 1)
+        self.add(node, line)
+        return node
+
+    def open(self, kind: str, line: int) -> None:
+        if len(self._open) == _DEEPEST:
+            raise self._found.at(line).refusal("The nesting is too deep. Put the facts in a list.", LimitExceeded)
+        node = Node(kind, line, children=[], size=1)
+        self.add(node, line)
+        self._open.append(node)
+
+    def close(self) -> Node:
+        node = self._open.pop()
+        node.size += sum(child.size for child in node.children or ())
+        return node
+
+
+def json_tree(found: Collector, text: str) -> Node:
+    try:
+        # Only the verdict is wanted, since `json` cannot say which line a value is on.
+        json.loads(text, parse_int=str)
+    except json.JSONDecodeError as error:
+        problem = f"This is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}. Mend the file."
+        raise found.at(error.lineno).refusal(problem) from None
+    except RecursionError:
+        raise found.at(1).refusal("The nesting is too deep. Put the facts in a list.", LimitExceeded) from None
+    tree, line = _Builder(found), 1
+    for match in _JSON_TOKEN.finditer(text):
+        token = match[0]
+        if token == "\n":
+            line += 1
+        elif token in ("[", "{"):
+            tree.open("list" if token == "[" else "mapping", line)
+        elif token in ("]", "}"):
+            tree.close()
+        elif token.startswith('"'):
+            tree.scalar("text", line, json.loads(token))
+        else:
+            tree.scalar("literal", line, token)
+    return tree.root
+
+
+def yaml_tree(found: Collector, text: str) -> Node:
+    if unprintable := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        problem = f"YAML does not allow the character U+{ord(unprintable[0]):04X}. Remove it."
+        raise found.at(text.count("\n", 0, unprintable.start()) + 1).refusal(problem)
+    try:
+        return _from_events(found, text)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        line = min(mark.line + 1 if mark else 1, text.rstrip().count("\n") + 1)
+        since = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        problem = f"This is not valid YAML: {error.problem}{since}. Check the indent, and put the fact in quotes."
+        raise found.at(line).refusal(problem) from None
+
+
+def _from_events(found: Collector, text: str) -> Node:
+    tree = _Builder(found)
+    anchors: dict[str | None, Node] = {}
+    # An anchor counts once its node is complete, so that no node can contain itself.
+    pending: list[str | None] = []
+    for event in yaml.parse(text, _Loader):
+        line = event.start_mark.line + 1
+        if getattr(event, "tag", None) and not re.fullmatch(r"tag:yaml.org,2002:(str|seq|map|timestamp)", event.tag):
+            raise found.at(line).refusal("YAML tags are not read. Put a fact that starts with ! in quotes.")
+        if isinstance(event, yaml.ScalarEvent):
+            if event.value or event.style or pending:
+                _refuse_second_document(found, tree, line, pending)
+                anchors[event.anchor] = tree.scalar("text" if event.style else "plain", line, event.value)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            _refuse_second_document(found, tree, line, pending)
+            tree.open("list" if isinstance(event, yaml.SequenceStartEvent) else "mapping", line)
+            pending.append(event.anchor)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchors[pending.pop()] = tree.close()
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise found.at(line).refusal(
+                    "No finished anchor has this name. Put a fact that starts with * in quotes."
+                )
+            tree.add(anchors[event.anchor], line)
+    return tree.root
+
+
+def _refuse_second_document(found: Collector, tree: _Builder, line: int, pending: list[str | None]) -> None:
+    if not pending and tree.root.size:
+        raise found.at(line).refusal("A second YAML document starts here. Import each from a file of its own.")

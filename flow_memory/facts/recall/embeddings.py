@@ -2,9 +2,9 @@
 
 import logging
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from importlib.util import find_spec
+from typing import Protocol
 
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
@@ -16,11 +16,10 @@ _logger = logging.getLogger("flow_memory")
 _lock = threading.Lock()
 
 
-class Embedder(ABC):
+class Embedder(Protocol):
     name: str
     """Equal for two embedders only if their vectors can be compared."""
 
-    @abstractmethod
     def embed(self, texts: Sequence[str]) -> list[bytes]:
         """A unit vector for each text, as little-endian 16-bit floats. Thread-safe."""
 

@@ -1,33 +1,65 @@
 """Runs a sentence embedding model in ONNX form. Needs the extra `semantic`."""
 
+import os
 from collections.abc import Sequence
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
-from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer, Truncation
 
-from flow_memory.facts.recall.embeddings import Embedder
+from flow_memory.facts.recall.model_files import model_files
 from flow_memory.facts.recall.vectors import encoded
 
+_MOST_TOKENS = 256
+_BATCH_TOKENS = 512
+_MOST_THREADS = 8
 
-class OnnxEmbedder(Embedder):
+
+class OnnxEmbedder:
     def __init__(self, source: str) -> None:
-        weights, vocabulary = (
-            str(Path(source, file)) if Path(source).is_dir() else hf_hub_download(source, file)
-            for file in ("onnx/model.onnx", "tokenizer.json")
-        )
-        self.name = source
-        tokenizer = Tokenizer.from_file(vocabulary)
-        tokenizer.padding, tokenizer.truncation = None, Truncation(256)
+        files = model_files(source)
+        self.name = files.name
+        self._pooled_token = files.pooled_token
+        tokenizer = Tokenizer.from_file(files.tokenizer)
+        tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
         self._tokenizer = tokenizer.compile()
-        self._session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        # The runtime's own threads spin between calls, and do not survive a fork.
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(str(files.weights), options, providers=["CPUExecutionProvider"])
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        outputs = [each.name for each in self._session.get_outputs()]
+        self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
+        self.embed(["A model that cannot run fails here, as it loads."])
 
     def embed(self, texts: Sequence[str]) -> list[bytes]:
-        vectors = []
-        for text in texts:
-            ids = np.array([self._tokenizer.encode(text).ids], np.int64)
-            feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-            vectors.append(encoded(self._session.run(None, feed)[0][0].mean(axis=0)))
-        return vectors
+        tokens = [tuple(self._tokenizer.encode(text).ids) for text in texts]
+        batches = _batches(tokens)
+        if len(batches) > 1:
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+                results = list(pool.map(self._run, batches))
+        else:
+            results = [self._run(batch) for batch in batches]
+        vectors = {ids: vector for result in results for ids, vector in result.items()}
+        return [vectors[ids] for ids in tokens]
+
+    def _run(self, batch: list[tuple[int, ...]]) -> dict[tuple[int, ...], bytes]:
+        ids = np.array(batch, np.int64)
+        known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        (output,) = self._session.run([self._output], {name: known[name] for name in known if name in self._inputs})
+        if output.ndim == 3:
+            output = output.mean(axis=1) if self._pooled_token is None else output[:, self._pooled_token]
+        return dict(zip(batch, map(encoded, output.astype(np.float32)), strict=True))
+
+
+def _batches(tokens: list[tuple[int, ...]]) -> list[list[tuple[int, ...]]]:
+    """Each of one length, so that nothing is spent on padding."""
+    by_length: dict[int, list[tuple[int, ...]]] = {}
+    for ids in dict.fromkeys(tokens):
+        by_length.setdefault(len(ids), []).append(ids)
+    batches = []
+    for length, group in by_length.items():
+        size = _BATCH_TOKENS // max(length, 1)
+        batches += [group[start : start + size] for start in range(0, len(group), size)]
+    return batches

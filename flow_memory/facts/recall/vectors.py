@@ -22,30 +22,44 @@ class Vectors:
         self.ids: list[str] = []
         self.rows: dict[str, int] = {}
         self._matrix: Floats = np.empty((0, 0), np.float32)
+        self._gram: NDArray[np.float64] | None = None
+
+    @property
+    def matrix(self) -> Floats:
+        """A row for each of `ids`."""
+        return self._matrix[: len(self.ids)]
 
     def put(self, item_id: str, vector: bytes) -> None:
-        values = decoded(vector)
-        row = self.rows.get(item_id, len(self.ids))
-        if not self.ids:
-            self._matrix = np.empty((8, len(values)), np.float32)
+        self.remove(item_id)
+        values, row = decoded(vector), len(self.ids)
+        if not row:
+            self._matrix, self._gram = np.empty((8, len(values)), np.float32), None
         elif row == len(self._matrix):
             self._matrix = np.concatenate([self._matrix, np.empty_like(self._matrix)])
         self._matrix[row] = values
-        if row == len(self.ids):
-            self.rows[item_id] = row
-            self.ids.append(item_id)
+        self.rows[item_id] = row
+        self.ids.append(item_id)
+        if self._gram is not None:
+            self._gram += np.outer(values, values)
 
     def remove(self, item_id: str) -> None:
         row = self.rows.pop(item_id, None)
         if row is None:
             return
+        if self._gram is not None:
+            self._gram -= np.outer(self._matrix[row], self._matrix[row])
         last = self.ids.pop()
         if last != item_id:
             self._matrix[row] = self._matrix[len(self.ids)]
             self.ids[row], self.rows[last] = last, row
 
-    def cosines(self, vector: bytes) -> Floats:
-        """In the order of `ids`."""
-        if not self.ids:
-            return np.empty(0, np.float32)
-        return self._matrix[: len(self.ids)] @ decoded(vector)
+    def cosines(self, vector: bytes) -> dict[str, float]:
+        return dict(zip(self.ids, (self.matrix @ decoded(vector)).tolist(), strict=True)) if self.ids else {}
+
+    def gram_times(self, vector: Floats) -> Floats:
+        """MᵀM times the vector. MᵀM is kept, and kept current, once it is smaller than the matrix M."""
+        if len(self.ids) <= len(vector):
+            return (self.matrix @ vector) @ self.matrix
+        if self._gram is None:
+            self._gram = (self.matrix.T @ self.matrix).astype(np.float64)
+        return (self._gram @ vector).astype(np.float32)

@@ -1,6 +1,7 @@
 """Chooses the embedding model from the settings, and loads it once in each process."""
 
 import logging
+import os
 import threading
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -50,6 +51,8 @@ def _default() -> Embedder | None:
 
 
 def _chosen(choice: str) -> Embedder:
+    # Unless this is set before its import, onnxruntime reports its use to Microsoft.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         from flow_memory.facts.recall.onnx_model import OnnxEmbedder
     except ImportError as error:

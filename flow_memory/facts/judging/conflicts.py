@@ -1,0 +1,304 @@
+"""Whether one statement makes another untrue."""
+
+from enum import IntEnum
+from itertools import pairwise
+
+from flow_memory.facts.judging import knowledge
+from flow_memory.facts.judging.knowledge import KINDS, MANY_VALUED, ONE_VALUED, ONE_VALUED_WITH
+from flow_memory.facts.judging.phrases import (
+    alike,
+    is_literal,
+    is_named,
+    is_quantity,
+    kinds_of,
+    narrows,
+    other_name,
+    other_quantity,
+    rivals,
+    shape_of,
+)
+from flow_memory.facts.judging.statements import Statement, Terms, is_attribute
+from flow_memory.facts.judging.words import quantity, stems
+
+_WANTING = {"like", "prefer", "want"}
+_HAVING = {"have", "own"}
+_USING = {"use", "be", "prefer", "change", "drive", "drink", "have", "employer", "school", "reside"}
+_COMPARING = ("over", "to", "than")
+
+
+class Conflict(IntEnum):
+    NONE = 0
+    IMPLIED = 1
+    """The statements are built differently, or the old one says more."""
+    DIRECT = 2
+    """The statements differ in the one point."""
+
+
+def conflict(new: Statement, old: Statement) -> Conflict:
+    if not new.relation or not old.relation or not new.marks.isdisjoint(("unsure", "adding", "past")):
+        return Conflict.NONE
+    # What happened stays true, and a list would take its other members with it.
+    if "past" in old.marks or "unsure" in old.marks or old.ends or ("list" in old.marks and new.terms != old.terms):
+        return Conflict.NONE
+    if new.former:
+        return _names_former(new, old)
+    if new.subject == old.subject:
+        return _same_subject_conflict(new, old)
+    return Conflict.IMPLIED if _handed_over(new, old) or _ends_attribute(new, old) else Conflict.NONE
+
+
+def _same_subject_conflict(new: Statement, old: Statement) -> Conflict:
+    if new.ends:
+        return _ended(new, old)
+    if new.negated != old.negated:
+        return _denied(new, old)
+    if new.negated:
+        return Conflict.NONE
+    if _reversed(new, old):
+        return Conflict.DIRECT
+    if new.relation == "change" or old.relation == "change":
+        return Conflict.IMPLIED if _changed_to(new, old) else Conflict.NONE
+    if _same_relation(new, old):
+        return _other_value(new, old)
+    return Conflict.IMPLIED if _other_state(new, old) else Conflict.NONE
+
+
+def _same_relation(new: Statement, old: Statement) -> bool:
+    both = {new.relation, old.relation}
+    return len(both) == 1 or both <= _WANTING or both <= _HAVING
+
+
+def _denied(new: Statement, old: Statement) -> Conflict:
+    if not _same_relation(new, old):
+        return Conflict.NONE
+    if new.slots == old.slots:
+        return Conflict.DIRECT
+    # "Drinks no tea" denies "Drinks tea at noon", but "Drinks no tea at noon" leaves "Drinks tea" standing.
+    denial, claim = (new, old) if new.negated else (old, new)
+    covered = all(
+        narrows(claim.slots.get(key, ()), phrase, modifiers=new.changed) for key, phrase in denial.slots.items()
+    )
+    return Conflict.IMPLIED if covered and (denial.slots or denial.changed or denial is old) else Conflict.NONE
+
+
+def _ended(new: Statement, old: Statement) -> Conflict:
+    if old.negated or not new.value or list(new.slots) != [""] or "from" in old.slots:
+        return Conflict.NONE
+    fits = old.relation in new.ends or (new.verb == "quit" and old.relation in ("drink", "eat", "play"))
+    phrase = old.value or next(iter(old.slots.values()), ())
+    held = phrase[:-1] if phrase[-1:] and phrase[-1] in stems("subscription membership account") else phrase
+    if not fits or not (narrows(phrase, new.value) or held == new.value):
+        return Conflict.NONE
+    return Conflict.DIRECT if old.relation in ONE_VALUED else Conflict.IMPLIED
+
+
+def _ends_attribute(new: Statement, old: Statement) -> bool:
+    """As "Broke up with Kim" does to "Girlfriend is Kim"."""
+    partner = old.subject[:-1] == new.subject and stems("girlfriend boyfriend partner wife husband") & {
+        *old.subject[-1:]
+    }
+    return "spouse" in new.ends and bool(partner) and new.value == old.value and not old.negated
+
+
+def _handed_over(new: Statement, old: Statement) -> bool:
+    """As in "Kim now leads the team"."""
+    same = new.relation == old.relation and new.slots == old.slots and not new.negated and not old.negated
+    people = bool(new.subject and old.subject) and {new.subject[-1]} <= new.names and {old.subject[-1]} <= old.names
+    definite = bool(new.value) and "indefinite" not in new.marks and not any(map(quantity, new.value))
+    return same and people and definite and new.changed and new.relation in knowledge.IN_CHARGE
+
+
+def _names_former(new: Statement, old: Statement) -> Conflict:
+    if old.negated or new.negated or (new.value and set(new.value) <= old.terms and not _compared(old)):
+        return Conflict.NONE
+    key, was = next(iter(old.slots.items()), ("", ()))
+    if key == "from" or not (narrows(was, new.former) or narrows(old.slots.get("with", ()), new.former)):
+        return Conflict.NONE
+    # A setting of its own, such as "for the docs", must be the old fact's too.
+    setting = new.terms - set(next(iter(new.slots.values()), ()))
+    if new.relation == "change" and not setting <= old.terms | set(old.subject):
+        return Conflict.NONE
+    if new.subject == old.subject and _same_relation(new, old):
+        return Conflict.DIRECT if setting <= old.terms else Conflict.NONE
+    about = new.subject == old.subject or (not new.subject and not old.personal)
+    held = old.relation in _USING or any((old.verb, key) in ONE_VALUED_WITH for key in old.slots)
+    if new.verb == "move" and new.personal and old.relation == "work":
+        return Conflict.NONE
+    return Conflict.IMPLIED if about and held and new.relation in _USING else Conflict.NONE
+
+
+def _compared(statement: Statement) -> Terms:
+    found = (statement.slots[key] for key in _COMPARING if key in statement.slots)
+    return next(found, ()) if statement.relation in _WANTING and statement.value else ()
+
+
+def _reversed(new: Statement, old: Statement) -> bool:
+    """What was the lesser of two is now preferred."""
+    settings = [{key: each.slots[key] for key in each.slots.keys() - {"", *_COMPARING}} for each in (new, old)]
+    lesser = _compared(new)
+    if settings[0] != settings[1] or not _same_relation(new, old):
+        return False
+    if lesser:
+        return lesser == old.value and (
+            _compared(old) == new.value or (old.relation == "prefer" and not _compared(old))
+        )
+    return new.relation == "prefer" and bool(new.value) and _compared(old) == new.value
+
+
+def _changed_to(new: Statement, old: Statement) -> bool:
+    """One of the two says only that something became a value, and not what."""
+    key, was = next(iter(old.slots.items()), ("", ()))
+    now = next(iter(new.slots.values()), ())
+    if not now or not was or now == was:
+        return False
+    if _residence(new) and _residence(old):
+        lasting = new.slots.keys() <= {"", "with"} or new.slots.get("for") in (("work",), ("job",))
+        return lasting and other_name(new, old, now, was)
+    if any(old.slots.get(each) != new.slots[each] for each in list(new.slots)[1:]):
+        return False
+    if old.personal and key and old.relation not in ("be", "change") and not is_quantity(was):
+        return False
+    if old.relation in MANY_VALUED - _HAVING or (new.relation in MANY_VALUED and old.relation == "change"):
+        return False
+    if other_quantity(now, was) or rivals(now, was):
+        return len(old.slots) == len(new.slots) or not old.personal or not rivals(now, was)
+    if now[-1] == was[-1] and now[-1] in knowledge.SETTINGS:
+        return True
+    if new.verb == "transfer" and old.relation == "school":
+        return other_name(new, old, now, was)
+    if new.subject and not new.personal:
+        if is_quantity(now) and is_quantity(was):
+            return old.relation in ("be", "change", "end", "expir") and shape_of(now)[0] == shape_of(was)[0]
+        placed = (old.verb, key) in ONE_VALUED_WITH or old.relation in ("reside", "change")
+        if placed or (old.relation == "be" and key in ("in", "on", "at")):
+            return other_name(new, old, now, was) or (is_literal(now) and is_literal(was) and now != was)
+    return is_attribute(new.subject) and {old.relation, new.relation} <= {"be", "change"} and alike(new, old, now, was)
+
+
+def _residence(statement: Statement) -> bool:
+    moved = statement.relation == "change" and statement.verb == "move" and is_named(statement, statement.value)
+    return statement.relation == "reside" or (moved and not any(term in KINDS for term in statement.value))
+
+
+def _other_value(new: Statement, old: Statement) -> Conflict:
+    """The same subject and relation."""
+    differing = [key for key in new.slots if new.slots[key] != old.slots.get(key)]
+    if new.relation == "employer" and "" in differing:
+        differing = [key for key in differing if key not in ("as", "in")]
+    if differing == ["on", "at"] and other_quantity(new.slots["at"], old.slots.get("at", ())):
+        differing = ["on"]
+    if len(differing) != 1 or "list" in new.marks:
+        return Conflict.NONE
+    key = differing[0]
+    if key not in old.slots:
+        return Conflict.IMPLIED if _other_state(new, old) else Conflict.NONE
+    if not _excludes(new, old, key):
+        return Conflict.NONE
+    if len(old.slots) == len(new.slots):
+        return Conflict.DIRECT
+    # "Uses Go" says nothing against "Uses Python for scripts".
+    return (
+        Conflict.IMPLIED
+        if new.relation in ONE_VALUED or old.slots.keys() - new.slots.keys() == {"per"}
+        else Conflict.NONE
+    )
+
+
+def _excludes(new: Statement, old: Statement, key: str) -> bool:
+    now, was = new.slots[key], old.slots[key]
+    relation, first = new.relation, key == next(iter(new.slots))
+    if other_quantity(now, was):
+        return _is_measure(new, old, key)
+    if relation == "have" and "indefinite" in old.marks and first and now[1:] == was and quantity(now[0]):
+        return True
+    if relation in MANY_VALUED and old.relation in MANY_VALUED:
+        return "replacing" in new.marks
+    if (new.verb, key) in ONE_VALUED_WITH and (first or relation in ("run", "send")):
+        habit = new.personal and new.verb in ("go", "run", "send", "live") and not (new.changed and key == "with")
+        if not new.changed and any(kinds_of(phrase) & {"system", "phone", "format"} for phrase in (now, was)):
+            return new.verb == "send" and rivals(now, was)
+        return not habit and is_named(new, now) == is_named(old, was) and alike(new, old, now, was)
+    if not first:
+        # "Prefers replies in German" gives a value, and "Prefers tabs in Go" a setting.
+        chosen = (
+            relation in ("prefer", "want")
+            and not kinds_of(new.value)
+            and kinds_of(now) & {"daytime", "tongue", "format", "contact"}
+        )
+        return (bool(chosen) or new.changed) and (rivals(now, was) or "replacing" in new.marks)
+    if _side_by_side(new, old, now):
+        return False
+    if relation == "be" and not key and "job" in kinds_of(now[-1:]) & kinds_of(was[-1:]) and now[-1] != was[-1]:
+        return new.changed or (len(now) > 1 and now[:-1] == was[:-1])
+    if rivals(now, was) or (now[-1] == was[-1] and now[-1] in knowledge.SETTINGS and alike(new, old, now, was)):
+        return not key or relation == "be" or new.changed or not new.personal
+    if relation in ONE_VALUED and not key:
+        return other_name(new, old, now, was) if relation not in ("job", "major") else True
+    if relation == "be" and is_attribute(new.subject):
+        return key in ("", "at") and alike(new, old, now, was) and _is_value(new, now) and _is_value(old, was)
+    if relation == "be" and not new.personal and key in ("at", "in"):
+        return is_named(new, now) and is_named(old, was) and alike(new, old, now, was)
+    if relation in ("use", "prefer") and not key and ("for" in new.slots or "as" in new.slots):
+        return alike(new, old, now, was)
+    return "replacing" in new.marks and not new.former
+
+
+def _side_by_side(new: Statement, old: Statement, now: Terms) -> bool:
+    if new.changed:
+        return False
+    if new.subject[-1:] == ("name",):
+        return not knowledge.SEVERAL.isdisjoint(new.subject) and knowledge.SINGLING.isdisjoint(new.subject)
+    loose = (new.relation not in ("be", "prefer") and len(new.slots) == 1) or old.relation == "like"
+    return loose and bool(kinds_of(now) & knowledge.SIDE_BY_SIDE)
+
+
+def _is_measure(new: Statement, old: Statement, key: str) -> bool:
+    """Whether a number that differs is a new reading of one thing, and not the name or the time of another."""
+    now = new.slots[key]
+    if new.relation != "be" and any(term in knowledge.NUMBERED and quantity(after) for term, after in pairwise(now)):
+        return False
+    if new.changed:
+        return new.relation != "have" or new.verb == "have"
+    if new.relation in MANY_VALUED - _HAVING:
+        return False
+    if "indefinite" in new.marks & old.marks and new.relation in _HAVING:
+        return key == "of"
+    recurring = new.personal and (key == "on" or "#day" in shape_of(now) or (not key and "#time" in shape_of(now)))
+    return not recurring or (new.relation == "be" and bool(new.subject))
+
+
+def _is_value(statement: Statement, phrase: Terms) -> bool:
+    """Whether the phrase says which one the subject is, and not what it is like: "The car is red"."""
+    head = statement.subject[-1]
+    if head in knowledge.PEOPLE and knowledge.SINGLING.isdisjoint(statement.subject):
+        return (
+            is_named(statement, phrase)
+            and "indefinite" not in statement.marks
+            and phrase[-1] not in knowledge.QUALITIES
+        )
+    abstract = stems("name nickname username pronouns role title job status priority branch shell theme tone level")
+    tools = stems("linter formatter editor terminal manager runner framework method major diet plan tier format")
+    singled = not knowledge.SINGLING.isdisjoint(statement.subject)
+    quality = phrase[-1] in knowledge.QUALITIES and head not in abstract and not singled
+    literal = is_named(statement, phrase) or is_literal(phrase)
+    return not quality and (singled or literal or head in abstract or head in tools or "label" in statement.marks)
+
+
+def _other_state(new: Statement, old: Statement) -> bool:
+    """Differently built, as are "Works remotely" and "Works from the office"."""
+    both = {new.relation, old.relation}
+    now, was = (next(iter(each.slots.values()), ()) for each in (new, old))
+    if len(new.slots) > 1 or len(old.slots) > 1:
+        return False
+    if both == {"be", "job"}:
+        jobs = all("job" in KINDS.get(term, ()) for term in (*now[-1:], *was[-1:]))
+        return bool(now and was) and jobs and now != was
+    if both == {"be", "eat"} and now and was:
+        return any(food[-1] in knowledge.DIETS.get(diet[-1], ()) for diet, food in ((now, was), (was, now)))
+    if both == {"be", "employer"} and old.relation == "employer" and new.changed and list(new.slots) == ["at"]:
+        return other_name(new, old, now, was)
+    if both == {"be", "work"} and not new.personal and not (now and was):
+        return rivals(now or ("work",), was or ("work",))
+    if both <= {"work", "employer"} or (len(both) == 1 and not both & MANY_VALUED and new.changed):
+        return rivals(now, was)
+    return False

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,130 +14,18 @@ def choose(new, *earlier, similarities=None, **options):
     return choose_replaced(SETTINGS, new, {fact: fact for fact in earlier}, similarities, **options)
 
 
-def pairs(text):
-    return [tuple(line.strip().split(" / ")) for line in text.strip().splitlines()]
+def pairs(name):
+    """Lines of an earlier fact and a new one."""
+    text = Path(__file__).with_name(f"judging_{name}.txt").read_text(encoding="utf-8")
+    return [tuple(line.split(" / ")) for line in text.splitlines()]
 
 
-REPLACED = pairs("""
-    Prefers tabs over spaces / Prefers spaces over tabs
-    Likes cilantro / Does not like cilantro
-    Has 2 children / Has 3 children
-    Lives in Berlin / Moved to Lisbon
-    The user lives in Berlin. / I've moved to Lisbon
-    lives in berlin / moved to lisbon
-    Lives in Berlin / Lives in New York
-    Moved to Lisbon / Moved to Porto
-    Moved to Lisbon / Lives in Oslo
-    Lives in Berlin / Moved to Lisbon last month
-    Lives in Berlin / Moved to Lisbon in March
-    Lives in Berlin / Moved from Berlin to Lisbon
-    Lives in Berlin / No longer lives in Berlin
-    Lives in Berlin / Used to live in Berlin
-    Lives in Berlin / User now lives in Lisbon, Portugal
-    Works at Acme / Works at Globex
-    Works at Acme / Left Acme and joined Globex
-    Works at Acme / Employer is Globex
-    Works at Acme as a tester / Works at Globex as a designer
-    Is a tester at Acme / Works at Globex
-    Name is Kim / Name is Kimberly
-    Has a cat / Has 2 cats
-    Has no children / Has 1 child
-    Has two kids / Has 3 children
-    Is vegetarian / No longer vegetarian
-    Is allergic to nuts / Isn't allergic to nuts
-    Prefers Python / Prefers Rust
-    Prefers dark mode / Switched to light mode
-    Uses tabs for indentation / Uses spaces for indentation
-    Editor is Vim / Changed editor to Zed
-    The build takes 5 minutes / The build takes 9 minutes
-    Timezone: UTC+1 / Timezone: UTC-5
-    Mag Oliven / Mag keine Oliven
-    Любит кофе / Не любит кофе
-""")
-
-KEPT = pairs("""
-    Lives in Berlin / Works in Berlin
-    Works in Berlin / Lives in Berlin
-    Works at Acme / Administers Acme's GitHub
-    Administers Acme's GitHub / Works at Acme
-    Prefers dark mode / Likes dark mode
-    Works in Berlin / Moved to Lisbon
-    Lives in Berlin / Ada's sister lives in Lisbon
-    Ada's sister lives in Berlin / Moved to Lisbon
-    Lives in Berlin / Lived in Lisbon
-    Lived in Berlin / Lives in Lisbon
-    Lives in Berlin / Was based in Lisbon
-    Lives in Berlin / Wants to move to Lisbon
-    Lives in Berlin / Is moving to Lisbon next year
-    Lives in Berlin / Has not moved to Lisbon
-    Lives in Berlin / Does not live in Lisbon
-    Lives in Berlin / Lives in Lisbon?
-    Lives in Berlin / Lives in Germany
-    Lives in Berlin / Lives in a small flat
-    Lives in Berlin / Lives in Nice in the summer
-    Lives in Berlin / Moved to Paris in 2009
-    Lives in Berlin / Moved to Paris as a child
-    Lives in Berlin / Moved to Paris ten years ago
-    Lives in Berlin / Moved to Linux
-    Lives in Berlin / Moved to the Payments team
-    Lives in Berlin / Moved the meeting to Friday
-    Lives in Berlin and works at Acme / Moved to Lisbon
-    Works at Acme / Works at night
-    Works at Acme / Also works at Globex
-    Works at Acme / Joined a choir
-    Works at Acme / Joined the Berlin Chess Club
-    Works at Acme / Joined Twitter
-    Works at Acme / Works at Acme Corp
-    Studies at MIT / Attends PyCon
-    Likes cats and dogs / Does not like dogs
-    Likes coffee cake / Does not like coffee
-    Likes ice cream / Does not like cream
-    Drinks coffee / Does not drink coffee after 6pm
-    Likes Python / Likes Rust
-    Likes Python / Loves Rust now
-    Prefers Python / Likes Rust
-    Knows C / Does not know C++
-    Uses Python / Uses Rust
-    Uses Docker / Now uses Terraform
-    Uses Postgres for billing / Uses MySQL for analytics
-    Uses Python for work / Uses Slack for work
-    Prefers short answers / Prefers formal answers
-    Has 2 children / Has 3 cats
-    Has a 3-year-old son / Has a 5-year-old son
-    Has a meeting at 3pm / Has a meeting at 5pm
-    Plays tennis on Mondays / Plays tennis on Fridays
-    Works on ticket 12 / Works on ticket 13
-    Order 12 is open / Order 13 is closed
-    Revenue was 4M in 2023 / Revenue was 4M in 2024
-    The library supports Python 3.11 / The library supports Python 3.12
-    Is tall / Is German
-    Is a teacher / Is a father
-    Sister is Mia / Sister is Zoe
-    Friend's name is Mia / Friend's name is Zoe
-    Manager is Kim / Manager is on holiday
-    Wife is Carla / Wife is a doctor
-    Wife is Carla / Wife is Italian
-    The database is PostgreSQL / The database is slow
-    The car is red / The car is electric
-    Favourite colour is red / Favourite food is rice
-    Goes to the gym / Goes to church
-    Drives a Golf / Drives the kids to school
-    Allergy: nuts / Allergy: milk
-    Note: call Kim / Note: buy milk
-    Is called Kim / Called Mum
-    Zimmer 12 ist frei / Zimmer 14 ist frei
-    Spricht Deutsch / Spricht Englisch
-    Trabalha no Porto / Trabalha Porto
-    住在北京 / 在北京工作
-""")
-
-
-@pytest.mark.parametrize(("old", "new"), REPLACED)
+@pytest.mark.parametrize(("old", "new"), pairs("replaced"))
 def test_a_fact_that_is_contradicted_is_chosen(old, new):
     assert choose(new, "Plays the oboe", old, "Brother lives in Oslo") == (old, [])
 
 
-@pytest.mark.parametrize(("old", "new"), KEPT)
+@pytest.mark.parametrize(("old", "new"), pairs("kept"))
 def test_a_fact_that_may_still_hold_stays_however_similar(old, new):
     assert choose(new, old, similarities={old: 0.99})[0] is None
 

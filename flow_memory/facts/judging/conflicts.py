@@ -69,12 +69,14 @@ def _same_relation(new: Statement, old: Statement) -> bool:
 
 
 def _denied(new: Statement, old: Statement) -> Conflict:
-    if not _same_relation(new, old):
+    denial, claim = (new, old) if new.negated else (old, new)
+    # One may like a thing without wanting it, and be able to do it without doing it.
+    weaker = claim.relation == "like" != denial.relation or "able" in claim.marks - denial.marks
+    if (weaker and new.negated) or not _same_relation(new, old):
         return Conflict.NONE
     if new.slots == old.slots:
         return Conflict.DIRECT
     # "Drinks no tea" denies "Drinks tea at noon", but "Drinks no tea at noon" leaves "Drinks tea" standing.
-    denial, claim = (new, old) if new.negated else (old, new)
     covered = all(
         narrows(claim.slots.get(key, ()), phrase, modifiers=new.changed) for key, phrase in denial.slots.items()
     )
@@ -169,6 +171,9 @@ def _changed_to(new: Statement, old: Statement) -> bool:
     if new.subject and not new.personal:
         if is_quantity(now) and is_quantity(was):
             return old.relation in ("be", "change", "end", "expir") and shape_of(now)[0] == shape_of(was)[0]
+        # An app that moved to something of an unknown kind may still be hosted where it was.
+        if bool(kinds_of(now)) != bool(kinds_of(was)) and new.subject[-1] in knowledge.THINGS:
+            return False
         placed = (old.verb, key) in ONE_VALUED_WITH or old.relation in ("reside", "change")
         if placed or (old.relation == "be" and key in ("in", "on", "at")):
             return other_name(new, old, now, was) or (is_literal(now) and is_literal(was) and now != was)
@@ -184,7 +189,7 @@ def _other_value(new: Statement, old: Statement) -> Conflict:
     """The same subject and relation."""
     differing = [key for key in new.slots if new.slots[key] != old.slots.get(key)]
     if new.relation == "employer" and "" in differing:
-        differing = [key for key in differing if key not in ("as", "in")]
+        differing = [key for key in differing if key != "as" and not (key == "in" and is_named(new, new.slots[key]))]
     if differing == ["on", "at"] and other_quantity(new.slots["at"], old.slots.get("at", ())):
         differing = ["on"]
     if len(differing) != 1 or "list" in new.marks:
@@ -235,7 +240,8 @@ def _excludes(new: Statement, old: Statement, key: str) -> bool:
     if relation in ONE_VALUED and not key:
         return other_name(new, old, now, was) if relation not in ("job", "major") else True
     if relation == "be" and is_attribute(new.subject):
-        return key in ("", "at") and alike(new, old, now, was) and _is_value(new, now) and _is_value(old, was)
+        comparable = key in ("", "at") and is_quantity(now) == is_quantity(was) and alike(new, old, now, was)
+        return comparable and _is_value(new, now) and _is_value(old, was)
     if relation == "be" and not new.personal and key in ("at", "in"):
         return is_named(new, now) and is_named(old, was) and alike(new, old, now, was)
     if relation in ("use", "prefer") and not key and ("for" in new.slots or "as" in new.slots):
@@ -277,10 +283,10 @@ def _is_value(statement: Statement, phrase: Terms) -> bool:
             and phrase[-1] not in knowledge.QUALITIES
         )
     abstract = stems("name nickname username pronouns role title job status priority branch shell theme tone level")
-    tools = stems("linter formatter editor terminal manager runner framework method major diet plan tier format")
-    singled = not knowledge.SINGLING.isdisjoint(statement.subject)
-    quality = phrase[-1] in knowledge.QUALITIES and head not in abstract and not singled
-    literal = is_named(statement, phrase) or is_literal(phrase)
+    tools = stems("linter formatter terminal runner major diet")
+    singled = not stems("favorite preferred default").isdisjoint(statement.subject)
+    quality = phrase[-1] in knowledge.QUALITIES and head not in ("status", "tone", "level", "languag")
+    literal = is_named(statement, phrase) or is_literal(phrase) or bool(kinds_of(phrase))
     return not quality and (singled or literal or head in abstract or head in tools or "label" in statement.marks)
 
 

@@ -20,7 +20,10 @@ _RARE = 12
 
 _PRESENT = {"am": "be", "is": "be", "are": "be", "has": "have", "does": "do"}
 _SAME_VERBS = {"prefer": ["like"], "enjoy": ["like"], "dislik": ["not", "like"], "resid": ["live"], "requir": ["need"]}
-_SAME_OPENINGS = {("be", "based", "in"): ["live", "in"], ("be", "employed", "at"): ["work", "at"]}
+_SAME_OPENINGS: dict[tuple[str, ...], list[str]] = {
+    ("be", "based", "in"): ["live", "in"],
+    ("be", "employed", "at"): ["work", "at"],
+}
 
 
 def duplicate_groups(
@@ -98,9 +101,16 @@ def _unclear_pairs(facts: Mapping[str, str]) -> list[tuple[str, str]]:
         for first, second in heapq.nlargest(10 * most, shares, key=shares.__getitem__)
         if shares[first, second] >= 1 / 3
         and not any(map(quantity, terms[first] ^ terms[second]))
-        and not _opposed(facts[first], facts[second])
+        and not _known_to_differ(facts[first], facts[second])
     ][:most]
 
 
-def _opposed(first: str, second: str) -> bool:
-    return any(conflict(ours, theirs) for ours in read(first) for theirs in read(second))
+def _known_to_differ(first: str, second: str) -> bool:
+    return any(
+        conflict(ours, theirs)
+        or (ours.subject != theirs.subject and ours.slots == theirs.slots)
+        or {ours.relation, theirs.relation} == {"reside", "work"}
+        for ours in read(first)
+        for theirs in read(second)
+        if ours.relation and theirs.relation
+    )

@@ -68,7 +68,8 @@ ATTRIBUTES = stems(
     "name nickname username surname handle pronouns age birthday email address phone number timezone zone locale "
     "currency city country location residence employer company job title role occupation profession position team "
     "department manager boss supervisor lead owner maintainer assignee ceo cto contact doctor dentist gp therapist "
-    "accountant lawyer engineer landlord teacher wife husband spouse partner girlfriend boyfriend car laptop computer editor "
+    "accountant lawyer engineer landlord teacher wife husband spouse partner girlfriend boyfriend car "
+    "laptop computer editor "
     "ide shell terminal browser os system theme font linter formatter framework database warehouse provider host "
     "hostname url endpoint port path directory folder branch region version model runner tracker registry broker "
     "plan tier status priority deadline budget salary rent limit size level format license bank airport airline gym "
@@ -77,7 +78,7 @@ ATTRIBUTES = stems(
 # These make any noun one-valued.
 SINGLING = stems("favorite preferred default primary main best native home")
 # Things that one is "on" or "in" one of, so that another modifier means another one: "the Starter plan".
-SETTINGS = stems("plan tier diet mode theme shift seat region branch timezone zone team department floor")
+SETTINGS = stems("plan tier diet theme shift seat region branch timezone zone team department floor")
 PEOPLE = stems(
     "user customer client sister brother sibling mother father mom mum dad parent son daughter child wife husband "
     "spouse partner girlfriend boyfriend friend colleague coworker cousin aunt uncle niece nephew grandmother "
@@ -94,7 +95,8 @@ _KINDS = {
     "diet": "vegetarian vegan pescatarian omnivore flexitarian carnivore",
     "marital": "single engaged married divorced widowed separated",
     "job": "engineer developer programmer manager designer analyst scientist teacher nurse doctor lawyer accountant "
-    "architect consultant director professor researcher chef midwife pharmacist journalist electrician intern tester cto ceo",
+    "architect consultant director professor researcher chef midwife pharmacist journalist electrician "
+    "intern tester cto ceo",
     "seniority": "junior mid-level senior staff principal",
     "skill": "beginner novice intermediate advanced expert fluent",
     "employment": "employed unemployed retired self-employed",

@@ -24,7 +24,7 @@ def is_named(statement: Statement, phrase: Terms) -> bool:
 
 def is_literal(phrase: Terms) -> bool:
     """Such as an address, a path or a version."""
-    return not all(term.isalpha() for term in phrase)
+    return not all(term.replace("-", "").isalpha() for term in phrase)
 
 
 def kinds_of(phrase: Terms) -> set[str]:

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from flow_memory.facts.judging import grammar
 from flow_memory.facts.judging.grammar import ADVERBS, AUXILIARIES, DETERMINERS, NEGATIONS, PREPOSITIONS, VERBS
-from flow_memory.facts.judging.knowledge import ATTRIBUTES, KINDS, THINGS
+from flow_memory.facts.judging.knowledge import ATTRIBUTES, KINDS, PEOPLE, THINGS
 from flow_memory.facts.judging.statements import Statement, Terms, is_attribute, terms_of
 from flow_memory.facts.judging.verbs import find_verb, read_verb
 from flow_memory.facts.judging.words import LONGEST, quantity, split_words, stem
@@ -33,7 +33,8 @@ def read(text: str, *, about_user: bool = True) -> list[Statement]:
             names.add(words[place])
     statements = [_statement(clause, frozenset(names), about_user) for clause in _clauses(words)]
     for first, second in pairwise(statements):
-        second.subject = second.subject if second.subject not in ((), ("she",), ("he",), ("it",)) else first.subject
+        if not second.subject or (second.subject in (("she",), ("he",)) and PEOPLE.isdisjoint(first.terms)):
+            second.subject = first.subject
     return statements
 
 
@@ -96,7 +97,8 @@ def _without_former(words: list[str], statement: Statement) -> list[str]:
 
 
 def _without_markers(words: list[str], statement: Statement) -> list[str]:
-    kept, place = [], 0
+    kept: list[str] = []
+    place = 0
     while place < len(words):
         sizes = (3, 2, 1) if words[place] in _MARKER_STARTS else ()
         phrase = next((each for size in sizes if (each := tuple(words[place : place + size])) in grammar.MARKERS), ())

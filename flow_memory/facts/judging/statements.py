@@ -26,7 +26,7 @@ class Statement:
     """The relations that a verb such as "sold" puts an end to."""
     negated: bool = False
     marks: set[str] = field(default_factory=set)
-    """Meanings from `grammar.MARKERS`, and "past", "indefinite", "list" and "label"."""
+    """Meanings from `grammar.MARKERS`, and "past", "able", "indefinite", "list" and "label"."""
     names: frozenset[str] = frozenset()
 
     @property

@@ -77,6 +77,10 @@ def read_verb(words: list[str], statement: Statement) -> list[str]:
             statement.negated = not statement.negated
         elif word in AUXILIARIES or word == ":":
             marks.update(["past"] * (word in grammar.PAST) + ["label"] * (word == ":"))
+            if word == "can":
+                marks.add("able")
+            elif word == "would" or (word == "should" and statement.personal):
+                marks.update(["unsure"] * {"rather", "prefer", "like"}.isdisjoint(words[1:2]))
             auxiliary = word
         elif words[:2] == ["used", "to"] and not auxiliary:
             statement.negated, words = not statement.negated, words[1:]

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 # A sentence or two. Anything longer says too many things for rules to judge.
 LONGEST = 400

@@ -390,3 +390,164 @@
     喜欢喝咖啡: null
     Visa expires in 2028: null
     Prefers trains to planes: null
+# These were written after the rules were fixed, and are in neither half.
+- part: later
+  facts:
+  - User lives in Melbourne
+  - User's partner works in Geelong
+  - User works at Telstra
+  - User is a data analyst
+  - User has two dogs
+  - User's daughter attends Brunswick Primary
+  - User prefers metric units
+  - User prefers bullet points over paragraphs
+  - User likes spicy food
+  - User is allergic to penicillin
+  - User's gym is Anytime Fitness
+  - User practises yoga twice a week
+  - User drinks oat milk
+  - User's phone is a Galaxy S21
+  - User is renovating the bathroom
+  - User's mortgage rate is 5.9%
+  - User barracks for Carlton
+  - User doesn't like camping
+  - User's mother lives in Perth
+  - User is learning the guitar
+  - User sleeps 6 hours a night
+  cases:
+    User has just moved to Hobart: User lives in Melbourne
+    User is now employed by Atlassian: User works at Telstra
+    User now has three dogs: User has two dogs
+    User's daughter now attends Northcote High: User's daughter attends Brunswick Primary
+    User prefers paragraphs over bullet points: User prefers bullet points over paragraphs
+    User no longer enjoys spicy food: User likes spicy food
+    User practises yoga four times a week: User practises yoga twice a week
+    User's phone is now a Pixel 9: User's phone is a Galaxy S21
+    The bathroom renovation is finished: User is renovating the bathroom
+    User's mortgage rate dropped to 5.4%: User's mortgage rate is 5.9%
+    User loves camping: User doesn't like camping
+    User sleeps 8 hours a night: User sleeps 6 hours a night
+    User is allergic to latex: null
+    User's father lives in Darwin: null
+    User is learning to surf: null
+    User went to Bali in July: null
+- part: later
+  facts:
+  - The backend is written in Java
+  - The mobile app is written in Swift
+  - The repo is hosted on GitLab
+  - Releases are cut every two weeks
+  - Code coverage must be above 80%
+  - The Node version is 18
+  - The primary region is us-east-1
+  - Secrets are stored in 1Password
+  - The on-call rotation is weekly
+  - Dana is the release manager
+  - The load balancer is HAProxy
+  - The payments module is deprecated
+  - Integration tests are flaky
+  - Integration tests take 25 minutes
+  - Unit tests take 2 minutes
+  - Force pushes are allowed on feature branches
+  - The queue has 4 workers
+  - The team uses Scrum
+  - Error reports go to Rollbar
+  - The admin panel requires a VPN
+  - Images are built with Docker
+  cases:
+    The backend has been rewritten in Kotlin: The backend is written in Java
+    The repo now lives on GitHub: The repo is hosted on GitLab
+    Releases are cut every week: Releases are cut every two weeks
+    Code coverage must be above 90%: Code coverage must be above 80%
+    The Node version is now 22: The Node version is 18
+    The primary region is eu-west-2: The primary region is us-east-1
+    Secrets are now stored in Doppler: Secrets are stored in 1Password
+    Marco took over as release manager: Dana is the release manager
+    Integration tests are no longer flaky: Integration tests are flaky
+    Integration tests take 12 minutes: Integration tests take 25 minutes
+    The team switched from Scrum to Kanban: The team uses Scrum
+    The admin panel doesn't require a VPN anymore: The admin panel requires a VPN
+    The CLI is written in Go: null
+    Smoke tests take 40 seconds: null
+    Force pushes are not allowed on main: null
+    The backup region is us-west-2: null
+- part: later
+  facts:
+  - I'm a paralegal
+  - I live in Chicago
+  - I take the bus to work
+  - My landlord is Mr. Petrov
+  - I have one sibling
+  - I'm dating Chris
+  - I prefer texts to calls
+  - I don't drink coffee
+  - I eat gluten
+  - My favorite season is autumn
+  - My favorite author is Le Guin
+  - I play soccer on Saturdays
+  - I use an Android phone
+  - I'm 27 years old
+  - My cat is named Miso
+  - My lease ends in August
+  - I want to buy a condo
+  - I'm on the night shift
+  - I subscribe to the New Yorker
+  - I usually fly United
+  - My insurance provider is Aetna
+  cases:
+    I'm a lawyer now: I'm a paralegal
+    I now live in Milwaukee: I live in Chicago
+    I cycle to work these days: I take the bus to work
+    My landlord is Ms. Alvarez: My landlord is Mr. Petrov
+    Chris and I broke up: I'm dating Chris
+    I've started drinking coffee: I don't drink coffee
+    I stopped eating gluten: I eat gluten
+    My favorite season is spring: My favorite season is autumn
+    I'm 28: I'm 27 years old
+    My lease ends in December: My lease ends in August
+    I'm on the day shift now: I'm on the night shift
+    I switched my insurance provider to Cigna: My insurance provider is Aetna
+    My favorite poet is Szymborska: null
+    I play tennis on Saturdays: null
+    I subscribe to the Economist: null
+    Chris lives in Evanston: null
+- part: later
+  facts:
+  - Prefers formal tone in emails
+  - Prefers casual tone in chat
+  - Wants code examples in Python
+  - Wants summaries under 200 words
+  - Does not want follow-up questions
+  - Likes analogies
+  - Timezone is America/Denver
+  - Works 9am to 5pm
+  - Job title is Product Designer
+  - Reports to Helen Cho
+  - Is on the Growth team
+  - Uses Figma for mockups
+  - Uses Chrome
+  - Keeps notes in Evernote
+  - Has a standing desk
+  - Has a weekly one-on-one on Wednesday
+  - Is preparing a talk for Config
+  - Company has 120 employees
+  - Laptop is a ThinkPad X1
+  - Is colour-blind
+  - Dislikes long meetings
+  cases:
+    Prefers casual tone in emails: Prefers formal tone in emails
+    Wants code examples in TypeScript: Wants code examples in Python
+    Wants summaries under 100 words: Wants summaries under 200 words
+    Welcomes follow-up questions: Does not want follow-up questions
+    Timezone is Europe/Dublin: Timezone is America/Denver
+    Works 7am to 3pm: Works 9am to 5pm
+    Job title is Design Lead: Job title is Product Designer
+    Manager is now Sanjay Rao: Reports to Helen Cho
+    Uses Penpot for mockups: Uses Figma for mockups
+    Switched to Firefox: Uses Chrome
+    Keeps notes in Obsidian now: Keeps notes in Evernote
+    Company has grown to 180 employees: Company has 120 employees
+    Uses Miro for workshops: null
+    Likes diagrams: null
+    Helen Cho reports to the CEO: null
+    Prefers formal tone in contracts: null

@@ -11,19 +11,25 @@ from flow_memory.errors import (
     StoreUnavailable,
     WrongKind,
 )
+from flow_memory.facts.awaited import AsyncFacts
+from flow_memory.facts.facts import Facts
+from flow_memory.facts.items import MemoryItem
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
 
 __all__ = [
+    "AsyncFacts",
     "AsyncMemory",
     "AsyncStore",
     "AsyncThread",
     "Conflict",
+    "Facts",
     "FlowMemoryError",
     "InvalidInput",
     "LimitExceeded",
     "Memory",
+    "MemoryItem",
     "NotAllowed",
     "NotFound",
     "ScopeUnavailable",

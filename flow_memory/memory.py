@@ -6,6 +6,9 @@ from flow_memory.backends.opening import open_backend
 from flow_memory.commands import arguments
 from flow_memory.commands.arguments import Duration, Name
 from flow_memory.commands.plans import Bound, awaitable, blocking
+from flow_memory.facts.awaited import AsyncFacts
+from flow_memory.facts.facts import Facts
+from flow_memory.facts.users import forget_user_facts, user_ids
 from flow_memory.settings import load_settings
 from flow_memory.store.scopes import scope_namespace
 from flow_memory.store.store import AsyncStore, Store
@@ -57,6 +60,12 @@ class Memory(_Project[Thread]):
 
     _thread = Thread
     threads = blocking(thread_ids)
+    users = blocking(user_ids)
+    forget_user_facts = blocking(forget_user_facts)
+
+    def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> Facts:
+        """The facts of a user, of an agent, or of an agent working for a user."""
+        return Facts(self, user_id, agent_id)
 
     def scope(self, scope: str, name: Name | None = None) -> Store:
         """The store of `("run", id)`, `("group", id)`, `("flow", name)` or `("project")`."""
@@ -78,6 +87,12 @@ class AsyncMemory(_Project[AsyncThread]):
 
     _thread = AsyncThread
     threads = awaitable(thread_ids)
+    users = awaitable(user_ids)
+    forget_user_facts = awaitable(forget_user_facts)
+
+    def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> AsyncFacts:
+        """As `Memory.facts`."""
+        return AsyncFacts(Facts(self, user_id, agent_id))
 
     def scope(self, scope: str, name: Name | None = None) -> AsyncStore:
         """As `Memory.scope`."""

@@ -62,6 +62,13 @@ def checked_content(settings: Settings, content: object) -> str:
     return str.__str__(content).strip()
 
 
+def length_warning(content: str) -> str | None:
+    words = len(content.split())
+    return (
+        f"A fact of {words:,} words is stored, but those of at most 300 are recalled better." if words > 300 else None
+    )
+
+
 def checked_category(name: object) -> str:
     if isinstance(name, str) and _CATEGORY.fullmatch(name):
         return str.__str__(name)
@@ -74,7 +81,9 @@ def checked_category(name: object) -> str:
 
 def suggested_category(name: str) -> str | None:
     """The valid name nearest to a heading such as "Code Style", if there is one."""
-    letters = "".join(each for each in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(each))
+    letters = "".join(
+        each for each in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(each)
+    )
     suggestion = name if _CATEGORY.fullmatch(name) else re.sub(r"[^a-z0-9_-]+", "_", letters).strip("_")[:50]
     return suggestion if _CATEGORY.fullmatch(suggestion) else None
 

@@ -1,0 +1,62 @@
+"""Facts for async code. The work is done in a thread, since ranking and embedding would block a loop."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from flow_memory.facts.facts import Facts
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _in_thread(call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    @wraps(call)
+    async def awaited(*args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.to_thread(call, *args, **kwargs)
+
+    return awaited
+
+
+def _method(call: Callable[Concatenate[Facts, P], T]) -> Callable[Concatenate["AsyncFacts", P], Coroutine[Any, Any, T]]:
+    @wraps(call)
+    async def method(self: "AsyncFacts", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.to_thread(call, self._facts, *args, **kwargs)
+
+    return method
+
+
+class AsyncFacts:
+    """The calls of `Facts`, awaited. From `AsyncMemory.facts`."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self.user_id, self.agent_id = facts.user_id, facts.agent_id
+
+    add_memory = _method(Facts.add_memory)
+    get_memory = _method(Facts.get_memory)
+    update_memory = _method(Facts.update_memory)
+    delete_memory = _method(Facts.delete_memory)
+    remember_user_fact = _method(Facts.remember_user_fact)
+    remember_agent_fact = _method(Facts.remember_agent_fact)
+    update_identity = _method(Facts.update_identity)
+    identity = _method(Facts.identity)
+    prompt_block = _method(Facts.prompt_block)
+    categories = _method(Facts.categories)
+    create_category = _method(Facts.create_category)
+    delete_category = _method(Facts.delete_category)
+    history = _method(Facts.history)
+    restore = _method(Facts.restore)
+    compact = _method(Facts.compact)
+    export = _method(Facts.export)
+    import_file = _method(Facts.import_file)
+    import_text = _method(Facts.import_text)
+    import_document = _method(Facts.import_document)
+    agents = _method(Facts.agents)
+    authorize = _method(Facts.authorize)
+    authorized = _method(Facts.authorized)
+
+    async def tools(self, allow: Iterable[str] | None = None, *, on_error: str = "raise") -> list[Callable[..., Any]]:
+        """As `Facts.tools`, and the functions are async."""
+        return [_in_thread(tool) for tool in await asyncio.to_thread(self._facts.tools, allow, on_error=on_error)]

@@ -1,0 +1,77 @@
+"""Merges duplicates, moves out what has expired, and prunes old history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from flow_memory.facts import filing
+from flow_memory.facts.cabinet import Cabinet, Edit
+from flow_memory.facts.items import MemoryItem
+from flow_memory.facts.judging.duplicates import duplicate_groups
+from flow_memory.facts.layout import Shelf, has_expired, stamp, to_item
+from flow_memory.facts.mirror import is_current, mirrored
+
+
+@dataclass
+class CompactionReport:
+    """What was done, or in a dry run would be."""
+
+    dry_run: bool
+    merged: list[MemoryItem] = field(default_factory=list)
+    """The duplicates that went to the history."""
+    merged_into: dict[str, str] = field(default_factory=dict)
+    """For the id of each of those, the id of the item that stays."""
+    expired: list[MemoryItem] = field(default_factory=list)
+    pruned: int = 0
+    """How many old versions left the history for good."""
+
+
+def compact(cabinet: Cabinet, shelves: Sequence[Shelf], *, dry_run: bool, ask_model: bool) -> CompactionReport:
+    """Each step is an edit of its own, which checks again what it acts on, so writers can carry on."""
+    report = CompactionReport(dry_run)
+    cutoff = stamp(datetime.now(UTC) - timedelta(days=cabinet.settings.history_days))
+    for shelf in shelves:
+        with mirrored(cabinet, [shelf]) as (mirror,):
+            current = {item.item_id: item.content for item in mirror.current()}
+            stale = [item.item_id for item in mirror.items.values() if not is_current(item)]
+        for item_id, versions in cabinet.scan(shelf.history):
+            if versions[0]["retired_at"] < cutoff:
+                report.pruned += cabinet.edit(partial(_prune, shelf, item_id, cutoff), dry_run=dry_run)[0]
+        for item_id in stale:
+            report.expired += cabinet.edit(partial(_expire, shelf, item_id), dry_run=dry_run)[0]
+        for group in duplicate_groups(cabinet.settings, current, ask_model=ask_model):
+            judged = {item_id: current[item_id] for item_id in group}
+            for item, into in cabinet.edit(partial(_merge, shelf, judged), dry_run=dry_run)[0]:
+                report.merged.append(item)
+                report.merged_into[item.item_id] = into
+    return report
+
+
+def _prune(shelf: Shelf, item_id: str, cutoff: str, edit: Edit) -> int:
+    versions = edit.get(shelf.history, item_id) or []
+    recent = [version for version in versions if version["retired_at"] >= cutoff]
+    if len(recent) < len(versions):
+        edit.set(shelf.history, item_id, recent or None)
+    return len(versions) - len(recent)
+
+
+def _expire(shelf: Shelf, item_id: str, edit: Edit) -> list[MemoryItem]:
+    record = edit.get(shelf.items, item_id)
+    if not record or not has_expired(record):
+        return []
+    filing.retire(edit, shelf, item_id, record, "expired")
+    return [to_item(shelf, item_id, record)]
+
+
+def _merge(shelf: Shelf, judged: dict[str, str], edit: Edit) -> list[tuple[MemoryItem, str]]:
+    """Into the oldest. A duplicate that someone has restored is left alone."""
+    edit.prefetch(shelf.items, judged)
+    records = [
+        (item_id, record)
+        for item_id, content in judged.items()
+        if (record := edit.get(shelf.items, item_id)) and record["content"] == content and not record.get("distinct")
+    ]
+    for item_id, record in records[1:]:
+        filing.merge(edit, shelf, records[0][0], item_id, record)
+    return [(to_item(shelf, item_id, record), records[0][0]) for item_id, record in records[1:]]

@@ -1,0 +1,59 @@
+"""The names of the keys that hold facts, and a fact's stored form. docs/stored-format.md describes them."""
+
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from flow_memory.facts.items import HistoryItem, MemoryItem, wording
+
+USER_KIND, AGENT_KIND = "facts", "agent-facts"
+IDS, AGENTS, TOOLS, WRITES = "ids", "agents", "tools", "writes"
+
+Record = dict[str, Any]
+
+
+class Shelf(NamedTuple):
+    """The keys of one owner's facts. What a caller may see is a choice of shelves, never a filter."""
+
+    owner: str
+    items: str
+    wordings: str
+    history: str
+    categories: str
+    vectors: str
+    changes: str
+    identity: str
+
+
+def shelf_of(agent_id: str | None) -> Shelf:
+    """An agent's own shelf, or for None the user's."""
+    owner, name = ("user", "user") if agent_id is None else ("self", f"agent:{agent_id}")
+    return Shelf(owner, *(f"{part}:{name}" for part in Shelf._fields[1:]))
+
+
+def wording_key(content: str) -> str:
+    return sha256(wording(content).encode()).hexdigest()[:32]
+
+
+def stamp(moment: datetime | None = None) -> str:
+    """A time in UTC, by default now, as text that sorts in order."""
+    return (moment or datetime.now(UTC)).isoformat(timespec="microseconds")
+
+
+def has_expired(record: Record) -> bool:
+    return bool(record["expires_at"] and record["expires_at"] <= stamp())
+
+
+def to_item(shelf: Shelf, item_id: str, record: Record) -> MemoryItem:
+    updated, created = (datetime.fromisoformat(record[name]) for name in ("updated_at", "created_at"))
+    expires = datetime.fromisoformat(record["expires_at"]) if record["expires_at"] else None
+    return MemoryItem(item_id, record["content"], record["category"], shelf.owner, updated, created, expires)
+
+
+def to_history_item(shelf: Shelf, item_id: str, version: Record) -> HistoryItem:
+    return HistoryItem(
+        **vars(to_item(shelf, item_id, version)),
+        reason=version["reason"],
+        retired_at=datetime.fromisoformat(version["retired_at"]),
+        replaced_by=version["replaced_by"],
+    )

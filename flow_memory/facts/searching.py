@@ -1,0 +1,47 @@
+"""Finds facts, and writes the best of them into a prompt."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+
+from flow_memory.facts.cabinet import Cabinet
+from flow_memory.facts.items import MemoryItem
+from flow_memory.facts.layout import Shelf
+from flow_memory.facts.mirror import is_current, mirrored
+from flow_memory.facts.recall.embeddings import load_embedder
+from flow_memory.facts.recall.index import rank
+
+_HEADINGS = {"identity": "Your identity:", "user": "What you know about the user:", "self": "Your own notes:"}
+
+
+def listed(cabinet: Cabinet, shelves: Sequence[Shelf], category: str | None = None) -> list[MemoryItem]:
+    """Oldest first."""
+    with mirrored(cabinet, shelves) as mirrors:
+        items = [item for mirror in mirrors for item in mirror.current() if category in (None, item.category)]
+    return sorted(items, key=lambda item: item.created_at)
+
+
+def search(
+    cabinet: Cabinet, shelves: Sequence[Shelf], query: str, category: str | None, limit: int | None
+) -> list[MemoryItem]:
+    """Best first."""
+    embedder = load_embedder(cabinet.settings)
+    vector = embedder.embed([query])[0] if embedder else None
+    with mirrored(cabinet, shelves) as mirrors:
+        ranked = rank([mirror.index(cabinet, embedder) for mirror in mirrors], query, vector)
+        found = (mirror.items[item_id] for item_id in ranked for mirror in mirrors if item_id in mirror.items)
+        return list(islice((item for item in found if is_current(item) and category in (None, item.category)), limit))
+
+
+def prompt_text(identity: Mapping[str, str], items: Iterable[MemoryItem], max_tokens: int) -> str:
+    """As many lines as fit, in the order given, at three characters a token."""
+    room = max_tokens * 3
+    sections: dict[str, list[str]] = {}
+    lines = [("identity", f"{name}: {value}") for name, value in identity.items()]
+    for section, text in [*lines, *((item.owner, item.content) for item in items)]:
+        # On one line, so that a fact cannot pass for a heading.
+        line = "- " + " ".join(text.split())
+        cost = len(line) + 1 + (0 if section in sections else len(_HEADINGS[section]) + 2)
+        if cost <= room:
+            sections.setdefault(section, []).append(line)
+            room -= cost
+    return "\n\n".join("\n".join([heading, *sections[name]]) for name, heading in _HEADINGS.items() if name in sections)

@@ -1,0 +1,160 @@
+"""The seven tools that agents get. Their docstrings are what the model reads."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, WithJsonSchema
+
+from flow_memory.errors import FlowMemoryError
+from flow_memory.facts.editing import Editor
+from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
+from flow_memory.facts.remembering import Remembered
+
+Owner = Literal["user", "self"]
+
+
+def _from_pairs(attributes: Any) -> Any:
+    if isinstance(attributes, list) and all(isinstance(pair, dict) and "name" in pair for pair in attributes):
+        return {pair["name"]: pair.get("value") for pair in attributes}
+    return attributes
+
+
+# Strict function calling admits no object with free keys, so models are shown pairs. A dict works too.
+_PAIR = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "value": {"type": "string"}},
+    "required": ["name", "value"],
+    "additionalProperties": False,
+}
+Attributes = Annotated[dict[str, str], BeforeValidator(_from_pairs), WithJsonSchema({"type": "array", "items": _PAIR})]
+
+
+class _Tools:
+    def __init__(self, facts: Editor) -> None:
+        self._facts = facts
+
+    def add_memory(
+        self, content: str, category: str = DEFAULT_CATEGORY, owner: Owner | None = None, expires_at: str | None = None
+    ) -> dict[str, Any]:
+        """Save one short fact under a category. Call get_memory first, and update a fact that exists instead.
+
+        Args:
+            content: One self-contained fact that will matter in later conversations. Never a password.
+            category: Lower-case letters, digits, _ or -, such as code_style. Reuse one that exists if it fits.
+            owner: "user" (the default) for a fact about the user, which all their agents see; "self" for your own note.
+            expires_at: For a fact that stops being true, the ISO 8601 date or time when it does.
+        """
+        owner = owner or ("user" if self._facts.user_id else "self")
+        return _stored(self._facts.add_memory(content, category=category, owner=owner, expires_at=expires_at or None))
+
+    def get_memory(
+        self, query: str | None = None, category: str | None = None, owner: Owner | None = None, limit: int = 20
+    ) -> list[dict[str, Any]]:
+        """Look up what is remembered. Do this before you answer from memory, ask the user again, or save anything.
+
+        Args:
+            query: What you want to know, in a few words. Leave it out for the newest facts.
+            category: Only this category.
+            owner: "user" for facts about the user, "self" for your own notes. Leave it out for both.
+            limit: The most facts to return.
+        """
+        found = self._facts.get_memory(query=query, category=category or None, owner=owner, limit=limit)
+        return [_shown(item) for item in found]
+
+    def update_memory(self, item_id: str, content: str) -> dict[str, Any]:
+        """Correct the text of a fact. The old text stays in the history.
+
+        Args:
+            item_id: The fact's id, from get_memory.
+            content: The whole new text: one short fact.
+        """
+        return _stored(self._facts.update_memory(item_id, content))
+
+    def delete_memory(self, item_id: str) -> dict[str, Any]:
+        """Erase a fact for good, when the user asks you to forget it. If it has only changed, override it instead.
+
+        Args:
+            item_id: The fact's id, from get_memory.
+        """
+        self._facts.delete_memory(item_id)
+        return {"deleted": item_id}
+
+    def remember_user_fact(
+        self, fact: str, overrides: bool = False, replaces: str | None = None, expires_at: str | None = None
+    ) -> dict[str, Any]:
+        """Remember something lasting about the user, for all their agents. Read first, and save one short fact a call.
+
+        Args:
+            fact: One self-contained statement, such as "Lives in Lisbon". Never a password.
+            overrides: True when this changes something known before. The earlier fact is then retired; if it is
+                unclear which, none is, and the likely ones come back as candidates.
+            replaces: The item_id of the fact to retire. Repeat the call with it when a candidate is the one.
+            expires_at: For a fact that stops being true, the ISO 8601 date or time when it does.
+        """
+        return _outcome(
+            self._facts.remember_user_fact(fact, overrides, replaces=replaces, expires_at=expires_at or None)
+        )
+
+    def remember_agent_fact(
+        self, fact: str, overrides: bool = False, replaces: str | None = None, expires_at: str | None = None
+    ) -> dict[str, Any]:
+        """Remember a lesson about your own work, which no other agent sees. Facts about the user do not go here.
+
+        Args:
+            fact: One self-contained statement, such as "The tests run with make test". Read first.
+            overrides: True when this changes one of your earlier notes. That note is then retired; if it is
+                unclear which, none is, and the likely ones come back as candidates.
+            replaces: The item_id of the note to retire. Repeat the call with it when a candidate is the one.
+            expires_at: For a note that stops being true, the ISO 8601 date or time when it does.
+        """
+        return _outcome(
+            self._facts.remember_agent_fact(fact, overrides, replaces=replaces, expires_at=expires_at or None)
+        )
+
+    def update_identity(self, attributes: Attributes) -> dict[str, str]:
+        """Change who you are for this user, such as your name, role or tone. Other attributes stay as they are.
+
+        Args:
+            attributes: The attributes to set. An empty value removes one.
+        """
+        return self._facts.update_identity(_from_pairs(attributes))
+
+
+def bound_tool(facts: Editor, name: str, raises: bool) -> Callable[..., Any]:
+    """A plain function. Its user and agent are the host's choice, out of reach of any argument."""
+    method = getattr(_Tools(facts), name)
+
+    @wraps(method)
+    def tool(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(*args, **kwargs)
+        except FlowMemoryError as error:
+            if raises:
+                raise
+            return {"error": describe(error)}
+
+    tool.__qualname__ = name
+    tool.__doc__ = inspect.getdoc(method)
+    return tool
+
+
+def describe(error: FlowMemoryError) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _shown(item: MemoryItem) -> dict[str, Any]:
+    shown = {"item_id": item.item_id, "content": item.content, "category": item.category, "owner": item.owner}
+    times = {"updated_at": item.updated_at, "expires_at": item.expires_at}
+    return shown | {name: time.isoformat(timespec="seconds") for name, time in times.items() if time}
+
+
+def _stored(item: MemoryItem) -> dict[str, Any]:
+    warning = length_warning(item.content)
+    return _shown(item) | ({"warning": warning} if warning else {})
+
+
+def _outcome(result: Remembered) -> dict[str, Any]:
+    superseded = result.superseded and _shown(result.superseded)
+    return {"item": _stored(result.item), "superseded": superseded, "candidates": list(map(_shown, result.candidates))}

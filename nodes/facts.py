@@ -1,0 +1,147 @@
+"""An agent's tools, `prompt_block` and `compact` as Prefect tasks, and a flow that compacts for everyone."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from prefect import flow
+from prefect.context import TaskRunContext
+from prefect.logging import get_run_logger
+
+from flow_memory.commands.arguments import Name
+from flow_memory.facts.compaction import CompactionReport
+from flow_memory.facts.facts import Facts
+from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, Moment, length_warning
+from flow_memory.facts.remembering import Remembered
+from flow_memory.facts.users import compact_everyone
+
+from .context import memory
+from .node import node
+
+__all__ = [
+    "add_memory",
+    "compact",
+    "compact_all_facts",
+    "delete_memory",
+    "get_memory",
+    "prompt_block",
+    "remember_agent_fact",
+    "remember_user_fact",
+    "update_identity",
+    "update_memory",
+]
+
+
+@node
+def add_memory(
+    content: str,
+    *,
+    category: str = DEFAULT_CATEGORY,
+    owner: str = "user",
+    expires_at: Moment | None = None,
+    user_id: Name | None = None,
+    agent_id: Name | None = None,
+) -> MemoryItem:
+    """Store a fact, or give the item that says it already."""
+    return _facts(user_id, agent_id, content).add_memory(content, category=category, owner=owner, expires_at=expires_at)
+
+
+@node
+def get_memory(
+    query: str | None = None,
+    *,
+    category: str | None = None,
+    owner: str | None = None,
+    limit: int | None = None,
+    user_id: Name | None = None,
+    agent_id: Name | None = None,
+) -> list[MemoryItem]:
+    """The facts that the caller sees, best first for a query."""
+    return _facts(user_id, agent_id).get_memory(category=category, owner=owner, query=query, limit=limit)
+
+
+@node
+def update_memory(
+    item_id: str,
+    content: str,
+    *,
+    category: str | None = None,
+    user_id: Name | None = None,
+    agent_id: Name | None = None,
+) -> MemoryItem:
+    """Change a fact, keeping the old text in the history."""
+    return _facts(user_id, agent_id, content).update_memory(item_id, content, category=category)
+
+
+@node
+def delete_memory(item_id: str, *, user_id: Name | None = None, agent_id: Name | None = None) -> None:
+    """Erase a fact with its history."""
+    _facts(user_id, agent_id).delete_memory(item_id)
+
+
+@node
+def remember_user_fact(
+    fact: str,
+    overrides: bool = False,
+    *,
+    replaces: str | None = None,
+    expires_at: Moment | None = None,
+    user_id: Name | None = None,
+    agent_id: Name | None = None,
+) -> Remembered:
+    """Store a fact about the user, with `overrides` in place of the one that it clearly replaces."""
+    return _facts(user_id, agent_id, fact).remember_user_fact(fact, overrides, replaces=replaces, expires_at=expires_at)
+
+
+@node
+def remember_agent_fact(
+    fact: str,
+    overrides: bool = False,
+    *,
+    replaces: str | None = None,
+    expires_at: Moment | None = None,
+    user_id: Name | None = None,
+    agent_id: Name | None = None,
+) -> Remembered:
+    """The same for a fact of the agent's own."""
+    return _facts(user_id, agent_id, fact).remember_agent_fact(
+        fact, overrides, replaces=replaces, expires_at=expires_at
+    )
+
+
+@node
+def update_identity(
+    attributes: Mapping[str, str], *, user_id: Name | None = None, agent_id: Name | None = None
+) -> dict[str, str]:
+    """Merge attributes into the agent's identity. An empty string removes one."""
+    return _facts(user_id, agent_id).update_identity(attributes)
+
+
+@node
+def prompt_block(
+    query: str | None = None, *, max_tokens: int = 1000, user_id: Name | None = None, agent_id: Name | None = None
+) -> str:
+    """The identity and the most relevant facts, as text for a system prompt."""
+    return _facts(user_id, agent_id).prompt_block(query, max_tokens=max_tokens)
+
+
+@node
+def compact(*, dry_run: bool = False, user_id: Name | None = None, agent_id: Name | None = None) -> CompactionReport:
+    """Merge duplicates, move out what has expired, and prune old history."""
+    return _facts(user_id, agent_id).compact(dry_run)
+
+
+@flow
+def compact_all_facts(dry_run: bool = False) -> dict[str, int]:
+    """Compact the facts of every user and agent of the project, and give the totals."""
+    totals = Counter(merged=0, expired=0, pruned=0)
+    for report in compact_everyone(memory(), dry_run):
+        totals.update(merged=len(report.merged), expired=len(report.expired), pruned=report.pruned)
+    get_run_logger().info("%s: %s", "A dry run of compaction" if dry_run else "Compacted", dict(totals))
+    return dict(totals)
+
+
+def _facts(user_id: Name | None, agent_id: Name | None, content: object = None) -> Facts:
+    """Repeats the library's warning of a long fact in the run's log, where a flow's author looks."""
+    if isinstance(content, str) and (warning := length_warning(content)) and TaskRunContext.get():
+        get_run_logger().warning(warning)
+    return memory().facts(user_id, agent_id)

@@ -1,0 +1,114 @@
+import inspect
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from flow_memory import AsyncFacts, AsyncMemory, Facts, NotAllowed
+from flow_memory.facts.access import TOOL_NAMES
+
+CALLS = [
+    ("remember_user_fact", {"fact": "Lives in Berlin"}),
+    ("remember_user_fact", {"fact": "Moved to Lisbon", "overrides": True}),
+    ("remember_agent_fact", {"fact": "Short answers work"}),
+    ("add_memory", {"content": "Prefers tabs", "category": "code_style"}),
+    ("update_identity", {"attributes": [{"name": "tone", "value": "brief"}]}),
+    ("get_memory", {"query": "tabs"}),
+]
+
+
+@pytest.fixture
+def facts(flow_memory):
+    return flow_memory.facts("ada", "reviewer")
+
+
+def assert_the_calls_were_made(facts, last_result):
+    assert [item.content for item in facts.get_memory()] == ["Moved to Lisbon", "Short answers work", "Prefers tabs"]
+    assert facts.identity() == {"tone": "brief"}
+    assert "Prefers tabs" in str(last_result)
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+async def test_pydantic_ai_calls_the_tools(facts, mode):
+    from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+
+    steps = iter([*(ToolCallPart(*call) for call in CALLS), TextPart("Done")])
+    tools = facts.tools() if mode == "sync" else await AsyncMemory().facts("ada", "reviewer").tools()
+    result = await Agent(FunctionModel(lambda *_: ModelResponse([next(steps)])), tools=tools).run("Go")
+    assert_the_calls_were_made(facts, result.all_messages()[-2])
+
+
+async def test_the_openai_agents_sdk_calls_the_tools_with_strict_schemas(facts):
+    from agents import Agent, RunConfig, Runner, function_tool
+    from agents.testing.model import ScriptedModel, assistant_message, function_call
+
+    steps = [[function_call(*call, call_id=str(number))] for number, call in enumerate(CALLS)]
+    tools = list(map(function_tool, facts.tools()))
+    agent = Agent(name="reviewer", model=ScriptedModel([*steps, [assistant_message("Done")]]), tools=tools)
+    result = await Runner.run(agent, "Go", run_config=RunConfig(tracing_disabled=True))
+    assert_the_calls_were_made(facts, result.to_input_list()[-2])
+    for tool in tools:
+        assert tool.strict_json_schema and not {"user_id", "agent_id"} & set(tool.params_json_schema["properties"])
+        assert all(each["description"] for each in tool.params_json_schema["properties"].values())
+
+
+def test_langchain_calls_the_tools(facts):
+    from langchain.agents import create_agent
+    from langchain_core.messages import AIMessage
+
+    from tests.adapters.test_langchain import Model
+
+    steps = [AIMessage("", tool_calls=[{"name": name, "args": args, "id": str(args)}]) for name, args in CALLS]
+    result = create_agent(Model(responses=[*steps, AIMessage("Done")]), facts.tools()).invoke({"messages": ["Go"]})
+    assert_the_calls_were_made(facts, result["messages"][-2])
+
+
+async def test_the_mcp_client_calls_the_tools_and_meets_the_users_choice(facts, flow_memory):
+    from mcp import Client, StdioServerParameters
+
+    command = str(Path(sys.executable).with_name("flow-memory"))
+    server = StdioServerParameters(
+        command=command, args=["mcp", "--user", "ada", "--agent", "reviewer"], env=dict(os.environ)
+    )
+    foreign = flow_memory.facts("bob").add_memory("Bob's own")
+    async with Client(server) as client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == list(TOOL_NAMES)
+        results = [await client.call_tool(*call) for call in CALLS]
+        assert not any(result.is_error for result in results)
+        assert_the_calls_were_made(facts, results[-1])
+        stolen = await client.call_tool("delete_memory", {"item_id": foreign.item_id, "user_id": "bob"})
+        assert stolen.is_error and flow_memory.facts("bob").get_memory() == [foreign]
+
+        facts.authorize(["get_memory"])
+        refused = await client.call_tool("add_memory", {"content": "More"})
+        assert refused.is_error and "NotAllowed" in refused.content[0].text
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["get_memory"]
+
+
+def test_the_users_choice_narrows_the_hosts_and_is_checked_at_each_call(facts, flow_memory):
+    tools = {tool.__name__: tool for tool in facts.tools()}
+    item = tools["add_memory"]("One")
+    facts.authorize(["get_memory", "add_memory"])
+    assert [tool.__name__ for tool in facts.tools(["get_memory", "delete_memory"])] == ["get_memory"]
+    facts.authorize([])
+    arguments = {"update_memory": [item["item_id"], "Two"], "delete_memory": [item["item_id"]], "update_identity": [{}]}
+    for name, call in {**tools, "get_memory, as it counts": facts.prompt_block}.items():
+        with pytest.raises(NotAllowed, match=name.partition(",")[0]):
+            call(*arguments.get(name, ["Two"]))
+    assert len(flow_memory.facts("ada", "writer").tools()) == len(flow_memory.facts("bob", "reviewer").tools()) == 7
+    facts.authorize(None)
+    assert tools["update_memory"](item["item_id"], "Two")["content"] == "Two"
+    assert tools["delete_memory"](item["item_id"]) == {"deleted": item["item_id"]}
+
+
+def test_mistakes_and_warnings_can_go_back_to_the_model(flow_memory):
+    (add_memory,) = flow_memory.facts(agent_id="alone").tools(["add_memory", "remember_user_fact"], on_error="output")
+    assert "Use 'code_style'" in add_memory("Tabs", "Code Style")["error"]
+    assert "301 words" in add_memory("word " * 301)["warning"]
+
+
+def test_every_call_is_there_to_be_awaited():
+    calls = [name for name in dir(Facts) if not name.startswith("_")]
+    assert [name for name in calls if inspect.iscoroutinefunction(getattr(AsyncFacts, name, None))] == calls

@@ -32,7 +32,8 @@ MARKUP = [
 ]
 any_text = st.one_of(st.text(), st.lists(st.sampled_from(MARKUP), max_size=8).map("".join)).filter(str.strip)
 names = st.one_of(
-    st.text("az09_-", min_size=2, max_size=6), st.sampled_from(["facts", "identity", "notes", "null", "no", "---"])
+    st.text("az09_-", min_size=2, max_size=6),
+    st.sampled_from(["x" * 50, "facts", "identity", "notes", "null", "no", "---"]),
 )
 moments = st.datetimes(timezones=st.just(UTC))
 drafts = st.builds(
@@ -93,6 +94,15 @@ def test_a_title_and_new_headings_change_no_owner(format):
     }
 
 
+@pytest.mark.parametrize("format", ["markdown", "txt"])
+@pytest.mark.parametrize("title", ["The agent's own facts", "Facts about the user"])
+def test_a_renamed_section_changes_no_owner(format, title):
+    text = write_document(Document(SAMPLE.facts), format).replace(title, "Backup")
+    back = read_document(SETTINGS, text, format=format)
+    assert [fact.content for fact in back.facts if fact.owner == "self"] == ["Reviews tests first"]
+    assert back.categories == ["code_style", "food"]
+
+
 VERSION_1 = {
     "markdown": """\
 # The agent's identity
@@ -101,7 +111,7 @@ VERSION_1 = {
 
 # The agent's own facts
 
-## code_style
+## code_style (the agent's own)
 
 - Reviews tests first
 
@@ -127,7 +137,7 @@ The agent's identity
 The agent's own facts
 =====================
 
-[code_style]
+[code_style (the agent's own)]
 - Reviews tests first
 
 Facts about the user

@@ -67,7 +67,7 @@ def blocks_of(text: str, *, markdown: bool) -> list[Block]:
             block.kind, block.level = "heading", 1 if "=" in lines[at] else 2
         elif len(line) <= 200 and (label := _LABEL.fullmatch(line)):
             named = Block("heading", at, [label[label.lastindex or 0].strip() or line], LABEL, spaced)
-            block = named if named.is_short else block
+            block = named if named.is_short or label[1] else block
         blocks.append(block)
     return blocks
 

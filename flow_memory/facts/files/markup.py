@@ -9,6 +9,8 @@ from flow_memory.errors import InvalidInput
 USER_SECTION = "Facts about the user"
 AGENT_SECTION = "The agent's own facts"
 IDENTITY_SECTION = "The agent's identity"
+# On each heading too, so that the facts stay the agent's when they are moved or the section's title is changed.
+OWN_MARK = " (the agent's own)"
 
 BULLET = r"[-*+•◦▪‣●○■·–—\uf0b7]"
 CHECKBOX = r"\[[ xX]\]\s"

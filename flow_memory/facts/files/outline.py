@@ -10,6 +10,7 @@ from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, suggested_category
 _IDENTITY = "identity"
 _SECTIONS = {markup.USER_SECTION: "user", markup.AGENT_SECTION: "self", markup.IDENTITY_SECTION: _IDENTITY}
 _SECTION_WORDS = {tuple(re.findall(r"[a-z]+", title.lower())): section for title, section in _SECTIONS.items()}
+_OWN_MARK = re.compile(r"\((?:the\s)?agent['’]s\sown\)", re.IGNORECASE)
 _TITLE = re.compile(
     r"(?:(?:my|our|the|user|flow|exported|saved|\w+['’]s) )*(?:facts|memory|memories|notes|profile)"
     r"(?: export| list)?(?: (?:about|for|of|on) .*)?|about \w+",
@@ -28,18 +29,21 @@ def read_outline(found: Collector, text: str, *, markdown: bool) -> None:
     listed = any(block.kind == "item" for block in blocks)
     _find_bare_headings(blocks)
     blocks = _without_title(blocks, listed)
-    category, owner, in_identity = DEFAULT_CATEGORY, None, False
+    category, owner, section_owner, in_identity = DEFAULT_CATEGORY, None, None, False
     lead_ins: list[tuple[int, str]] = []
     for block, after in zip(blocks, [*blocks[1:], None], strict=False):
         if block.kind == "heading":
             lead_ins.clear()
             section = _section(block)
             in_identity = section == _IDENTITY
+            heading, marked = _OWN_MARK.subn("", block.text)
             if section:
-                # An owner holds until the next section, so that no added heading can change whose a fact is.
-                category, owner = DEFAULT_CATEGORY, "self" if in_identity else section
+                category, section_owner = DEFAULT_CATEGORY, "self" if in_identity else section
             elif not (after and after.kind == "heading" and after.level > block.level):
-                category = found.category(block.line, block.text)
+                category = found.category(block.line, heading.strip())
+            elif block.level == 1 or marked:
+                section_owner = "self" if marked else None
+            owner = "self" if marked else section_owner
             continue
         if block.kind == "line" and (listed or _NOT_A_FACT.match(block.text)):
             raise found.at(block.line).refusal(_STRAY_LINE)
@@ -101,7 +105,7 @@ def _preface(blocks: list[Block]) -> int:
 
 def _is_title(blocks: list[Block], headings: list[Block]) -> bool:
     first, rest = blocks[0], blocks[1:3]
-    if first.kind == "item" or _section(first) or not rest:
+    if first.kind == "item" or _section(first) or _OWN_MARK.search(first.text) or not rest:
         return False
     sounds_like_one = first.is_short and bool(_TITLE.fullmatch(first.text)) and not first.text.islower()
     if first.kind == "line":

@@ -21,7 +21,7 @@ def read_tree(found: Collector, root: Node) -> None:
     pairs = [(_field_name(found, key), key, value) for key, value in root.pairs()]
     # First, because a newer version may have changed all the rest.
     for name, _, value in pairs:
-        if name == "format_version" and value.text != str(FORMAT_VERSION):
+        if name == "format_version" and value.text.removesuffix(".0") != str(FORMAT_VERSION):
             raise found.at(value.line).refusal(_version_problem(value.text))
     if any(name == "content" and value.children is None for name, _, value in pairs):
         _fact(found, root, DEFAULT_CATEGORY)

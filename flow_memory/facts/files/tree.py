@@ -79,8 +79,7 @@ def json_tree(found: Collector, text: str) -> Node:
         # Only the verdict is wanted, since `json` cannot say which line a value is on.
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
-        problem = f"This is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}. Mend the file."
-        raise found.at(error.lineno).refusal(problem) from None
+        raise found.at(error.lineno).refusal(f"This is not valid JSON. {_json_problem(error)}") from None
     except RecursionError:
         raise found.at(1).refusal("The nesting is too deep. Put the facts in a list.", LimitExceeded) from None
     tree, line = _Builder(found), 1
@@ -99,6 +98,15 @@ def json_tree(found: Collector, text: str) -> Node:
     return tree.root
 
 
+def _json_problem(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if after.startswith(("//", "/*", "#")):
+        return "Remove the comment."
+    if re.match(r",\s*[\]}]", after) or (before.endswith(",") and after.startswith(("]", "}"))):
+        return "Remove the comma before the closing bracket."
+    return f"{error.msg.removesuffix(' at')} at column {error.colno}. Check the quotes, commas and brackets."
+
+
 def yaml_tree(found: Collector, text: str) -> Node:
     if unprintable := yaml.reader.Reader.NON_PRINTABLE.search(text):
         problem = f"YAML does not allow the character U+{ord(unprintable[0]):04X}. Remove it."
@@ -109,7 +117,7 @@ def yaml_tree(found: Collector, text: str) -> Node:
         mark = error.problem_mark
         line = min(mark.line + 1 if mark else 1, text.rstrip().count("\n") + 1)
         since = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        problem = f"This is not valid YAML: {error.problem}{since}. Check the indent, and put the fact in quotes."
+        problem = f"This is not valid YAML: {error.problem}{since}. Indent with spaces, and put facts in quotes."
         raise found.at(line).refusal(problem) from None
 
 

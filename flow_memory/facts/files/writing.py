@@ -64,7 +64,7 @@ def _blocks(document: Document, *, markdown: bool) -> Iterator[str]:
         yield _list(markup.attribute_text(name, value) for name, value in document.identity.items())
     if any(own.values()):
         yield title(markup.AGENT_SECTION)
-        yield from (category(name, own[name]) for name in names if own[name])
+        yield from (category(name + markup.OWN_MARK, own[name]) for name in names if own[name])
     # Last, and there even when empty, so that what a person adds at the end of the file is the user's.
     yield title(markup.USER_SECTION)
     yield from (category(name, users[name]) for name in names if users[name] or not own[name])

@@ -1,0 +1,60 @@
+"""Export and import through the public calls."""
+
+import uuid
+from datetime import timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flow_memory import InvalidInput, Memory
+from flow_memory.facts.files.document import FORMATS
+
+
+def essence(facts):
+    items = sorted((item.owner, item.category, item.content) for item in facts.get_memory())
+    return items, facts.categories(), facts.identity()
+
+
+@pytest.fixture
+def url(real_url):
+    return real_url
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_export_moves_to_another_user_and_a_second_import_adds_nothing(memory, tmp_path, format):
+    source, target = memory.facts("dana", "rex"), memory.facts("sam", "rex")
+    source.add_memory("1. Prefers tabs\n# always", category="code_style", expires_at=timedelta(days=1))
+    source.add_memory("Reviews tests first", owner="self")
+    source.create_category("travel")
+    source.update_identity({"name": "Rex"})
+    path = tmp_path / f"facts.{format}"
+    path.write_text(source.export(format), encoding="utf-8")
+
+    assert len(target.import_file(path).added) == 2
+    again = target.import_file(path)
+
+    assert (len(again.added), len(again.skipped)) == (0, 2)
+    assert essence(target) == essence(source)
+    assert [item.content for item in memory.facts("sam", "other").get_memory()] == ["1. Prefers tabs\n# always"]
+    if format in ("json", "yaml"):
+        assert set(target.get_memory()) == set(source.get_memory())
+
+
+def test_a_bad_file_stores_nothing(memory):
+    facts = memory.facts("dana")
+    with pytest.raises(InvalidInput, match="line 3"):
+        facts.import_text("## Food\n- Likes tea\n## ?\n- Has a cat")
+    assert facts.categories() == {}
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@settings(max_examples=10)
+@given(st.lists(st.tuples(st.text().filter(str.strip), st.sampled_from(["user", "self"])), max_size=4))
+def test_whatever_was_stored_comes_back(tmp_path, format, written):
+    memory = Memory(f"sqlite:///{tmp_path / 'memory.db'}")
+    source, target = memory.facts(uuid.uuid4(), "rex"), memory.facts(uuid.uuid4(), "rex")
+    for content, owner in written:
+        source.add_memory(content, owner=owner)
+    target.import_text(source.export(format))
+    assert essence(target) == essence(source)

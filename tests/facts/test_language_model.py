@@ -1,0 +1,135 @@
+import subprocess
+import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydantic import BaseModel
+from pydantic_ai.models.test import TestModel as CannedModel
+
+from flow_memory import FlowMemoryError, InvalidInput
+from flow_memory.facts import language_model
+from flow_memory.facts.language_model import ask, offered_models
+from flow_memory.settings import Settings
+from tests.facts.scripted_model import HangUp, ScriptedModel, Silence, Status
+
+PRIVATE = "a private sentence"
+KEY = "key-of-this-test"
+ECHO = f'{{"error": {{"message": "{KEY} {PRIVATE}"}}}}'
+
+
+class Answer(BaseModel):
+    number: int
+
+
+def number_from(model, prompt=PRIVATE, **settings):
+    return ask(Settings(**settings), model, "Give a number.", prompt, Answer).number
+
+
+def test_an_address_gets_the_question_the_schema_and_its_own_key():
+    with ScriptedModel({"number": 7}) as server:
+        assert number_from(server.model, model_api_key=KEY) == 7
+    assert server.prompts == [PRIVATE]
+    assert server.requests[0]["response_format"]["json_schema"]["schema"]["required"] == ["number"]
+    assert server.headers[0]["authorization"] == f"Bearer {KEY}"
+
+
+def test_an_address_gets_nothing_that_is_meant_for_openai(monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "for-openai-only")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: for-openai-only\nAuthorization: Bearer for-openai-only")
+    with ScriptedModel({"number": 7}) as server:
+        number_from(server.model)
+    assert "for-openai-only" not in str(server.headers)
+
+
+def test_a_pydantic_ai_name_uses_its_providers_variables(monkeypatch):
+    with ScriptedModel({"number": 7}) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        assert number_from("openai-chat:scripted", model_api_key="another") == 7
+    assert server.headers[0]["authorization"] == f"Bearer {KEY}"
+
+
+def test_a_model_object_is_used_as_it_is():
+    assert number_from(CannedModel(custom_output_args={"number": 7})) == 7
+
+
+async def test_it_can_be_asked_inside_an_event_loop():
+    with ScriptedModel({"number": 7}) as server:
+        assert number_from(server.model) == 7
+
+
+def test_threads_each_get_their_own_answer():
+    with ScriptedModel(lambda prompt: {"number": int(prompt)}) as server, ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda n: number_from(server.model, str(n)), range(4))) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [Status(429), Status(429, retry_after=None), Status(503), Status(400), "Sure!", {"number": "many"}],
+    ids=str,
+)
+def test_a_passing_failure_is_tried_again(first, monkeypatch):
+    monkeypatch.setattr(language_model, "_FIRST_PAUSE", 0.01)
+    with ScriptedModel(first, '```json\n{"number": 7}\n```') as server:
+        assert number_from(server.model) == 7
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause", "requests"),
+    [
+        (Status(429, ECHO), "rate limit", 4),
+        (Status(429, ECHO, retry_after="3600"), "rate limit", 1),
+        (Status(500, ECHO), "HTTP 500", 4),
+        (Status(401, ECHO), "refused the key", 1),
+        (Status(404, ECHO), "/v1", 1),
+        (Status(400, ECHO), "refused the request", 2),
+        (PRIVATE, "no answer of the form", 3),
+        (Status(200, ECHO), "no answer of the form", 1),
+        (Status(200, "{" + PRIVATE), "no answer of the form", 1),
+        (Status(200, f"<p>{PRIVATE}", content_type="text/html"), "no answer of the form", 1),
+        (HangUp(), "cannot be reached", 1),
+    ],
+)
+def test_a_lasting_failure_is_explained_without_the_key_or_the_text(answer, cause, requests):
+    with ScriptedModel(answer) as server, pytest.raises(FlowMemoryError, match=cause) as failure:
+        number_from(server.model, model_api_key=KEY)
+    shown = "".join(traceback.format_exception(failure.value))
+    assert KEY not in shown and PRIVATE not in shown
+    assert failure.value.__context__ is None
+    assert len(server.requests) == requests
+
+
+def test_a_silent_model_times_out():
+    with ScriptedModel(Silence()) as server, pytest.raises(FlowMemoryError, match=r"0\.2 seconds.*MODEL_TIMEOUT"):
+        number_from(server.model, model_timeout=0.2)
+
+
+@pytest.mark.parametrize("model", ["", "nobody:nothing", "http://me:hunter2@127.0.0.1/v1", "a@http://me:hunter2@:x", 3])
+def test_a_model_that_cannot_be_meant_is_refused(model):
+    with pytest.raises(InvalidInput) as refusal:
+        number_from(model)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydantic_ai.models", None)
+    with pytest.raises(InvalidInput, match=r"prefect-flow-memory\[ai\]"):
+        number_from("test")
+
+
+def test_importing_loads_no_model_library():
+    code = "import sys, flow_memory.facts.files.extraction; print({'pydantic_ai', 'openai'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_offered_models_have_labels_that_are_safe_to_show():
+    first, second = "qwen:7b@http://me:hunter2@127.0.0.1:8000/v1?key=k", "qwen:7b@http://127.0.0.1:8000/other"
+    assert offered_models(Settings(models=f"openai:small, {first},,{second},openai:small")) == {
+        "openai:small": "openai:small",
+        "qwen:7b at 127.0.0.1:8000": first,
+        "qwen:7b at 127.0.0.1:8000 #3": second,
+    }
+    assert offered_models(Settings()) == {}

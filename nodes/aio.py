@@ -1,5 +1,6 @@
 """The nodes for async flows. `current()` and `memory()` are not awaited; the calls on what they give are."""
 
+from . import aio_facts as facts
 from . import store, threads
 from .context import async_current, async_memory
 from .flows import memory_flow
@@ -29,6 +30,7 @@ __all__ = [
     "append",
     "convert_text_to_json",
     "current",
+    "facts",
     "get",
     "get_from_dictionary",
     "increment",

@@ -24,7 +24,7 @@ R = TypeVar("R")
 
 # A list can never be one id, so a list of them is mapped. Other keyword-only arguments never are.
 _IDS = {"group_id", "flow_name", "user_id", "agent_id", "idempotency_key"}
-_STORED = {"value", "item", "item_value"}
+_STORED = {"value", "item", "item_value", "message", "attributes"}
 _NAMING = ("signal", "key", "thread_id")
 _WORTH_SKIPPING = 256
 

@@ -18,6 +18,11 @@ OUTPUTS = {
     "gather_results": ["([3, 1, 2], {'a b c': 3, 'd': 1, 'e f': 2})"],
     "watermark_sync": ["['ada', 'bob']", "['ada']", "[]"],
     "feature_flags": ["new checkout", "old checkout"],
+    "shared_preference": [
+        "Learned: Prefers tabs over spaces",
+        "Learned: Prefers spaces over tabs, in place of: Prefers tabs over spaces",
+        *("Your identity:", "- role: code reviewer", "", "What you know about the user:", "- Prefers spaces over tabs"),
+    ],
     "sensitive_data": ["Paid with a token of 32 characters. Left in memory: ['outcome']"],
 }
 

@@ -91,7 +91,7 @@ class Editor(Caller):
     def remember_user_fact(
         self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
     ) -> Remembered:
-        """Store a fact about the user. `overrides` retires the one fact that it clearly replaces; `replaces` names it."""
+        """Store a fact about the user. `overrides` retires the one it clearly replaces; `replaces` names it."""
         self._permit("remember_user_fact")
         return self._remember(self._shelf("user"), fact, overrides, replaces, expires_at)
 

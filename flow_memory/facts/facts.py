@@ -7,7 +7,6 @@ from typing import Any
 
 from flow_memory.commands import arguments
 from flow_memory.facts import compaction, searching
-from flow_memory.facts.access import TOOL_NAMES, checked_tool_names
 from flow_memory.facts.cabinet import Edit
 from flow_memory.facts.compaction import CompactionReport
 from flow_memory.facts.editing import Editor
@@ -17,7 +16,7 @@ from flow_memory.facts.files.reading import decode_text, read_bytes, read_docume
 from flow_memory.facts.files.writing import write_document
 from flow_memory.facts.importing import ImportReport, checked_drafts, file_drafts
 from flow_memory.facts.items import Draft, checked_category
-from flow_memory.facts.tools import bound_tool
+from flow_memory.facts.tools import bound_tool, offered_tools
 
 Progress = Callable[[int, int], None]
 """Called with the number of pieces done, and the number in all."""
@@ -94,9 +93,5 @@ class Facts(Editor):
         With `on_error="output"`, a mistake or a refusal comes back to the model as `{"error": ...}`.
         """
         raises = arguments.choice(on_error, "on_error", ("raise", "output")) == "raise"
-        names = list(TOOL_NAMES) if allow is None else checked_tool_names(allow, "allow")
-        chosen = self.authorized()
-        useless = {"remember_user_fact"} if self.user_id is None else set()
-        useless |= {"remember_agent_fact", "update_identity"} if self.agent_id is None else set()
-        usable = [name for name in names if name not in useless and (chosen is None or name in chosen)]
-        return [bound_tool(self, name, raises) for name in usable]
+        names, chosen = offered_tools(self, allow), self.authorized()
+        return [bound_tool(self, name, raises) for name in names if chosen is None or name in chosen]

@@ -128,7 +128,8 @@ class _Mirrors:
     def of(self, cabinet: Cabinet, shelf: Shelf) -> Mirror:
         key = (cabinet.location, cabinet.namespace, shelf)
         with self._lock:
-            mirror = self._kept[key] = self._kept.pop(key, None) or Mirror(shelf)
+            mirror = self._kept[key] = self._kept.get(key) or Mirror(shelf)
+            self._kept.move_to_end(key)
             if len(self._kept) > _SHELVES_KEPT:
                 self._kept.popitem(last=False)
         return mirror

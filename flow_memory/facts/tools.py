@@ -1,13 +1,14 @@
 """The seven tools that agents get. Their docstrings are what the model reads."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, WithJsonSchema
 
 from flow_memory.errors import FlowMemoryError
+from flow_memory.facts.access import TOOL_NAMES, checked_tool_names
 from flow_memory.facts.editing import Editor
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
 from flow_memory.facts.remembering import Remembered
@@ -120,6 +121,13 @@ class _Tools:
             attributes: The attributes to set. An empty value removes one.
         """
         return self._facts.update_identity(_from_pairs(attributes))
+
+
+def offered_tools(facts: Editor, allow: Iterable[str] | None) -> list[str]:
+    """The names that the host allows, less those that need a user or an agent which the caller lacks."""
+    useless = {"remember_user_fact"} if facts.user_id is None else set()
+    useless |= {"remember_agent_fact", "update_identity"} if facts.agent_id is None else set()
+    return [name for name in checked_tool_names(TOOL_NAMES if allow is None else allow, "allow") if name not in useless]
 
 
 def bound_tool(facts: Editor, name: str, raises: bool) -> Callable[..., Any]:

@@ -1,11 +1,14 @@
 """Operations on whole users."""
 
+from collections.abc import Iterator
+
 from flow_memory.backends.interface import Clear, ListNamespaces
 from flow_memory.commands import arguments
 from flow_memory.commands.arguments import Name
-from flow_memory.commands.plans import Bound, Plan
-from flow_memory.facts.cabinet import cabinet_namespace
-from flow_memory.facts.layout import AGENT_KIND, USER_KIND
+from flow_memory.commands.plans import Bound, Plan, follow
+from flow_memory.facts.cabinet import Cabinet, cabinet_namespace
+from flow_memory.facts.compaction import CompactionReport, compact
+from flow_memory.facts.layout import AGENT_KIND, AGENTS, USER_KIND, shelf_of
 from flow_memory.facts.mirror import drop_mirrors
 
 
@@ -14,9 +17,15 @@ def user_ids(self: Bound) -> Plan[list[str]]:
     return (yield from _names(self, USER_KIND))
 
 
-def userless_agent_ids(self: Bound) -> Plan[list[str]]:
-    """The sorted ids of the agents that keep facts for no user."""
-    return (yield from _names(self, AGENT_KIND))
+def compact_everyone(memory: Bound, dry_run: bool) -> Iterator[CompactionReport]:
+    """One report for each user with their agents, and for each agent that works for no user."""
+    settings, backend = memory._settings, memory._backend
+    for user_id in follow(backend, _names(memory, USER_KIND)):
+        cabinet = Cabinet(settings, backend, user_id, None)
+        shelves = [shelf_of(None), *(shelf_of(agent_id) for agent_id, _ in cabinet.scan(AGENTS))]
+        yield compact(cabinet, shelves, dry_run=dry_run, ask_model=True)
+    for agent_id in follow(backend, _names(memory, AGENT_KIND)):
+        yield compact(Cabinet(settings, backend, None, agent_id), [shelf_of(agent_id)], dry_run=dry_run, ask_model=True)
 
 
 def forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:

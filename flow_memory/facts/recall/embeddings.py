@@ -18,11 +18,13 @@ _lock = threading.Lock()
 
 
 class Embedder(Protocol):
+    """Thread-safe."""
+
     name: str
     """Equal for two embedders only if their vectors can be compared."""
 
     def embed(self, texts: Sequence[str]) -> list[bytes]:
-        """A unit vector for each text, as little-endian 16-bit floats. Thread-safe."""
+        """For each text a unit vector of little-endian half floats, or zeros if the model cannot read it."""
 
 
 _loaded: dict[str, Embedder | None] = {}

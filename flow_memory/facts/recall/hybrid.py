@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from flow_memory.facts.recall.vectors import Floats, Vectors, decoded
+from flow_memory.facts.recall.vectors import Floats, Vectors, decoded, product
 
 KEYWORD_WEIGHT = 0.5
-FEEDBACK = 1.0
 # The fixed part leaves a few facts nearly as they are, since they cannot show what is common.
 RIDGE = 3.0
 RIDGE_PER_FACT = 0.01
+# Two facts are always two standard deviations apart, however alike, so among few the spread is trusted less.
+FEW_FACTS = 10
 
 _MOST_STEPS = 50
 _TOLERANCE = 1e-4
@@ -25,11 +26,7 @@ def ranked(shelves: Sequence[Vectors], keywords: Mapping[str, float], vector: by
     for shelf in shelves:
         ids += shelf.ids
         parts.append(np.array([unplaced.pop(item_id, 0.0) for item_id in shelf.ids], np.float32))
-    by_keywords = KEYWORD_WEIGHT * np.concatenate(parts)
-
-    query = decoded(vector)
-    first = by_keywords + _by_meaning(shelves, query)
-    scores = by_keywords + _by_meaning(shelves, query + FEEDBACK * _centre_of_best(shelves, first))
+    scores = KEYWORD_WEIGHT * np.concatenate(parts) + _by_meaning(shelves, decoded(vector))
     # An item that has no vector yet counts as average in meaning.
     return _best_first([*ids, *unplaced], np.append(scores, [KEYWORD_WEIGHT * each for each in unplaced.values()]))
 
@@ -37,8 +34,9 @@ def ranked(shelves: Sequence[Vectors], keywords: Mapping[str, float], vector: by
 def _by_meaning(shelves: Sequence[Vectors], query: Floats) -> Floats:
     """In standard deviations from the mean, so that the keywords' weight suits any model."""
     direction = _distinctive(shelves, query)
-    scores = np.concatenate([shelf.matrix @ direction for shelf in shelves])
-    return (scores - scores.mean()) / (scores.std() or np.float32(1))
+    scores = np.concatenate([product(shelf.matrix, direction) for shelf in shelves])
+    trust = len(scores) / (len(scores) + FEW_FACTS)
+    return trust * (scores - scores.mean()) / (scores.std() or np.float32(1))
 
 
 def _distinctive(shelves: Sequence[Vectors], query: Floats) -> Floats:
@@ -60,15 +58,6 @@ def _distinctive(shelves: Sequence[Vectors], query: Floats) -> Floats:
         error, previous = float(rest @ rest), error
         step = rest + error / previous * step
     return solution
-
-
-def _centre_of_best(shelves: Sequence[Vectors], scores: Floats) -> Floats:
-    """The mean of the vectors, weighted by the softmax of their scores."""
-    # The floor keeps out subnormal numbers, which are many times slower to multiply.
-    weights = np.exp(np.maximum(scores - scores.max(), -30))
-    shares = np.split(weights / weights.sum(), np.cumsum([len(shelf.ids) for shelf in shelves[:-1]], dtype=int))
-    centre: Floats = np.sum([share @ shelf.matrix for share, shelf in zip(shares, shelves, strict=True)], axis=0)
-    return centre
 
 
 def _best_first(ids: list[str], scores: Floats) -> Iterator[str]:

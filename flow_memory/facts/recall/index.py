@@ -46,7 +46,7 @@ def rank(indexes: Sequence[Index], query: str, vector: bytes | None) -> Iterator
     """Item ids, best first, ties by id. Without the query's vector, only the items that match a keyword."""
     scores = keyword_scores([index.keywords for index in indexes], query)
     shelves = [index.vectors for index in indexes if index.vectors and index.vectors.ids]
-    if vector is not None and shelves:
+    if vector and any(vector) and shelves:
         from flow_memory.facts.recall.hybrid import ranked
 
         return ranked(shelves, scores, vector)

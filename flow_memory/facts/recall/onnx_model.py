@@ -24,6 +24,8 @@ class OnnxEmbedder:
         tokenizer = Tokenizer.from_file(files.tokenizer)
         tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
         self._tokenizer = tokenizer.compile()
+        self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+        self._frame_length = len(self._tokenizer.encode("").ids)
         options = onnxruntime.SessionOptions()
         # The runtime's own threads spin between calls, and do not survive a fork.
         options.intra_op_num_threads = 1
@@ -42,7 +44,11 @@ class OnnxEmbedder:
         else:
             results = [self._run(batch) for batch in batches]
         vectors = {ids: vector for result in results for ids, vector in result.items()}
-        return [vectors[ids] for ids in tokens]
+        return [vectors[ids] if self._can_read(ids) else bytes(len(vectors[ids])) for ids in tokens]
+
+    def _can_read(self, ids: tuple[int, ...]) -> bool:
+        """To an English model all Thai is one unknown token, and any two Thai facts would seem the same."""
+        return 2 * sum(each in self._unknown for each in ids) <= len(ids) - self._frame_length
 
     def _run(self, batch: list[tuple[int, ...]]) -> dict[tuple[int, ...], bytes]:
         ids = np.array(batch, np.int64)

@@ -1,5 +1,7 @@
 """The vectors of one index, in one matrix. Needs numpy."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +17,11 @@ def encoded(vector: Floats) -> bytes:
 
 def decoded(vector: bytes) -> Floats:
     return np.frombuffer(vector, _STORED).astype(np.float32)
+
+
+def product(matrix: NDArray[np.floating[Any]], vector: Floats) -> Floats:
+    """Not `@`, whose BLAS threads cost more than they save on a busy machine."""
+    return np.asarray(np.einsum("ij,j->i", matrix, vector), np.float32)
 
 
 class Vectors:
@@ -54,12 +61,12 @@ class Vectors:
             self.ids[row], self.rows[last] = last, row
 
     def cosines(self, vector: bytes) -> dict[str, float]:
-        return dict(zip(self.ids, (self.matrix @ decoded(vector)).tolist(), strict=True)) if self.ids else {}
+        return dict(zip(self.ids, product(self.matrix, decoded(vector)).tolist(), strict=True)) if self.ids else {}
 
     def gram_times(self, vector: Floats) -> Floats:
         """MᵀM times the vector. MᵀM is kept, and kept current, once it is smaller than the matrix M."""
         if len(self.ids) <= len(vector):
-            return (self.matrix @ vector) @ self.matrix
+            return product(self.matrix.T, product(self.matrix, vector))
         if self._gram is None:
             self._gram = (self.matrix.T @ self.matrix).astype(np.float64)
-        return (self._gram @ vector).astype(np.float32)
+        return product(self._gram, vector)

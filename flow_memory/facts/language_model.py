@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import os
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -129,16 +130,19 @@ async def _opened(settings: Settings, model: str, stack: AsyncExitStack) -> "Mod
     try:
         if address is None:
             return await stack.enter_async_context(infer_model(name))
-        from openai import AsyncOpenAI
+        from openai import AsyncOpenAI, omit
         from pydantic_ai.models.openai import OpenAIChatModel
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
     except (ImportError, UserError) as error:
         # These name the missing package or variable. Nothing has been sent yet, so they quote nothing.
         raise InvalidInput(f"The model {name!r} cannot be used. {error}") from None
-    # Without a key of its own, the client would send the one in OPENAI_API_KEY.
-    key = settings.model_api_key.get_secret_value().strip() if settings.model_api_key else ""
+    # Left to itself, the client would send this address the key, ids and headers that are meant for OpenAI.
+    key = (settings.model_api_key.get_secret_value().strip() if settings.model_api_key else "") or "none"
+    ambient = (line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    headers: dict[str, Any] = {header: omit for header in ambient if header and header.lower() != "authorization"}
+    headers["Authorization"] = f"Bearer {key}"
     client = await stack.enter_async_context(
-        AsyncOpenAI(base_url=address, api_key=key or "none", max_retries=0, timeout=None)
+        AsyncOpenAI(base_url=address, api_key=key, default_headers=headers, max_retries=0, timeout=None)
     )
     client.organization = client.project = None
     provider = OpenAICompatibleProvider("flow-memory", openai_client=client)
@@ -149,20 +153,23 @@ def _problem(settings: Settings, error: Exception) -> str:
     from pydantic_ai import exceptions
 
     if isinstance(error, TimeoutError):
-        return f"did not answer in {settings.model_timeout:g} seconds. Try again, or raise FLOW_MEMORY_MODEL_TIMEOUT."
+        return (
+            f"did not finish an answer in {settings.model_timeout:g} seconds. "
+            "Raise FLOW_MEMORY_MODEL_TIMEOUT, or choose another model: a very small one may never stop."
+        )
     if isinstance(error, exceptions.ModelHTTPError):
         status = error.status_code
         if status in (401, 403):
-            return f"refused the key (HTTP {status}). Check the provider's key, or FLOW_MEMORY_MODEL_API_KEY for an address."
+            return f"refused the key (HTTP {status}). Check its provider's key, or FLOW_MEMORY_MODEL_API_KEY."
         if status == 404:
             return "was not found (HTTP 404). Check its name, and its address, which usually ends in /v1."
         if status == 429:
             return "is over its rate limit or quota (HTTP 429). Try again later."
         if status >= 500:
             return f"has a fault on its server (HTTP {status}). Try again later."
-        return f"refused the request (HTTP {status}). Check that it is a chat model with a context of 4,096 tokens or more."
-    if isinstance(error, exceptions.UnexpectedModelBehavior | ValueError):
-        return "gave no answer of the form asked for. Try again, or choose a more capable model."
-    if isinstance(error, exceptions.ModelAPIError):
+        return f"refused the request (HTTP {status}). Use a chat model with a context of 4,096 tokens or more."
+    if isinstance(error, exceptions.ModelConnectionError):
         return "cannot be reached. Check its address, and that its server is running."
+    if isinstance(error, exceptions.UnexpectedModelBehavior | exceptions.ModelAPIError | ValueError):
+        return "gave no answer of the form asked for. Try again, or choose a more capable model."
     return f"failed with {type(error).__name__}. Check that it works with pydantic-ai on its own."

@@ -16,11 +16,6 @@ def essence(facts):
     return items, facts.categories(), facts.identity()
 
 
-@pytest.fixture
-def url(real_url):
-    return real_url
-
-
 @pytest.mark.parametrize("format", FORMATS)
 def test_an_export_moves_to_another_user_and_a_second_import_adds_nothing(memory, tmp_path, format):
     source, target = memory.facts("dana", "rex"), memory.facts("sam", "rex")

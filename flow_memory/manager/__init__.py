@@ -1,0 +1,1 @@
+"""The Memory Manager: facts, the store and threads in the browser."""

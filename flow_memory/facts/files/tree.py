@@ -127,8 +127,8 @@ def _from_events(found: Collector, text: str) -> Node:
     # An anchor counts once its node is complete, so that no node can contain itself.
     pending: list[str | None] = []
     for event in yaml.parse(text, _Loader):
-        line = event.start_mark.line + 1
-        if getattr(event, "tag", None) and not re.fullmatch(r"tag:yaml.org,2002:(str|seq|map|timestamp)", event.tag):
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if (tag := getattr(event, "tag", None)) and not re.fullmatch(r"tag:yaml.org,2002:(str|seq|map|timestamp)", tag):
             raise found.at(line).refusal("YAML tags are not read. Put a fact that starts with ! in quotes.")
         if isinstance(event, yaml.ScalarEvent):
             if event.value or event.style or pending:

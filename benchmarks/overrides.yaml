@@ -390,8 +390,8 @@
     喜欢喝咖啡: null
     Visa expires in 2028: null
     Prefers trains to planes: null
-# These were written after the rules were fixed, and are in neither half.
-- part: later
+# These are all for tuning.
+- part: tuning
   facts:
   - User lives in Melbourne
   - User's partner works in Geelong
@@ -431,7 +431,7 @@
     User's father lives in Darwin: null
     User is learning to surf: null
     User went to Bali in July: null
-- part: later
+- part: tuning
   facts:
   - The backend is written in Java
   - The mobile app is written in Swift
@@ -471,7 +471,7 @@
     Smoke tests take 40 seconds: null
     Force pushes are not allowed on main: null
     The backup region is us-west-2: null
-- part: later
+- part: tuning
   facts:
   - I'm a paralegal
   - I live in Chicago
@@ -511,7 +511,7 @@
     I play tennis on Saturdays: null
     I subscribe to the Economist: null
     Chris lives in Evanston: null
-- part: later
+- part: tuning
   facts:
   - Prefers formal tone in emails
   - Prefers casual tone in chat

@@ -1,10 +1,10 @@
 """Whether one statement makes another untrue."""
 
 from enum import IntEnum
-from itertools import pairwise
 
 from flow_memory.facts.judging import knowledge
-from flow_memory.facts.judging.knowledge import KINDS, MANY_VALUED, ONE_VALUED, ONE_VALUED_WITH
+from flow_memory.facts.judging.exclusion import excludes
+from flow_memory.facts.judging.knowledge import HAVING, KINDS, MANY_VALUED, ONE_VALUED, ONE_VALUED_WITH
 from flow_memory.facts.judging.phrases import (
     alike,
     is_literal,
@@ -21,8 +21,10 @@ from flow_memory.facts.judging.statements import Statement, Terms, is_attribute
 from flow_memory.facts.judging.words import quantity, stems
 
 _WANTING = {"like", "prefer", "want"}
-_HAVING = {"have", "own"}
 _USING = {"use", "be", "prefer", "change", "drive", "drink", "have", "employer", "school", "reside"}
+_PARTNERS = stems("girlfriend boyfriend partner wife husband")
+_HOUSING = stems("be live host run store keep")
+_NO_PLACES = knowledge.GATHERINGS | knowledge.SETTINGS | knowledge.THINGS
 _COMPARING = ("over", "to", "than")
 
 
@@ -65,7 +67,7 @@ def _same_subject_conflict(new: Statement, old: Statement) -> Conflict:
 
 def _same_relation(new: Statement, old: Statement) -> bool:
     both = {new.relation, old.relation}
-    return len(both) == 1 or both <= _WANTING or both <= _HAVING
+    return len(both) == 1 or both <= _WANTING or both <= HAVING
 
 
 def _denied(new: Statement, old: Statement) -> Conflict:
@@ -96,10 +98,8 @@ def _ended(new: Statement, old: Statement) -> Conflict:
 
 def _ends_attribute(new: Statement, old: Statement) -> bool:
     """As "Broke up with Kim" does to "Girlfriend is Kim"."""
-    partner = old.subject[:-1] == new.subject and stems("girlfriend boyfriend partner wife husband") & {
-        *old.subject[-1:]
-    }
-    return "spouse" in new.ends and bool(partner) and new.value == old.value and not old.negated
+    partner = old.subject[:-1] == new.subject and not _PARTNERS.isdisjoint(old.subject[-1:])
+    return "spouse" in new.ends and partner and new.value == old.value and not old.negated
 
 
 def _handed_over(new: Statement, old: Statement) -> bool:
@@ -160,7 +160,7 @@ def _changed_to(new: Statement, old: Statement) -> bool:
         return False
     if old.personal and key and old.relation not in ("be", "change") and not is_quantity(was):
         return False
-    if old.relation in MANY_VALUED - _HAVING or (new.relation in MANY_VALUED and old.relation == "change"):
+    if old.relation in MANY_VALUED - HAVING or (new.relation in MANY_VALUED and old.relation == "change"):
         return False
     if other_quantity(now, was) or rivals(now, was):
         return len(old.slots) == len(new.slots) or not old.personal or not rivals(now, was)
@@ -182,7 +182,8 @@ def _changed_to(new: Statement, old: Statement) -> bool:
 
 def _residence(statement: Statement) -> bool:
     moved = statement.relation == "change" and statement.verb == "move" and is_named(statement, statement.value)
-    return statement.relation == "reside" or (moved and not any(term in KINDS for term in statement.value))
+    elsewhere = any(term in KINDS or term in _NO_PLACES for term in statement.value)
+    return statement.relation == "reside" or (moved and not elsewhere)
 
 
 def _other_value(new: Statement, old: Statement) -> Conflict:
@@ -190,14 +191,17 @@ def _other_value(new: Statement, old: Statement) -> Conflict:
     differing = [key for key in new.slots if new.slots[key] != old.slots.get(key)]
     if new.relation == "employer" and "" in differing:
         differing = [key for key in differing if key != "as" and not (key == "in" and is_named(new, new.slots[key]))]
-    if differing == ["on", "at"] and other_quantity(new.slots["at"], old.slots.get("at", ())):
-        differing = ["on"]
+    # A day with its hour, or a range, is one value.
+    if differing in (["on", "at"], ["from", "to"], ["", "to"]) and all(
+        other_quantity(new.slots[key], old.slots.get(key, ())) for key in differing
+    ):
+        differing = ["on" if "on" in differing else "to"]
     if len(differing) != 1 or "list" in new.marks:
         return Conflict.NONE
     key = differing[0]
     if key not in old.slots:
         return Conflict.IMPLIED if _other_state(new, old) else Conflict.NONE
-    if not _excludes(new, old, key):
+    if not excludes(new, old, key):
         return Conflict.NONE
     if len(old.slots) == len(new.slots):
         return Conflict.DIRECT
@@ -207,87 +211,6 @@ def _other_value(new: Statement, old: Statement) -> Conflict:
         if new.relation in ONE_VALUED or old.slots.keys() - new.slots.keys() == {"per"}
         else Conflict.NONE
     )
-
-
-def _excludes(new: Statement, old: Statement, key: str) -> bool:
-    now, was = new.slots[key], old.slots[key]
-    relation, first = new.relation, key == next(iter(new.slots))
-    if other_quantity(now, was):
-        return _is_measure(new, old, key)
-    if relation == "have" and "indefinite" in old.marks and first and now[1:] == was and quantity(now[0]):
-        return True
-    if relation in MANY_VALUED and old.relation in MANY_VALUED:
-        return "replacing" in new.marks
-    if (new.verb, key) in ONE_VALUED_WITH and (first or relation in ("run", "send")):
-        habit = new.personal and new.verb in ("go", "run", "send", "live") and not (new.changed and key == "with")
-        if not new.changed and any(kinds_of(phrase) & {"system", "phone", "format"} for phrase in (now, was)):
-            return new.verb == "send" and rivals(now, was)
-        return not habit and is_named(new, now) == is_named(old, was) and alike(new, old, now, was)
-    if not first:
-        # "Prefers replies in German" gives a value, and "Prefers tabs in Go" a setting.
-        chosen = (
-            relation in ("prefer", "want")
-            and not kinds_of(new.value)
-            and kinds_of(now) & {"daytime", "tongue", "format", "contact"}
-        )
-        return (bool(chosen) or new.changed) and (rivals(now, was) or "replacing" in new.marks)
-    if _side_by_side(new, old, now):
-        return False
-    if relation == "be" and not key and "job" in kinds_of(now[-1:]) & kinds_of(was[-1:]) and now[-1] != was[-1]:
-        return new.changed or (len(now) > 1 and now[:-1] == was[:-1])
-    if rivals(now, was) or (now[-1] == was[-1] and now[-1] in knowledge.SETTINGS and alike(new, old, now, was)):
-        return not key or relation == "be" or new.changed or not new.personal
-    if relation in ONE_VALUED and not key:
-        return other_name(new, old, now, was) if relation not in ("job", "major") else True
-    if relation == "be" and is_attribute(new.subject):
-        comparable = key in ("", "at") and is_quantity(now) == is_quantity(was) and alike(new, old, now, was)
-        return comparable and _is_value(new, now) and _is_value(old, was)
-    if relation == "be" and not new.personal and key in ("at", "in"):
-        return is_named(new, now) and is_named(old, was) and alike(new, old, now, was)
-    if relation in ("use", "prefer") and not key and ("for" in new.slots or "as" in new.slots):
-        return alike(new, old, now, was)
-    return "replacing" in new.marks and not new.former
-
-
-def _side_by_side(new: Statement, old: Statement, now: Terms) -> bool:
-    if new.changed:
-        return False
-    if new.subject[-1:] == ("name",):
-        return not knowledge.SEVERAL.isdisjoint(new.subject) and knowledge.SINGLING.isdisjoint(new.subject)
-    loose = (new.relation not in ("be", "prefer") and len(new.slots) == 1) or old.relation == "like"
-    return loose and bool(kinds_of(now) & knowledge.SIDE_BY_SIDE)
-
-
-def _is_measure(new: Statement, old: Statement, key: str) -> bool:
-    """Whether a number that differs is a new reading of one thing, and not the name or the time of another."""
-    now = new.slots[key]
-    if new.relation != "be" and any(term in knowledge.NUMBERED and quantity(after) for term, after in pairwise(now)):
-        return False
-    if new.changed:
-        return new.relation != "have" or new.verb == "have"
-    if new.relation in MANY_VALUED - _HAVING:
-        return False
-    if "indefinite" in new.marks & old.marks and new.relation in _HAVING:
-        return key == "of"
-    recurring = new.personal and (key == "on" or "#day" in shape_of(now) or (not key and "#time" in shape_of(now)))
-    return not recurring or (new.relation == "be" and bool(new.subject))
-
-
-def _is_value(statement: Statement, phrase: Terms) -> bool:
-    """Whether the phrase says which one the subject is, and not what it is like: "The car is red"."""
-    head = statement.subject[-1]
-    if head in knowledge.PEOPLE and knowledge.SINGLING.isdisjoint(statement.subject):
-        return (
-            is_named(statement, phrase)
-            and "indefinite" not in statement.marks
-            and phrase[-1] not in knowledge.QUALITIES
-        )
-    abstract = stems("name nickname username pronouns role title job status priority branch shell theme tone level")
-    tools = stems("linter formatter terminal runner major diet")
-    singled = not stems("favorite preferred default").isdisjoint(statement.subject)
-    quality = phrase[-1] in knowledge.QUALITIES and head not in ("status", "tone", "level", "languag")
-    literal = is_named(statement, phrase) or is_literal(phrase) or bool(kinds_of(phrase))
-    return not quality and (singled or literal or head in abstract or head in tools or "label" in statement.marks)
 
 
 def _other_state(new: Statement, old: Statement) -> bool:
@@ -305,6 +228,7 @@ def _other_state(new: Statement, old: Statement) -> bool:
         return other_name(new, old, now, was)
     if both == {"be", "work"} and not new.personal and not (now and was):
         return rivals(now or ("work",), was or ("work",))
-    if both <= {"work", "employer"} or (len(both) == 1 and not both & MANY_VALUED and new.changed):
+    reworded = len(both) == 1 or (both <= _HOUSING and not new.personal and new.slots.keys() == old.slots.keys())
+    if both <= {"work", "employer"} or (reworded and new.changed and not both & MANY_VALUED):
         return rivals(now, was)
     return False

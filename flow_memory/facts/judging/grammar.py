@@ -54,7 +54,7 @@ RELATIONS = _phrases(
         "manager": "report to",
         "called": "go by, addressed as, known as",
         "spouse": "married to",
-        "like": "like, love, enjoy, adore, fan of, fond of, fine with, okay with, keen on",
+        "like": "like, love, enjoy, welcome, appreciate, adore, fan of, fond of, fine with, okay with, keen on",
         "dislike": "dislike, hate, detest, loathe",
         "prefer": "prefer, favor, favour, rather have, rather",
         "need": "need, require",
@@ -62,11 +62,12 @@ RELATIONS = _phrases(
         "wake": "wake up, get up, wake",
         "salary": "earn",
         "commute": "commute",
-        "change": "move to, switch to, change to, migrate to, upgrade to, downgrade to, update to, rename to, "
+        "change": "move to, rewrite in, switch to, change to, migrate to, upgrade to, downgrade to, "
+        "update to, rename to, "
         "raise to, lower to, increase to, decrease to, reduce to, cut to, drop to, rise to, fall to, grow to, "
         "go up to, go down to, bump to, slip to, postpone to, postpone until, push to, push back to, reschedule to, "
         "reschedule for, delay to, delay until, extend to, extend until, shorten to, transfer to, convert to, port to",
-        "become": "become, turn",
+        "become": "become, turn, take over as, step in as",
         "acquire": "buy, get, adopt, purchase",
         "be": "set to",
     }
@@ -106,7 +107,11 @@ VERBS = (
         "happen occur start begin end expire cost contain allow accept return listen watch visit travel stay rent "
         "volunteer subscribe train meet open close belong depend point target include provide serve ship log "
         "practice practise cook shop fly exercise replace stop quit cease resume give come hold sit last retry "
-        "answer reply respond format deliver charge spend save date coach code develop set check fail pass lose"
+        "answer reply respond format deliver charge spend save date coach code develop set check fail pass lose "
+        "attend collect meditate welcome appreciate expect mind trust order book sing dance paint climb ski surf jog "
+        "bike hike mentor supervise invest donate communicate sign publish generate produce consume process poll sync "
+        "refresh rotate restart connect call listen default fire trigger accept reject block enforce offer employ "
+        "operate sell buy bill renew arrive track monitor measure rewrite"
     )
     | {phrase[0] for phrase in (*RELATIONS, *ENDINGS)}
 ) - stems("job student fan fond fine okay keen base locate")

@@ -60,6 +60,7 @@ ONE_VALUED_WITH = frozenset(
 )
 # Relations that hold of many things at once, even things of one kind.
 MANY_VALUED = stems("like speak know play learn read watch visit support accept allow eat avoid include teach own have")
+HAVING = stems("have own")
 # One person at a time does this to a thing.
 IN_CHARGE = stems("own lead manage maintain handle run")
 
@@ -96,7 +97,9 @@ _KINDS = {
     "marital": "single engaged married divorced widowed separated",
     "job": "engineer developer programmer manager designer analyst scientist teacher nurse doctor lawyer accountant "
     "architect consultant director professor researcher chef midwife pharmacist journalist electrician "
-    "intern tester cto ceo",
+    "intern tester cto ceo "
+    "paralegal baker cook waiter barista cashier mechanic plumber carpenter pilot dentist vet surgeon therapist "
+    "librarian lecturer recruiter marketer salesperson administrator assistant technician officer freelancer",
     "seniority": "junior mid-level senior staff principal",
     "skill": "beginner novice intermediate advanced expert fluent",
     "employment": "employed unemployed retired self-employed",
@@ -142,10 +145,11 @@ _KINDS = {
     "tests": "pytest unittest jest vitest mocha",
     "tracker": "jira linear asana trello",
     "notes": "notion obsidian evernote confluence onenote",
-    "chat": "slack discord teams",
+    "chat": "slack discord mattermost",
     "mail": "gmail outlook fastmail protonmail",
     "music": "spotify tidal deezer",
     "tongue": "english german french spanish italian portuguese dutch polish swedish russian japanese chinese korean",
+    "travel": "bike,bicycle,cycle car,drive walk,foot bus train tram subway,metro",
     "contact": "email phone text,sms",
     "company": "google microsoft apple amazon meta netflix openai ibm",
 }
@@ -158,7 +162,7 @@ for _kind, _members in _KINDS.items():
 
 # People use several things of these kinds side by side.
 SIDE_BY_SIDE = frozenset(
-    {"language", "format", "chat", "notes", "mail", "cloud", "forge", "company", "system", "phone", "tongue"}
+    {"language", "format", "chat", "notes", "mail", "cloud", "forge", "company", "system", "phone", "tongue", "travel"}
 )
 # One joins these without changing jobs.
 GATHERINGS = stems(

@@ -4,12 +4,13 @@ from itertools import pairwise
 
 from flow_memory.facts.judging import grammar
 from flow_memory.facts.judging.grammar import ADVERBS, AUXILIARIES, DETERMINERS, NEGATIONS, PREPOSITIONS, VERBS
-from flow_memory.facts.judging.knowledge import ATTRIBUTES, KINDS, PEOPLE, THINGS
+from flow_memory.facts.judging.knowledge import ATTRIBUTES, KINDS, PEOPLE, THINGS, UNITS
 from flow_memory.facts.judging.statements import Statement, Terms, is_attribute, terms_of
 from flow_memory.facts.judging.verbs import find_verb, read_verb
-from flow_memory.facts.judging.words import LONGEST, quantity, split_words, stem
+from flow_memory.facts.judging.words import LONGEST, quantity, split_words, stem, stems
 
 _MARKER_STARTS = {phrase[0] for phrase in grammar.MARKERS}
+_TRAVEL = stems("commute take ride cycle bike walk drive")
 _NOUN_RELATIONS = {stem("employer"): "employer", stem("salary"): "salary", stem("occupation"): "job"}
 
 
@@ -132,6 +133,10 @@ def _fill_slots(words: list[str], statement: Statement) -> None:
             key = "since"
         elif word in ("a", "an") and any(map(quantity, slots.get(key, ()))):
             key = "per"
+        elif word in ("once", "twice"):
+            slots[key] = (*slots.get(key, ()), "1" if word == "once" else "2", "time")
+        elif key == "every" and key not in slots and stem(word) in UNITS:
+            slots[key] = ("1", stem(word))
         elif word in ("am", "pm") and key in slots:
             slots[key] = (*slots[key][:-1], slots[key][-1] + word)
         elif word not in DETERMINERS and word not in (",", ":"):
@@ -157,12 +162,18 @@ def _turn_round(statement: Statement, rest: list[str], about_user: bool) -> None
         statement.relation, statement.slots = "employer", {"": slots.pop("at"), "as": slots.pop(""), **slots}
     elif statement.relation == "prefer" and len(slots.get("to", ())) == 2 and slots["to"][0] == "be":
         statement.verb = statement.relation = slots.pop("to")[1]
+    elif slots.get("to") == ("work",) and statement.verb in _TRAVEL and slots.keys() <= {"", "to", "by"}:
+        means = slots.get("by") or (value if statement.verb in ("take", "ride") else (statement.verb,))
+        if means and "travel" in KINDS.get(means[-1], ()):
+            statement.relation, statement.slots = "commute", {"": means}
+    elif statement.relation == "commute" and list(slots) == ["by"]:
+        statement.slots = {"": slots["by"]}
     elif statement.relation == "manager":
         statement.subject, statement.relation = (*subject, stem("manager")), "be"
     elif statement.relation in ("use", "change") and slots.get("as", ("",))[-1] in ATTRIBUTES:
         statement.subject, statement.relation = subject + slots.pop("as"), "be"
     elif statement.relation == "be" and subject and list(slots) == [""]:
-        definite = rest[0] in ("the", "my", "user") or "'s" in rest
+        definite = rest[0] in ("the", "my", "user") or "'s" in rest or statement.verb in ("take", "step")
         if definite and is_attribute(value) and not is_attribute(subject):
             statement.subject, statement.slots = _subject(rest, about_user), {"": subject}
         elif subject[-1] == "age":

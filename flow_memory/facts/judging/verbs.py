@@ -8,10 +8,11 @@ from flow_memory.facts.judging.knowledge import (
     GATHERINGS,
     KINDS,
 )
-from flow_memory.facts.judging.statements import Statement, Terms, terms_of
+from flow_memory.facts.judging.statements import Statement, Terms, is_attribute, terms_of
 from flow_memory.facts.judging.words import stem
 
 _BE = {"am", "is", "are", "was", "were", "be", "been", "being", ":"}
+_IRREGULAR = {"left", "quit", "broke", "became", "rewrote", "rewritten"}
 _RELATIONS = {*grammar.RELATIONS, *grammar.ENDINGS}
 
 
@@ -44,9 +45,8 @@ def _unknown_verb_place(words: list[str]) -> int | None:
     for place, word in enumerate(words):
         if word.endswith("ed") and len(word) > 4:
             return place
-    if words[:1] != ["the"]:
-        return None
-    return next((at for at in range(2, len(words) - 1) if words[at].endswith("s")), None)
+    start = words.index("'s") + 2 if "'s" in words else {"user": 1, "the": 2}.get("".join(words[:1]), len(words))
+    return next((at for at in range(start, len(words) - 1) if words[at].endswith("s")), None)
 
 
 def _agree(noun: str, verb: str) -> bool:
@@ -64,11 +64,7 @@ def _match(words: list[str], table: Container[Terms]) -> Terms:
 def read_verb(words: list[str], statement: Statement) -> list[str]:
     """Reads the verb with its auxiliaries, and gives the words that follow."""
     marks, auxiliary = statement.marks, ""
-    if [stem(word) for word in words[:3]] == ["want", "to", "be"] and words[3:4] in (
-        ["called"],
-        ["addressed"],
-        ["known"],
-    ):
+    if words[1:3] == ["to", "be"] and not {"called", "addressed"}.isdisjoint(words[3:4]):
         words = words[2:]
     while words:
         word, helper = words[0], _match(words, grammar.STOPPING)
@@ -101,9 +97,13 @@ def read_verb(words: list[str], statement: Statement) -> list[str]:
     participle = bool(words) and (
         words[0].endswith(("ed", "ing"))
         or (stem(words[0]) in VERBS and not words[0].startswith(stem(words[0])) and words[0] not in DETERMINERS)
-        or words[0] in ("run", "set", "quit", "become", "cut")
+        or words[0] in ("run", "set", "quit", "become", "cut", "taken", "rewritten")
         or len(_match(words, _RELATIONS)) > 1
     )
+    # "Beijing" and "spring" only look like participles.
+    if participle and auxiliary in _BE:
+        valued = len(words) == 1 and is_attribute(statement.subject)
+        participle = not valued and (stem(words[0]) not in statement.names or stem(words[0]) in VERBS)
     state = bool(words) and stem(words[0]) in KINDS and len(_match(words, _RELATIONS)) < 2
     state = state and (
         (auxiliary in _BE and words[0].endswith("ed")) or (len(words) == 1 and bool(auxiliary or participle))
@@ -122,7 +122,7 @@ def _job_place(words: list[str]) -> int:
 
 def _relation(words: list[str], statement: Statement, auxiliary: str) -> list[str]:
     verb = statement.verb = stem(words[0])
-    done = words[0].endswith("ed") or words[0] in grammar.PAST or words[0] in ("left", "quit", "broke", "became")
+    done = words[0].endswith("ed") or words[0] in grammar.PAST or words[0] in _IRREGULAR
     done = (done and not words[0].endswith("eed")) or (stem(auxiliary) == "have" and not words[0].endswith("ing"))
     phrase = _match(words, _RELATIONS)
     if verb in grammar.CHANGING and done and "to" in words[2:] and len(phrase) < 2:
@@ -145,7 +145,7 @@ def _relation(words: list[str], statement: Statement, auxiliary: str) -> list[st
     elif relation == "dislike" or (verb == "stand" and statement.negated):
         statement.negated ^= relation == "dislike"
         relation = "like"
-    if done and (relation in ("change", "end", "replac") or verb in grammar.BEGINNINGS):
+    if done and (relation in ("change", "become", "end", "replac") or verb in grammar.BEGINNINGS):
         statement.marks.discard("past")
         statement.marks.add("unsure" if statement.negated else "changed")
     elif done and auxiliary not in _BE:

@@ -20,6 +20,7 @@ _SPELLINGS = {"favourite": "favorite", "colour": "color", "centre": "center", "l
 _FORMS = (
     "be:am,is,are,was,were,been,being have:has,had,having do:does,did go:goes,went,gone get:got,gotten "
     "become:became buy:bought sell:sold leave:left take:took,taken give:gave,given break:broke write:wrote,written "
+    "rewrite:rewrote,rewritten "
     "build:built keep:kept send:sent run:ran pay:paid make:made drive:drove eat:ate drink:drank speak:spoke "
     "grow:grew,grown lose:lost begin:began,begun hold:held teach:taught come:came rise:rose fall:fell meet:met "
     "child:children,kid,kids person:people postgresql:postgres"

@@ -551,3 +551,164 @@
     Likes diagrams: null
     Helen Cho reports to the CEO: null
     Prefers formal tone in contracts: null
+# These were written after the rules were fixed, and are in neither half.
+- part: later
+  facts:
+  - The user lives in Lyon.
+  - The user's brother works at Renault.
+  - The user works at Sanofi.
+  - The user is a lab technician.
+  - The user has one grandchild.
+  - The user's favourite wine is Morgon.
+  - The user enjoys baking.
+  - The user enjoys cycling.
+  - The user avoids dairy.
+  - The user's car is a Peugeot 208.
+  - The user walks 6,000 steps a day.
+  - The user's pharmacy is Pharmacie Bellecour.
+  - The user is renting an apartment.
+  - The user prefers trains over flights.
+  - The user's Italian level is A2.
+  - The user sings in a choir.
+  - The user reads Le Monde.
+  - The user has high blood pressure.
+  - The user's grocery budget is 400 euros a month.
+  - The user's neighbour has a dog.
+  - The user does not use social media.
+  cases:
+    The user recently relocated to Nantes.: The user lives in Lyon.
+    The user's brother now works for Michelin.: The user's brother works at Renault.
+    The user has retired from Sanofi.: The user works at Sanofi.
+    The user has two grandchildren.: The user has one grandchild.
+    The user's favourite wine is Chablis.: The user's favourite wine is Morgon.
+    The user has lost interest in baking.: The user enjoys baking.
+    The user no longer avoids dairy.: The user avoids dairy.
+    The user walks 10,000 steps a day.: The user walks 6,000 steps a day.
+    The user bought an apartment.: The user is renting an apartment.
+    The user's Italian level is B1.: The user's Italian level is A2.
+    The user left the choir.: The user sings in a choir.
+    The user's grocery budget is now 450 euros a month.: The user's grocery budget is 400 euros a month.
+    The user enjoys pottery.: null
+    The user's Spanish level is A1.: null
+    The user's niece moved to Paris.: null
+    The user is thinking of buying an electric car.: null
+- part: later
+  facts:
+  - The ETL job runs hourly
+  - The ML model is retrained monthly
+  - The dashboard is built in Looker
+  - Raw events are stored in S3
+  - The retention period is 180 days
+  - The Kafka cluster has 3 brokers
+  - The Spark cluster has 12 nodes
+  - Yusuf maintains the ingestion pipeline
+  - The schema registry is at registry.internal:8081
+  - dbt version is 1.6
+  - PII columns are not encrypted
+  - Analysts have write access to the sandbox
+  - The SLA for the sales report is 8am
+  - Use UTC for all timestamps
+  - The geocoding API costs $5 per 1,000 calls
+  - The legacy CRM is still in use
+  - Backfills need approval from Nina
+  - The staging bucket is acme-stg
+  - Failed jobs are retried twice
+  - The data catalog is Amundsen
+  - Slack notifications are muted
+  cases:
+    The ETL job runs every 15 minutes: The ETL job runs hourly
+    The ML model is retrained weekly: The ML model is retrained monthly
+    The dashboard was moved from Looker to Metabase: The dashboard is built in Looker
+    The retention period has been reduced to 90 days: The retention period is 180 days
+    The Kafka cluster has 5 brokers: The Kafka cluster has 3 brokers
+    Elif maintains the ingestion pipeline now: Yusuf maintains the ingestion pipeline
+    dbt version is 1.8: dbt version is 1.6
+    PII columns are encrypted: PII columns are not encrypted
+    The geocoding API costs $7 per 1,000 calls: The geocoding API costs $5 per 1,000 calls
+    The legacy CRM is no longer in use: The legacy CRM is still in use
+    Failed jobs are retried 5 times: Failed jobs are retried twice
+    The data catalog is DataHub: The data catalog is Amundsen
+    The Redis cluster has 6 nodes: null
+    Processed events are stored in Iceberg: null
+    Analysts do not have write access to production: null
+    Yusuf maintains the export pipeline: null
+- part: later
+  facts:
+  - Name is Tunde
+  - Lives in Atlanta
+  - Is from Lagos
+  - Works for Delta
+  - Wife works for Emory
+  - Has 3 kids
+  - Oldest son plays basketball
+  - Coaches youth soccer
+  - Likes Afrobeats
+  - Hates cold weather
+  - Prefers phone calls to video calls
+  - Drives a Toyota Highlander
+  - Goes to church on Sundays
+  - Is trying to lose weight
+  - Doesn't eat red meat
+  - Invests in index funds
+  - Credit score is 710
+  - Mobile carrier is Verizon
+  - Is studying for the PMP exam
+  - Takes vitamin D
+  - Favorite team is the Hawks
+  cases:
+    Is living in Charlotte now: Lives in Atlanta
+    Accepted a position at Home Depot: Works for Delta
+    Wife no longer works for Emory: Wife works for Emory
+    Has four children: Has 3 kids
+    Stopped coaching youth soccer: Coaches youth soccer
+    Actually likes cold weather: Hates cold weather
+    Prefers video calls to phone calls: Prefers phone calls to video calls
+    Drives a Kia Telluride: Drives a Toyota Highlander
+    Eats red meat: Doesn't eat red meat
+    Credit score rose to 745: Credit score is 710
+    Changed mobile carrier to T-Mobile: Mobile carrier is Verizon
+    Passed the PMP exam: Is studying for the PMP exam
+    Youngest son plays baseball: null
+    Takes vitamin B12: null
+    Wife drives a Subaru: null
+    Likes gospel music: null
+- part: later
+  facts:
+  - Mei prefers short answers
+  - Mei writes her thesis in LaTeX
+  - Mei's supervisor is Prof. Brandt
+  - Mei's thesis is due on 30 September
+  - Mei uses Zotero for references
+  - Mei uses R for statistics
+  - Mei's office is in Building C
+  - Mei teaches two tutorials
+  - Mei lives in Utrecht
+  - Mei's parents live in Chengdu
+  - Mei is a PhD student
+  - Mei's stipend is 2,400 euros
+  - Mei prefers APA style
+  - Mei likes bouldering
+  - Mei is not on LinkedIn
+  - Mei's lab meeting is on Thursday
+  - Mei speaks Mandarin
+  - Mei has a conference in June
+  - Mei works best in the evening
+  - Mei's bike is a Gazelle
+  - Mei's paper is under review
+  cases:
+    Mei prefers thorough answers: Mei prefers short answers
+    Mei's supervisor is now Prof. de Wit: Mei's supervisor is Prof. Brandt
+    Mei's thesis is due on 15 December: Mei's thesis is due on 30 September
+    Mei uses Mendeley for references: Mei uses Zotero for references
+    Mei's office is in Building F: Mei's office is in Building C
+    Mei teaches three tutorials: Mei teaches two tutorials
+    Mei moved to Leiden: Mei lives in Utrecht
+    Mei's stipend increased to 2,650 euros: Mei's stipend is 2,400 euros
+    Mei prefers Chicago style: Mei prefers APA style
+    Mei is on LinkedIn: Mei is not on LinkedIn
+    Mei's lab meeting moved to Monday: Mei's lab meeting is on Thursday
+    Mei's paper was accepted: Mei's paper is under review
+    Mei uses Python for simulations: null
+    Mei speaks Dutch: null
+    Mei has a conference in October: null
+    Mei's roommate moved to Delft: null

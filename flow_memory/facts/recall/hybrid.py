@@ -36,7 +36,7 @@ def _by_meaning(shelves: Sequence[Vectors], query: Floats) -> Floats:
     direction = _distinctive(shelves, query)
     scores = np.concatenate([product(shelf.matrix, direction) for shelf in shelves])
     trust = len(scores) / (len(scores) + FEW_FACTS)
-    return (scores - float(scores.mean())) * (trust / (float(scores.std()) or 1))
+    return np.asarray(trust * (scores - scores.mean()) / (scores.std() or 1), np.float32)
 
 
 def _distinctive(shelves: Sequence[Vectors], query: Floats) -> Floats:

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import timeit
 from collections import Counter, defaultdict
 from hashlib import sha256
 from pathlib import Path
@@ -10,7 +11,10 @@ from pathlib import Path
 import yaml
 
 from flow_memory import Memory
+from flow_memory.facts.judging.duplicates import duplicate_groups
+from flow_memory.facts.judging.overrides import choose_replaced
 from flow_memory.facts.recall.embeddings import DEFAULT_MODEL
+from flow_memory.settings import Settings
 
 
 def cases():
@@ -42,7 +46,18 @@ def measure(memory, show_mistakes=False):
     return totals
 
 
+def time_rules(size):
+    pool = [fact for _, earlier, _, _ in cases() for fact in earlier]
+    facts, settings = {str(n): f"{pool[n % len(pool)]} near site{n}" for n in range(size)}, Settings()
+    override = min(timeit.repeat(lambda: choose_replaced(settings, "Moved to Lisbon", facts, None), number=1))
+    duplicates = min(timeit.repeat(lambda: duplicate_groups(settings, facts, ask_model=False), number=1))
+    print(f"{size:,} facts, best of 5: an override {override * 1e3:,.0f} ms, duplicates {duplicates * 1e3:,.1f} ms")
+
+
 def main():
+    os.environ.pop("FLOW_MEMORY_JUDGE_MODEL", None)
+    for size in (100, 10_000):
+        time_rules(size)
     for embeddings in ("off", DEFAULT_MODEL):
         os.environ["FLOW_MEMORY_EMBEDDINGS"] = embeddings
         with tempfile.TemporaryDirectory() as folder:

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.overrides import cases
 from flow_memory.facts.judging.overrides import choose_replaced
 from flow_memory.settings import Settings
 
@@ -21,13 +22,23 @@ def pairs(name):
 
 
 @pytest.mark.parametrize(("old", "new"), pairs("replaced"))
-def test_a_fact_that_is_contradicted_is_chosen(old, new):
+def test_a_fact_that_is_contradicted_is_chosen_however_dissimilar(old, new):
+    assert choose(new, "Plays the oboe", old, similarities={"Plays the oboe": 0.9, old: 0.1}) == (old, [])
     assert choose(new, "Plays the oboe", old, "Brother lives in Oslo") == (old, [])
 
 
 @pytest.mark.parametrize(("old", "new"), pairs("kept"))
 def test_a_fact_that_may_still_hold_stays_however_similar(old, new):
     assert choose(new, old, similarities={old: 0.99})[0] is None
+    assert choose(new, old)[0] is None
+
+
+def test_the_held_out_cases_meet_their_targets():
+    results = [(choose(new, *earlier)[0], target) for part, earlier, new, target in cases() if part == "held out"]
+    right = sum(chosen == target for chosen, target in results) / len(results)
+    wrong = sum(chosen not in (None, target) for chosen, target in results) / len(results)
+    assert right >= 0.85
+    assert wrong <= 0.03
 
 
 def test_of_two_equally_good_targets_neither_is_retired():

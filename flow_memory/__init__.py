@@ -1,5 +1,8 @@
 """Memory for Prefect flows and the AI agents inside them. The Prefect tasks are in `flow_memory.nodes`."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from flow_memory.errors import (
     Conflict,
     FlowMemoryError,
@@ -11,12 +14,23 @@ from flow_memory.errors import (
     StoreUnavailable,
     WrongKind,
 )
-from flow_memory.facts.awaited import AsyncFacts
-from flow_memory.facts.facts import Facts
-from flow_memory.facts.items import MemoryItem
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
+
+if TYPE_CHECKING:
+    from flow_memory.facts.awaited import AsyncFacts
+    from flow_memory.facts.facts import Facts
+    from flow_memory.facts.items import MemoryItem
+else:
+
+    def __getattr__(name):
+        """Facts are imported on first use."""
+        module = {"AsyncFacts": "awaited", "Facts": "facts", "MemoryItem": "items"}.get(name)
+        if module is None:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"flow_memory.facts.{module}"), name)
+
 
 __all__ = [
     "AsyncFacts",

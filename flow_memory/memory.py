@@ -1,14 +1,11 @@
 """The way in: one project's memory in one store."""
 
-from typing import Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from flow_memory.backends.opening import open_backend
 from flow_memory.commands import arguments
 from flow_memory.commands.arguments import Duration, Name
-from flow_memory.commands.plans import Bound, awaitable, blocking
-from flow_memory.facts.awaited import AsyncFacts
-from flow_memory.facts.facts import Facts
-from flow_memory.facts.users import forget_user_facts, user_ids
+from flow_memory.commands.plans import Bound, Plan, awaitable, blocking
 from flow_memory.settings import load_settings
 from flow_memory.store.scopes import scope_namespace
 from flow_memory.store.store import AsyncStore, Store
@@ -17,7 +14,26 @@ from flow_memory.threads.messages import TokenCounter
 from flow_memory.threads.thread import AsyncThread, Thread
 from flow_memory.threads.window import Budget
 
+# Facts take long to import, which the command line and a flow that only stores would pay for.
+if TYPE_CHECKING:
+    from flow_memory.facts.awaited import AsyncFacts
+    from flow_memory.facts.facts import Facts
+
 AnyThread = TypeVar("AnyThread", Thread, AsyncThread)
+
+
+def _user_ids(self: Bound) -> Plan[list[str]]:
+    """The sorted ids of the users who have facts."""
+    from flow_memory.facts.users import user_ids
+
+    return user_ids(self)
+
+
+def _forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:
+    """Erase all of a user's facts, history and vectors, and their agents' facts, identities and permissions."""
+    from flow_memory.facts.users import forget_user_facts
+
+    return forget_user_facts(self, user_id)
 
 
 class _Project(Bound, Generic[AnyThread]):
@@ -60,11 +76,13 @@ class Memory(_Project[Thread]):
 
     _thread = Thread
     threads = blocking(thread_ids)
-    users = blocking(user_ids)
-    forget_user_facts = blocking(forget_user_facts)
+    users = blocking(_user_ids)
+    forget_user_facts = blocking(_forget_user_facts)
 
-    def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> Facts:
+    def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> "Facts":
         """The facts of a user, of an agent, or of an agent working for a user."""
+        from flow_memory.facts.facts import Facts
+
         return Facts(self, user_id, agent_id)
 
     def scope(self, scope: str, name: Name | None = None) -> Store:
@@ -87,11 +105,14 @@ class AsyncMemory(_Project[AsyncThread]):
 
     _thread = AsyncThread
     threads = awaitable(thread_ids)
-    users = awaitable(user_ids)
-    forget_user_facts = awaitable(forget_user_facts)
+    users = awaitable(_user_ids)
+    forget_user_facts = awaitable(_forget_user_facts)
 
-    def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> AsyncFacts:
+    def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> "AsyncFacts":
         """As `Memory.facts`."""
+        from flow_memory.facts.awaited import AsyncFacts
+        from flow_memory.facts.facts import Facts
+
         return AsyncFacts(Facts(self, user_id, agent_id))
 
     def scope(self, scope: str, name: Name | None = None) -> AsyncStore:

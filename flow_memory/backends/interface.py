@@ -74,7 +74,11 @@ class ListNamespaces(NamedTuple):
     start: tuple[str, ...]
 
 
-Request = Run | Clear | ListNamespaces
+class Inspect(NamedTuple):
+    """Answered with a dict of texts for each server: a `description`, and the server's own figures."""
+
+
+Request = Run | Clear | ListNamespaces | Inspect
 
 
 class Backend(Protocol):

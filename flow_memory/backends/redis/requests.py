@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 import redis
 
 from flow_memory.backends import refusals
-from flow_memory.backends.interface import Clear, Command, ListNamespaces, Namespace, Request, Run
+from flow_memory.backends.interface import Clear, Command, Inspect, ListNamespaces, Namespace, Request, Run
 from flow_memory.backends.redis import failures, keys
 from flow_memory.backends.redis.address import Address, Node
 from flow_memory.backends.redis.connections import Send, pack_command
+from flow_memory.backends.redis.inspection import describe_server
 from flow_memory.backends.redis.scripts import Script, arguments, script_for
 from flow_memory.backends.redis.topology import Asking, Topology
 from flow_memory.errors import FlowMemoryError
@@ -57,6 +58,8 @@ class Requests:
     def dialogue(self, request: Request) -> Dialogue[Any]:
         if isinstance(request, ListNamespaces):
             return self._list(request)
+        if isinstance(request, Inspect):
+            return self._inspect(request)
         if isinstance(request, Clear):
             return self._run(request, [Command("announce_clear", "")], [Command("clear", "")])
         return self._run(request, request.commands)
@@ -108,6 +111,13 @@ class Requests:
                 cursor, names = yield from self._persist(request, deadline, False, self._ask, node, question)
                 found.update(map(keys.indexed_namespace, names))
         return sorted(filter(None, found), key=lambda namespace: namespace.path)
+
+    def _inspect(self, request: Inspect) -> Dialogue[list[dict[str, str]]]:
+        deadline = monotonic() + self._timeout
+        servers = []
+        for node in (yield from self._persist(request, deadline, False, self._topology.masters)):
+            servers.append((yield from self._persist(request, deadline, False, describe_server, node)))
+        return servers
 
     @staticmethod
     def _ask(deadline: float, node: Node, question: tuple[Any, ...]) -> Asking[Any]:

@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from flow_memory.backends import refusals
-from flow_memory.backends.interface import READS, Clear, Command, Namespace, Request, Run, path_of
+from flow_memory.backends.interface import READS, Clear, Command, Inspect, Namespace, Request, Run, path_of
 from flow_memory.backends.sqlite import reads, writes
 from flow_memory.backends.sqlite.database import Busy, Channel
 from flow_memory.backends.sqlite.rows import Rows, now_ms
@@ -58,6 +58,8 @@ class SQLiteBackend:
             if isinstance(request, Clear):
                 self._writer.transact(lambda connection: Rows(connection, request.namespace).clear(), deadline)
                 return self._writer.empty_log(deadline) if request.scrub else None
+            if isinstance(request, Inspect):
+                return self._reader.transact(_inspect, deadline)
             return self._reader.transact(partial(_namespaces, request.start), deadline)
         except (sqlite3.Error, OSError) as error:
             raise refusals.unavailable(self.location, self._explain(error), refusals.keys_of(request)) from None
@@ -108,6 +110,12 @@ def _apply(rows: Rows, command: Command) -> Any:
     if command.receipt:
         rows.store_receipt(command.receipt, reply)
     return reply
+
+
+def _inspect(connection: sqlite3.Connection) -> list[dict[str, str]]:
+    (size,) = connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
+    (integrity,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    return [{"description": f"SQLite {sqlite3.sqlite_version}, {size / 1e6:,.1f} MB", "integrity": integrity}]
 
 
 def _namespaces(start: tuple[str, ...], connection: sqlite3.Connection) -> list[Namespace]:

@@ -1,0 +1,197 @@
+"""The commands for facts. Whoever can run them has the store, so an agent's permissions do not apply."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import App, Parameter
+
+from flow_memory.cli import output
+from flow_memory.cli.options import HERE, AsJson, Where
+from flow_memory.errors import InvalidInput, NotFound
+
+if TYPE_CHECKING:
+    from flow_memory.facts.facts import Facts
+    from flow_memory.facts.items import MemoryItem
+
+app = App(name="facts", help="See and change long-term facts.")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Whose(Where):
+    user: str | None = None
+    """The user whose facts these are."""
+    agent: str | None = None
+    """Also, or only, this agent's own facts."""
+
+    def facts(self) -> "Facts":
+        from flow_memory.facts.facts import Facts
+
+        if self.user is None and self.agent is None:
+            raise InvalidInput("Say whose facts: pass --user, --agent or both.")
+        return Facts(self.memory(), self.user, self.agent, by_user=True)
+
+
+NOBODY = Whose()
+
+
+def _show(items: "list[MemoryItem]", as_json: bool, empty: str) -> None:
+    if as_json:
+        output.say_json(items)
+    else:
+        rows = ((item.item_id, item.category, item.owner, item.content) for item in items)
+        output.table(("Id", "Category", "Owner", "Fact"), rows, empty)
+
+
+@app.command(name="list")
+def list_(
+    *, category: str | None = None, limit: int | None = None, whose: Whose = NOBODY, as_json: AsJson = False
+) -> None:
+    """List facts, oldest first.
+
+    Args:
+        category: Only this category.
+        limit: Only the newest so many.
+    """
+    _show(whose.facts().get_memory(category=category, limit=limit), as_json, "No facts yet.")
+
+
+@app.command
+def search(
+    query: str, /, *, category: str | None = None, limit: int = 10, whose: Whose = NOBODY, as_json: AsJson = False
+) -> None:
+    """Find facts, best first.
+
+    Args:
+        query: What to look for.
+        category: Only this category.
+        limit: The most facts to show.
+    """
+    _show(whose.facts().get_memory(query=query, category=category, limit=limit), as_json, "No fact matches.")
+
+
+@app.command
+def add(
+    content: str,
+    /,
+    *,
+    category: str = "general",
+    owner: str | None = None,
+    expires_at: str | None = None,
+    whose: Whose = NOBODY,
+    as_json: AsJson = False,
+) -> None:
+    """Store a fact.
+
+    Args:
+        content: One short fact.
+        category: Lower-case letters, digits, _ or -.
+        owner: user, or self for the agent's own. By default the user, if there is one.
+        expires_at: The ISO 8601 date or time when it stops being true.
+    """
+    owner = owner or ("self" if whose.user is None else "user")
+    item = whose.facts().add_memory(content, category=category, owner=owner, expires_at=expires_at)
+    output.report(as_json, item, f"Stored as {item.item_id} in {item.category}.")
+
+
+@app.command
+def export(
+    file: Path | None = None, /, *, format: str | None = None, whose: Whose = NOBODY, as_json: AsJson = False
+) -> None:
+    """Write facts to a new file, or to standard output.
+
+    Args:
+        file: The file to create.
+        format: json, yaml, markdown or txt. By default the file's extension, or json.
+    """
+    text = whose.facts().export(format or (file.suffix[1:] if file else "") or "json")
+    if file is None:
+        return output.say(text.removesuffix("\n"))
+    with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as target:
+        target.write(text.encode())
+    return output.report(as_json, {"file": str(file)}, f"Wrote {file}.")
+
+
+@app.command(name="import")
+def import_(
+    file: Path,
+    /,
+    *,
+    format: str | None = None,
+    model: str | None = None,
+    dry_run: bool = False,
+    whose: Whose = NOBODY,
+    as_json: AsJson = False,
+) -> None:
+    """Add the facts in a file, all or none.
+
+    Args:
+        file: An export or a list of facts; with --model, any text.
+        format: json, yaml, markdown or txt. By default the file's extension decides, or its content.
+        model: A language model that picks out the facts, such as openai:gpt-5 or name@http://localhost:8080/v1.
+        dry_run: Show what would be added, and store nothing.
+    """
+    with output.progress_bar("Reading") as progress:
+        done = whose.facts().import_file(file, format=format, model=model, dry_run=dry_run, progress=progress)
+    if dry_run and done.added and not as_json:
+        output.table(("Category", "Fact"), ((draft.category, draft.content) for draft in done.added), "")
+    verb = "Would add" if dry_run else "Added"
+    summary = f"{verb} {output.counted(len(done.added), 'fact')}; {len(done.skipped):,} known already."
+    output.report(as_json, {"added": done.added, "skipped": done.skipped, "dry_run": dry_run}, summary)
+
+
+@app.command
+def compact(*, dry_run: bool = False, whose: Whose = NOBODY, as_json: AsJson = False) -> None:
+    """Merge duplicates, move out what has expired, and prune old history.
+
+    Args:
+        dry_run: Show what would be done, and change nothing.
+    """
+    done = whose.facts().compact(dry_run)
+    moved = [(item.item_id, f"merged into {done.merged_into[item.item_id]}", item.content) for item in done.merged]
+    moved += [(item.item_id, "expired", item.content) for item in done.expired]
+    if moved and not as_json:
+        output.table(("Id", "Why", "Fact"), moved, "")
+    summary = f"{len(done.merged):,} merged, {len(done.expired):,} expired, {done.pruned:,} pruned from the history."
+    output.report(as_json, done, f"Dry run: {summary}" if dry_run else summary)
+
+
+@app.command
+def forget(
+    *, user: str, yes: Annotated[bool, Parameter(alias="-y")] = False, where: Where = HERE, as_json: AsJson = False
+) -> None:
+    """Erase all of a user's facts, and their agents', for good.
+
+    Args:
+        user: The user to forget.
+        yes: Do not ask first.
+    """
+    memory = where.memory()
+    if not yes:
+        if not sys.stdin.isatty():
+            raise InvalidInput(f"This erases all the facts of user {user!r} for good. Pass --yes to confirm.")
+        if user not in memory.users():
+            raise NotFound(f"User {user!r} has no facts in project {memory.project!r}. Check the id.")
+        print(f"Erase all the facts of user {user!r} for good? [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise InvalidInput("Nothing was erased.")
+    memory.forget_user_facts(user)
+    output.report(as_json, {"forgotten": user}, f"User {user!r} has no facts now.")
+
+
+def mcp(*, agent: str, user: str | None = None, allow: list[str] | None = None, where: Where = HERE) -> None:
+    """Serve an agent's memory tools over MCP, on standard input and output.
+
+    Args:
+        agent: The agent.
+        user: The user whom the agent works for.
+        allow: A tool to offer; repeat it for several. By default, all that the user has authorised.
+    """
+    try:
+        from flow_memory.mcp_server import FactsServer
+    except ImportError:
+        raise InvalidInput("The MCP server needs the extra mcp. Install prefect-flow-memory[mcp].") from None
+    FactsServer(where.memory().facts(user, agent), allow).run()

@@ -1,0 +1,79 @@
+"""All that the command prints. No control character of stored text gets past here."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+# Controls, line separators, the marks that reorder text, and what a bad file name leaves in a string.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LAYOUT = "\n\t"
+
+
+def safe(text: str, keep: str = "") -> str:
+    """Each control character as its JSON escape, so that JSON stays JSON."""
+    return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else _escape(found[0]), text)
+
+
+def _escape(character: str) -> str:
+    return {"\n": "\\n", "\t": "\\t", "\r": "\\r"}.get(character) or f"\\u{ord(character):04x}"
+
+
+def say(text: str) -> None:
+    print(safe(text, _LAYOUT))
+
+
+def complain(text: str) -> None:
+    print(safe(f"flow-memory: {text}"), file=sys.stderr)
+
+
+def say_json(data: Any, indent: int | None = None) -> None:
+    say(json.dumps(data, ensure_ascii=False, indent=indent, default=_json_form))
+
+
+def _json_form(value: Any) -> Any:
+    return value.isoformat() if isinstance(value, datetime) else asdict(value)
+
+
+def report(as_json: bool, data: Any, text: str) -> None:
+    if as_json:
+        say_json(data)
+    else:
+        say(text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    """Cells are never read as markup, and a long one is folded, not cut."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    shown = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for row in rows:
+        shown.add_row(*(Text(safe(str(cell))) for cell in row))
+    if shown.row_count:
+        Console(width=None if sys.stdout.isatty() else 10_000).print(shown)
+    else:
+        say(empty)
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Shown on standard error, and only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

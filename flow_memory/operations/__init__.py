@@ -1,0 +1,1 @@
+"""Looking after a store: backup, restore and a check of its health."""

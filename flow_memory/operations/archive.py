@@ -1,0 +1,109 @@
+"""The backup file: JSON Lines, sealed with a checksum. docs/stored-format.md describes it."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import Any, BinaryIO, NamedTuple
+
+import orjson
+
+from flow_memory.backends.interface import DICTIONARY, FORMAT_VERSION, LIST, VALUE
+from flow_memory.errors import InvalidInput
+
+SIGNATURE = b'{"format":"flow-memory-backup",'
+_LINE_ITEMS, _LINE_BYTES = 1000, 1 << 20
+
+
+class Piece(NamedTuple):
+    """An entry, or with `continued` more items of the entry before."""
+
+    namespace: tuple[str, ...]
+    """Its kind and names."""
+    key: str
+    kind: bytes
+    expires_at_ms: int | None
+    items: Sequence[bytes]
+    names: Sequence[bytes]
+    continued: bool = False
+
+
+class Writer:
+    def __init__(self, file: BinaryIO, project: str) -> None:
+        self._file = file
+        self._checksum = sha256()
+        self._line({"format": "flow-memory-backup", "version": FORMAT_VERSION, "project": project})
+
+    def write(self, piece: Piece) -> None:
+        for start, end in _spans(piece.items):
+            line = piece._asdict() | {
+                "kind": piece.kind.decode(),
+                "items": [orjson.Fragment(item) for item in piece.items[start:end]],
+                "names": [name.decode() for name in piece.names[start:end]],
+                "continued": piece.continued or start > 0,
+            }
+            self._line(line)
+
+    def seal(self) -> None:
+        self._line({"sha256": self._checksum.hexdigest()})
+
+    def _line(self, data: dict[str, Any]) -> None:
+        line = orjson.dumps(data, option=orjson.OPT_APPEND_NEWLINE)
+        self._checksum.update(line)
+        self._file.write(line)
+
+
+def _spans(items: Sequence[bytes]) -> Iterator[tuple[int, int]]:
+    start = size = 0
+    for position, item in enumerate(items):
+        if position - start == _LINE_ITEMS or size > _LINE_BYTES:
+            yield start, position
+            start, size = position, 0
+        size += len(item)
+    yield start, len(items)
+
+
+def read_pieces(file: BinaryIO, name: str) -> Iterator[Piece]:
+    """The pieces in order. Only a reader that reaches the end knows that the file is whole."""
+    header = file.readline(1 << 16)
+    if not header.startswith(SIGNATURE):
+        raise InvalidInput(f"{name} is not a Flow Memory backup, or its start is damaged. Pass a file made by backup.")
+    checksum = sha256(header)
+    number, previous = 1, None
+    try:
+        if (version := orjson.loads(header)["version"]) > FORMAT_VERSION:
+            raise InvalidInput(f"{name} has format version {version}, which is newer than this release. Upgrade.")
+        for number, line in enumerate(file, 2):  # noqa: B007
+            data = orjson.loads(line)
+            if "sha256" in data:
+                if data["sha256"] != checksum.hexdigest() or not line.endswith(b"\n") or file.read(1):
+                    raise InvalidInput(f"{name} is damaged: its checksum does not match. Use another copy.")
+                return
+            checksum.update(line)
+            yield (previous := _piece(data, previous))
+    except InvalidInput:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InvalidInput(f"{name} is cut or damaged at line {number:,}. Use another copy.") from None
+    raise InvalidInput(f"{name} is cut off after line {number:,}. Use another copy.")
+
+
+def _piece(data: dict[str, Any], previous: Piece | None) -> Piece:
+    piece = Piece(
+        tuple(data["namespace"]),
+        data["key"],
+        data["kind"].encode(),
+        data["expires_at_ms"],
+        [orjson.dumps(item) for item in data["items"]],
+        [name.encode() for name in data["names"]],
+        data["continued"],
+    )
+    count = len(piece.items)
+    is_sound = (
+        piece.namespace
+        and all(isinstance(text, str) and text for text in (*piece.namespace, piece.key))
+        and isinstance(piece.expires_at_ms, int | None)
+        and (count, len(piece.names)) == {VALUE: (1, 0), LIST: (count, 0), DICTIONARY: (count, count)}[piece.kind]
+        and (not piece.continued or (previous and previous[:3] == piece[:3] and piece.kind != VALUE and count))
+    )
+    if not is_sound:
+        raise ValueError
+    return piece

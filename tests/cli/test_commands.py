@@ -1,0 +1,148 @@
+import io
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from flow_memory.cli.main import main
+from tests.servers import RedisServer, free_port
+
+HOSTILE = "[bold]a\x1b[2J\x07\r\x9b\u202e\x7f"
+
+
+@pytest.fixture
+def cli(capsys, flow_memory):
+    def run(*arguments, status=0):
+        assert main([str(each) for each in arguments]) == status
+        out, err = capsys.readouterr()
+        if status:
+            assert out == "" and err.startswith("flow-memory: ") and err.count("\n") == 1
+            return err
+        return json.loads(out) if "--json" in arguments else out
+
+    return run
+
+
+def test_put_get_keys_scopes_and_remove(cli, flow_memory):
+    cli("put", "code", "007")
+    cli("put", "n", "-5", "--json", "--ttl", 60)
+    assert cli("put", "n", "6", "--json", "--if-absent") == {"written": False}
+    cli("put", "list", '[1, {"a": null}]', "--json", "--group", "ticket-7")
+    assert (cli("get", "code"), cli("get", "code", "--json"), cli("get", "n", "--json")) == ("007\n", "007", -5)
+    assert flow_memory.scope("group", "ticket-7").get("list") == [1, {"a": None}]
+    assert cli("keys", "--group", "ticket-7").split()[-5:] == ["list", "list", "2", "items", "never"]
+    assert [(row["key"], row["ttl"] and 50 < row["ttl"] <= 60) for row in cli("keys", "--json")] == [
+        ("code", None),
+        ("n", True),
+    ]
+    assert "1 more" in cli("keys", "--limit", 1)
+    assert cli("scopes", "--json") == [{"scope": "group", "name": "ticket-7"}, {"scope": "project", "name": None}]
+    cli("remove", "code")
+    assert "no key 'code'" in cli("get", "code", status=1)
+    assert cli("scopes", "--project", "other") == "Nothing is stored yet.\n"
+
+
+def test_put_reads_standard_input(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO("\ufeffé\nb".encode())))
+    cli("put", "k", "-")
+    assert cli("get", "k", "--json") == "é\nb"
+
+
+def test_threads_are_listed_and_printed(cli, flow_memory):
+    flow_memory.thread("t").add({"role": "user", "content": "Hi"})
+    flow_memory.thread("u", storage_key="other").add({"role": "user", "content": ["Ho"]})
+    assert cli("threads").split()[3:] == ["agent-memory", "t", "other", "u"]
+    assert cli("threads", "--storage-key", "other", "--json") == [{"storage_key": "other", "thread_id": "u"}]
+    assert cli("threads", "t").split()[2:] == ["user", "Hi"]
+    assert "no thread 'u'" in cli("threads", "u", status=1)
+
+
+def test_facts_from_adding_to_forgetting(cli, flow_memory, tmp_path):
+    ada, file = ("--user", "ada"), tmp_path / "facts.md"
+    flow_memory.facts("ada", "reviewer").authorize([])
+    assert cli("facts", "add", "Prefers dark mode", "--category", "style", *ada, "--json")["category"] == "style"
+    cli("facts", "add", "Likes dark mode", *ada)
+    cli("facts", "add", "Is terse", *ada, "--agent", "reviewer", "--owner", "self")
+    assert [item["content"] for item in cli("facts", "search", "terse", *ada, "--agent", "reviewer", "--json")] == [
+        "Is terse"
+    ]
+    cli("facts", "export", file, *ada)
+    assert "exists" in cli("facts", "export", file, *ada, status=1)
+    assert "Would add 2 facts" in cli("facts", "import", file, "--user", "bob", "--dry-run")
+    assert len(cli("facts", "import", file, "--user", "bob", "--json")["added"]) == 2
+    assert "1 merged" in cli("facts", "compact", *ada)
+    assert "Likes" not in cli("facts", "list", *ada)
+    assert "--yes" in cli("facts", "forget", *ada, status=1)
+    cli("facts", "forget", *ada, "--yes")
+    assert flow_memory.users() == ["bob"]
+
+
+def test_control_characters_never_reach_the_terminal(cli, flow_memory):
+    flow_memory.scope("group", HOSTILE).put(HOSTILE, HOSTILE)
+    flow_memory.thread(HOSTILE).add({"role": "user", "content": HOSTILE})
+    flow_memory.facts("ada").add_memory(HOSTILE)
+    printed = [cli("get", HOSTILE, "--group", HOSTILE), cli("keys", "--group", HOSTILE), cli("scopes"), cli("threads")]
+    printed += [cli("threads", HOSTILE), cli("facts", "list", "--user", "ada"), cli("get", HOSTILE, status=1)]
+    printed += [cli("facts", "export", "--user", "ada", "--format", each) for each in ("json", "yaml", "md", "txt")]
+    printed.append(cli("restore", HOSTILE, status=1))
+    assert all("bold" in text and text.replace("\n", "").isprintable() for text in printed)
+    assert cli("get", HOSTILE, "--group", HOSTILE, "--json") == HOSTILE
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["fetch"], 2, "Unknown command"),
+        (["get"], 2, "KEY"),
+        (["put", "k", "v", "--ttl", "soon"], 2, "--ttl"),
+        (["doctor", "redis://:hunter2@localhost"], 2, "redis://…@localhost"),
+        (["put", "k", "{", "--json"], 1, "line 1, column 2"),
+        (["keys", "--group", "a", "--flow", "b"], 1, "only one of"),
+        (["facts", "list"], 1, "--user"),
+        (["facts", "import", "missing.md", "--user", "ada"], 1, "missing.md"),
+    ],
+)
+def test_an_error_is_one_line(cli, arguments, status, message):
+    assert message in cli(*arguments, status=status)
+
+
+def test_backup_and_restore_move_a_project(cli, redis_server, project, tmp_path):
+    cli("put", "k", "v")
+    assert cli("backup", tmp_path / "backup", "--json") == {"keys": 1}
+    target = ("--url", redis_server.url, "--project", project)
+    assert "Restored 1 key " in cli("restore", tmp_path / "backup", *target)
+    assert cli("get", "k", *target) == "v\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "warnings"),
+    [
+        ([], ["no persistence"]),
+        (["--save", "60 1", "--maxmemory-policy", "allkeys-lru"], ["last snapshot", "allkeys-lru"]),
+        (["--appendonly", "yes"], ["appendfsync everysec"]),
+        (["--appendonly", "yes", "--appendfsync", "always"], []),
+        (["--rename-command", "INFO", "", "--rename-command", "CONFIG", ""], ["could not be checked"]),
+    ],
+)
+def test_doctor_names_what_would_lose_data_and_no_password(cli, tmp_path, options, warnings):
+    with RedisServer(tmp_path, "--requirepass", "hunter2", *options) as server:
+        url = server.url.replace("//", "//:hunter2@")
+        health, text = cli("doctor", "--url", url, "--json"), cli("doctor", "--url", url)
+    assert (health["store"], health["project"]) == (server.url, "default") and health["latency_ms"] > 0
+    assert all(part in warning for part, warning in zip(warnings, health["warnings"], strict=True))
+    assert "hunter2" not in text + str(health) and server.url in text
+
+
+def test_doctor_on_sqlite_and_on_a_server_that_is_down(cli, monkeypatch):
+    assert "none found" in cli("doctor")
+    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.1")
+    assert "hunter2" not in cli("doctor", "--url", f"redis://:hunter2@127.0.0.1:{free_port()}", status=1)
+
+
+def test_it_loads_nothing_slow_to_read_a_key(flow_memory):
+    flow_memory.scope("project").put("k", "v")
+    slow = {"prefect", "fastapi", "redis", "numpy", "yaml", "rich.table", "flow_memory.facts"}
+    code = f"import sys; from flow_memory.cli.main import main; main(['get', 'k']); print({slow} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "v\nset()\n"

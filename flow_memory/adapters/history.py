@@ -39,7 +39,7 @@ class History(Bound, ABC):
 
     @abstractmethod
     def _reading(self, item: Any) -> Reading:
-        """An item's role, what it costs, and whether it is a tool's result."""
+        """An item's role, what it costs, and the tool calls that it makes or answers."""
 
     def _lead(self, first: Any) -> Any:
         """What stays of the first item when the rest of its turn is cut, or None."""
@@ -64,7 +64,9 @@ class History(Bound, ABC):
         """A turn runs from a user's message to the next, so a cut never parts a tool call from its result."""
         readings = [self._reading(item) for item in items]
         cap = self._log.max_messages
-        if not items or ((not cap or len(items) < cap) and self._budget.cost(readings) <= self._budget.tokens):
+        # A list that was trimmed can be under its limit again, after a pop or once the limit is raised.
+        uncut = (not cap or len(items) < cap) and not _has_result_without_call(readings)
+        if not items or (uncut and self._budget.cost(readings) <= self._budget.tokens):
             return items
         lead = [] if (first := self._lead(items[0])) is None else [first]
         oldest = max(len(lead), len(items) - cap + len(lead)) if cap else len(lead)
@@ -72,3 +74,12 @@ class History(Bound, ABC):
         turns = [readings[start:end] for start, end in pairwise(starts)]
         fitting = self._budget.fitting(turns, [self._reading(item) for item in lead])
         return [] if fitting is None else lead + items[starts[-1 - fitting] :]
+
+
+def _has_result_without_call(readings: Sequence[Reading]) -> bool:
+    calls: set[str] = set()
+    for reading in readings:
+        if not calls.issuperset(reading.results):
+            return True
+        calls.update(reading.calls)
+    return False

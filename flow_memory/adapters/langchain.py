@@ -46,4 +46,7 @@ class FlowMemoryChatMessageHistory(History, BaseChatMessageHistory):
         for call in data.get("tool_calls", ()):
             if call["id"] not in reading.calls:  # Anthropic's calls are in the content as well
                 reading.add_data(call["args"])
+        reading.calls += [call["id"] for kind in ("tool_calls", "invalid_tool_calls") for call in data.get(kind, ())]
+        if "tool_call_id" in data:
+            reading.results.append(data["tool_call_id"])
         return reading

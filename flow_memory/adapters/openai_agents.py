@@ -56,4 +56,6 @@ class FlowMemorySession(History):
             reading.add_content(item.get(name))
         for name in ("arguments", "input", "action"):
             reading.add_data(item.get(name))
+        if call_id := item.get("call_id"):
+            (reading.results if item.get("type", "").endswith("_output") else reading.calls).append(call_id)
         return reading

@@ -42,8 +42,8 @@ class MessageHistory(History):
                 reading.add_content(part["content"])
             else:
                 reading.add_data(part.get("content", part.get("args")))
-            if item["kind"] == "request" and part.get("tool_name"):
-                reading.results.add(part["tool_call_id"])
+            if part.get("tool_name"):
+                (reading.results if item["kind"] == "request" else reading.calls).append(part["tool_call_id"])
         return reading
 
     def _lead(self, first: Any) -> Any:

@@ -28,8 +28,9 @@ class Reading:
     role: str
     texts: list[str] = field(default_factory=list)
     other_parts: int = 0
-    calls: set[str] = field(default_factory=set)
-    results: set[str] = field(default_factory=set)
+    calls: list[str] = field(default_factory=list)
+    """Their ids. Some providers give parallel calls the same one."""
+    results: list[str] = field(default_factory=list)
 
     @property
     def is_system(self) -> bool:
@@ -51,10 +52,10 @@ class Reading:
             elif part.get("type") in ("tool_use", "server_tool_use"):
                 self.add_data(part.get("input"))
                 if part["type"] == "tool_use":
-                    self.calls.add(str(part.get("id")))
+                    self.calls.append(str(part.get("id")))
             elif part.get("type") == "tool_result":
                 self.add_content(part.get("content"))
-                self.results.add(str(part.get("tool_use_id")))
+                self.results.append(str(part.get("tool_use_id")))
             elif texts := [part[name] for name in _TEXT_FIELDS if isinstance(part.get(name), str)]:
                 self.texts += texts
             else:
@@ -71,15 +72,17 @@ def read_message(message: Message) -> Reading:
     reading = Reading(str(message.get("role")))
     reading.add_content(message.get("content"))
     reading.add_data(message.get("refusal"))
+    in_content = set(reading.calls)  # some libraries give Anthropic's calls in both shapes
     for call in message.get("tool_calls") or ():
         details = next((call[name] for name in ("function", "custom") if isinstance(call.get(name), dict)), call)
-        reading.add_data(details.get("arguments", details.get("input", details.get("args"))))
-        reading.calls.add(str(call.get("id")))
+        if (call_id := str(call.get("id"))) not in in_content:
+            reading.add_data(details.get("arguments", details.get("input", details.get("args"))))
+            reading.calls.append(call_id)
     if isinstance(call := message.get("function_call"), dict):
         reading.add_data(call.get("arguments"))
-        reading.calls.add(str(call.get("name")))
+        reading.calls.append(str(call.get("name")))
     if reading.role in ("tool", "function"):
-        reading.results.add(str(message.get("tool_call_id" if reading.role == "tool" else "name")))
+        reading.results.append(str(message.get("tool_call_id" if reading.role == "tool" else "name")))
     return reading
 
 

@@ -1,5 +1,6 @@
 """Chooses the newest messages that fit and that a chat API accepts."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
@@ -63,14 +64,14 @@ def _exchanges(readings: list[Reading], oldest: int) -> list[list[int]]:
     """
     groups: list[list[int]] = []
     group: list[int] = []
-    unanswered: set[str] = set()
+    unanswered: Counter[str] = Counter()
     for place in range(oldest, len(readings)):
         reading = readings[place]
         if not reading.results:
-            group, unanswered = [place], set(reading.calls)
-        elif reading.results <= unanswered:
+            group, unanswered = [place], Counter(reading.calls)
+        elif (results := Counter(reading.results)) <= unanswered:
             group.append(place)
-            unanswered = (unanswered - reading.results) | reading.calls
+            unanswered = unanswered - results + Counter(reading.calls)
         else:
             continue
         if not unanswered:

@@ -60,3 +60,16 @@ def test_a_limit_keeps_the_system_message_and_whole_turns(flow_memory, limit):
         take_turn(history, f"Question {turn}")
     assert [message.type for message in history.messages] == ["system", "human", "ai", "tool", "ai"]
     assert history.messages[1].content == "Question 2"
+
+
+def test_a_raised_limit_gives_no_result_without_its_call(flow_memory):
+    for turn in range(2):
+        messages = take_turn(FlowMemoryChatMessageHistory("t", max_messages=6), f"Question {turn}")
+    assert FlowMemoryChatMessageHistory("t", max_messages=20).messages == messages[-4:]
+
+
+def test_a_history_within_its_limit_is_whole_though_it_starts_with_no_question(flow_memory):
+    messages = take_turn(FlowMemoryChatMessageHistory("other"), "Question")[1:]
+    history = FlowMemoryChatMessageHistory("t", max_messages=20)
+    history.add_messages(messages)
+    assert history.messages == messages

@@ -57,3 +57,12 @@ async def test_a_limit_keeps_the_system_message_and_whole_turns(memory, limit):
         *("system", "user", "function_call", "function_call_output", "assistant")
     ]
     assert items[1]["content"] == "Question 2"
+
+
+async def test_a_trimmed_session_gives_no_result_without_its_call_after_a_pop(memory):
+    session = FlowMemorySession("s", memory, max_messages=6)
+    await converse(session, 2)
+    await session.pop_item()
+    assert [item.get("role", item.get("type")) for item in await session.get_items()] == [
+        *("user", "function_call", "function_call_output")
+    ]

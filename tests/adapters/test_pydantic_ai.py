@@ -53,3 +53,11 @@ async def test_inside_a_retried_prefect_flow_a_turn_is_saved_once(flow_store):
     parts = [part for message in await MessageHistory("t").load() for part in message.parts]
     assert attempts == ["first", "first", "second"]
     assert [part.content for part in parts if part.part_kind == "user-prompt"] == ["first", "second"]
+
+
+async def test_a_raised_limit_gives_no_result_without_its_call(flow_memory):
+    for prompt in ("first", "second"):
+        messages = (await forecaster().run(prompt)).new_messages()
+        await MessageHistory("t", max_messages=7).save(messages)
+    system, *rest = await MessageHistory("t", max_messages=20).load()
+    assert ([part.content for part in system.parts], rest) == (["Be brief."], messages)

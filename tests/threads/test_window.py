@@ -46,7 +46,7 @@ def test_a_tokenizer_replaces_the_estimate(count_tokens):
     assert window(messages, 3, count_tokens=count_tokens) == (messages[1:], False)
 
 
-@pytest.mark.parametrize("exchange", [openai("a"), openai("a", "b"), anthropic("a"), anthropic("a", "b")])
+@pytest.mark.parametrize("exchange", [shape(*ids) for shape in (openai, anthropic) for ids in ("a", "ab", ("", ""))])
 def test_a_call_and_its_results_are_in_or_out_together(exchange):
     messages = [text("user"), *exchange, text("assistant")]
     whole = messages[1:]
@@ -55,6 +55,12 @@ def test_a_call_and_its_results_are_in_or_out_together(exchange):
     assert window(messages[2:])[0] == whole[-1:]
     assert window(messages[:-2])[0] == messages[:1]
     assert window(whole, start_on_user=True) == ([], False)
+
+
+def test_a_call_that_is_given_in_both_shapes_is_one_call():
+    call, result = openai("a")
+    messages = [{**call, "content": anthropic("a")[0]["content"]}, result]
+    assert window(messages, 2) == (messages, False)
 
 
 def test_the_system_message_stays_first_and_counts():
@@ -84,8 +90,8 @@ def test_any_window_is_within_its_limits_and_acceptable(pieces, tokens, max_mess
     assert cost(chosen) <= (tokens or 1000) and len(chosen) <= (max_messages or 1000)
     waiting = set()
     for reading in map(read_message, chosen):
-        assert reading.results <= waiting and (reading.results or not waiting)
-        waiting = waiting - reading.results | reading.calls
+        assert set(reading.results) <= waiting and (reading.results or not waiting)
+        waiting = waiting - set(reading.results) | set(reading.calls)
     assert not waiting
     rest = chosen[1:] if chosen and chosen[0]["role"] == "system" else chosen
     assert not (start_on_user and rest) or rest[0] == text("user", 2)

@@ -40,7 +40,7 @@ def compact(cabinet: Cabinet, shelves: Sequence[Shelf], *, dry_run: bool, ask_mo
                 report.pruned += cabinet.edit(partial(_prune, shelf, item_id, cutoff), dry_run=dry_run)[0]
         for item_id in stale:
             report.expired += cabinet.edit(partial(_expire, shelf, item_id), dry_run=dry_run)[0]
-        for group in duplicate_groups(cabinet.settings, current, ask_model=ask_model):
+        for group in duplicate_groups(cabinet.settings, current, ask_model=ask_model, about_user=shelf.owner == "user"):
             judged = {item_id: current[item_id] for item_id in group}
             for item, into in cabinet.edit(partial(_merge, shelf, judged), dry_run=dry_run)[0]:
                 report.merged.append(item)

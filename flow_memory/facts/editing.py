@@ -22,8 +22,8 @@ from flow_memory.facts.items import (
     checked_moment,
     length_warning,
 )
-from flow_memory.facts.layout import Shelf, stamp, to_history_item, to_item
-from flow_memory.facts.mirror import mirrored
+from flow_memory.facts.layout import Shelf, stamp, to_history_item, to_item, wording_key
+from flow_memory.facts.mirror import mirrored, purge_mirrors
 from flow_memory.facts.remembering import Remembered, remember
 
 logger = logging.getLogger("flow_memory")
@@ -85,7 +85,9 @@ class Editor(Caller):
         """Erase a fact, current or retired, with its history and its vector. It cannot be restored."""
         self._permit("delete_memory")
         item_id = self._item_id(item_id)
-        if not self._write(lambda edit: any(filing.erase(edit, shelf, item_id) for shelf in self._shelves)):
+        erased = self._write(lambda edit: any(filing.erase(edit, shelf, item_id) for shelf in self._shelves))
+        purge_mirrors(self._cabinet, self._shelves)
+        if not erased:
             raise _not_found(item_id)
 
     def remember_user_fact(
@@ -137,7 +139,9 @@ class Editor(Caller):
         name = checked_category(name)
         if name not in self.categories():
             raise NotFound(f"There is no category {name!r}. List them with categories().")
-        return sum(self._empty_category(shelf, name) for shelf in self._shelves)
+        erased = sum(self._empty_category(shelf, name) for shelf in self._shelves)
+        purge_mirrors(self._cabinet, self._shelves)
+        return erased
 
     def history(self) -> list[HistoryItem]:
         """Retired facts and the earlier texts of edited ones, the latest first."""
@@ -203,9 +207,10 @@ class Editor(Caller):
         def work(some: list[str], edit: Edit) -> int:
             edit.prefetch(shelf.items, some)
             edit.prefetch(shelf.history, some)
+            records = {item_id: edit.get(shelf.items, item_id) for item_id in some}
+            edit.prefetch(shelf.wordings, (wording_key(record["content"]) for record in records.values() if record))
             erased = 0
-            for item_id in some:
-                record = edit.get(shelf.items, item_id)
+            for item_id, record in records.items():
                 if not record or record["category"] == name:  # it may have moved since
                     erased += filing.erase(edit, shelf, item_id) and bool(record)
             edit.set(shelf.categories, name, None)

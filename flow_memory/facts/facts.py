@@ -1,5 +1,6 @@
 """A caller's facts, whole: editing, with compaction, files and tools on top."""
 
+import logging
 from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
@@ -15,8 +16,10 @@ from flow_memory.facts.files.extraction import extract_document
 from flow_memory.facts.files.reading import decode_text, read_bytes, read_document
 from flow_memory.facts.files.writing import write_document
 from flow_memory.facts.importing import ImportReport, checked_drafts, file_drafts
-from flow_memory.facts.items import Draft, checked_category
+from flow_memory.facts.items import Draft, checked_category, length_warning
 from flow_memory.facts.tools import bound_tool, offered_tools
+
+logger = logging.getLogger("flow_memory")
 
 Progress = Callable[[int, int], None]
 """Called with the number of pieces done, and the number in all."""
@@ -85,7 +88,11 @@ class Facts(Editor):
             self._merge_identity(attributes, edit)
             return ImportReport(*file_drafts(edit, drafts, self._shelf), document)
 
-        return self._write(work, dry_run=arguments.flag(dry_run, "dry_run"))
+        report = self._write(work, dry_run=arguments.flag(dry_run, "dry_run"))
+        if not dry_run:
+            for warning in filter(None, (length_warning(draft.content) for draft in report.added)):
+                logger.warning(warning)
+        return report
 
     def tools(self, allow: Iterable[str] | None = None, *, on_error: str = "raise") -> list[Callable[..., Any]]:
         """Plain typed functions for an agent framework: those in `allow` that the user has authorised.

@@ -8,7 +8,7 @@ from flow_memory.facts import filing
 from flow_memory.facts.cabinet import Edit
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import Draft, checked_category, checked_content, checked_moment
-from flow_memory.facts.layout import IDS, Shelf, wording_key
+from flow_memory.facts.layout import IDS, Shelf, has_expired, stamp, wording_key
 from flow_memory.settings import Settings
 
 
@@ -42,7 +42,7 @@ def checked_drafts(settings: Settings, document: Document) -> list[Draft]:
 def file_drafts(
     edit: Edit, drafts: list[Draft], shelf_for: Callable[[str | None], Shelf]
 ) -> tuple[list[Draft], list[Draft]]:
-    """Gives those that were added, and those that were there."""
+    """Gives those that were added, and those that were there. One that had expired is added again."""
     shelves = [shelf_for(draft.owner) for draft in drafts]
     for shelf in set(shelves):
         keys = [wording_key(draft.content) for draft, its in zip(drafts, shelves, strict=True) if its == shelf]
@@ -54,9 +54,13 @@ def file_drafts(
     added: list[Draft] = []
     skipped: list[Draft] = []
     for draft, shelf, item_id in zip(drafts, shelves, ids, strict=True):
-        if filing.find_same(edit, shelf, draft.content):
-            skipped.append(draft)
-        else:
+        same = filing.find_same(edit, shelf, draft.content)
+        if same is None:
             filing.create(edit, shelf, draft, None if draft.item_id else item_id)
             added.append(draft)
+        elif has_expired(same[1]) and (draft.expires_at is None or stamp(draft.expires_at) > stamp()):
+            filing.add(edit, shelf, draft)
+            added.append(draft)
+        else:
+            skipped.append(draft)
     return added, skipped

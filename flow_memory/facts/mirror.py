@@ -134,6 +134,10 @@ class _Mirrors:
                 self._kept.popitem(last=False)
         return mirror
 
+    def held(self, cabinet: Cabinet, shelf: Shelf) -> bool:
+        with self._lock:
+            return (cabinet.location, cabinet.namespace, shelf) in self._kept
+
     def drop(self, namespace: Namespace) -> None:
         with self._lock:
             for key in [key for key in self._kept if key[1] == namespace]:
@@ -157,3 +161,13 @@ def mirrored(cabinet: Cabinet, shelves: Sequence[Shelf]) -> Iterator[list[Mirror
         for mirror, changes in zip(mirrors, recent, strict=True):
             mirror.catch_up(cabinet, changes)
         yield mirrors
+
+
+def purge_mirrors(cabinet: Cabinet, shelves: Sequence[Shelf]) -> None:
+    """Take what was just erased out of this process's copies now, rather than at its next read."""
+    if held := [shelf for shelf in shelves if _mirrors.held(cabinet, shelf)]:
+        try:
+            with mirrored(cabinet, held):
+                pass
+        except StoreUnavailable:
+            drop_mirrors(cabinet.namespace)

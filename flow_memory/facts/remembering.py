@@ -26,9 +26,12 @@ def remember(
 ) -> Remembered:
     same = filing.find_same(edit, shelf, draft.content)
     candidates: list[MemoryItem] = []
-    # A fact that has replaced one does not replace another because the call is repeated.
-    if overrides and replaces is None and not (same and same[1].get("overrode")):
+    if overrides and replaces is None:
         replaces, candidates = _choose(cabinet, shelf, draft.content, same[0] if same else None, edit)
+        # A fact that has replaced one does not replace another unasked, since the call may be a repeat.
+        if same and same[1].get("overrode"):
+            candidates = [to_item(shelf, replaces, edit.get(shelf.items, replaces))] if replaces else []
+            replaces = None
     old = edit.get(shelf.items, replaces) if replaces else None
     if replaces and not old and not (same and same[1].get("overrode") == replaces):
         raise NotFound(f"There is no fact {replaces!r} of this owner to replace. Look its id up with get_memory.")
@@ -50,7 +53,9 @@ def _choose(
             earlier = {item.item_id: item for item in mirror.current() if item.item_id != own_id}
             similarities = mirror.index(cabinet, embedder).similarities(embedder.embed([fact])[0]) if embedder else None
         contents = {item_id: item.content for item_id, item in earlier.items()}
-        chosen, likely = choose_replaced(cabinet.settings, fact, contents, similarities)
+        chosen, likely = choose_replaced(
+            cabinet.settings, fact, contents, similarities, about_user=shelf.owner == "user"
+        )
         # The choice holds only for the text that was judged.
         if chosen is None or edit.holds(shelf.items, chosen, "content", contents[chosen]):
             return chosen, [earlier[item_id] for item_id in likely]

@@ -17,7 +17,9 @@ Owner = Literal["user", "self"]
 
 
 def _from_pairs(attributes: Any) -> Any:
-    if isinstance(attributes, list) and all(isinstance(pair, dict) and "name" in pair for pair in attributes):
+    if isinstance(attributes, list) and all(
+        isinstance(pair, dict) and isinstance(pair.get("name"), str) for pair in attributes
+    ):
         return {pair["name"]: pair.get("value") for pair in attributes}
     return attributes
 

@@ -72,3 +72,12 @@ def test_a_fact_that_is_edited_meanwhile_is_not_merged(flow_memory, monkeypatch,
 
     monkeypatch.setattr(compaction, "duplicate_groups", judge_while_another_writes)
     assert facts.compact().merged == [] and len(facts.get_memory()) == 2
+
+
+@pytest.mark.parametrize(("owner", "left"), [("user", 1), ("self", 2)])
+def test_an_agents_note_on_the_user_is_not_a_note_on_itself(flow_memory, owner, left):
+    facts = flow_memory.facts("ada", "reviewer")
+    for content in ("User prefers short answers", "Prefers short answers"):
+        facts.add_memory(content, owner=owner)
+    facts.compact()
+    assert len(facts.get_memory()) == left

@@ -7,6 +7,8 @@ import pytest
 
 from flow_memory import Conflict, InvalidInput, Memory, NotFound
 from flow_memory.facts import filing
+from flow_memory.facts.files.document import Document
+from flow_memory.facts.items import Draft
 
 
 @pytest.fixture
@@ -183,3 +185,29 @@ def test_a_long_fact_is_stored_with_a_warning(flow_memory, caplog):
     assert not caplog.records
     facts.add_memory("word " * 301)
     assert "301 words" in caplog.text and len(facts.get_memory()) == 2
+    facts.import_text("- " + "other " * 302, format="markdown")
+    assert "302 words" in caplog.text and len(facts.get_memory()) == 3
+
+
+def test_an_agents_override_about_itself_leaves_its_note_on_the_user(flow_memory):
+    facts = flow_memory.facts("ada", "reviewer")
+    facts.remember_agent_fact("User's name is Ada")
+    assert facts.remember_agent_fact("My name is Rex", overrides=True).superseded is None
+
+
+def test_an_import_brings_back_a_fact_that_had_expired(facts):
+    item = facts.add_memory("Is on holiday", expires_at="2020-01-01")
+    stale = Document([Draft("Is on holiday", expires_at=datetime(2021, 1, 1, tzinfo=UTC))], [], {})
+    assert facts.import_document(stale).added == []
+    assert [len(facts.import_text("- Is on holiday", format="markdown").added) for _ in range(2)] == [1, 0]
+    assert [(each.item_id, each.expires_at) for each in facts.get_memory()] == [(item.item_id, None)]
+
+
+def test_an_override_that_is_said_again_offers_what_has_come_to_contradict_it(flow_memory):
+    facts = flow_memory.facts("ada")
+    for city in ("Berlin", "Lisbon", "Lisbon"):
+        assert facts.remember_user_fact(f"Lives in {city}", overrides=True).candidates == []
+    paris = facts.add_memory("Lives in Paris")
+    result = facts.remember_user_fact("Lives in Lisbon", overrides=True)
+    assert (result.superseded, result.candidates) == (None, [paris])
+    assert facts.remember_user_fact("Lives in Lisbon", replaces=paris.item_id).superseded == paris

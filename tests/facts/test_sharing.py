@@ -1,13 +1,14 @@
 """Several processes, and what is left in the store."""
 
 import multiprocessing
+import pickle
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
 from flow_memory import Memory
-from flow_memory.facts import cabinet
+from flow_memory.facts import cabinet, mirror
 
 
 def write(facts, worker):
@@ -48,6 +49,25 @@ def test_a_copy_notices_that_another_process_forgot_the_user(flow_memory, monkey
         assert facts.get_memory() == [item]
         flow_memory.forget_user_facts("ada")
     assert facts.get_memory() == []
+
+
+@pytest.mark.parametrize("erase", ["item", "category", "user"])
+def test_what_is_erased_leaves_this_processs_copy_at_once(flow_memory, erase):
+    facts = flow_memory.facts("ada")
+    item = facts.add_memory("zebrafish", category="pets")
+    assert facts.get_memory(query="zebrafish") == [item]
+
+    def anywhere():
+        copies = [copy for key, copy in mirror._mirrors._kept.items() if key[1].project == flow_memory.project]
+        return b"zebrafish" in pickle.dumps([(copy.items, copy._index) for copy in copies])
+
+    assert anywhere()
+    {
+        "item": lambda: facts.delete_memory(item.item_id),
+        "category": lambda: facts.delete_category("pets"),
+        "user": lambda: flow_memory.forget_user_facts("ada"),
+    }[erase]()
+    assert not anywhere()
 
 
 def test_a_forgotten_user_is_in_neither_the_sqlite_file_nor_its_log(tmp_path):

@@ -107,6 +107,8 @@ def test_mistakes_and_warnings_can_go_back_to_the_model(flow_memory):
     (add_memory,) = flow_memory.facts(agent_id="alone").tools(["add_memory", "remember_user_fact"], on_error="output")
     assert "Use 'code_style'" in add_memory("Tabs", "Code Style")["error"]
     assert "301 words" in add_memory("word " * 301)["warning"]
+    (update_identity,) = flow_memory.facts(agent_id="alone").tools(["update_identity"], on_error="output")
+    assert "dict of texts" in update_identity([{"name": ["tone"], "value": "brief"}])["error"]
 
 
 def test_every_call_is_there_to_be_awaited():

@@ -6,7 +6,7 @@ export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY := false
 export DO_NOT_TRACK := 1
 
-.PHONY: demo test lint format
+.PHONY: demo test test-all lint format
 
 $(VENV)/.plain: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -23,6 +23,9 @@ demo: $(VENV)/.plain
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not slow'
+
+test-all: $(VENV)/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 # The layers and the examples are checked on the package as it installs, with nodes/ inside it.
 lint: $(VENV)/.dev

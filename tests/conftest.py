@@ -5,6 +5,8 @@ import os
 import shutil
 import tempfile
 import uuid
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,6 +14,7 @@ from hypothesis import HealthCheck, settings
 from flow_memory import AsyncMemory, Memory
 from flow_memory.backends.redis import scripts
 from tests.servers import Proxy, RedisServer, fake_redis
+from tests.topologies import DEPLOYMENTS
 
 # Before Prefect is imported: the tests see none of the developer's settings, servers or files.
 for variable in [name for name in os.environ if name.startswith(("PREFECT_", "FLOW_MEMORY_"))]:
@@ -47,7 +50,16 @@ def fake_redis_url():
         yield url
 
 
+@pytest.fixture(scope="session")
+def deployment_url(tmp_path_factory):
+    """Gives the URL of one of the DEPLOYMENTS, which starts when it is first asked for."""
+    with ExitStack() as running:
+        yield cache(lambda name: running.enter_context(DEPLOYMENTS[name](tmp_path_factory.mktemp(name))).url)
+
+
 def url_of(backend, request):
+    if backend in DEPLOYMENTS:
+        return request.getfixturevalue("deployment_url")(backend)
     if backend == "sqlite":
         return f"sqlite:///{request.getfixturevalue('tmp_path') / 'memory.db'}"
     if backend == "fakeredis":
@@ -58,7 +70,9 @@ def url_of(backend, request):
     return request.getfixturevalue("redis_server").url
 
 
-@pytest.fixture(params=["sqlite", "fakeredis", "redis"])
+@pytest.fixture(
+    params=["sqlite", "fakeredis", "redis", *(pytest.param(name, marks=pytest.mark.slow) for name in DEPLOYMENTS)]
+)
 def url(request):
     """Every backend that the contract suite runs on."""
     return url_of(request.param, request)

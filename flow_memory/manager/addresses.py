@@ -1,0 +1,28 @@
+"""Keys and ids in URLs.
+
+They are any text, but browsers and proxies tidy `..` and `%2F` in a path, and line ends in a form. So all except
+letters, digits, `_` and `-` is percent-encoded, with `~` for `%`.
+"""
+
+from typing import Annotated
+from urllib.parse import quote, unquote, urlencode
+
+from pydantic import AfterValidator
+
+
+def pack(text: str) -> str:
+    return quote(text, safe="").replace(".", "%2E").replace("~", "%7E").replace("%", "~")
+
+
+def unpack(packed: str) -> str:
+    return unquote(packed.replace("~", "%"))
+
+
+Packed = Annotated[str, AfterValidator(unpack)]
+"""A parameter that `pack` made."""
+
+
+def url(*steps: str, **query: str | int | None) -> str:
+    """A page's address. Parameters that are None are left out."""
+    given = urlencode({name: value for name, value in query.items() if value is not None})
+    return "/" + "/".join(map(pack, steps)) + (f"?{given}" if given else "")

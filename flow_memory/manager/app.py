@@ -1,0 +1,37 @@
+"""The web application."""
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.staticfiles import StaticFiles
+
+from flow_memory.errors import Conflict, FlowMemoryError, NotFound, StoreUnavailable, WrongKind
+from flow_memory.manager.guard import guard
+from flow_memory.manager.page import Page
+from flow_memory.manager.routes import agents, categories, entries, facts, history, scopes, session, threads, transfer
+from flow_memory.manager.settings import ManagerSettings
+from flow_memory.manager.signing import Signer
+from flow_memory.memory import Memory
+
+_STATUSES: dict[type[Exception], int] = {NotFound: 404, Conflict: 409, WrongKind: 409, StoreUnavailable: 503}
+
+
+def create_app(memory: Memory, settings: ManagerSettings) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    app.state.memory, app.state.settings, app.state.signer = memory, settings, Signer(memory, settings)
+    app.middleware("http")(guard)
+    app.mount("/static", StaticFiles(packages=[("flow_memory.manager", "static")]))
+    for routes in (session, facts, categories, history, agents, transfer, scopes, entries, threads):
+        app.include_router(routes.router)
+    for kind in (FlowMemoryError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    page = Page(request)
+    if isinstance(error, FlowMemoryError):
+        return page.problem(_STATUSES.get(type(error), 400), page.explain(error))
+    if isinstance(error, HTTPException) and error.status_code not in (404, 405):
+        return page.problem(error.status_code, error.detail)
+    return page.problem(404, "There is no page at this address.")

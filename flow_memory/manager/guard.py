@@ -1,0 +1,83 @@
+"""What every request must pass: a known host, the same origin for a change, and a sign-in."""
+
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException, Request, Response
+from starlette.middleware.base import RequestResponseEndpoint
+from starlette.responses import PlainTextResponse
+
+from flow_memory.manager.page import MAX_FORM_BYTES, Page
+from flow_memory.manager.settings import ManagerSettings
+from flow_memory.manager.signing import Visitor
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # Under "no-referrer", browsers would blank the Origin of our own forms.
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
+    page = Page(request)
+    is_static = request.scope["path"].startswith("/static/")
+    response: Response
+    if _host_name(request) not in page.settings.host_names:
+        response = PlainTextResponse("This host name is not served. Start flow-memory ui with --public-url.", 421)
+    else:
+        try:
+            if request.method not in ("GET", "HEAD"):
+                _check_change(request, page.settings)
+            request.state.visitor = _visitor(page)
+        except HTTPException as refusal:
+            response = page.problem(refusal.status_code, refusal.detail)
+        else:
+            if request.state.visitor or is_static or request.scope["path"] in ("/sign-in", "/signed-out"):
+                response = await call_next(request)
+            else:
+                response = page.render("signed_out.html", 401)
+    response.headers.update({**HEADERS, "Cache-Control": "no-cache" if is_static else "no-store"})
+    return response
+
+
+def _host_name(request: Request) -> str:
+    try:
+        return urlsplit(f"//{request.headers.get('host', '')}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _check_change(request: Request, settings: ManagerSettings) -> None:
+    """Browsers send Sec-Fetch-Site only over HTTPS and to loopback, and Origin always. No page can set either."""
+    if site := request.headers.get("sec-fetch-site"):
+        ours = site == "same-origin"
+    else:
+        ours = request.headers.get("origin") in (settings.origin, f"http://{request.headers['host']}")
+    if not ours:
+        raise HTTPException(403, "This request came from another site, so nothing was changed.")
+    if "transfer-encoding" in request.headers:
+        raise HTTPException(411, "The request must state its length.")
+    if int(request.headers.get("content-length", 0)) > MAX_FORM_BYTES:
+        raise HTTPException(413, "This is too large to send. A file to import can have up to 10 MiB.")
+
+
+def _visitor(page: Page) -> Visitor | None:
+    """A trusted proxy's word beats a user's cookie, which the browser's last user may have left."""
+    request, settings = page.request, page.settings
+    signed_in = page.signer.visitor("session", request.cookies.get(page.signer.cookie, ""))
+    if signed_in == Visitor(None) or not settings.user_header or not request.client:
+        return signed_in
+    peer = ip_address(request.client.host)
+    named = request.headers.getlist(settings.user_header)
+    if not any(named) or not any(peer in network for network in settings.proxies):
+        return signed_in
+    if len(named) > 1:
+        raise HTTPException(400, f"The proxy sent {settings.user_header} twice. It must replace the browser's.")
+    try:
+        return Visitor(named[0].encode("latin-1").decode(), by_proxy=True)
+    except UnicodeDecodeError:
+        raise HTTPException(400, f"The proxy must send {settings.user_header} as UTF-8.") from None

@@ -1,0 +1,63 @@
+"""The calls on facts that only the pages need."""
+
+from functools import partial
+
+from flow_memory.errors import Conflict
+from flow_memory.facts.cabinet import Edit
+from flow_memory.facts.facts import Facts
+from flow_memory.facts.items import MemoryItem, checked_category
+from flow_memory.facts.layout import stamp
+from flow_memory.facts.mirror import mirrored
+from flow_memory.store.browsing import version
+
+_MOVE_AT_ONCE = 500
+
+
+def attribute_version(value: str | None) -> str:
+    return "" if value is None else version(value.encode())
+
+
+class ManagedFacts(Facts):
+    def item(self, item_id: str) -> MemoryItem | None:
+        """One of the agent's own facts if there is an agent, or else one of the user's."""
+        with mirrored(self._cabinet, self._shelves[-1:]) as (mirror,):
+            return mirror.items.get(item_id)
+
+    def set_attribute(self, name: str, value: str, seen: str) -> None:
+        """Change one attribute of the identity, unless it is no longer the version that was seen."""
+        attributes = self._checked_attributes({name: value})
+
+        def work(edit: Edit) -> None:
+            if attribute_version(edit.get(self._shelves[-1].identity, name)) != seen:
+                raise Conflict(f"The attribute {name!r} has changed meanwhile. Look at it, then try again.")
+            self._merge_identity(attributes, edit)
+
+        self._write(work)
+
+    def rename_category(self, old: str, new: str) -> None:
+        """Move the user's facts and their history. It takes several writes, and is finished by a repeat if cut off."""
+        shelf, new = self._shelves[0], checked_category(new)
+        if old == new:
+            return
+        with mirrored(self._cabinet, [shelf]) as (mirror,):
+            ids = {item.item_id for item in mirror.items.values() if item.category == old}
+        for item_id, versions in self._cabinet.scan(shelf.history):
+            if any(each["category"] == old for each in versions):
+                ids.add(item_id)
+
+        def move(some: list[str], edit: Edit) -> None:
+            edit.prefetch(shelf.items, some)
+            edit.prefetch(shelf.history, some)
+            for item_id in some:
+                record, versions = edit.get(shelf.items, item_id), edit.get(shelf.history, item_id)
+                if record and record["category"] == old:
+                    edit.set_fact(shelf, item_id, {**record, "category": new, "updated_at": stamp()})
+                if versions:
+                    moved = [{**each, "category": new} if each["category"] == old else each for each in versions]
+                    edit.set(shelf.history, item_id, moved)
+            edit.set(shelf.categories, new, True)
+            edit.set(shelf.categories, old, None)
+
+        ordered = sorted(ids)
+        for start in range(0, len(ordered) or 1, _MOVE_AT_ONCE):
+            self._write(partial(move, ordered[start : start + _MOVE_AT_ONCE]))

@@ -1,0 +1,179 @@
+"""What a route works with: the visitor's part of the memory, the form that was sent, and ways to answer."""
+
+import logging
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import quote, unquote
+
+import humanize
+from fastapi import Depends, HTTPException, Query, Request, Response
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.datastructures import FormData
+from starlette.responses import HTMLResponse, RedirectResponse
+
+from flow_memory.commands import values
+from flow_memory.commands.plans import Plan, follow
+from flow_memory.errors import FlowMemoryError, NotFound, StoreUnavailable
+from flow_memory.manager import display
+from flow_memory.manager.addresses import Packed, pack, url
+from flow_memory.manager.managed_facts import ManagedFacts
+from flow_memory.manager.settings import ManagerSettings
+from flow_memory.manager.signing import Signer, Visitor
+from flow_memory.memory import Memory
+from flow_memory.settings import MIB
+
+T = TypeVar("T")
+
+PAGE_SIZE = 50
+MAX_FORM_BYTES = 64 * MIB
+_NOTICE = "flow-memory-notice"
+
+_templates = Environment(
+    loader=PackageLoader("flow_memory.manager"), autoescape=True, undefined=StrictUndefined, auto_reload=False
+)
+_templates.globals.update(url=url, page_size=PAGE_SIZE)
+_templates.filters.update(
+    {each.__name__: each for each in (display.visible, display.clip, display.counted, display.from_now)},
+    type_name=display.type_name,
+    decode=values.decode,
+    pretty=display.pretty,
+    pack=pack,
+    number="{:,}".format,
+    size=humanize.naturalsize,
+)
+
+PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**9)]
+
+
+@dataclass(frozen=True)
+class Pages:
+    """One page's place among `total` things. A number past the end means the last page."""
+
+    total: int
+    wanted: int
+
+    @property
+    def last(self) -> int:
+        return max(1, -(-self.total // PAGE_SIZE))
+
+    @property
+    def number(self) -> int:
+        return min(self.wanted, self.last)
+
+    @property
+    def start(self) -> int:
+        return (self.number - 1) * PAGE_SIZE
+
+
+class Paged(Generic[T]):
+    def __init__(self, everything: Sequence[T], number: int) -> None:
+        self.pages = Pages(len(everything), number)
+        self.rows = everything[self.pages.start : self.pages.start + PAGE_SIZE]
+
+
+class Page:
+    def __init__(self, request: Request) -> None:
+        self.request, self.began = request, datetime.now(UTC)
+        self.memory: Memory = request.app.state.memory
+        self.settings: ManagerSettings = request.app.state.settings
+        self.signer: Signer = request.app.state.signer
+        self.visitor: Visitor | None = getattr(request.state, "visitor", None)
+
+    def render(self, template: str, status: int = 200, **context: Any) -> Response:
+        """`errors` and `typed` are by the name of a field."""
+        notice = unquote(self.request.cookies.get(_NOTICE, ""))
+        context = {"page": self, "notice": notice, "errors": {}, "typed": {}, "section": None, **context}
+        response = HTMLResponse(_templates.get_template(template).render(context), status)
+        if notice:
+            response.delete_cookie(_NOTICE)
+        return response
+
+    def redirect(self, address: str, notice: str = "") -> Response:
+        response = RedirectResponse(address, 303)
+        if notice:
+            response.set_cookie(_NOTICE, quote(notice, safe=""), max_age=60, httponly=True, samesite="strict")
+        return response
+
+    def confirm(
+        self, title: str, warning: str, button: str, back: str, *, quoted: str = "", seen: str = ""
+    ) -> Response:
+        """Ask before deleting. The answer is posted to the same address."""
+        texts = {"title": title, "warning": warning, "button": button, "quoted": quoted}
+        return self.render("confirm.html", 200, back=back, seen=seen, **texts)
+
+    def problem(self, status: int, message: str) -> Response:
+        return self.render("problem.html", status, title=HTTPStatus(status).phrase.capitalize(), message=message)
+
+    def explain(self, error: FlowMemoryError) -> str:
+        """Where the store is, and why it fails, is for the operator alone."""
+        if isinstance(error, StoreUnavailable) and self.visitor != Visitor(None):
+            logging.getLogger("flow_memory").error("%s", error)
+            return "The memory cannot be reached just now. Try again shortly, and check whether your change was saved."
+        return str(error)
+
+    def again(self, **changes: str | int | None) -> str:
+        """This page's address with other parameters."""
+        return quote(self.request.scope["path"]) + url(**{**self.request.query_params, **changes})[1:]
+
+
+class OperatorPage(Page):
+    layout = "operator.html"
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        if self.visitor != Visitor(None):
+            raise HTTPException(403, "This page is the operator's. Your sign-in opens your own facts.")
+
+    def follow(self, plan: Plan[T]) -> T:
+        return follow(self.memory._backend, plan)
+
+
+class UserPage(Page):
+    """The user is always the one who signed in. `agent` narrows the page to one of their agents."""
+
+    layout = "user.html"
+
+    def __init__(self, request: Request, agent: Packed = "") -> None:
+        super().__init__(request)
+        if not self.visitor or self.visitor.user_id is None:
+            raise HTTPException(403, "Facts are shown only to their user. Sign in with: flow-memory link --user USER")
+        self.user_id = self.visitor.user_id
+        self.users_facts = self.facts_with(None)
+        self.agents = self.users_facts.agents()
+        if agent and agent not in self.agents:
+            raise NotFound("No agent of that name works for you.")
+        self.agent = agent or None
+        self.owner = "self" if agent else "user"
+        self.facts = self.facts_with(self.agent)
+
+    def facts_with(self, agent_id: str | None) -> ManagedFacts:
+        return ManagedFacts(self.memory, self.user_id, agent_id, by_user=True)
+
+    def url(self, *steps: str, **query: str | int | None) -> str:
+        """An address about the same agent."""
+        return url(*steps, agent=self.agent and pack(self.agent), **query)
+
+
+class Form(dict[str, str]):
+    """The texts that were sent. A missing one is empty."""
+
+    def __init__(self, data: FormData) -> None:
+        super().__init__({name: display.unix_lines(text) for name, text in data.items() if isinstance(text, str)})
+        self.data = data
+
+    def __missing__(self, name: str) -> str:
+        return ""
+
+
+async def _form(request: Request) -> AsyncIterator[Form]:
+    async with request.form(max_files=1, max_part_size=MAX_FORM_BYTES) as data:
+        yield Form(data)
+
+
+Anyone = Annotated[Page, Depends()]
+Operator = Annotated[OperatorPage, Depends()]
+User = Annotated[UserPage, Depends()]
+Posted = Annotated[Form, Depends(_form)]

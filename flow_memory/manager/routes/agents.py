@@ -1,0 +1,118 @@
+"""The user's agents: each one's identity, and the tools that it may use."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Response
+
+from flow_memory.commands import arguments
+from flow_memory.errors import Conflict, InvalidInput, NotFound
+from flow_memory.facts.access import TOOL_NAMES
+from flow_memory.manager.addresses import Packed
+from flow_memory.manager.managed_facts import attribute_version
+from flow_memory.manager.page import Posted, User, UserPage
+
+router = APIRouter()
+
+_TOOLS = {
+    "get_memory": ("Read facts", "See and search your facts and its own."),
+    "add_memory": ("Add facts", "Store a new fact in a category."),
+    "update_memory": ("Edit facts", "Change a fact. The old text stays in the history."),
+    "delete_memory": ("Delete facts", "Erase a fact for good."),
+    "remember_user_fact": ("Remember things about you", "Store a fact about you, and retire one that it replaces."),
+    "remember_agent_fact": ("Keep its own notes", "Store a fact that no other agent sees."),
+    "update_identity": ("Change its identity", "Set attributes such as its name and tone."),
+}
+
+
+def _about_an_agent(page: User) -> UserPage:
+    if not page.agent:
+        raise NotFound("This page is about one agent. Choose one from the menu.")
+    return page
+
+
+Agent = Annotated[UserPage, Depends(_about_an_agent)]
+
+
+@router.get("/tools")
+def tools(page: Agent) -> Response:
+    chosen = page.facts.authorized()
+    return page.render("tools.html", tools=_TOOLS, allowed=TOOL_NAMES if chosen is None else chosen)
+
+
+@router.post("/tools")
+def choose_tools(page: Agent, form: Posted) -> Response:
+    page.facts.authorize([name for name in TOOL_NAMES if form[name]])
+    return page.redirect(page.url("tools"), "Permissions saved. They hold from the agent's next call.")
+
+
+@router.get("/identity")
+def identity(page: Agent) -> Response:
+    return page.render("identity.html", identity=page.facts.identity())
+
+
+@router.post("/identity")
+def add_attribute(page: Agent, form: Posted) -> Response:
+    name, errors = form["name"].strip(), {}
+    try:
+        arguments.name(page.memory._settings, name, "The name")
+    except InvalidInput as error:
+        errors["name"] = str(error) if name else "Name the attribute, such as tone."
+    if not form["value"].strip():
+        errors["value"] = "Give it a value, such as brief."
+    if not errors:
+        try:
+            page.facts.set_attribute(name, form["value"], attribute_version(None))
+        except Conflict:
+            errors["name"] = "The agent already has this attribute. Edit it in the list."
+        except InvalidInput as error:
+            errors["value"] = str(error)
+        else:
+            return page.redirect(page.url("identity"), "Attribute added.")
+    return page.render("identity.html", 422, identity=page.facts.identity(), typed=form, errors=errors)
+
+
+@router.get("/identity/{name}")
+def edit_form(page: Agent, name: Packed) -> Response:
+    return _editor(page, name, _existing(page, name), 200)
+
+
+@router.post("/identity/{name}")
+def edit_attribute(page: Agent, form: Posted, name: Packed) -> Response:
+    if not form["value"].strip():
+        errors = {"value": "Give it a value, or delete the attribute."}
+        return _editor(page, name, form["value"], 422, form["seen"], errors=errors)
+    try:
+        page.facts.set_attribute(name, form["value"], form["seen"])
+    except Conflict:
+        return _editor(page, name, form["value"], 409)
+    except InvalidInput as error:
+        return _editor(page, name, form["value"], 422, form["seen"], errors={"value": str(error)})
+    return page.redirect(page.url("identity"), "Attribute saved.")
+
+
+@router.get("/identity/{name}/delete")
+def ask_to_delete(page: Agent, name: Packed) -> Response:
+    quoted = f"{name}: {_existing(page, name)}"
+    return page.confirm(
+        "Delete this attribute?", "It cannot be restored.", "Delete attribute", page.url("identity"), quoted=quoted
+    )
+
+
+@router.post("/identity/{name}/delete")
+def delete_attribute(page: Agent, name: Packed) -> Response:
+    page.facts.update_identity({name: ""})
+    return page.redirect(page.url("identity"), "Attribute deleted.")
+
+
+def _existing(page: UserPage, name: str) -> str:
+    if (value := page.facts.identity().get(name)) is None:
+        raise NotFound("The agent has no such attribute. It may have been deleted.")
+    return value
+
+
+def _editor(page: UserPage, name: str, text: str, status: int, seen: str | None = None, **context: Any) -> Response:
+    current = page.facts.identity().get(name)
+    typed = {"value": text, "seen": attribute_version(current) if seen is None else seen}
+    return page.render(
+        "attribute.html", status, name=name, current=current, typed=typed, conflict=status == 409, **context
+    )

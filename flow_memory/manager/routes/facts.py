@@ -1,0 +1,111 @@
+"""Listing, adding, editing and deleting facts: the user's, or an agent's own."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotFound
+from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, checked_category, length_warning
+from flow_memory.manager.addresses import Packed
+from flow_memory.manager.display import unix_lines
+from flow_memory.manager.page import Form, Paged, PageNumber, Posted, User, UserPage
+
+router = APIRouter(prefix="/facts")
+
+_BEST_MATCHES = 200
+
+
+@router.get("")
+def listing(page: User, category: str = "", q: str = "", number: PageNumber = 1) -> Response:
+    return _listing(page, category, q.strip(), number)
+
+
+def _listing(page: UserPage, category: str, query: str, number: int, status: int = 200, **context: Any) -> Response:
+    categories = page.users_facts.categories()
+    if category and not page.agent and category not in categories:
+        raise NotFound("You have no such category. It may have been renamed or deleted.")
+    limit = _BEST_MATCHES if query else None
+    found = page.facts.get_memory(category=category or None, owner=page.owner, query=query, limit=limit)
+    paged = Paged(found if query else found[::-1], number)
+    return page.render(
+        "facts.html", status, paged=paged, category=category, query=query, categories=categories, **context
+    )
+
+
+@router.post("")
+def add(page: User, form: Posted, category: str = "") -> Response:
+    chosen, errors = _checked(form)
+    if not errors:
+        try:
+            item = page.facts.add_memory(form["content"], category=chosen, owner=page.owner)
+        except FlowMemoryError as error:
+            errors = {"content": page.explain(error)}
+        else:
+            known = item.created_at < page.began
+            notice = f"That was already known, under {item.category}." if known else "Fact added."
+            back = page.url("facts", category=item.category if category else None)
+            return page.redirect(back, f"{notice} {length_warning(item.content) or ''}".strip())
+    return _listing(page, category, "", 1, 422, errors=errors, typed=form)
+
+
+@router.get("/{item_id}")
+def edit_form(page: User, item_id: Packed) -> Response:
+    item = _existing(page, item_id)
+    typed = {"content": item.content, "category": item.category, "seen": item.updated_at.isoformat()}
+    return page.render("fact.html", item=item, typed=typed, conflict=False)
+
+
+@router.post("/{item_id}")
+def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Response:
+    chosen, errors = _checked(form)
+    item = page.facts.item(item_id)
+    if item and not errors and item.updated_at.isoformat() == form["seen"]:
+        # A text box cannot give back a carriage return, so a text that was left alone is not taken from it.
+        content = item.content if form["content"] == unix_lines(item.content) else form["content"]
+        try:
+            page.facts.update_memory(item_id, content, category=chosen, if_updated_at=item.updated_at)
+        except (Conflict, NotFound):
+            before, item = item, page.facts.item(item_id)
+            if item == before:
+                errors = {"content": "Another fact already says this. Keep that one, or delete it first."}
+        except FlowMemoryError as error:
+            errors = {"content": page.explain(error)}
+        else:
+            return page.redirect(page.url("facts", category=chosen if category else None), "Fact saved.")
+    conflict = item is None or item.updated_at.isoformat() != form["seen"]
+    typed = {**form, "seen": item.updated_at.isoformat() if item else ""}
+    return page.render("fact.html", 409 if conflict else 422, item=item, typed=typed, errors=errors, conflict=conflict)
+
+
+@router.get("/{item_id}/delete")
+def ask_to_delete(page: User, item_id: Packed, category: str = "") -> Response:
+    return page.confirm(
+        "Delete this fact?",
+        "It is erased with its earlier versions, and cannot be restored.",
+        "Delete fact",
+        page.url("facts", category=category or None),
+        quoted=_existing(page, item_id).content,
+    )
+
+
+@router.post("/{item_id}/delete")
+def delete(page: User, item_id: Packed, category: str = "") -> Response:
+    page.facts.delete_memory(_existing(page, item_id).item_id)
+    return page.redirect(page.url("facts", category=category or None), "Fact deleted.")
+
+
+def _existing(page: UserPage, item_id: str) -> MemoryItem:
+    if item := page.facts.item(item_id):
+        return item
+    raise NotFound("You have no such fact. It may have been deleted, or moved to the history.")
+
+
+def _checked(form: Form) -> tuple[str, dict[str, str]]:
+    """The category, and what is wrong with each field."""
+    errors = {} if form["content"].strip() else {"content": "Write the fact first. One short sentence works best."}
+    category = form["category"].strip() or DEFAULT_CATEGORY
+    try:
+        checked_category(category)
+    except InvalidInput as error:
+        errors["category"] = str(error)
+    return category, errors

@@ -1,0 +1,45 @@
+"""Signing in and out."""
+
+from fastapi import APIRouter, Response
+
+from flow_memory.manager.page import Anyone
+
+router = APIRouter()
+
+
+@router.get("/")
+def home(page: Anyone) -> Response:
+    return page.redirect("/facts" if page.visitor and page.visitor.user_id else "/store")
+
+
+@router.api_route("/sign-in", methods=["GET", "POST"])
+def sign_in(page: Anyone, token: str = "") -> Response:
+    visitor = page.signer.visitor("link", token)
+    if visitor is None:
+        return page.render("signed_out.html", 401, bad_link=True)
+    # Another site must not sign a browser in unnoticed, or what is typed next would go to a stranger's facts.
+    if page.request.method == "GET" and page.request.headers.get("sec-fetch-site") != "none":
+        return page.render("sign_in.html", visitor=visitor)
+    seconds = page.settings.session_hours * 3600
+    response = page.redirect("/")
+    response.set_cookie(
+        page.signer.cookie,
+        page.signer.sign("session", {"user": visitor.user_id}, seconds),
+        max_age=int(seconds),
+        httponly=True,
+        samesite="lax",
+        secure=page.settings.origin.startswith("https:"),
+    )
+    return response
+
+
+@router.post("/sign-out")
+def sign_out(page: Anyone) -> Response:
+    response = page.redirect("/signed-out")
+    response.delete_cookie(page.signer.cookie)
+    return response
+
+
+@router.get("/signed-out")
+def signed_out(page: Anyone) -> Response:
+    return page.redirect("/") if page.visitor else page.render("signed_out.html")

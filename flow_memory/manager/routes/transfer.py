@@ -1,0 +1,120 @@
+"""Export, and import with a preview."""
+
+from dataclasses import replace
+from typing import Any
+
+from fastapi import APIRouter, Response
+from pydantic import TypeAdapter
+from starlette.datastructures import UploadFile
+
+from flow_memory.errors import FlowMemoryError, InvalidInput
+from flow_memory.facts.files.document import MAX_FILE_BYTES, Document, format_named
+from flow_memory.facts.files.reading import read_document
+from flow_memory.facts.importing import ImportReport
+from flow_memory.facts.language_model import offered_models
+from flow_memory.manager.addresses import url
+from flow_memory.manager.display import counted
+from flow_memory.manager.page import Form, Posted, User, UserPage
+
+router = APIRouter()
+
+_FILES = {
+    "json": ("json", "application/json"),
+    "yaml": ("yaml", "application/yaml"),
+    "markdown": ("md", "text/markdown"),
+    "txt": ("txt", "text/plain"),
+}
+_PREVIEWED = 200
+_PREVIEW_SECONDS = 3600
+_documents = TypeAdapter(Document)
+
+
+class _BadField(Exception):
+    """Has a field's name and a message."""
+
+
+@router.get("/export")
+def export(page: User, format: str = "") -> Response:
+    if not format:
+        return page.render("export.html")
+    format = format_named(format)
+    extension, media_type = _FILES[format]
+    disposition = f'attachment; filename="facts-{page.began:%Y-%m-%d}.{extension}"'
+    return Response(page.facts.export(format), media_type=media_type, headers={"Content-Disposition": disposition})
+
+
+@router.get("/import")
+def import_form(page: User) -> Response:
+    return _form(page, 200)
+
+
+@router.post("/import")
+def preview(page: User, form: Posted) -> Response:
+    agent_id = form["agent"].strip() or None
+    try:
+        name, report = _dry_run(page, form, agent_id)
+    except _BadField as error:
+        return _form(page, 422, typed=form, errors=dict([error.args]))
+    document = replace(report.document, facts=report.added)
+    # The preview travels with the page, so the server keeps nothing, and the model is not asked again.
+    contents = {"user": page.user_id, "agent": agent_id, "document": _documents.dump_python(document, mode="json")}
+    categories = page.users_facts.categories()
+    return page.render(
+        "preview.html",
+        name=name,
+        agent_id=agent_id,
+        report=report,
+        shown=report.added[:_PREVIEWED],
+        categories=categories,
+        new_categories=sorted({*document.categories, *(draft.category for draft in report.added)} - set(categories)),
+        token=page.signer.sign("import", contents, _PREVIEW_SECONDS),
+    )
+
+
+@router.post("/import/confirm")
+def confirm(page: User, form: Posted) -> Response:
+    contents = page.signer.verify("import", form["preview"])
+    if contents is None or contents["user"] != page.user_id:
+        raise InvalidInput("This preview has expired, and nothing was imported. Start the import again.")
+    document = _documents.validate_python(contents["document"])
+    kept = [draft for at, draft in enumerate(document.facts) if at >= _PREVIEWED or form[f"keep-{at}"]]
+    emptied = {draft.category for draft in document.facts} - {draft.category for draft in kept}
+    chosen = replace(document, facts=kept, categories=[name for name in document.categories if name not in emptied])
+    report = page.facts_with(contents["agent"]).import_document(chosen)
+    return page.redirect(url("facts"), f"Imported {counted(len(report.added), 'fact')}.")
+
+
+def _form(page: UserPage, status: int, **context: Any) -> Response:
+    return page.render("import.html", status, models=list(offered_models(page.memory._settings)), **context)
+
+
+def _dry_run(page: UserPage, form: Form, agent_id: str | None) -> tuple[str, ImportReport]:
+    settings, upload = page.memory._settings, form.data.get("file")
+    data: str | bytes
+    if isinstance(upload, UploadFile) and upload.filename:
+        if form["text"].strip():
+            raise _BadField("file", "There is both a file and pasted text. Import one at a time.")
+        field, name, data = "file", upload.filename, upload.file.read(MAX_FILE_BYTES + 1)
+    elif form["text"].strip():
+        field, name, data = "text", "", form["text"]
+    else:
+        raise _BadField("text", "Choose a file, or paste some text.")
+    model = offered_models(settings).get(form["model"])
+    if form["model"] and model is None:
+        raise _BadField("model", "This model is not on offer. Choose one from the list.")
+    try:
+        facts = page.facts_with(agent_id)
+    except InvalidInput:
+        raise _BadField("agent", "This is too long for an agent's name.") from None
+    try:
+        if model:
+            return name, facts.import_text(data, name=name, model=model, dry_run=True)
+        document = read_document(settings, data, name=name)
+        if not agent_id and (document.identity or any(draft.owner == "self" for draft in document.facts)):
+            again = ", and choose the file again" if name else ""
+            raise _BadField("agent", f"This holds an agent's own facts or identity. Name the agent{again}.")
+        return name, facts.import_document(document, dry_run=True)
+    except FlowMemoryError as error:
+        raise _BadField(
+            "model" if model and not isinstance(error, InvalidInput) else field, page.explain(error)
+        ) from None

@@ -50,6 +50,10 @@ def unavailable(location: str, cause: str, keys: str = "") -> StoreUnavailable:
     return StoreUnavailable(f"Cannot use {keys + ' in ' if keys else ''}the store at {location}: {cause}")
 
 
+def damaged_value(location: str, keys: str) -> StoreUnavailable:
+    return unavailable(location, "the stored value is damaged. Restore a backup, or replace it with put.", keys)
+
+
 def keys_of(request: object) -> str:
     """Words for the key that a request is about, or nothing."""
     named = [command.key for command in getattr(request, "commands", ()) if command.key]

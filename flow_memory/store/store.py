@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Coroutine
 from functools import wraps
+from json import JSONDecodeError
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from flow_memory.backends.interface import Run
+from flow_memory.backends.refusals import damaged_value, keys_of
 from flow_memory.commands import actions
 from flow_memory.commands.actions import Action
 from flow_memory.commands.arguments import Duration, Name
@@ -23,7 +25,10 @@ def _sent(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Con
     @wraps(action)
     def method(self: Scoped, /, *args: P.args, **kwargs: P.kwargs) -> T:
         command, decode, _ = action(self._settings, *args, **kwargs)
-        return decode(self._backend.perform(Run(self._namespace, (command,)))[0])
+        try:
+            return decode(self._backend.perform(Run(self._namespace, (command,)))[0])
+        except JSONDecodeError:
+            raise damaged_value(self._backend.location, keys_of(Run(self._namespace, (command,)))) from None
 
     return method
 
@@ -34,7 +39,10 @@ def _awaited(
     @wraps(action)
     async def method(self: Scoped, /, *args: P.args, **kwargs: P.kwargs) -> T:
         command, decode, _ = action(self._settings, *args, **kwargs)
-        return decode((await self._backend.perform_async(Run(self._namespace, (command,))))[0])
+        try:
+            return decode((await self._backend.perform_async(Run(self._namespace, (command,))))[0])
+        except JSONDecodeError:
+            raise damaged_value(self._backend.location, keys_of(Run(self._namespace, (command,)))) from None
 
     return method
 

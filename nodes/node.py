@@ -26,7 +26,8 @@ R = TypeVar("R")
 _IDS = {"group_id", "flow_name", "user_id", "agent_id", "idempotency_key"}
 _STORED = {"value", "item", "item_value", "message", "attributes"}
 _NAMING = ("signal", "key", "thread_id")
-_WORTH_SKIPPING = 256
+# Bytes of JSON. Below this, the search is quick, and shows Prefect which tasks the parts came from.
+_WORTH_SKIPPING = 100
 
 
 class Node(Task[P, R]):
@@ -53,7 +54,10 @@ class Node(Task[P, R]):
 
 def node(fn: Callable[P, R]) -> Task[P, R]:
     """Make a function a node."""
-    return Node(fn, cache_policy=NO_CACHE, persist_result=False, task_run_name=partial(_run_name, fn.__name__))
+    run_name = partial(_run_name, fn.__name__)
+    for each in (fn, run_name):  # Prefect asks for these several times a call
+        vars(each)["__signature__"] = inspect.signature(each)
+    return Node(fn, cache_policy=NO_CACHE, persist_result=False, task_run_name=run_name)
 
 
 def async_node(blocking: Task[P, R]) -> Task[P, Coroutine[Any, Any, R]]:
@@ -77,7 +81,14 @@ def across_retries(idempotency_key: Name | None) -> Name | None:
 def _run_name(action: str, parameters: dict[str, Any]) -> str:
     names = [parameters.get(name) for name in _NAMING]
     text = " ".join([action, *(str(name)[:120] for name in names if isinstance(name, str | int | UUID))])
-    return "".join(character if character.isprintable() else "?" for character in text)
+    return text if text.isprintable() else "".join(character if character.isprintable() else "?" for character in text)
+
+
+class _Opaque(opaque[Any]):
+    """Prefect's own comes out of a pickle with its value inside a tuple, which another process would store."""
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.unwrap(),)
 
 
 def _unwalked(argument: Any) -> Any:
@@ -88,7 +99,7 @@ def _unwalked(argument: Any) -> Any:
         except TypeError:
             return argument
         if len(json) > _WORTH_SKIPPING:
-            return opaque(argument)
+            return _Opaque(argument)
     return argument
 
 

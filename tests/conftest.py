@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import uuid
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -63,7 +63,7 @@ def url_of(backend, request):
     if backend == "sqlite":
         return f"sqlite:///{request.getfixturevalue('tmp_path') / 'memory.db'}"
     if backend == "fakeredis":
-        request.getfixturevalue("monkeypatch").setattr(scripts, "flags_line", lambda ops: "")
+        request.getfixturevalue("monkeypatch").setattr(scripts, "flags_line", lambda *_: "")
         scripts.script_for.cache_clear()
         request.addfinalizer(scripts.script_for.cache_clear)
         return request.getfixturevalue("fake_redis_url")
@@ -115,16 +115,22 @@ class Awaited:
 
 
 @pytest.fixture(params=["sync", "async"])
-def open_memory(request, url, project, monkeypatch):
-    """Opens the test's memory, with settings such as `max_items=3`."""
+def connect(request, monkeypatch):
+    """Opens the memory at a URL, with settings such as `max_items=3`, which stay set."""
     with asyncio.Runner() as runner:
 
-        def open_(**options):
+        def open_(url, **options):
             for name, value in options.items():
                 monkeypatch.setenv(f"FLOW_MEMORY_{name.upper()}", str(value))
             return Memory(url) if request.param == "sync" else Awaited(AsyncMemory(url), runner)
 
         yield open_
+
+
+@pytest.fixture
+def open_memory(connect, url, project):
+    """Opens the test's own memory, on each backend."""
+    return partial(connect, url)
 
 
 @pytest.fixture

@@ -59,6 +59,8 @@ class Run(NamedTuple):
 
     namespace: Namespace
     commands: Sequence[Command]
+    frees: bool = False
+    """The commands remove data and only note that they did, so a store that is full should take them."""
 
 
 class Clear(NamedTuple):

@@ -9,9 +9,9 @@ import orjson
 
 from flow_memory.backends.interface import Backend, Command, Namespace, Run
 from flow_memory.commands import primitives, values
-from flow_memory.commands.plans import Bound, Plan, follow, retry_on_conflict, run
+from flow_memory.commands.plans import Bound, Plan, follow, retry_on_conflict
 from flow_memory.errors import Conflict
-from flow_memory.facts.layout import AGENT_KIND, AGENTS, USER_KIND, WRITES, Shelf
+from flow_memory.facts.layout import AGENT_KIND, AGENTS, IDS, USER_KIND, WRITES, Shelf
 from flow_memory.settings import Settings
 
 T = TypeVar("T")
@@ -76,7 +76,7 @@ class Cabinet(Bound):
             except Conflict as refusal:  # its own verdict, which trying again would not change
                 return refusal
             commands = [] if dry_run else edit.commands()
-            return result, int((yield from run(self.namespace, *commands))[-1]) if commands else 0
+            return result, int((yield Run(self.namespace, commands, edit.only_removes()))[-1]) if commands else 0
 
         outcome = follow(self._backend, retry_on_conflict(attempt))
         if isinstance(outcome, Conflict):
@@ -118,6 +118,15 @@ class Edit:
         """Write or delete a fact, and tell the processes that hold a copy of the shelf."""
         self.set(shelf.items, item_id, record)
         self._changed[shelf][item_id] = None
+
+    def only_removes(self) -> bool:
+        """Apart from noting a deleted item's id and the agent at work."""
+        return all(
+            value is None
+            for key, items in self._written.items()
+            if key not in (IDS, AGENTS)
+            for value in items.values()
+        )
 
     def commands(self) -> list[Command]:
         """The checks, the writes, and last the count of writes. None at all if nothing was written."""

@@ -39,7 +39,7 @@ _FILES = {
     "clear": ("clear",),
 }
 _ORDER = list(dict.fromkeys(name for names in _FILES.values() for name in names))
-_REMOVALS = {"delete", "expire", "renew", "pop", "remove_item", "delete_items", "announce_clear", "clear"}
+_REMOVALS = {"delete", "expire", "renew", "pop", "remove_item", "delete_items", "remember", "announce_clear", "clear"}
 
 
 class Script(NamedTuple):
@@ -48,15 +48,15 @@ class Script(NamedTuple):
     writes: bool
 
 
-def flags_line(ops: frozenset[str]) -> str:
+def flags_line(ops: frozenset[str], frees: bool) -> str:
     """With this line a full or read-only Redis refuses a script before it starts, not midway."""
     if ops <= READS:
         return "#!lua flags=no-writes\n"
-    return "#!lua flags=allow-oom\n" if ops <= READS | _REMOVALS else "#!lua\n"
+    return "#!lua flags=allow-oom\n" if frees or ops <= READS | _REMOVALS else "#!lua\n"
 
 
 @cache
-def script_for(ops: frozenset[str]) -> Script:
+def script_for(ops: frozenset[str], frees: bool = False) -> Script:
     writes = not ops <= READS
     needed = sorted({name for op in ops for name in _FILES[op]}, key=_ORDER.index)
     if writes:
@@ -67,7 +67,7 @@ def script_for(ops: frozenset[str]) -> Script:
     constants: dict[str, object] = {name: f"KEYS[1] .. {suffix!r}" for name, suffix in SUFFIXES.items()}
     constants.update(VERSION=FORMAT_VERSION, IDEMPOTENCY_MS=IDEMPOTENCY_MS, RESEND_MS=RESEND_RECEIPT_MS)
     header = "".join(f"local {name} = {value}\n" for name, value in constants.items() if name in body)
-    source = (flags_line(ops) + header + body).encode()
+    source = (flags_line(ops, frees) + header + body).encode()
     return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode(), writes)
 
 

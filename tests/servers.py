@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -35,15 +36,19 @@ def program(name):
 
 
 class RedisServer:
-    def __init__(self, folder, *options, binary="redis-server"):
+    def __init__(self, folder, *options, binary="redis-server", certificates=None):
         self.port = free_port()
+        if certificates:
+            self.tls_port = free_port()
+            options += ("--tls-port", self.tls_port, *certificates.options)
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis("127.0.0.1", self.port)
         self.command = [program(binary), "--port", str(self.port), "--bind", "127.0.0.1", "--dir", str(folder)]
         self.command += ["--save", "", *map(str, options)]
 
     def start(self):
-        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
+        # Python ignores SIGXFSZ. Left so, a limit on file size gives the server an error, as a full disk does.
+        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL, restore_signals=False)
         wait_until(self._answers)
 
     def _answers(self):
@@ -55,6 +60,20 @@ class RedisServer:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def restart(self):
+        self.kill()
+        self.start()
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+
+    @contextmanager
+    def frozen(self):
+        self.freeze()
+        yield
+        self.process.send_signal(signal.SIGCONT)
 
     def __enter__(self):
         self.start()
@@ -82,11 +101,16 @@ class Proxy:
 
     def __init__(self, port):
         self.lose_reply = lambda request: False
+        self.before_request = lambda data: None
         self.requests = self.lost = 0
         self._upstream = port
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
+        self.port = self._listener.getsockname()[1]
+        self.url = f"redis://127.0.0.1:{self.port}/0"
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def lead_to(self, port):
+        self._upstream = port
 
     def lose_next_reply(self, containing=b"EVALSHA", meanwhile=lambda: None):
         def once(request):
@@ -118,6 +142,7 @@ class Proxy:
         while data := client.recv(65536):
             self.requests += not request
             request += data
+            self.before_request(data)
             server.sendall(data)
 
     def _answer(self, client, server, request):

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
 
+import pytest
 import trustme
 
 from tests.servers import RedisServer, free_port, wait_until
@@ -16,6 +17,9 @@ PRODUCTS = {
     "valkey": "valkey-server",
     "redis8": os.environ.get("REDIS8_SERVER", "redis8-server"),
 }
+PRODUCT_MARKS = [
+    pytest.param(binary, id=name, marks=[pytest.mark.slow] * (name != "redis")) for name, binary in PRODUCTS.items()
+]
 PASSWORD = "hunter2"
 SLOTS = 16_384
 
@@ -41,12 +45,12 @@ def wait_for_replicas(master, count):
 
 
 @contextmanager
-def replicated(folder, replicas=1, *options, binary="redis-server"):
+def replicated(folder, replicas=1, binary="redis-server"):
     """Gives a master, then its replicas."""
     with ExitStack() as stack:
 
         def start(name, *more):
-            server = RedisServer(subfolder(folder, name), *_SYNC_AT_ONCE, *options, *more, binary=binary)
+            server = RedisServer(subfolder(folder, name), *_SYNC_AT_ONCE, *more, binary=binary)
             return stack.enter_context(server)
 
         master = start("master")
@@ -56,19 +60,18 @@ def replicated(folder, replicas=1, *options, binary="redis-server"):
 
 
 class Sentinels:
-    """Three Sentinels that watch a master under the name `memory`."""
+    """Sentinels that watch a master under the name `memory`."""
 
-    def __init__(self, folder, master, *options):
-        self.master = master
+    def __init__(self, folder, master, count=3, certificates=None):
         self.servers = []
-        for number in range(3):
+        for number in range(count):
             home = subfolder(folder, f"sentinel-{number}")
             (home / "sentinel.conf").write_text(
-                f"sentinel monitor memory 127.0.0.1 {master.port} 2\n"
+                f"sentinel monitor memory 127.0.0.1 {master.tls_port if certificates else master.port} 2\n"
                 "sentinel down-after-milliseconds memory 2000\n"
                 "sentinel failover-timeout memory 5000\n"
             )
-            server = RedisServer(home, *options)
+            server = RedisServer(home, certificates=certificates)
             server.command[1:] = [str(home / "sentinel.conf"), *_without_save(server.command[1:]), "--sentinel"]
             self.servers.append(server)
         self.url = f"redis+sentinel://{hosts(self.servers)}/memory"
@@ -76,7 +79,11 @@ class Sentinels:
     def wait_until_able_to_fail_over(self):
         def ready(server):
             peers, replicas = server.client.sentinel_sentinels("memory"), server.client.sentinel_slaves("memory")
-            return len(peers) == 2 and replicas and all(each["master-link-status"] == "ok" for each in replicas)
+            return (
+                len(peers) == len(self.servers) - 1
+                and replicas
+                and all(each["master-link-status"] == "ok" for each in replicas)
+            )
 
         wait_until(lambda: all(map(ready, self.servers)))
 
@@ -106,23 +113,25 @@ def cluster_command(node, *words):
 class Cluster:
     """Three masters that share the slots."""
 
-    def __init__(self, folder, *options, binary="redis-server"):
-        self._folder, self._options, self._binary = folder, options, binary
+    def __init__(self, folder, **server_options):
+        self._folder, self._server_options = folder, server_options
         self._stack = ExitStack()
         self.nodes = []
 
     def add_node(self):
         """A master without slots."""
         bus = free_port()
-        options = ("--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", 3000, *self._options)
+        options = ("--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", 3000)
+        tls = "certificates" in self._server_options
+        options += ("--tls-cluster", "yes" if tls else "no")
         node = RedisServer(
-            subfolder(self._folder, f"node-{len(self.nodes)}"), *options, *_SYNC_AT_ONCE, binary=self._binary
+            subfolder(self._folder, f"node-{len(self.nodes)}"), *options, *_SYNC_AT_ONCE, **self._server_options
         )
         self._stack.enter_context(node)
         node.id = cluster_command(node, "MYID").decode()
         cluster_command(node, "SET-CONFIG-EPOCH", len(self.nodes) + 1)
         for other in self.nodes:
-            cluster_command(other, "MEET", "127.0.0.1", node.port, bus)
+            cluster_command(other, "MEET", "127.0.0.1", node.tls_port if tls else node.port, bus)
         self.nodes.append(node)
         wait_until(
             lambda: all(
@@ -195,15 +204,18 @@ class Certificates:
         self.options += ("--tls-ca-cert-file", self.authority)
 
 
+def add_documented_user(server):
+    """And lock the default user, so that a client cannot get by without signing in."""
+    server.client.execute_command("ACL", "SETUSER", *documented_acl())
+    server.client.config_set("requirepass", "administrator")
+
+
 @contextmanager
 def secured(folder, certificates, binary="redis-server"):
     """A server whose `url` needs TLS, a client certificate and the documented user. `client` is an administrator."""
-    port = free_port()
-    with RedisServer(folder, "--tls-port", port, *certificates.options, binary=binary) as server:
-        user, *rule = documented_acl()
-        server.client.execute_command("ACL", "SETUSER", user, *rule)
-        server.client.config_set("requirepass", "administrator")
-        server.url = f"rediss://{user}:{PASSWORD}@127.0.0.1:{port}/1?{certificates.query}"
+    with RedisServer(folder, binary=binary, certificates=certificates) as server:
+        add_documented_user(server)
+        server.url = f"rediss://flow-memory:{PASSWORD}@127.0.0.1:{server.tls_port}/1?{certificates.query}"
         yield server
 
 

@@ -1,39 +1,94 @@
-"""Sorts redis-py's errors into those that may pass and those that will not."""
+"""Reads redis-py's errors: what to tell the user, whether to try again, and whether a write may have landed."""
 
 import redis
+
+from flow_memory.backends.redis.address import Address
+
+IN_A_CLUSTER = "the server is part of a cluster. Start the URL with redis+cluster://."
+_NO_PERMISSION = "the Redis user lacks a permission. Give it the ACL rule in docs/production.md."
+_NO_ENTRY = "Redis refused the user name or password. Correct them in the URL."
+_BAD_FILE = "a TLS file is missing or not valid. Check ssl_ca_certs, ssl_certfile and ssl_keyfile in the URL."
+_MOVING = "its slot is being moved to another node. Try again, or if the move is stuck run redis-cli --cluster fix."
 
 _PASSING = {"ASK", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "BUSY", "LOADING", "UNBLOCKED"}
 _ADVICE = {
     "OOM": "Redis is out of memory. Remove keys or raise maxmemory; reads and removals still work.",
     "READONLY": "the server is a read-only replica. Point the URL at the master, or use redis+sentinel://.",
-    "MOVED": "the server is part of a cluster. Start the URL with redis+cluster://.",
+    "MASTERDOWN": "the server is a replica that has lost its master. Point the URL at the master.",
+    "MOVED": IN_A_CLUSTER,
+    "ASK": _MOVING,
+    "TRYAGAIN": _MOVING,
+    "CLUSTERDOWN": "the cluster is down. Bring its failed nodes back; redis-cli --cluster check names them.",
+    "LOADING": "Redis is still loading its data. Try again, or raise FLOW_MEMORY_TIMEOUT.",
+    "BUSY": "Redis is busy with a long script. Try again, or raise FLOW_MEMORY_TIMEOUT.",
+    "UNBLOCKED": "the server stopped being the master during the write. Try again.",
     "MISCONF": "Redis cannot write to its disk and refuses writes. Free space there, and see its log.",
     "NOREPLICAS": "Redis has too few healthy replicas to accept a write. Bring a replica back.",
-    "NOPERM": "the Redis user lacks a permission. Give it the ACL rule in docs/production.md.",
+    "NOPERM": _NO_PERMISSION,
+}
+# Mistakes that have no error code, by the words that give them away.
+_MISTAKES = {
+    "Protocol error: unauthenticated": _NO_ENTRY,
+    "The user executing the script": _NO_PERMISSION,
+    "ACL failure in script": _NO_PERMISSION,
+    "cluster support disabled": "the server is not part of a cluster. Start the URL with redis://.",
+    "CERTIFICATE_REQUIRED": "the server wants a client certificate. Give ssl_certfile and ssl_keyfile in the URL.",
+    "[X509": _BAD_FILE,
+    "PEM lib": _BAD_FILE,
 }
 
 
-def code_of(error: Exception) -> str:
-    return getattr(error, "status_code", None) or ""
+class Failure(redis.RedisError):
+    """An error that has been read. Its text gives the cause and the remedy."""
+
+    def __init__(self, text: str, *, may_pass: bool = False, in_doubt: bool = False) -> None:
+        super().__init__(text)
+        self.may_pass = may_pass
+        """The same request may succeed shortly, here or on another node."""
+        self.in_doubt = in_doubt
+        """The server may have carried the request out."""
 
 
-def may_pass(error: Exception, *, has_failover: bool) -> bool:
-    """Whether the same request may succeed shortly, here or on another node."""
-    if isinstance(error, redis.AuthenticationError) or "CERTIFICATE_VERIFY_FAILED" in str(error):
-        return False
-    if isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.InvalidResponse):
-        return True
-    return code_of(error) in _PASSING or (has_failover and code_of(error) in {"MOVED", "READONLY"})
-
-
-def explain(error: Exception) -> str:
-    """The cause and the remedy."""
-    if isinstance(error, redis.AuthenticationError):
-        return "Redis refused the user name or password. Correct them in the URL."
-    if advice := _ADVICE.get(code_of(error)):
-        return advice
+def read_error(error: redis.RedisError, address: Address, *, first_try: bool = True) -> Failure:
+    if isinstance(error, Failure):
+        return error
     # Redis quotes the arguments of a command that it does not know.
     said = str(error).partition(", with args")[0].rstrip(". ")
-    if isinstance(error, redis.ResponseError):
-        return f"Redis answered {said!r}. It must be Redis 7.0 or later, or Valkey, with scripts allowed."
-    return f"{said}. Check that the server is running and that the URL is right."
+    if mistake := _mistake(error, said, address):
+        return Failure(mistake)
+
+    code = getattr(error, "status_code", None) or ""
+    if isinstance(error, redis.ResponseError) or code in _ADVICE:
+        text = _ADVICE.get(code) or f"Redis answered {said!r}. It must be Redis 7.0+ or Valkey, with scripts allowed."
+        # After a failover behind one host name, a new connection reaches the new master.
+        has_moved = code in {"MOVED", "READONLY"} and (first_try or bool(address.topology))
+        from_wait = code == "UNBLOCKED" or "'wait'" in said.lower()
+        return Failure(text, may_pass=has_moved or code in _PASSING, in_doubt=from_wait)
+
+    was_sent = not code and "onnecting to" not in said
+    if isinstance(error, redis.TimeoutError):
+        text = f"the server did not answer in time ({said}). Check it and the network, or raise FLOW_MEMORY_TIMEOUT."
+    else:
+        text = f"{said}. Check that the server is running and that the URL is right"
+        if was_sent:
+            text += "; the server may want ssl_certfile" if address.tls else "; a TLS port needs rediss://"
+        text += "."
+    is_network = isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.InvalidResponse)
+    return Failure(text, may_pass=is_network, in_doubt=is_network and was_sent)
+
+
+def _mistake(error: redis.RedisError, said: str, address: Address) -> str | None:
+    """The advice for what only a change of configuration can mend."""
+    if isinstance(error, redis.AuthenticationError):
+        return _NO_ENTRY
+    if "CERTIFICATE_VERIFY_FAILED" in said:
+        return f"{said}. The certificate must name this host, and come from the authority in ssl_ca_certs."
+    if address.tls and "No such file" in said:
+        return _BAD_FILE
+    return next((advice for words, advice in _MISTAKES.items() if words in said), None)
+
+
+def read_sentinel_error(error: redis.RedisError, address: Address) -> Failure:
+    if isinstance(error, redis.AuthenticationError | redis.exceptions.NoPermissionError):
+        return Failure("Sentinel refused the request. Correct sentinel_username and sentinel_password in the URL.")
+    return read_error(error, address)

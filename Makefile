@@ -6,7 +6,7 @@ export PREFECT_SERVER_ANALYTICS_ENABLED := false
 export PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY := false
 export DO_NOT_TRACK := 1
 
-.PHONY: demo test test-all lint format
+.PHONY: bench demo test test-all lint format
 
 $(VENV)/.plain: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -35,6 +35,9 @@ lint: $(VENV)/.dev
 		&& cp -R flow_memory examples_flows $$tree && cp -R nodes $$tree/flow_memory && cd $$tree \
 		&& $(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache . \
 		&& $(BIN)/lint-imports $(CURDIR)/pyproject.toml --no-cache
+
+bench: $(VENV)/.dev
+	for each in store flows sessions; do $(BIN)/python -m benchmarks.$$each || exit; done
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix --quiet --exit-zero .

@@ -14,8 +14,22 @@ def redis_url():
         yield server.url
 
 
+def in_turns(ours, peer, rounds=40, calls=50, between=lambda: None):
+    """The seconds that each call of each took. The first round only warms up, and `between` is not timed."""
+    times = ([], [])
+    for number in range(rounds + 1):
+        for work, taken in zip((ours, peer), times, strict=True):
+            for _ in range(calls):
+                start = time.perf_counter()
+                work()
+                if number:
+                    taken.append(time.perf_counter() - start)
+        between()
+    return times
+
+
 async def in_turns_async(ours, peer, rounds=40, calls=50):
-    """The seconds that each call of each took. The first round only warms up."""
+    """The same for functions that are awaited."""
     times = ([], [])
     for number in range(rounds + 1):
         for work, taken in zip((ours, peer), times, strict=True):

@@ -67,6 +67,8 @@ def get(settings: Settings, key: Name, *, default: Any = None, return_as: Any = 
     validated by pydantic. The default is never converted.
     """
     key = arguments.name(settings, key, "key")
+    if return_as is None:
+        return Action(primitives.read(stored_key(key)), lambda reply: values.decode_entry(reply) if reply else default)
     convert = converter(return_as, key)
     return Action(
         primitives.read(stored_key(key)), lambda reply: convert(values.json_text(reply)) if reply else default

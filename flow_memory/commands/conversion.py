@@ -14,8 +14,6 @@ from flow_memory.errors import InvalidInput
 
 def converter(return_as: Any, key: str) -> Callable[[bytes], Any]:
     """A function from stored JSON to what the caller asked for."""
-    if return_as is None:
-        return decode
     if not isinstance(return_as, str):
         return _validator(return_as, key)
     if arguments.choice(return_as, "return_as", ("text", "json")) == "text":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import count
 from typing import Any, NamedTuple
 
 import orjson
@@ -48,16 +49,15 @@ def encode(settings: Settings, value: object, what: str) -> Contents:
     if not isinstance(data, list | tuple | dict):
         return Contents(VALUE, [_item(settings, data, json, what)])
     check_call(settings, len(data), len(json), what)
-    items = []
-    for step, each in data.items() if isinstance(data, dict) else enumerate(data):
-        json = orjson.dumps(each)
-        place = what if len(json) <= settings.max_value_bytes else f"{what}, at [{step!r:.60}],"
-        items.append(_item(settings, each, json, place))
-    return (
-        Contents(DICTIONARY, items, [name.encode() for name in data])
-        if isinstance(data, dict)
-        else Contents(LIST, items)
-    )
+    parts = data.values() if isinstance(data, dict) else data
+    jsons = list(map(orjson.dumps, parts))
+    if len(json) > settings.max_value_bytes:
+        for step, part, its_json in zip(data if isinstance(data, dict) else count(), parts, jsons, strict=False):
+            if len(its_json) > settings.max_value_bytes:
+                _check_size(settings, part, its_json, f"{what}, at [{step!r:.60}],")
+    # tuple.__new__ skips the named tuple's constructor, which would take a third of the time.
+    items = [tuple.__new__(Item, pair) for pair in zip(jsons, map(_digest, parts, jsons), strict=True)]
+    return Contents(DICTIONARY, items, list(map(str.encode, data))) if isinstance(data, dict) else Contents(LIST, items)
 
 
 def check_call(settings: Settings, items: int, size: int, what: str) -> None:
@@ -90,8 +90,21 @@ def json_text(reply: Sequence[Any]) -> bytes:
     return b"{%b}" % b",".join([b"%b:%b" % (orjson.dumps(name.decode()), value) for name, value in pairs])
 
 
+def decode_entry(reply: Sequence[Any]) -> Any:
+    """The reply to `read` as a value."""
+    kind, values, names = reply
+    if kind == VALUE:
+        return orjson.loads(values[0])
+    return (
+        decode_list(values)
+        if kind == LIST
+        else dict(zip(map(bytes.decode, names), map(orjson.loads, values), strict=True))
+    )
+
+
 def decode_list(items: Sequence[bytes]) -> list[Any]:
-    return list(orjson.loads(b"[%b]" % b",".join(items)))
+    """Item by item: to parse one long text, orjson takes twelve times its size in memory."""
+    return list(map(orjson.loads, items))
 
 
 def _checked(value: object, depth: int, what: str) -> tuple[Any, bytes]:
@@ -101,7 +114,7 @@ def _checked(value: object, depth: int, what: str) -> tuple[Any, bytes]:
     except TypeError:
         pass
     else:
-        shallow = json.count(b"[") + json.count(b"{") <= depth or _fits(value, depth)
+        shallow = len(json) <= 2 * depth or json[0] not in b"[{" or _fits(value, json, depth)
         # orjson writes NaN as null, and what it does write may stand for an enum.
         if (
             shallow
@@ -113,8 +126,10 @@ def _checked(value: object, depth: int, what: str) -> tuple[Any, bytes]:
     return data, orjson.dumps(data)
 
 
-def _fits(value: object, depth: int) -> bool:
+def _fits(value: object, json: bytes, depth: int) -> bool:
     """Whether the nesting is at most `depth`: orjson stops at 254 levels, so add the difference."""
+    if len(json) < 20_000 and json.count(b"[") + json.count(b"{") <= depth:
+        return True
     for _ in range(254 - depth):
         value = [value]
     try:
@@ -126,13 +141,17 @@ def _fits(value: object, depth: int) -> bool:
 
 def _item(settings: Settings, data: object, json: bytes, what: str) -> Item:
     if len(json) > settings.max_value_bytes:
-        size = len(data.encode()) if isinstance(data, str) else len(json)
-        if size > settings.max_value_bytes:
-            raise LimitExceeded(
-                f"{what} has {size:,} bytes, and the limit is {settings.max_value_bytes:,}. "
-                "Split it, store a reference to it, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
-            )
+        _check_size(settings, data, json, what)
     return Item(json, _digest(data, json))
+
+
+def _check_size(settings: Settings, data: object, json: bytes, what: str) -> None:
+    size = len(data.encode()) if isinstance(data, str) else len(json)
+    if size > settings.max_value_bytes:
+        raise LimitExceeded(
+            f"{what} has {size:,} bytes, and the limit is {settings.max_value_bytes:,}. "
+            "Split it, store a reference to it, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
+        )
 
 
 def _digest(data: object, json: bytes) -> bytes:

@@ -58,7 +58,7 @@ def update(
         old, *earlier = yield from run(namespace, primitives.read(stored), *recall)
         if any(earlier):
             return values.decode(earlier[0][0])
-        new = yield Resolve(fn(values.decode(values.json_text(old)) if old else deepcopy(default)))
+        new = yield Resolve(fn(values.decode_entry(old) if old else deepcopy(default)))
         contents = values.encode(settings, new, f"What fn returned for key {name!r}")
         json = values.json_text((contents.kind, [item.json for item in contents.items], contents.names))
         yield from run(

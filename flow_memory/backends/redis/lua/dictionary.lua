@@ -21,8 +21,8 @@ function writes.set_items(entry, at, last, ttl)
     note_field(entry, digests, name)
     call('HSET', digests, name, ARGV[i + 2])
     if call('HSET', entry.key, name, ARGV[i + 1]) == 1 then
-      place = (place or call('ZRANGE', order, -1, -1, 'WITHSCORES')[2] or 0) + 1
-      call('ZADD', order, place, name)
+      place = (place or call('ZRANGE', order, '-1', '-1', 'WITHSCORES')[2] or 0) + 1
+      call('ZADD', order, string.format('%d', place), name)
       undo(entry, 'ZREM', order, name)
       added = added + 1
     end

@@ -9,7 +9,7 @@ local call = redis.call
 local FIRST_COMMAND, CHUNK = 4, 1000
 local ops, entries, refusal = {}, {}, nil
 
-local format = call('GET', FORMAT)
+local format, last_receipt = unpack(call('MGET', FORMAT, RECEIPT .. ARGV[2]))
 if format and (tonumber(format) or math.huge) > VERSION then
   return redis.error_reply('REFUSED format 0 ' .. format)
 end
@@ -25,7 +25,11 @@ local function open(name)
   if entry then return entry end
   local key = DATA .. name
   local native = call('TYPE', key).ok
-  entry = {name = name, key = key, kind = false, empty = false}
+  -- The fields that writes use are named here too, since growing a table is slow.
+  entry = {
+    name = name, key = key, kind = false, empty = false,
+    touched = false, existed = false, made = false, own_expiry = false, old_expiry = false,
+  }
   if native == 'string' then
     local short = call('STRLEN', key) == 2 and call('GET', key)
     entry.kind = short == '[]' and 'list' or short == '{}' and 'dictionary' or 'value'

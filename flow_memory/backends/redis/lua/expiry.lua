@@ -43,7 +43,7 @@ local function settle_entry(entry)
     return true
   end
   if entry.existed and not expiry and not entry.old_expiry then return false end
-  call('ZADD', INDEX, 0, name)
+  call('ZADD', INDEX, '0', name)
   if expiry then call('ZADD', EXPIRIES, expiry, name) else call('ZREM', EXPIRIES, name) end
   if expiry or not entry.made then expire_all(expiry, parts(name)) end
   return true
@@ -52,7 +52,8 @@ end
 local function settle()
   local changed = false
   for _, entry in ipairs(touched) do changed = settle_entry(entry) or changed end
-  for _, name in ipairs(call('ZRANGEBYSCORE', EXPIRIES, '-inf', now, 'LIMIT', 0, SWEEP + #touched)) do
+  local due = call('EXISTS', EXPIRIES) == 1 and call('ZRANGEBYSCORE', EXPIRIES, '-inf', now, 'LIMIT', '0', SWEEP + #touched)
+  for _, name in ipairs(due or {}) do
     if call('EXISTS', DATA .. name) == 0 then
       unlist(name)
       changed = true

@@ -1,4 +1,5 @@
 local function values_of(entry, names, first, last)
+  if last - first < CHUNK then return call('HMGET', entry.key, unpack(names, first, last)) end
   local values = {}
   for from = first, last, CHUNK do
     for _, value in ipairs(call('HMGET', entry.key, unpack(names, from, math.min(from + CHUNK - 1, last)))) do
@@ -13,8 +14,8 @@ function ops.read(entry)
   if not entry.kind then return false end
   if entry.empty then return {entry.kind, {}, {}} end
   if entry.kind == 'value' then return {entry.kind, {call('GET', entry.key)}, {}} end
-  if entry.kind == 'list' then return {entry.kind, call('LRANGE', entry.key, 0, -1), {}} end
-  local names = call('ZRANGE', ORDER .. entry.name, 0, -1)
+  if entry.kind == 'list' then return {entry.kind, call('LRANGE', entry.key, '0', '-1'), {}} end
+  local names = call('ZRANGE', ORDER .. entry.name, '0', '-1')
   return {entry.kind, values_of(entry, names, 1, #names), names}
 end
 

@@ -1,12 +1,13 @@
 -- The end of a script that writes. A write's reply is a string with no line break; no other reply is.
 -- A sender has one request under way at a time, so one receipt a sender is enough to know a resend.
 local sender, number = ARGV[2], tonumber(ARGV[3])
-local earlier = call('GET', RECEIPT .. sender)
-local earlier_number = earlier and tonumber(string.match(earlier, '^%d+')) or 0
+local earlier_number, earlier_minute = string.match(last_receipt or '0 0', '^(%d+) (%d+)')
+earlier_number = tonumber(earlier_number)
 if earlier_number > number then return redis.error_reply('REFUSED late 0') end
-local next_earlier_reply = earlier_number == number and string.gmatch(earlier, '\n([^\n]*)')
+local next_earlier_reply = earlier_number == number and string.gmatch(last_receipt, '\n([^\n]*)')
 
-local replies, written = {}, {ARGV[3]}
+local minute = string.format('%d', math.floor(now / 60000))
+local replies, written = {}, {ARGV[3] .. ' ' .. minute}
 
 local function write(op, entry, at, last)
   if next_earlier_reply then return next_earlier_reply() end
@@ -48,6 +49,10 @@ if ARGV[FIRST_COMMAND] == 'renew' then
   return replies
 end
 -- Written on a resend too, so that a WAIT on the new connection has something to wait for.
--- Ending on a whole minute, it seldom moves in the list of receipts.
-store_receipt(sender, table.concat(written, '\n'), now - now % 60000 + RESEND_MS)
+-- It ends on a whole minute, so that within one its expiry and the list of receipts can be left alone.
+if minute == earlier_minute and LEASE == 0 then
+  call('SET', RECEIPT .. sender, table.concat(written, '\n'), 'KEEPTTL')
+else
+  store_receipt(sender, table.concat(written, '\n'), minute * 60000 + RESEND_MS)
+end
 return replies

@@ -1,13 +1,17 @@
 -- set(only if absent, kind, contents) -> "1" or "0"
 -- Contents: a value's JSON; a list's items, each with its digest; a dictionary's keys, values and digests.
 local function fill_list(entry, first, last)
-  local counts = COUNTS .. entry.name
+  local counts, seen = COUNTS .. entry.name, {}
   for from = first, last, CHUNK * 2 do
-    local items, digests = {}, {}
+    local items, digests, tally, n = {}, {}, {}, 1
     for i = from, math.min(from + CHUNK * 2 - 1, last), 2 do
-      items[#items + 1], digests[#digests + 1] = ARGV[i], ARGV[i + 1]
-      call('HINCRBY', counts, ARGV[i + 1], '1')
+      local digest = ARGV[i + 1]
+      local count = (seen[digest] or 0) + 1
+      items[n], digests[n], seen[digest] = ARGV[i], digest, count
+      tally[2 * n - 1], tally[2 * n] = digest, count == 1 and '1' or count
+      n = n + 1
     end
+    call('HSET', counts, unpack(tally))
     call('RPUSH', entry.key, unpack(items))
     call('RPUSH', DIGESTS .. entry.name, unpack(digests))
   end
@@ -19,7 +23,7 @@ local function fill_dictionary(entry, first, last)
     for i = from, math.min(from + CHUNK * 3 - 1, last), 3 do
       values[n], values[n + 1] = ARGV[i], ARGV[i + 1]
       digests[n], digests[n + 1] = ARGV[i], ARGV[i + 2]
-      order[n], order[n + 1] = (i - first) / 3 + 1, ARGV[i]
+      order[n], order[n + 1] = string.format('%d', (i - first) / 3 + 1), ARGV[i]
       n = n + 2
     end
     call('HSET', entry.key, unpack(values))

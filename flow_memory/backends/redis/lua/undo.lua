@@ -28,17 +28,26 @@ local function undo(entry, ...)
   if several and not entry.made then entry.inverses[#entry.inverses + 1] = {...} end
 end
 
+local function present_parts(entry)
+  local name, present = entry.name, {entry.key}
+  local others = entry.kind == 'value' and {SIZE} or {DIGESTS, entry.kind == 'list' and COUNTS or ORDER}
+  for _, part in ipairs(others) do
+    if call('EXISTS', part .. name) == 1 then present[#present + 1] = part .. name end
+  end
+  return present
+end
+
 local function erase(entry)
   touch(entry)
   if entry.kind and several and not entry.made then
-    for _, key in ipairs(entry.kind == 'value' and {entry.key, SIZE .. entry.name} or {parts(entry.name)}) do
-      if call('EXISTS', key) == 1 then
-        local aside = SET_ASIDE .. #set_aside
-        call('RENAME', key, aside)
-        set_aside[#set_aside + 1] = aside
-        undo(entry, 'RENAME', aside, key)
-      end
+    for _, key in ipairs(present_parts(entry)) do
+      local aside = SET_ASIDE .. string.format('%d', #set_aside)
+      call('RENAME', key, aside)
+      set_aside[#set_aside + 1] = aside
+      undo(entry, 'RENAME', aside, key)
     end
+  elseif entry.kind == 'value' then
+    call('DEL', entry.key, SIZE .. entry.name)
   elseif entry.kind then
     call('UNLINK', parts(entry.name))
   end
@@ -71,5 +80,7 @@ local function roll_back()
 end
 
 local function drop_set_aside()
-  for _, key in ipairs(set_aside) do call('UNLINK', key) end
+  for from = 1, #set_aside, CHUNK do
+    call('UNLINK', unpack(set_aside, from, math.min(from + CHUNK - 1, #set_aside)))
+  end
 end

@@ -8,7 +8,12 @@ end
 
 -- clear() -> "1" or "0". It comes alone, and ends the script here, before any receipt is written.
 if ARGV[FIRST_COMMAND] == 'clear' then
-  if not find_receipt(ARGV[2]) then return {'0'} end
+  if not find_receipt(ARGV[2]) then
+    -- Changes nothing, but a WAIT on this connection now covers the first try.
+    call('SET', RECEIPT .. ARGV[2], '')
+    call('DEL', RECEIPT .. ARGV[2])
+    return {'0'}
+  end
   for _, name in ipairs(call('ZRANGE', INDEX, 0, -1)) do call('UNLINK', OWN_EXPIRY .. name, parts(name)) end
   for _, id in ipairs(call('ZRANGE', RECEIPTS, 0, -1)) do call('UNLINK', RECEIPT .. id) end
   call('UNLINK', INDEX, EXPIRIES, RECEIPTS, FORMAT)

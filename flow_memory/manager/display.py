@@ -9,6 +9,7 @@ import orjson
 
 from flow_memory.commands.parsing import parse_json
 from flow_memory.errors import InvalidInput
+from flow_memory.facts.items import suggested_category
 
 _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {127: 0x2421}
 _TYPES = {str: "text", int: "integer", float: "decimal", bool: "boolean", list: "list", dict: "dictionary"}
@@ -41,6 +42,13 @@ def from_now(when: datetime | int) -> str:
     if span > timedelta(0):
         return f"in {humanize.naturaldelta(span)}"
     return "just now" if span > timedelta(minutes=-1) else f"{humanize.naturaldelta(span)} ago"
+
+
+def category_fault(name: str) -> str | None:
+    """What is wrong with a category's name, short enough to stand under its field."""
+    if (nearest := suggested_category(name)) == name:
+        return None
+    return f"Use 2 to 50 of a–z, 0–9, _ and -, as in {nearest or 'code_style'}."
 
 
 def pretty(value: Any) -> str:

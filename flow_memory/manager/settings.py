@@ -11,6 +11,7 @@ from flow_memory.errors import InvalidInput
 from flow_memory.settings import PREFIX
 
 UI_PREFIX = f"{PREFIX}UI_"
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -56,7 +57,7 @@ class ManagerSettings(BaseSettings):
 
     @property
     def host_names(self) -> set[str | None]:
-        return {"localhost", "127.0.0.1", "::1", urlsplit(self.local_origin).hostname, urlsplit(self.origin).hostname}
+        return {*LOOPBACK_NAMES, urlsplit(self.local_origin).hostname, urlsplit(self.origin).hostname}
 
 
 def _networks(text: str) -> list[IPv4Network | IPv6Network]:

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Response
 
-from flow_memory.errors import InvalidInput, NotFound
+from flow_memory.errors import NotFound
 from flow_memory.manager.addresses import url
-from flow_memory.manager.display import counted
+from flow_memory.manager.display import category_fault, counted
 from flow_memory.manager.page import Posted, User, UserPage
 
 router = APIRouter(prefix="/categories")
@@ -18,11 +18,9 @@ def create_form(page: User) -> Response:
 @router.post("")
 def create(page: User, form: Posted) -> Response:
     name = form["name"].strip()
-    try:
-        _require_unused(page, name)
-        page.users_facts.create_category(name)
-    except InvalidInput as error:
-        return page.render("category.html", 422, name=None, typed=form, errors={"name": str(error)})
+    if fault := category_fault(name) or _taken(page, name):
+        return page.render("category.html", 422, name=None, typed=form, errors={"name": fault})
+    page.users_facts.create_category(name)
     return page.redirect(url("facts", category=name), "Category created.")
 
 
@@ -36,12 +34,9 @@ def rename_form(page: User, name: str) -> Response:
 def rename(page: User, form: Posted, name: str) -> Response:
     _count(page, name)
     new = form["name"].strip()
-    try:
-        if new != name and not form["merge"]:
-            _require_unused(page, new)
-        page.users_facts.rename_category(name, new)
-    except InvalidInput as error:
-        return page.render("category.html", 422, name=name, typed=form, errors={"name": str(error)})
+    if fault := category_fault(new) or (new != name and not form["merge"] and _taken(page, new)):
+        return page.render("category.html", 422, name=name, typed=form, errors={"name": fault})
+    page.users_facts.rename_category(name, new)
     return page.redirect(url("facts", category=new), "Category renamed.")
 
 
@@ -68,6 +63,5 @@ def _count(page: UserPage, name: str) -> int:
     return count
 
 
-def _require_unused(page: UserPage, name: str) -> None:
-    if name in page.users_facts.categories():
-        raise InvalidInput("You already have a category of that name.")
+def _taken(page: UserPage, name: str) -> str | None:
+    return "You already have a category of that name." if name in page.users_facts.categories() else None

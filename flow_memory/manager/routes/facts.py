@@ -4,10 +4,10 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotFound
-from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, checked_category, length_warning
+from flow_memory.errors import Conflict, FlowMemoryError, NotFound
+from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
 from flow_memory.manager.addresses import Packed
-from flow_memory.manager.display import unix_lines
+from flow_memory.manager.display import category_fault, unix_lines
 from flow_memory.manager.page import Form, Paged, PageNumber, Posted, User, UserPage
 
 router = APIRouter(prefix="/facts")
@@ -104,8 +104,6 @@ def _checked(form: Form) -> tuple[str, dict[str, str]]:
     """The category, and what is wrong with each field."""
     errors = {} if form["content"].strip() else {"content": "Write the fact first. One short sentence works best."}
     category = form["category"].strip() or DEFAULT_CATEGORY
-    try:
-        checked_category(category)
-    except InvalidInput as error:
-        errors["category"] = str(error)
+    if fault := category_fault(category):
+        errors["category"] = fault
     return category, errors

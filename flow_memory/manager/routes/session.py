@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from flow_memory.manager.page import Anyone
+from flow_memory.manager.page import Anyone, Page
+from flow_memory.manager.settings import LOOPBACK_NAMES
 
 router = APIRouter()
 
@@ -18,7 +19,7 @@ def sign_in(page: Anyone, token: str = "") -> Response:
     if visitor is None:
         return page.render("signed_out.html", 401, bad_link=True)
     # Another site must not sign a browser in unnoticed, or what is typed next would go to a stranger's facts.
-    if page.request.method == "GET" and page.request.headers.get("sec-fetch-site") != "none":
+    if page.request.method == "GET" and not _opened_directly(page):
         return page.render("sign_in.html", visitor=visitor)
     seconds = page.settings.session_hours * 3600
     response = page.redirect("/")
@@ -31,6 +32,12 @@ def sign_in(page: Anyone, token: str = "") -> Response:
         secure=page.settings.origin.startswith("https:"),
     )
     return response
+
+
+def _opened_directly(page: Page) -> bool:
+    """Browsers tell loopback where a request came from, so one that does not say is a script's."""
+    on_loopback = page.request.url.hostname in LOOPBACK_NAMES and not page.settings.public_url
+    return page.request.headers.get("sec-fetch-site", "none" if on_loopback else "") == "none"
 
 
 @router.post("/sign-out")

@@ -1,0 +1,23 @@
+"""The Memory Manager on a loopback port, in this process."""
+
+import threading
+from contextlib import contextmanager
+
+from flow_memory.manager.app import create_app
+from flow_memory.manager.server import listen, server_for
+from flow_memory.manager.settings import load_manager_settings
+
+
+@contextmanager
+def served(memory):
+    """Gives the application, whose `state` has the settings and the signer."""
+    with listen(load_manager_settings(port=0)) as listener:
+        app = create_app(memory, load_manager_settings(port=listener.getsockname()[1]))
+        server = server_for(app)
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield app
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()

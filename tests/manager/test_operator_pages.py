@@ -1,0 +1,151 @@
+import html
+import re
+
+import pytest
+
+from flow_memory import Memory
+from flow_memory.commands.plans import follow
+from flow_memory.store import browsing
+
+KEYS = "/store/group/g/keys"
+
+
+@pytest.fixture
+def memory(real_url, project):
+    return Memory(real_url)
+
+
+@pytest.fixture
+def store(memory):
+    return memory.scope("group", "g")
+
+
+def ms_left(store, key):
+    return follow(store._backend, browsing.entry(store._namespace, key)).ms_left
+
+
+def walk(client, address, pattern):
+    """What matches on each page, following Next."""
+    pages = []
+    while address:
+        text = client.get(address).text
+        pages.append(re.findall(pattern, text))
+        address = (found := re.search(r'rel="next" href="([^"]*)"', text)) and html.unescape(found[1])
+    return pages
+
+
+def test_pages_show_each_key_and_item_once(operator, store):
+    names = [f"n{number:03}" for number in range(100)]
+    with store.batch() as batch:
+        for name in names:
+            batch.put(name, 1)
+    with store.once("claims", "item"):
+        store.put("~own", 1)
+        assert walk(operator, "/store/group/g", r'">([^<]*)</a></th>') == [names[:50], names[50:], ["~own"]]
+    assert walk(operator, "/store/group/g?q=n09", r">(n\d+)<") == [names[90:]]
+    store.put("list", names)
+    store.put("dictionary", dict.fromkeys(names, 0))
+    assert walk(operator, f"{KEYS}/list", r"#34;(n\d+)") == [names[:50], names[50:]]
+    assert walk(operator, f"{KEYS}/dictionary", r">(n\d+)<") == [names[:50], names[50:]]
+    assert walk(operator, f"{KEYS}/dictionary?q=n077", r">(n\d+)<") == [["n077"]]
+
+
+def test_an_edit_keeps_type_and_expiry(operator, store):
+    for old, typed, new in [
+        ("007", "008", "008"),
+        ("a", '{"b": 1}', '{"b": 1}'),
+        ("a\r\nb", '"a\\r\\nc"', "a\r\nc"),
+        (1, "9007199254740993", 9007199254740993),
+        (1.5, "2", 2.0),
+        (True, "false", False),
+        (None, "[1]", [1]),
+    ]:
+        store.put("k", old, ttl=500)
+        assert operator.edit(f"{KEYS}/k/edit", value=typed).status_code == 200
+        assert repr(store.get("k")) == repr(new) and 400_000 < ms_left(store, "k") <= 500_000
+    for old, typed in [(1, "1.5"), (1, "true"), (1, "007"), (1, "9" * 30), (True, "1"), (1.5, "NaN")]:
+        store.put("k", old)
+        answer = operator.edit(f"{KEYS}/k/edit", value=typed)
+        assert answer.status_code == 422 and f"{typed}</textarea>" in answer.text and store.get("k") == old
+
+
+def test_an_edit_keeps_a_run_keys_lease(real_url, operator, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_RUN_TTL", "300")
+    run = Memory(real_url).scope("run", "r")
+    for value, place in [("a", ""), (["a"], "?index=0"), ({"x": "a"}, "?item=x")]:
+        run.put("k", value)
+        operator.edit(f"/store/run/r/keys/k/edit{place}", value="b")
+        assert "b" in repr(run.get("k")) and 200_000 < ms_left(run, "k") < 305_000
+    operator.edit("/store/run/r/keys/k/remove?item=x")
+    assert run.get("k") == {} and 200_000 < ms_left(run, "k") < 305_000
+    operator.post("/store/run/r/keys/k/expiry", data={"never": "on"})
+    assert ms_left(run, "k") is not None
+
+
+def test_items_change_in_place(operator, store):
+    store.put("list", ["a", "b", "a", "c"], ttl=500)
+    store.put("dictionary", {"": 1, "x": 2, "y": 3}, ttl=500)
+    operator.edit(f"{KEYS}/list/edit?index=1", value="B")
+    operator.edit(f"{KEYS}/list/remove?index=2")
+    assert store.get("list") == ["a", "B", "c"]
+    operator.edit(f"{KEYS}/list/remove?index=1")
+    operator.edit(f"{KEYS}/dictionary/edit?item=", value="7")
+    operator.edit(f"{KEYS}/dictionary/remove?item=x")
+    assert store.get("list") == ["a", "c"] and list(store.get("dictionary").items()) == [("", 7), ("y", 3)]
+    assert ms_left(store, "list") and ms_left(store, "dictionary")
+
+
+def test_what_changed_meanwhile_is_a_conflict(operator, store):
+    for old, new, action in [
+        ("a", "theirs", "edit"),
+        ("a", ["a"], "edit"),
+        (["a", "b"], ["b"], "edit?index=0"),
+        (["a", "b"], ["b"], "remove?index=0"),
+        ({"x": "a"}, {}, "edit?item=x"),
+    ]:
+        store.put("k", old)
+        seen = operator.hidden(operator.get(f"{KEYS}/k/{action}"), "seen")
+        store.put("k", new)
+        assert operator.post(f"{KEYS}/k/{action}", data={"seen": seen, "value": "mine"}).status_code == 409
+        assert store.get("k") == new
+
+
+def test_a_write_during_the_edit_of_a_list_is_not_lost(memory, store):
+    store.put("k", ["a", "b"])
+    plan = browsing.edit(memory._settings, store._namespace, "k", 0, browsing.version(b'"a"'), "A")
+    appended = []
+
+    class Interleaved:
+        def perform(self, request):
+            if request.commands[-1].op == "set" and not appended:
+                appended.append(store.add_to_list("k", "c"))
+            return store._backend.perform(request)
+
+    follow(Interleaved(), plan)
+    assert store.get("k") == ["A", "b", "c"]
+
+
+def test_expiry_is_changed_and_keys_are_removed(operator, store):
+    store.put("k", 1)
+    store.put("other", 1)
+    for amount in ["0", "soon", "nan", "1e99"]:
+        assert operator.post(f"{KEYS}/k/expiry", data={"amount": amount, "unit": "days"}).status_code == 422
+    assert "Expires in 2 hours" in operator.post(f"{KEYS}/k/expiry", data={"amount": "2", "unit": "hours"}).text
+    assert "This key expires in 2 hours" in operator.get(f"{KEYS}/k/expiry").text
+    operator.post(f"{KEYS}/k/expiry", data={"never": "on"})
+    assert ms_left(store, "k") is None
+    assert "Remove this key?" in operator.get(f"{KEYS}/k/remove").text
+    operator.post(f"{KEYS}/k/remove")
+    assert "Remove every key" in operator.get("/store/group/g/clear").text and store.keys() == ["other"]
+    operator.post("/store/group/g/clear")
+    assert store.keys() == []
+
+
+def test_a_thread_opens_at_its_newest_messages(memory, operator):
+    memory.thread("a/b", max_messages=0).add([{"role": "user", "content": f"m{number}"} for number in range(60)])
+    assert "60 messages" in operator.get("/threads").text
+    pages = walk(operator, "/threads/agent-memory/a~2Fb", r">m(\d+)<")
+    assert [list(map(int, page)) for page in pages] == [list(range(10, 60)), list(range(10))]
+    assert "Delete this thread?" in operator.get("/threads/agent-memory/a~2Fb/delete").text
+    operator.post("/threads/agent-memory/a~2Fb/delete")
+    assert memory.threads() == []

@@ -1,0 +1,143 @@
+import pytest
+
+from flow_memory import Memory, NotAllowed
+from tests.facts.scripted_model import ScriptedModel, Status
+
+
+@pytest.fixture
+def facts(memory):
+    return memory.facts("ada")
+
+
+@pytest.fixture
+def rex(memory):
+    agent = memory.facts("ada", "rex")
+    agent.update_identity({"tone": "brief"})
+    return agent
+
+
+def contents(facts, **filters):
+    return [item.content for item in facts.get_memory(**filters)]
+
+
+def test_facts_are_paged_newest_first_and_searched(ada, facts):
+    facts.import_text("\n".join(f"- Owns book {number}." for number in range(60)))
+    facts.add_memory("Dislikes cilantro", category="food")
+    first, last = ada.get("/facts").text, ada.get("/facts?page=99").text
+    assert "Dislikes cilantro" in first and "Page 2 of 2" in last
+    assert all((f"book {number}." in first) != (f"book {number}." in last) for number in range(60))
+    assert "Owns book" not in ada.get("/facts?q=cilantro").text
+    assert "No fact matches" in ada.get("/facts?q=book&category=food").text
+
+
+def test_a_known_fact_is_not_added_or_edited_into_a_second(ada, facts):
+    facts.add_memory("Likes tea", category="food")
+    other = facts.add_memory("Likes coffee")
+    assert "already known, under food" in ada.post("/facts", data={"content": "likes tea."}).text
+    assert "Another fact already says this" in ada.edit(f"/facts/{other.item_id}", content="Likes tea").text
+    assert contents(facts) == ["Likes tea", "Likes coffee"]
+
+
+def test_moving_a_fact_leaves_its_text_and_expiry(ada, facts):
+    item = facts.add_memory("One\rTwo\nThree", expires_at="2999-01-01")
+    ada.edit(f"/facts/{item.item_id}", content="One\r\nTwo\r\nThree", category="moved")
+    (moved,) = facts.get_memory(category="moved")
+    assert (moved.content, moved.expires_at) == (item.content, item.expires_at)
+
+
+def test_the_edit_of_a_deleted_fact_keeps_the_text(ada, facts):
+    item = facts.add_memory("Likes tea")
+    facts.delete_memory(item.item_id)
+    answer = ada.post(f"/facts/{item.item_id}", data={"content": "Likes chai", "seen": item.updated_at.isoformat()})
+    assert answer.status_code == 409 and "Likes chai" in answer.text and "Add as a new fact" in answer.text
+
+
+def test_a_renamed_category_takes_its_history_along(ada, facts):
+    facts.update_memory(facts.add_memory("Likes tea", category="fod").item_id, "Likes chai")
+    facts.add_memory("Likes rice", category="food")
+    assert "already have a category" in ada.post("/categories/fod", data={"name": "food"}).text
+    ada.post("/categories/fod", data={"name": "food", "merge": "on"})
+    assert facts.categories() == {"food": 2}
+    assert [(each.content, each.category) for each in facts.history()] == [("Likes tea", "food")]
+
+
+def test_categories_are_made_and_deleted(ada, facts):
+    assert "as in code_style" in ada.post("/categories", data={"name": "Code Style"}).text
+    assert "This category is empty" in ada.post("/categories", data={"name": "food"}).text
+    facts.add_memory("Likes rice", category="food")
+    assert "erases 1 fact" in ada.get("/categories/food/delete").text and facts.categories() == {"food": 1}
+    ada.post("/categories/food/delete")
+    assert facts.categories() == {}
+
+
+def test_the_history_deletes_only_what_is_retired(ada, facts):
+    old = facts.remember_user_fact("Lives in Berlin").item
+    new = facts.remember_user_fact("Lives in Lisbon", replaces=old.item_id).item
+    facts.update_memory(new.item_id, "Lives in Porto")
+    assert ada.post(f"/history/{new.item_id}/delete").status_code == 404
+    ada.post(f"/history/{old.item_id}/delete")
+    assert [each.content for each in facts.history()] == ["Lives in Lisbon"]
+
+
+def test_the_user_manages_an_agent_that_may_do_nothing(ada, facts, rex):
+    ada.post("/tools?agent=rex")
+    with pytest.raises(NotAllowed):
+        rex.get_memory()
+    assert "Checks tests" in ada.post("/facts?agent=rex", data={"content": "Checks tests"}).text
+    ada.post("/identity?agent=rex", data={"name": "a/b", "value": "c"})
+    ada.edit("/identity/a~2Fb?agent=rex", value="d")
+    ada.post("/identity/tone/delete?agent=rex")
+    ada.post("/tools?agent=rex", data={"get_memory": "on"})
+    assert (contents(rex, owner="self"), contents(facts), rex.identity()) == (["Checks tests"], [], {"a/b": "d"})
+
+
+def test_an_attribute_that_changed_meanwhile_is_a_conflict(ada, rex):
+    seen = ada.hidden(ada.get("/identity/tone?agent=rex"), "seen")
+    rex.update_identity({"tone": "warm"})
+    answer = ada.post("/identity/tone?agent=rex", data={"value": "curt", "seen": seen})
+    assert answer.status_code == 409 and "warm" in answer.text and "curt" in answer.text
+    assert ada.post("/identity?agent=rex", data={"name": "tone", "value": "curt"}).status_code == 422
+    assert rex.identity() == {"tone": "warm"}
+
+
+@pytest.mark.parametrize("format", ["json", "yaml", "markdown", "txt"])
+def test_an_export_comes_back_by_import(memory, ada, rex, format):
+    rex.add_memory("Likes tea\n- and cake", category="food")
+    rex.remember_agent_fact("Checks tests")
+    export = ada.get(f"/export?format={format}&agent=rex")
+    before, upload = rex.export("markdown"), {"file": (export.headers["content-disposition"][22:-1], export.content)}
+    memory.forget_user_facts("ada")
+    assert "Name the agent" in ada.post("/import", files=upload).text
+    preview = ada.post("/import", files=upload, data={"agent": "rex"})
+    assert "2 new facts" in preview.text and contents(rex) == []
+    ada.post("/import/confirm", data={"preview": ada.hidden(preview, "preview"), "keep-0": "on", "keep-1": "on"})
+    assert rex.export("markdown") == before
+
+
+def test_a_long_import_is_stored_whole_and_for_its_own_user(memory, ada, facts, client_of):
+    preview = ada.post("/import", data={"text": "\n".join(f"- Owns book {number}" for number in range(250))})
+    form = {"preview": ada.hidden(preview, "preview")} | {f"keep-{at}": "on" for at in range(200)}
+    assert client_of(memory).signed_in("bob").post("/import/confirm", data=form).status_code == 400
+    assert "Imported 250 facts" in ada.post("/import/confirm", data=form).text
+    assert len(contents(facts)) == 250 and memory.users() == ["ada"]
+
+
+def test_a_bad_import_says_why_and_keeps_the_text(ada):
+    answer = ada.post("/import", data={"text": '{"facts": [oops'})
+    assert answer.status_code == 422 and "line 1" in answer.text and "[oops</textarea>" in answer.text
+    assert "10 MiB" in ada.post("/import", files={"file": ("big.txt", b"x" * (11 << 20))}).text.split('"error"')[1]
+
+
+def test_only_a_configured_model_is_asked_and_only_once(memory, facts, client_of, monkeypatch):
+    with ScriptedModel({"facts": [{"content": "Lives in Lisbon", "category": "home"}]}, Status(401)) as model:
+        monkeypatch.setenv("FLOW_MEMORY_MODELS", model.model)
+        ada = client_of(Memory(memory._backend.location)).signed_in("ada")
+        assert "not on offer" in ada.post("/import", data={"text": "We moved.", "model": model.model}).text
+        form = {"text": "We moved.", "model": f"scripted at {model.url.split('/')[2]}"}
+        assert form["model"] in ada.get("/import").text
+        ada.post(
+            "/import/confirm", data={"preview": ada.hidden(ada.post("/import", data=form), "preview"), "keep-0": 1}
+        )
+        assert len(model.requests) == 1 and contents(facts, category="home") == ["Lives in Lisbon"]
+        failed = ada.post("/import", data=form).text
+        assert "refused the key" in failed and "We moved.</textarea>" in failed

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import timeit
 from collections import Counter, defaultdict
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -49,9 +50,13 @@ def measure(memory, show_mistakes=False):
 def time_rules(size):
     pool = [fact for _, earlier, _, _ in cases() for fact in earlier]
     facts, settings = {str(n): f"{pool[n % len(pool)]} near site{n}" for n in range(size)}, Settings()
-    override = min(timeit.repeat(lambda: choose_replaced(settings, "Moved to Lisbon", facts, None), number=1))
+    judge = partial(choose_replaced, settings, "Moved to Lisbon", facts, None)
+    first, later = (min(timeit.repeat(each, number=1)) for each in (judge, partial(judge, parsed={})))
     duplicates = min(timeit.repeat(lambda: duplicate_groups(settings, facts, ask_model=False), number=1))
-    print(f"{size:,} facts, best of 5: an override {override * 1e3:,.0f} ms, duplicates {duplicates * 1e3:,.1f} ms")
+    print(
+        f"{size:,} facts, best of 5: a first override {first * 1e3:,.0f} ms, a later one {later * 1e3:,.1f} ms, "
+        f"duplicates {duplicates * 1e3:,.1f} ms"
+    )
 
 
 def main():

@@ -87,9 +87,8 @@ def at_two_sizes(backend, url):
     reads = [partial(store.get, key) for key in ("long", filled(store, "medium", 10_000))]
     report(f"{backend}: read a list, 100,000 / 10,000", *in_turns(*reads, rounds=15, calls=1), target=12)
     long, medium = map(peak_memory, reads)
-    print(
-        f"{backend + ': its peak memory':<44} {long / 1e6:,.1f} / {medium / 1e6:,.1f} MB = {long / medium:.3f}×   target 12×"
-    )
+    case = f"{backend}: its peak memory"
+    print(f"{case:<44} {long / 1e6:,.1f} / {medium / 1e6:,.1f} MB = {long / medium:.3f}×   target 12×")
 
     for key, length in zip(keys, (100_000, 100), strict=True):
         store.put(key, {str(number): value() for number in range(length)})

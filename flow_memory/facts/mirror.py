@@ -13,6 +13,7 @@ from flow_memory.commands import primitives, values
 from flow_memory.errors import Conflict, StoreUnavailable
 from flow_memory.facts.cabinet import Cabinet, as_item
 from flow_memory.facts.items import MemoryItem
+from flow_memory.facts.judging.overrides import Parsed
 from flow_memory.facts.layout import Shelf, to_item
 from flow_memory.facts.recall.embeddings import Embedder
 from flow_memory.facts.recall.index import Index
@@ -27,6 +28,7 @@ class Mirror:
         self.shelf = shelf
         self.lock = threading.Lock()
         self.items: dict[str, MemoryItem] = {}
+        self.parsed: dict[str, Parsed] = {}
         self._last_change: bytes | None = None
         self._index: Index | None = None
         self._model: str | None = None
@@ -57,6 +59,7 @@ class Mirror:
 
     def _note(self, item_id: str, item: MemoryItem | None) -> None:
         old = self.items.get(item_id)
+        self.parsed.pop(item_id, None)
         if item is None:
             self.items.pop(item_id, None)
             self._without_vector.discard(item_id)

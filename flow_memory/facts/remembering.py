@@ -52,10 +52,15 @@ def _choose(
         with mirrored(cabinet, [shelf]) as (mirror,):
             earlier = {item.item_id: item for item in mirror.current() if item.item_id != own_id}
             similarities = mirror.index(cabinet, embedder).similarities(embedder.embed([fact])[0]) if embedder else None
+            parsed = dict(mirror.parsed)
         contents = {item_id: item.content for item_id, item in earlier.items()}
         chosen, likely = choose_replaced(
-            cabinet.settings, fact, contents, similarities, about_user=shelf.owner == "user"
+            cabinet.settings, fact, contents, similarities, about_user=shelf.owner == "user", parsed=parsed
         )
+        with mirror.lock:  # not held while judging, which may ask a model; nothing is kept of a fact deleted meanwhile
+            mirror.parsed = {
+                item_id: parsed[item_id] for item_id in earlier if mirror.items.get(item_id) is earlier[item_id]
+            }
         # The choice holds only for the text that was judged.
         if chosen is None or edit.holds(shelf.items, chosen, "content", contents[chosen]):
             return chosen, [earlier[item_id] for item_id in likely]

@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 
 from flow_memory.facts.judging import asking
 from flow_memory.facts.judging.conflicts import Conflict, conflict
@@ -23,6 +24,22 @@ _RELATED = 0.3
 _DENIAL = re.compile(r"\b(?:no longer|does not|do not|never|stopped)\b|^no ")
 
 
+class Parsed:
+    """A fact as the rules see it. Reading is most of an override's cost, so a caller may keep these."""
+
+    def __init__(self, text: str, about_user: bool) -> None:
+        self.text = text
+        self.statements = read(text, about_user=about_user)
+
+    @cached_property
+    def bare(self) -> tuple[bool, list[str]]:
+        return _bare(self.text)
+
+    @cached_property
+    def topics(self) -> set[str]:
+        return _topics(self.text, self.statements)
+
+
 def choose_replaced(
     settings: Settings,
     fact: str,
@@ -30,22 +47,30 @@ def choose_replaced(
     similarities: Mapping[str, float] | None,
     *,
     about_user: bool = True,
+    parsed: dict[str, Parsed] | None = None,
 ) -> tuple[str | None, list[str]]:
-    """The id to retire, or None and the likely ids, best first. Similarity only orders those."""
+    """The id to retire, or None and the likely ids, best first. Similarity only orders those.
+
+    `parsed` holds the earlier facts that were read before, by id, and gains the others.
+    """
     new = read(fact, about_user=about_user)
-    olds = {id_: read(text, about_user=about_user) for id_, text in earlier.items()}
+    parsed = {} if parsed is None else parsed
+    for id_, text in earlier.items():
+        if id_ not in parsed or parsed[id_].text != text:
+            parsed[id_] = Parsed(text, about_user)
+    olds = {id_: parsed[id_].statements for id_ in earlier}
     conflicts = {id_: _conflict(new, old) for id_, old in olds.items()}
     if len(new) == 1:
         denies, words = _bare(fact)
         unread = (id_ for id_, old in olds.items() if len(old) == 1 and not (old[0].relation and new[0].relation))
-        conflicts.update((id_, Conflict.DIRECT) for id_ in unread if _bare(earlier[id_]) == (not denies, words))
+        conflicts.update((id_, Conflict.DIRECT) for id_ in unread if parsed[id_].bare == (not denies, words))
     strongest = max(conflicts.values(), default=Conflict.NONE)
     found = [id_ for id_, each in conflicts.items() if each and each == strongest]
     # A fact of several clauses would take the others with it.
     if len(found) == 1 and len(olds[found[0]]) == 1:
         return found[0], []
 
-    scores = _overlaps(_topics(fact, new), {id_: _topics(earlier[id_], old) for id_, old in olds.items()})
+    scores = _overlaps(_topics(fact, new), {id_: parsed[id_].topics for id_ in olds})
     for id_ in scores:
         scores[id_] += 2 * conflicts[id_] + 2 * max(0, (similarities or {}).get(id_, 0) - _RELATED)
     ranked = heapq.nlargest(_SHOWN_TO_MODEL, reversed(list(scores)), key=scores.__getitem__)

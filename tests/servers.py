@@ -61,6 +61,10 @@ class RedisServer:
         self.process.kill()
         self.process.wait()
 
+    def refusals(self, code):
+        """How often the server has answered with this error."""
+        return self.client.info("errorstats").get(f"errorstat_{code}", {"count": 0})["count"]
+
     def restart(self):
         self.kill()
         self.start()

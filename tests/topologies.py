@@ -142,10 +142,14 @@ class Cluster:
 
     def add_replica(self, master):
         replica = self.add_node()
+        self.wait_until_up()
         cluster_command(replica, "REPLICATE", master.id)
         wait_for_replicas(master, 1)
         wait_until(lambda: all(f"slave {master.id}".encode() in cluster_command(each, "NODES") for each in self.nodes))
         return replica
+
+    def wait_until_up(self):
+        wait_until(lambda: all(b"cluster_state:ok" in cluster_command(node, "INFO") for node in self.nodes))
 
     def owner(self, slot):
         ranges = cluster_command(self.nodes[0], "SLOTS")
@@ -155,6 +159,7 @@ class Cluster:
     @contextmanager
     def moving(self, slot, target):
         """Move a slot as `redis-cli --cluster reshard` does. Gives a function that moves so many of its keys."""
+        self.wait_until_up()
         source = self.owner(slot)
         cluster_command(target, "SETSLOT", slot, "IMPORTING", source.id)
         cluster_command(source, "SETSLOT", slot, "MIGRATING", target.id)
@@ -175,7 +180,7 @@ class Cluster:
             for number in range(3):
                 first, last = SLOTS * number // 3, SLOTS * (number + 1) // 3 - 1
                 cluster_command(self.add_node(), "ADDSLOTSRANGE", first, last)
-            wait_until(lambda: all(b"cluster_state:ok" in cluster_command(node, "INFO") for node in self.nodes))
+            self.wait_until_up()
             self._stack = self._stack.pop_all()
         self.url = f"redis+cluster://{hosts(self.nodes)}"
         return self

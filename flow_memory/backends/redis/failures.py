@@ -62,8 +62,9 @@ def read_error(error: redis.RedisError, address: Address, *, first_try: bool = T
         text = _ADVICE.get(code) or f"Redis answered {said!r}. It must be Redis 7.0+ or Valkey, with scripts allowed."
         # After a failover behind one host name, a new connection reaches the new master.
         has_moved = code in {"MOVED", "READONLY"} and (first_try or bool(address.topology))
+        is_new_master = code == "NOREPLICAS" and bool(address.topology)  # its replicas are about to join it
         from_wait = code == "UNBLOCKED" or "'wait'" in said.lower()
-        return Failure(text, may_pass=has_moved or code in _PASSING, in_doubt=from_wait)
+        return Failure(text, may_pass=has_moved or is_new_master or code in _PASSING, in_doubt=from_wait)
 
     was_sent = not code and "onnecting to" not in said
     if isinstance(error, redis.TimeoutError):

@@ -1,0 +1,33 @@
+# A Redis that keeps every write it acknowledges. See docs/production.md.
+services:
+  redis:
+    image: redis:8
+    command:
+      - redis-server
+      - --appendonly
+      - "yes"
+      - --appendfsync
+      - always
+      # The append-only file has it all, and a snapshot that failed would stop writes.
+      - --save
+      - ""
+      - --maxmemory
+      - 1gb
+      - --maxmemory-policy
+      - noeviction
+      - --requirepass
+      - ${REDIS_PASSWORD:?choose a password for Redis}
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD}
+    ports:
+      - 127.0.0.1:6379:6379
+    volumes:
+      - data:/data
+    healthcheck:
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+      interval: 5s
+      start_period: 1m
+    restart: unless-stopped
+
+volumes:
+  data:

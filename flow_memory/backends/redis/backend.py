@@ -57,6 +57,10 @@ class RedisBackend:
                     step = next(dialogue)
         except StopIteration as finished:
             return finished.value
+        except BaseException:
+            # Frees an abandoned call's sender now. The next write takes it, so Redis refuses this one if it is late.
+            dialogue.close()
+            raise
 
     async def perform_async(self, request: Request) -> Any:
         pool = await self._async_pool()
@@ -77,6 +81,9 @@ class RedisBackend:
                     step = next(dialogue)
         except StopIteration as finished:
             return finished.value
+        except BaseException:
+            dialogue.close()
+            raise
 
     async def _async_pool(self) -> AsyncPool:
         self._restart_if_forked()

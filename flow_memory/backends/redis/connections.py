@@ -16,7 +16,12 @@ import redis.asyncio
 
 from flow_memory.backends.redis.address import Address, Node
 
-pack_command: Callable[[Any], bytes] = hiredis.pack_command  # its stub admits only one argument
+_pack: Callable[[Any], bytes] = hiredis.pack_command  # its stub admits only one argument
+
+
+def pack_command(parts: tuple[bytes | str | int, ...]) -> bytes:
+    """hiredis 3.5 crashes if a signal handler raises while it formats an integer, as Prefect's do to end a run."""
+    return _pack(tuple([b"%d" % part if type(part) is int else part for part in parts]))
 
 
 class Send(NamedTuple):
@@ -103,7 +108,8 @@ class AsyncPool:
         self._patience = patience
         self._idle: defaultdict[Node, list[redis.asyncio.Connection]] = defaultdict(list)
         self._permits = asyncio.Semaphore(size)
-        self._guard = _close_with_loop(self._idle)
+        self._loop_is_ending = asyncio.Event()
+        self._guard = _close_with_loop(self._idle, self._loop_is_ending)
 
     async def start(self) -> None:
         await anext(self._guard)
@@ -120,6 +126,8 @@ class AsyncPool:
                     return await self._exchange(send)
             finally:
                 self._permits.release()
+                if self._loop_is_ending.is_set():
+                    await self.close()
         except TimeoutError:
             raise redis.TimeoutError("no reply in time") from None
 
@@ -148,9 +156,12 @@ async def _disconnect(pools: dict[Node, list[redis.asyncio.Connection]]) -> None
             await idle.pop().disconnect(nowait=True)
 
 
-async def _close_with_loop(pools: dict[Node, list[redis.asyncio.Connection]]) -> AsyncGenerator[None]:
+async def _close_with_loop(
+    pools: dict[Node, list[redis.asyncio.Connection]], ending: asyncio.Event
+) -> AsyncGenerator[None]:
     """asyncio has no hook for a loop's end, but it does close the loop's unfinished generators."""
     try:
         yield
     finally:
+        ending.set()  # the clean-up of another generator may still make calls
         await _disconnect(pools)

@@ -4,18 +4,22 @@ import asyncio
 import sqlite3
 from collections.abc import Callable
 from functools import partial
+from json import JSONDecodeError
 from pathlib import Path
 from time import monotonic
+from threading import Event
 from typing import Any
+from weakref import WeakValueDictionary
 
 from flow_memory.backends import refusals
 from flow_memory.backends.interface import READS, Clear, Command, Inspect, Namespace, Request, Run, path_of
 from flow_memory.backends.sqlite import reads, writes
-from flow_memory.backends.sqlite.database import Busy, Channel
+from flow_memory.backends.sqlite.database import Busy, Channel, code_of
 from flow_memory.backends.sqlite.rows import Rows, now_ms
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _HANDLERS: dict[str, Callable[..., Any]] = {
     handler.__name__.rstrip("_"): handler
     for handler in (
@@ -42,35 +46,49 @@ class SQLiteBackend:
         # Apart, so that reads go on while a write waits for another process.
         self._reader = Channel(path, self.location, writes=False)
         self._writer = Channel(path, self.location, writes=True)
+        self._turns: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
 
     def perform(self, request: Request) -> Any:
         return self._perform(request, monotonic() + self._timeout)
 
     async def perform_async(self, request: Request) -> Any:
-        return await asyncio.to_thread(self._perform, request, monotonic() + self._timeout)
+        deadline = monotonic() + self._timeout
+        if not (isinstance(request, Clear) or (isinstance(request, Run) and _writes(request))):
+            return await asyncio.to_thread(self._perform, request, deadline)
+        # A loop has few threads. Writes that each took one to wait for the file would leave none for reads.
+        async with self._turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+            cancelled = Event()
+            try:
+                return await asyncio.to_thread(self._perform, request, deadline, cancelled)
+            except asyncio.CancelledError:
+                cancelled.set()
+                raise
 
-    def _perform(self, request: Request, deadline: float) -> Any:
+    def _perform(self, request: Request, deadline: float, cancelled: Event | None = None) -> Any:
         try:
             if isinstance(request, Run):
-                if all(command.op in READS for command in request.commands):
+                if not _writes(request):
                     return self._reader.transact(partial(_run, request, False), deadline)
-                return self._writer.transact(partial(_run, request, True), deadline)
+                return self._writer.transact(partial(_run, request, True), deadline, cancelled)
             if isinstance(request, Clear):
-                self._writer.transact(lambda connection: Rows(connection, request.namespace).clear(), deadline)
+                self._writer.transact(partial(_clear, request.namespace), deadline, cancelled)
                 return self._writer.empty_log(deadline) if request.scrub else None
             if isinstance(request, Inspect):
                 return self._reader.transact(_inspect, deadline)
             return self._reader.transact(partial(_namespaces, request.start), deadline)
+        except JSONDecodeError:
+            raise refusals.damaged_value(self.location, refusals.keys_of(request)) from None
         except (sqlite3.Error, OSError) as error:
+            if code_of(error) in _DAMAGED:
+                self.close()  # or a sound file put in its place would go unnoticed
             raise refusals.unavailable(self.location, self._explain(error), refusals.keys_of(request)) from None
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, Busy):
             return f"the file stayed locked for {self._timeout:g} s. End the process that holds it, and try again."
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        if code_of(error) in _DAMAGED:
             return "the file is damaged, or is no SQLite database. Restore a backup, or choose another path."
-        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        if code_of(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             return f"{error}. The disk is full or failing; free some space and try again."
         return f"{error}. Check the path, its permissions and the free space."
 
@@ -93,6 +111,14 @@ def _path_in(url: str) -> Path:
             f"Create it, or write an absolute path with four slashes: sqlite:////{text}"
         )
     return path.absolute()
+
+
+def _writes(request: Run) -> bool:
+    return not all(command.op in READS for command in request.commands)
+
+
+def _clear(namespace: Namespace, connection: sqlite3.Connection) -> None:
+    Rows(connection, namespace).clear()
 
 
 def _run(request: Run, sweep: bool, connection: sqlite3.Connection) -> list[Any]:

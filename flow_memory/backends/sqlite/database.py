@@ -41,6 +41,11 @@ class Busy(sqlite3.OperationalError):
     """The file was in use."""
 
 
+def code_of(error: Exception) -> int:
+    """SQLite's primary result code, or 0."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 class Channel:
     """One connection, opened on first use and used by one thread at a time."""
 
@@ -49,16 +54,23 @@ class Channel:
         self._location = location
         self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
         self._connection: sqlite3.Connection | None = None
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # which knows its owner, so that only the holder can release it
         with _registry_lock:
             _channels.add(self)
 
-    def transact(self, work: Callable[[sqlite3.Connection], T], deadline: float) -> T:
-        """Run `work` in a transaction, which is rolled back if it raises."""
+    def transact(
+        self, work: Callable[[sqlite3.Connection], T], deadline: float, cancelled: threading.Event | None = None
+    ) -> T:
+        """Run `work` in a transaction, which is rolled back if it raises.
+
+        Once `cancelled` is set, no transaction begins: it could overwrite what its caller went on to write.
+        """
 
         def attempt(connection: sqlite3.Connection) -> T:
-            connection.execute(self._begin)
+            if connection.in_transaction:  # a signal handler's call, inside another
+                raise Busy
             try:
+                connection.execute(self._begin)
                 self._check_version(connection)
                 result = work(connection)
                 connection.execute("COMMIT")
@@ -66,7 +78,7 @@ class Channel:
                 connection.rollback()
             return result
 
-        return self._when_free(attempt, deadline)
+        return self._when_free(attempt, deadline, cancelled)
 
     def empty_log(self, deadline: float) -> None:
         """Move the write-ahead log into the file and cut it to nothing, old pages included."""
@@ -77,17 +89,28 @@ class Channel:
 
         self._when_free(attempt, deadline)
 
-    def _when_free(self, attempt: Callable[[sqlite3.Connection], T], deadline: float) -> T:
+    def _when_free(
+        self, attempt: Callable[[sqlite3.Connection], T], deadline: float, cancelled: threading.Event | None = None
+    ) -> T:
         # SQLite's own waiting backs off to 100 ms, which lets newcomers starve whoever waited longest.
-        while self.lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
+        while True:
+            # A signal's exception, such as Prefect's time-out, can come right after any call. So the lock is
+            # taken, and a transaction begun, inside the `try` that ends it.
             try:
+                if not self.lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
+                    break
+                if cancelled and cancelled.is_set():
+                    break
                 self._connection = self._connection or self._connect()
                 return attempt(self._connection)
             except sqlite3.OperationalError as error:
-                if not isinstance(error, Busy) and getattr(error, "sqlite_errorcode", 0) & 0xFF not in _BUSY:
+                if not isinstance(error, Busy) and code_of(error) not in _BUSY:
                     raise
             finally:
-                self.lock.release()
+                try:  # noqa: SIM105 - suppress() would be another call
+                    self.lock.release()
+                except RuntimeError:
+                    pass
             if time.monotonic() >= deadline:
                 break
             time.sleep(random.uniform(0.0005, 0.004))

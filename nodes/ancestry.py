@@ -1,5 +1,6 @@
 """Finds the outermost flow run, which names Run scope."""
 
+import os
 import threading
 from collections import OrderedDict
 from typing import NamedTuple
@@ -17,6 +18,16 @@ class Root(NamedTuple):
 _REMEMBERED = 10_000
 _roots: OrderedDict[UUID, Root] = OrderedDict()
 _lock = threading.RLock()
+
+
+def _replace_lock() -> None:
+    """The thread that held it during an API call is not in a forked child."""
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_replace_lock)
 
 
 def root_of(flow_run: FlowRun) -> Root:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from json import JSONDecodeError
 from pathlib import Path
-from time import monotonic
 from threading import Event
+from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
 

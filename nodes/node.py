@@ -84,11 +84,15 @@ def _run_name(action: str, parameters: dict[str, Any]) -> str:
     return text if text.isprintable() else "".join(character if character.isprintable() else "?" for character in text)
 
 
-class _Opaque(opaque[Any]):
-    """Prefect's own comes out of a pickle with its value inside a tuple, which another process would store."""
+if TYPE_CHECKING:  # mypy cannot follow a subclass of it
+    _Opaque = opaque
+else:
 
-    def __getnewargs__(self) -> tuple[Any]:
-        return (self.unwrap(),)
+    class _Opaque(opaque):
+        """Prefect's own comes out of a pickle with its value inside a tuple, which another process would store."""
+
+        def __getnewargs__(self):
+            return (self.unwrap(),)
 
 
 def _unwalked(argument: Any) -> Any:

@@ -17,7 +17,12 @@ _STATUSES: dict[type[Exception], int] = {NotFound: 404, Conflict: 409, WrongKind
 
 
 def create_app(memory: Memory, settings: ManagerSettings) -> FastAPI:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    # With OTEL_* variables set, FastAPI would export each request's URL, and so sign-in links and searches.
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+    )
     app.state.memory, app.state.settings, app.state.signer = memory, settings, Signer(memory, settings)
     app.middleware("http")(guard)
     app.mount("/static", StaticFiles(packages=[("flow_memory.manager", "static")]))

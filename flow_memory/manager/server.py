@@ -61,6 +61,7 @@ def server_for(app: FastAPI) -> uvicorn.Server:
         server_header=False,
         log_level="warning",
         ws="none",
+        lifespan="off",
         timeout_graceful_shutdown=5,
     )
     return uvicorn.Server(config)

@@ -79,6 +79,15 @@ def test_the_history_deletes_only_what_is_retired(ada, facts):
     assert [each.content for each in facts.history()] == ["Lives in Lisbon"]
 
 
+def test_a_version_that_another_fact_says_is_not_restored(ada, facts):
+    item = facts.update_memory(facts.add_memory("Likes tea").item_id, "Likes chai")
+    facts.add_memory("Likes tea")
+    retired_at = ada.hidden(ada.get("/history"), "retired_at")
+    answer = ada.post(f"/history/{item.item_id}/restore", data={"retired_at": retired_at})
+    assert answer.status_code == 409 and "Nothing was restored" in answer.text
+    assert contents(facts) == ["Likes chai", "Likes tea"]
+
+
 def test_the_user_manages_an_agent_that_may_do_nothing(ada, facts, rex):
     ada.post("/tools?agent=rex")
     with pytest.raises(NotAllowed):

@@ -22,7 +22,8 @@ def restore(page: User, form: Posted, item_id: Packed) -> Response:
             try:
                 page.facts.restore(item_id, retired_at=each.retired_at)
             except Conflict:
-                return page.redirect(page.url("history"), "Nothing was restored: another fact already says this.")
+                errors = {"restore": "Nothing was restored, since another fact already says this."}
+                return page.render("history.html", 409, paged=Paged([each], 1), errors=errors)
             return page.redirect(page.url("facts"), "Fact restored.")
     raise NotFound("This version is no longer in your history. It may have been restored already.")
 

@@ -6,7 +6,7 @@ from flow_memory.errors import Conflict, FlowMemoryError, LimitExceeded, StoreUn
 _NEEDS = {
     "append": "text",
     "increment": "a number",
-    **dict.fromkeys(("push", "pop", "remove_item", "range", "expect_unlisted"), "a list"),
+    **dict.fromkeys(("push", "pop", "remove_item", "splice", "range", "expect_unlisted"), "a list"),
     **dict.fromkeys(("set_items", "get_items", "delete_items", "scan", "expect_item"), "a dictionary"),
 }
 _HOLDS = {"list": "a list", "dictionary": "a dictionary", "value": "another type of value"}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from flow_memory.cli import facts, operations, output, store
+from flow_memory.cli import facts, manager, operations, output, store
 from flow_memory.errors import FlowMemoryError
 
 
@@ -27,10 +27,8 @@ app = App(
 for command in (store.get, store.put, store.remove, store.keys, store.scopes, store.threads):
     app.command(command)
 app.command(facts.app)
-for service in (facts.mcp, operations.backup, operations.restore, operations.doctor):
+for service in (facts.mcp, manager.ui, manager.link, operations.backup, operations.restore, operations.doctor):
     app.command(service)
-for name in ("ui", "link"):
-    app.command(f"flow_memory.cli.manager:{name}", name=name)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

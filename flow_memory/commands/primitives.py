@@ -136,6 +136,11 @@ def remove_item(key: str, item: Item, *, receipt: str = "") -> Command:
     return Command("remove_item", key, (item.digest,), KEEP_EXPIRY, receipt)
 
 
+def splice(key: str, place: int, old: bytes, new: Item | None) -> Command:
+    """Replace a list's item, or for None remove it. Refused with `Conflict` unless its JSON is `old`."""
+    return Command("splice", key, (place, old, *(new or ())))
+
+
 def set_items(
     key: str, items: Mapping[str, Item], limit: int, ttl_ms: int = KEEP_EXPIRY, *, receipt: str = ""
 ) -> Command:

@@ -33,7 +33,7 @@ def check_health(memory: Bound) -> Health:
         start = time.perf_counter()
         backend.perform(probe)
         times.append(time.perf_counter() - start)
-    warnings = [text for server in servers for text in _warnings(server)]
+    warnings = [text for server in servers for text in _warnings(server, settings)]
     notes = [text for server in servers for text in _notes(server, settings)]
     if settings.block:
         notes.append(f"The nodes use the Prefect block {settings.block!r}, which may name another store.")
@@ -48,7 +48,7 @@ def check_health(memory: Bound) -> Health:
     )
 
 
-def _warnings(server: dict[str, str]) -> Iterator[str]:
+def _warnings(server: dict[str, str], settings: Settings) -> Iterator[str]:
     if server.get("integrity", "ok") != "ok":
         yield "The SQLite file is damaged. Restore a backup into a new file."
     if "integrity" in server:
@@ -65,6 +65,8 @@ def _warnings(server: dict[str, str]) -> Iterator[str]:
         yield f"With the eviction policy {policy}, Redis deletes keys when it is full. Set maxmemory-policy noeviction."
     if "err" in (server.get("aof_last_write_status"), server.get("rdb_last_bgsave_status")):
         yield "Redis's last write to its disk failed. See its log."
+    if int(server.get("connected_slaves", settings.wait_for_replicas)) < settings.wait_for_replicas:
+        yield "FLOW_MEMORY_WAIT_FOR_REPLICAS asks for more replicas than are connected, so writes will fail."
     if server.get("role") == "slave":
         yield "This server is a replica. Point the URL at the master."
 

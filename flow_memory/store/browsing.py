@@ -11,8 +11,8 @@ from typing import Any
 from flow_memory.backends.interface import DICTIONARY, KEEP_EXPIRY, LIST, VALUE, Command, Namespace
 from flow_memory.commands import primitives, values
 from flow_memory.commands.arguments import stored_key, users_key
-from flow_memory.commands.plans import Plan, retry_on_conflict, run
-from flow_memory.errors import Conflict, LimitExceeded, NotFound
+from flow_memory.commands.plans import Plan, run
+from flow_memory.errors import Conflict, NotFound
 from flow_memory.settings import Settings
 
 Place = int | str | None
@@ -114,27 +114,21 @@ def edit(settings: Settings, namespace: Namespace, key: str, place: Place, seen:
     item = values.encode_item(settings, value, "The item")
     json = yield from _unchanged(namespace, key, place, seen)
     if isinstance(place, int):
-        yield from _splice(settings, namespace, key, place, json, [item])
+        yield from _write(namespace, key, primitives.splice(name, place, json, item))
     else:
         check = primitives.expect_item(name, place, json)
         yield from _write(namespace, key, check, primitives.set_items(name, {place: item}, settings.max_items))
 
 
-def remove_item(settings: Settings, namespace: Namespace, key: str, place: int | str, seen: str) -> Plan[None]:
+def remove_item(namespace: Namespace, key: str, place: int | str, seen: str) -> Plan[None]:
     """Remove one item. The entry keeps its expiry."""
     name = stored_key(key)
     json = yield from _unchanged(namespace, key, place, seen)
     if isinstance(place, str):
         check = primitives.expect_item(name, place, json)
         yield from _write(namespace, key, check, primitives.delete_items(name, [place]))
-        return
-    item = values.stored_item(json)
-    (before,) = (yield from run(namespace, primitives.range_(name, 0, place - 1))) if place else [[]]
-    # The store removes the first equal item, and equal items are equally long.
-    if any(len(other) == len(json) and values.stored_item(other).digest == item.digest for other in before):
-        yield from _splice(settings, namespace, key, place, json, [])
     else:
-        yield from _write(namespace, key, primitives.remove_item(name, item))
+        yield from _write(namespace, key, primitives.splice(name, place, json, None))
 
 
 def set_expiry(namespace: Namespace, key: str, ttl_ms: int) -> Plan[None]:
@@ -165,30 +159,3 @@ def _write(namespace: Namespace, key: str, *commands: Command) -> Plan[None]:
         left = (yield from entry(namespace, key)).ms_left
         namespace = namespace if left is None else replace(namespace, lease_ms=max(left, 1))
     yield from run(namespace, *commands)
-
-
-def _splice(
-    settings: Settings, namespace: Namespace, key: str, place: int, json: bytes, new: list[values.Item]
-) -> Plan[None]:
-    """No command changes the middle of a list, so the whole list is written again."""
-    name = stored_key(key)
-    too_large = LimitExceeded(
-        f"The list {key!r} is too large to change in the middle: that writes all of it in one call, which takes "
-        f"{settings.max_call_items:,} items and {settings.max_call_bytes:,} bytes. Change it from a program."
-    )
-    if (yield from entry(namespace, key)).length > settings.max_call_items:
-        raise too_large
-
-    def attempt() -> Plan[bool]:
-        (items,) = yield from run(namespace, primitives.range_(name))
-        if items[place : place + 1] != [json]:
-            return False
-        old = values.stored_contents((LIST, items, []))
-        if old.size > settings.max_call_bytes:
-            raise too_large
-        contents = values.Contents(LIST, [*old.items[:place], *new, *old.items[place + 1 :]])
-        yield from _write(namespace, key, primitives.expect(name, old), primitives.set_(name, contents, KEEP_EXPIRY))
-        return True
-
-    if not (yield from retry_on_conflict(attempt, settings.timeout)):
-        raise _changed(key)

@@ -135,6 +135,11 @@ def test_doctor_names_what_would_lose_data_and_no_password(cli, tmp_path, option
     assert "hunter2" not in text + str(health) and server.url in text
 
 
+def test_doctor_warns_of_replicas_that_are_asked_for_and_missing(cli, redis_server, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_WAIT_FOR_REPLICAS", "1")
+    assert "more replicas than are connected" in cli("doctor", "--url", redis_server.url)
+
+
 def test_doctor_on_sqlite_and_on_a_server_that_is_down(cli, monkeypatch):
     assert "none found" in cli("doctor")
     monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.1")

@@ -32,6 +32,7 @@ _FILES = {
     "push": ("list_ends", "push"),
     "pop": ("list_ends", "list_removal"),
     "remove_item": ("list_ends", "list_removal"),
+    "splice": ("list_ends", "list_removal"),
     "set_items": ("dictionary",),
     "delete_items": ("dictionary",),
     "remember": ("remember",),

@@ -25,7 +25,7 @@ _HANDLERS: dict[str, Callable[..., Any]] = {
     for handler in (
         *(reads.stat, reads.keys, reads.read, reads.range_, reads.get_items, reads.scan, reads.recall),
         *(reads.expect, reads.expect_item, reads.expect_unlisted),
-        *(writes.set_, writes.delete, writes.expire, writes.renew, writes.remember, writes.append),
+        *(writes.set_, writes.delete, writes.expire, writes.renew, writes.remember, writes.splice, writes.append),
         *(
             writes.increment,
             writes.push,

@@ -132,6 +132,24 @@ def remove_item(rows: Rows, command: Command, digest: bytes) -> bytes:
     return b"1"
 
 
+def splice(rows: Rows, command: Command, place: int, old: bytes, *new: bytes) -> bytes:
+    entry = rows.find(command, LIST)
+    found = rows.execute(
+        "SELECT position, value FROM items WHERE entry = ? ORDER BY position LIMIT 1 OFFSET ?",
+        (entry.id if entry else None, place),
+    ).fetchone()
+    if entry is None or found is None or found[1] != old:
+        raise refusal("conflict", command)
+    if new:
+        rows.execute(
+            "UPDATE items SET value = ?, digest = ? WHERE entry = ? AND position = ?", (*new, entry.id, found[0])
+        )
+        rows.save(entry)
+    else:
+        _remove_at(rows, entry, found[0])
+    return b"1"
+
+
 def set_items(rows: Rows, command: Command, limit: int, *parts: bytes) -> bytes:
     entry = rows.find(command, DICTIONARY) or rows.create(command, DICTIONARY)
     before = entry.length

@@ -116,7 +116,7 @@ def remove(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place
     if place is None:
         page.memory.scope(scope.kind, *scope.names).remove(key)
         return page.redirect(url(*steps_to(scope)), "Key removed.")
-    page.follow(browsing.remove_item(page.memory._settings, scope, key, place, form["seen"]))
+    page.follow(browsing.remove_item(scope, key, place, form["seen"]))
     return page.redirect(_address(scope, key, place if isinstance(place, int) else None), "Item removed.")
 
 

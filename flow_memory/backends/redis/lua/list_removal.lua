@@ -31,3 +31,24 @@ function writes.remove_item(entry, at)
   mark_if_emptied(entry)
   return '1'
 end
+
+-- splice(position, the JSON that must be there, [item, digest]) -> "1". Replaces that item, or removes it.
+function writes.splice(entry, at, last)
+  local position, digests = tonumber(ARGV[at]), DIGESTS .. entry.name
+  if not filled(entry, 'list') or call('LINDEX', entry.key, position) ~= ARGV[at + 1] then refuse('conflict') end
+  touch(entry)
+  local digest = call('LINDEX', digests, position)
+  count_digest(entry, digest, '-1')
+  if last == at + 1 then
+    cut_out(entry, entry.key, position)
+    cut_out(entry, digests, position)
+    mark_if_emptied(entry)
+  else
+    call('LSET', entry.key, position, ARGV[at + 2])
+    undo(entry, 'LSET', entry.key, position, ARGV[at + 1])
+    call('LSET', digests, position, ARGV[last])
+    undo(entry, 'LSET', digests, position, digest)
+    count_digest(entry, ARGV[last], '1')
+  end
+  return '1'
+end

@@ -1,5 +1,5 @@
 local function values_of(entry, names, first, last)
-  if last - first < CHUNK then return call('HMGET', entry.key, unpack(names, first, last)) end
+  if first <= last and last - first < CHUNK then return call('HMGET', entry.key, unpack(names, first, last)) end
   local values = {}
   for from = first, last, CHUNK do
     for _, value in ipairs(call('HMGET', entry.key, unpack(names, from, math.min(from + CHUNK - 1, last)))) do

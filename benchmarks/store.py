@@ -86,6 +86,11 @@ def at_two_sizes(backend, url):
 
     reads = [partial(store.get, key) for key in ("long", filled(store, "medium", 10_000))]
     report(f"{backend}: read a list, 100,000 / 10,000", *in_turns(*reads, rounds=15, calls=1), target=12)
+    if backend == "Redis":
+        bare = redis.Redis.from_url(url)
+        names = [next(bare.scan_iter(f"*:key:{key}", count=10_000)) for key in ("long", "medium")]
+        bare_reads = [lambda name=name: list(map(orjson.loads, bare.lrange(name, 0, -1))) for name in names]
+        report("the same with bare LRANGE + orjson", *in_turns(*bare_reads, rounds=15, calls=1), target=12)
     long, medium = map(peak_memory, reads)
     case = f"{backend}: its peak memory"
     print(f"{case:<44} {long / 1e6:,.1f} / {medium / 1e6:,.1f} MB = {long / medium:.3f}×   target 12×")

@@ -117,7 +117,7 @@ def test_a_write_during_the_edit_of_a_list_is_not_lost(memory, store):
 
     class Interleaved:
         def perform(self, request):
-            if request.commands[-1].op == "set" and not appended:
+            if request.commands[-1].op == "splice" and not appended:
                 appended.append(store.add_to_list("k", "c"))
             return store._backend.perform(request)
 

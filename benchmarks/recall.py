@@ -4,7 +4,6 @@ A line of the data is a conversation: `facts` (`content`, `turns`) and `question
 """
 
 import argparse
-import asyncio
 import itertools
 import json
 import os
@@ -14,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.measuring import in_turns_async, redis_url, report
+from benchmarks.measuring import in_turns, redis_url, report
 from flow_memory import Memory
 from flow_memory.facts.recall.embeddings import DEFAULT_MODEL, load_embedder
 from flow_memory.settings import Settings
@@ -57,13 +56,7 @@ def spliced_facts(conversations):
 
 
 def compare(case, ours, peer, target):
-    async def first():
-        ours()
-
-    async def second():
-        peer()
-
-    report(case, *asyncio.run(in_turns_async(first, second, rounds=20, calls=20)), target=target)
+    report(case, *in_turns(ours, peer, rounds=20, calls=20), target=target)
 
 
 def measure_speed(backend, url, model, conversations):

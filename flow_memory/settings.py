@@ -42,6 +42,15 @@ class Settings(BaseSettings):
     max_call_bytes: int = Field(32 * MIB, ge=1)
     max_items: int = Field(1_000_000, ge=1)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Prefect hashes an argument's pickle for a task's cache key. Pydantic's own holds a set, whose
+        # order differs from one process to the next.
+        return _unpickled, (dict(self),)
+
+
+def _unpickled(fields: dict[str, Any]) -> Settings:
+    return Settings.model_construct(**fields)
+
 
 def load_settings(**overrides: Any) -> Settings:
     """Read the environment. Overrides that are not None come first."""

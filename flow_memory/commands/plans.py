@@ -41,14 +41,10 @@ class Bound:
         self._backend = backend
 
     def __getstate__(self) -> dict[str, Any]:
-        # Prefect hashes the pickle for a task's cache key. A pydantic model's holds a set, whose order
-        # differs from one process to the next.
-        state = {name: value for name, value in vars(self).items() if name != "_backend"}
-        return {**state, "_settings": dict(self._settings)}
+        return {name: value for name, value in vars(self).items() if name != "_backend"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        settings = Settings.model_construct(**state["_settings"])
-        vars(self).update(state, _settings=settings, _backend=open_backend(settings))
+        vars(self).update(state, _backend=open_backend(state["_settings"]))
 
 
 B = TypeVar("B", bound=Bound)

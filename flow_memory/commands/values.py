@@ -9,13 +9,18 @@ import orjson
 
 from flow_memory.backends.interface import DICTIONARY, LIST, VALUE
 from flow_memory.commands.plain import plain
-from flow_memory.errors import LimitExceeded
+from flow_memory.errors import LimitExceeded, StoreUnavailable
 from flow_memory.settings import Settings
 
 # orjson would drop a dataclass's _fields and ignore an OrderedDict's order.
 _ONLY_PLAIN = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATETIME
 
-decode = orjson.loads
+
+class DamagedValue(StoreUnavailable):
+    """What is stored is not JSON. The parser's own error would carry the text."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__("A stored value is damaged. Restore a backup, or remove what holds it.")
 
 
 class Item(NamedTuple):
@@ -70,7 +75,7 @@ def check_call(settings: Settings, items: int, size: int, what: str) -> None:
 
 def stored_item(json: bytes) -> Item:
     """An item as it was read, ready to be compared or written again."""
-    return Item(json, _digest(orjson.loads(json) if b"{" in json else None, json))
+    return Item(json, _digest(decode(json) if b"{" in json else None, json))
 
 
 def stored_contents(reply: Sequence[Any]) -> Contents:
@@ -90,21 +95,29 @@ def json_text(reply: Sequence[Any]) -> bytes:
     return b"{%b}" % b",".join([b"%b:%b" % (orjson.dumps(name.decode()), value) for name, value in pairs])
 
 
+def decode(json: bytes) -> Any:
+    try:
+        return orjson.loads(json)
+    except orjson.JSONDecodeError:
+        raise DamagedValue from None
+
+
 def decode_entry(reply: Sequence[Any]) -> Any:
     """The reply to `read` as a value."""
     kind, values, names = reply
     if kind == VALUE:
-        return orjson.loads(values[0])
+        return decode(values[0])
     return (
-        decode_list(values)
-        if kind == LIST
-        else dict(zip(map(bytes.decode, names), map(orjson.loads, values), strict=True))
+        decode_list(values) if kind == LIST else dict(zip(map(bytes.decode, names), decode_list(values), strict=True))
     )
 
 
 def decode_list(items: Sequence[bytes]) -> list[Any]:
     """Item by item: to parse one long text, orjson takes twelve times its size in memory."""
-    return list(map(orjson.loads, items))
+    try:
+        return list(map(orjson.loads, items))
+    except orjson.JSONDecodeError:
+        raise DamagedValue from None
 
 
 def _checked(value: object, depth: int, what: str) -> tuple[Any, bytes]:

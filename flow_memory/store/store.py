@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from json import JSONDecodeError
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from flow_memory.backends.interface import Run
@@ -11,6 +10,7 @@ from flow_memory.commands import actions
 from flow_memory.commands.actions import Action
 from flow_memory.commands.arguments import Duration, Name
 from flow_memory.commands.plans import awaitable, blocking
+from flow_memory.commands.values import DamagedValue
 from flow_memory.settings import Settings
 from flow_memory.store import operations
 from flow_memory.store.batch import AsyncBatch, Batch
@@ -27,7 +27,7 @@ def _sent(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Con
         command, decode, _ = action(self._settings, *args, **kwargs)
         try:
             return decode(self._backend.perform(Run(self._namespace, (command,)))[0])
-        except JSONDecodeError:
+        except DamagedValue:
             raise damaged_value(self._backend.location, keys_of(Run(self._namespace, (command,)))) from None
 
     return method
@@ -41,7 +41,7 @@ def _awaited(
         command, decode, _ = action(self._settings, *args, **kwargs)
         try:
             return decode((await self._backend.perform_async(Run(self._namespace, (command,))))[0])
-        except JSONDecodeError:
+        except DamagedValue:
             raise damaged_value(self._backend.location, keys_of(Run(self._namespace, (command,)))) from None
 
     return method

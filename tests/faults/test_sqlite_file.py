@@ -139,6 +139,8 @@ def test_a_value_that_is_damaged_inside_a_sound_page_is_a_clear_error(url, path,
         with pytest.raises(StoreUnavailable, match=r"key 'text'.*damaged") as caught:
             action()
         assert "unter2" not in str(caught.value)
+    with pytest.raises(StoreUnavailable, match="damaged"):
+        store.update("text", str.upper)
     store.put("text", "hunter2")
     assert contents(url) == OLD
 

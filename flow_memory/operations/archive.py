@@ -10,6 +10,7 @@ from flow_memory.backends.interface import DICTIONARY, FORMAT_VERSION, LIST, VAL
 from flow_memory.errors import InvalidInput
 
 SIGNATURE = b'{"format":"flow-memory-backup",'
+ENTRY_START = b'{"namespace":'
 _LINE_ITEMS, _LINE_BYTES = 1000, 1 << 20
 
 
@@ -59,6 +60,14 @@ def _spans(items: Sequence[bytes]) -> Iterator[tuple[int, int]]:
             start, size = position, 0
         size += len(item)
     yield start, len(items)
+
+
+def project_of(header: bytes) -> str | None:
+    """The project that a backup's first line names, or None if the line is damaged."""
+    try:
+        return str(orjson.loads(header)["project"])
+    except (ValueError, KeyError):
+        return None
 
 
 def read_pieces(file: BinaryIO, name: str) -> Iterator[Piece]:

@@ -12,7 +12,7 @@ from flow_memory.backends.interface import LIST, VALUE, Command, Namespace, Run
 from flow_memory.commands import primitives
 from flow_memory.commands.plans import Bound, follow
 from flow_memory.errors import Conflict, InvalidInput
-from flow_memory.operations.archive import SIGNATURE, Piece, Writer
+from flow_memory.operations.archive import ENTRY_START, SIGNATURE, Piece, Writer, project_of
 from flow_memory.store.scopes import list_namespaces
 
 Progress = Callable[[int, int], None]
@@ -25,8 +25,8 @@ _BYTES_OF_AN_ITEM = 250
 
 def backup(memory: Bound, path: Path, progress: Progress) -> int:
     """Gives the number of keys. The file appears only when it is whole, and only its owner can read it."""
-    _refuse_to_overwrite(path)
     namespaces = follow(memory._backend, list_namespaces(memory))
+    _refuse_to_overwrite(path, memory, is_empty=not namespaces)
     keys = 0
     descriptor, unfinished = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
@@ -48,16 +48,26 @@ def backup(memory: Bound, path: Path, progress: Progress) -> int:
     return keys
 
 
-def _refuse_to_overwrite(path: Path) -> None:
+def _refuse_to_overwrite(path: Path, memory: Bound, *, is_empty: bool) -> None:
+    """A mistyped project, or a URL that is not set where the backup is scheduled, must not cost the last good one."""
     if not path.parent.is_dir():
         raise InvalidInput(f"There is no folder {path.parent}. Create it, or choose another path.")
     if not path.exists():
         return
+    header, has_keys = None, False
     if path.is_file():
         with path.open("rb") as file:
-            if file.read(len(SIGNATURE)) in (SIGNATURE, b""):
-                return
-    raise InvalidInput(f"{path} exists and is not a backup. Choose another name.")
+            header, has_keys = file.readline(1 << 16), file.read(len(ENTRY_START)) == ENTRY_START
+    if header is None or (header and not header.startswith(SIGNATURE)):
+        raise InvalidInput(f"{path} exists and is not a backup. Choose another name.")
+    project = memory._settings.project
+    if (other := project_of(header)) not in (None, project):
+        raise InvalidInput(f"{path} is a backup of project {other!r}, not of {project!r}. Choose another name.")
+    if is_empty and has_keys:
+        raise InvalidInput(
+            f"Project {project!r} is empty in {memory._backend.location}, and the backup in {path} is not. "
+            "Check the store's URL, or choose another name."
+        )
 
 
 class _Reader:

@@ -111,3 +111,16 @@ def test_a_backup_that_fails_leaves_the_last_one_and_overwrites_nothing_else(flo
     file.write_text("notes")
     with pytest.raises(InvalidInput, match="not a backup"):
         backup(flow_memory, file, quiet)
+
+
+def test_the_wrong_project_or_an_empty_store_does_not_replace_a_backup(flow_memory, tmp_path):
+    file, other, empty = tmp_path / "backup", Memory(project="other"), Memory(f"sqlite:///{tmp_path}/empty.db")
+    assert [backup(empty, file, quiet), backup(empty, file, quiet)] == [0, 0]
+    for memory in (flow_memory, other):
+        memory.scope("project").put("k", 1)
+    assert [backup(flow_memory, file, quiet), backup(flow_memory, file, quiet)] == [1, 1]
+    before = file.read_bytes()
+    for memory, message in ((other, "not of 'other'"), (empty, "is empty in sqlite")):
+        with pytest.raises(InvalidInput, match=message):
+            backup(memory, file, quiet)
+    assert file.read_bytes() == before

@@ -56,7 +56,7 @@ def list_(
         category: Only this category.
         limit: Only the newest so many.
     """
-    _show(whose.facts().get_memory(category=category, limit=limit), as_json, "No facts yet.")
+    _show(whose.facts().get_memory(category=category, limit=limit), as_json, "No facts here.")
 
 
 @app.command
@@ -109,7 +109,7 @@ def export(
     """
     text = whose.facts().export(format or (file.suffix[1:] if file else "") or "json")
     if file is None:
-        return output.say(text.removesuffix("\n"))
+        return output.say_export(text)
     with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as target:
         target.write(text.encode())
     return output.report(as_json, {"file": str(file)}, f"Wrote {file}.")

@@ -1,5 +1,6 @@
 """The command's entry point. Each command imports what is slow to load only when it runs."""
 
+import logging
 import os
 import re
 import sys
@@ -9,6 +10,8 @@ from cyclopts import App, CycloptsError, Parameter
 
 from flow_memory.cli import facts, manager, operations, output, store
 from flow_memory.errors import FlowMemoryError
+
+_CREDENTIALS = re.compile(r"(?<=://).+@|(?<=[?&])\w*password=[^&]+", re.DOTALL)
 
 
 def _version() -> str:
@@ -33,28 +36,34 @@ for service in (facts.mcp, manager.ui, manager.link, operations.backup, operatio
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """An error is one line on standard error. The exit status is then 2 for wrong usage, and 1 otherwise."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    logging.basicConfig(handlers=[output.LogLines()], format="%(message)s")
+    status = 1
     try:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        output.complain(_usage_problem(error))
-        return 2
+        said = " ".join(_without_passwords(str(error), arguments).split())
+        problem, status = f"{said}{'' if said.endswith(('.', '?')) else '.'} See --help.", 2
     except BrokenPipeError:  # as with `| head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except FlowMemoryError as error:
-        output.complain(str(error))
-        return 1
+        problem = str(error)
     except OSError as error:
-        output.complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
-        return 1
+        problem = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     except UnicodeEncodeError:
-        output.complain("The output has characters that this terminal's encoding lacks. Set PYTHONUTF8=1.")
-        return 1
-    return 0
+        problem = "The output has characters that this terminal's encoding lacks. Set PYTHONUTF8=1."
+    else:
+        return 0
+    output.complain(_without_passwords(problem, arguments))
+    return status
 
 
-def _usage_problem(error: CycloptsError) -> str:
-    """Cyclopts quotes the arguments that it cannot place, and one may be a URL with a password."""
-    said = re.sub(r"://\S*@", "://…@", " ".join(str(error).split()))
-    return f"{said.rstrip('.')}. See --help."
+def _without_passwords(text: str, arguments: Sequence[str]) -> str:
+    """An error quotes a stray argument, a key or a file's name, and the store's URL may have been put there."""
+    for argument in arguments:
+        for secret in _CREDENTIALS.findall(argument):
+            for spelling in (secret, repr(secret)[1:-1]):
+                text = text.replace(spelling, "…@" if secret.endswith("@") else "…")
+    return text

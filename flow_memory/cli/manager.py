@@ -1,5 +1,6 @@
 """The commands that serve the Memory Manager and let people in."""
 
+from flow_memory.cli.options import HERE, Where
 from flow_memory.errors import InvalidInput
 
 
@@ -11,6 +12,7 @@ def ui(
     public_url: str | None = None,
     trust_proxy: list[str] | None = None,
     user_header: str | None = None,
+    where: Where = HERE,
 ) -> None:
     """Serve the Memory Manager, and print a link that signs you in.
 
@@ -24,17 +26,21 @@ def ui(
     """
     from flow_memory.manager.server import serve
     from flow_memory.manager.settings import load_manager_settings
-    from flow_memory.memory import Memory
 
     proxies = ",".join(trust_proxy) if trust_proxy else None
     settings = load_manager_settings(
         host=host, port=port, public_url=public_url, trust_proxy=proxies, user_header=user_header
     )
-    serve(Memory(), settings, user)
+    serve(where.memory(), settings, user)
 
 
 def link(
-    *, user: str | None = None, operator: bool = False, minutes: float = 15, public_url: str | None = None
+    *,
+    user: str | None = None,
+    operator: bool = False,
+    minutes: float = 15,
+    public_url: str | None = None,
+    where: Where = HERE,
 ) -> None:
     """Print a link that signs someone in to the Memory Manager.
 
@@ -48,6 +54,5 @@ def link(
         raise InvalidInput("A link is for one user or for the operator. Pass either --user USER or --operator.")
     from flow_memory.manager.settings import load_manager_settings
     from flow_memory.manager.signing import Signer
-    from flow_memory.memory import Memory
 
-    print(Signer(Memory(), load_manager_settings(public_url=public_url)).link(user, minutes))
+    print(Signer(where.memory(), load_manager_settings(public_url=public_url)).link(user, minutes))

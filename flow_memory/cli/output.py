@@ -1,6 +1,7 @@
 """All that the command prints. No control character of stored text gets past here."""
 
 import json
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 # Controls, line separators, the marks that reorder text, and what a bad file name leaves in a string.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LAYOUT = "\n\t"
+_LEFT_BY_EXPORTS = "".join(map(chr, [0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)]))
 
 
 def safe(text: str, keep: str = "") -> str:
@@ -29,6 +31,21 @@ def say(text: str) -> None:
 
 def complain(text: str) -> None:
     print(safe(f"flow-memory: {text}"), file=sys.stderr)
+
+
+class LogLines(logging.Handler):
+    """Prints a log record as one line, which cannot be taken for the command's error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(f"{record.levelname.lower()}: {self.format(record)}")
+
+
+def say_export(text: str) -> None:
+    """Off a terminal this is a file to import later, and outside JSON an escape would be read as part of the fact."""
+    if sys.stdout.isatty():
+        say(text.removesuffix("\n"))
+    else:
+        sys.stdout.buffer.write(safe(text, _LAYOUT + _LEFT_BY_EXPORTS).encode())
 
 
 def say_json(data: Any, indent: int | None = None) -> None:
@@ -59,10 +76,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
     shown = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
         shown.add_row(*(Text(safe(str(cell))) for cell in row))
-    if shown.row_count:
-        Console(width=None if sys.stdout.isatty() else 10_000).print(shown)
-    else:
+    if not shown.row_count:
         say(empty)
+    elif sys.stdout.isatty():
+        Console().print(shown)
+    else:
+        for line in Console(width=10_000).render_lines(shown, pad=False):
+            print("".join(part.text for part in line).rstrip(" "))
 
 
 @contextmanager

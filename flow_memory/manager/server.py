@@ -28,7 +28,8 @@ def serve(memory: Memory, settings: ManagerSettings, user_id: str | None) -> Non
         who = "the operator" if user_id is None else repr(user_id)
         print(f"Memory Manager for project {memory.project!r} at {visible(memory._backend.location)}")
         print(f"This link signs you in as {who}, and works for 15 minutes:\n\n  {link}\n")
-        print("For a user's facts, run: flow-memory link --user USER\nPress Ctrl+C to stop.", flush=True)
+        print("For a user's facts, run with the same store and project: flow-memory link --user USER")
+        print("Press Ctrl+C to stop.", flush=True)
         if not ip_address(host).is_loopback and not settings.origin.startswith("https:"):
             print(
                 "Warning: other machines can connect, and nothing is encrypted. "

@@ -79,12 +79,13 @@ def test_facts_from_adding_to_forgetting(cli, flow_memory, tmp_path):
     assert flow_memory.users() == ["bob"]
 
 
-def test_control_characters_never_reach_the_terminal(cli, flow_memory):
+def test_control_characters_never_reach_the_terminal(cli, flow_memory, monkeypatch):
     flow_memory.scope("group", HOSTILE).put(HOSTILE, HOSTILE)
     flow_memory.thread(HOSTILE).add({"role": "user", "content": HOSTILE})
     flow_memory.facts("ada").add_memory(HOSTILE)
     printed = [cli("get", HOSTILE, "--group", HOSTILE), cli("keys", "--group", HOSTILE), cli("scopes"), cli("threads")]
     printed += [cli("threads", HOSTILE), cli("facts", "list", "--user", "ada"), cli("get", HOSTILE, status=1)]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     printed += [cli("facts", "export", "--user", "ada", "--format", each) for each in ("json", "yaml", "md", "txt")]
     printed.append(cli("restore", HOSTILE, status=1))
     assert all("bold" in text and text.replace("\n", "").isprintable() for text in printed)
@@ -96,6 +97,7 @@ def test_control_characters_never_reach_the_terminal(cli, flow_memory):
     [
         (["fetch"], 2, "Unknown command"),
         (["get"], 2, "KEY"),
+        (["keys", "--jsn"], 2, "--json? See --help."),
         (["put", "k", "v", "--ttl", "soon"], 2, "--ttl"),
         (["doctor", "redis://:hunter2@localhost"], 2, "redis://…@localhost"),
         (["put", "k", "{", "--json"], 1, "line 1, column 2"),
@@ -106,6 +108,38 @@ def test_control_characters_never_reach_the_terminal(cli, flow_memory):
 )
 def test_an_error_is_one_line(cli, arguments, status, message):
     assert message in cli(*arguments, status=status)
+
+
+@pytest.mark.parametrize(
+    "url", ["redis://:hunter2@localhost/0", "redis://ada:hunter 2\\'@localhost/0", "unix:///r.sock?password=hunter2"]
+)
+@pytest.mark.parametrize(("command", "status"), [("doctor", 2), ("get", 1), ("restore", 1), ("backup", 1)])
+def test_a_url_in_the_wrong_place_is_quoted_without_its_password(cli, command, status, url):
+    assert "hunter" not in cli(command, url, status=status)
+
+
+@pytest.mark.parametrize("format", ["json", "yaml", "md", "txt"])
+def test_a_redirected_export_is_imported_unchanged(cli, flow_memory, tmp_path, format):
+    texts = [f"Fact {code} a{chr(code)}b" for code in (0x1B, 0x7F, 0x85, 0x9B, 0x61C, 0x200F, 0x2028, 0x202E, 0x2066)]
+    for text in texts:
+        flow_memory.facts("ada").add_memory(text)
+    printed, file = cli("facts", "export", "--user", "ada", "--format", format), tmp_path / f"facts.{format}"
+    assert not set(printed) & set("\x1b\x7f\x9b")
+    file.write_bytes(printed.encode())
+    cli("facts", "import", file, "--user", "bob")
+    assert {item.content for item in flow_memory.facts("bob").get_memory()} == set(texts)
+
+
+def test_a_piped_row_is_not_padded_to_the_longest(cli, flow_memory):
+    flow_memory.thread("t").add([{"role": "user", "content": text} for text in ("Hi", "x" * 500)])
+    assert cli("threads", "t").splitlines() == ["Role  Message", "user  Hi", "user  " + "x" * 500]
+
+
+def test_a_warning_of_the_library_is_one_marked_line(flow_memory):
+    code = "from flow_memory.cli.main import main; raise SystemExit(main())"
+    command = [sys.executable, "-c", code, "facts", "add", "word " * 400, "--user", "ada"]
+    (line,) = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    assert line.startswith("flow-memory: warning: A fact of 400 words")
 
 
 def test_backup_and_restore_move_a_project(cli, redis_server, project, tmp_path):

@@ -6,20 +6,21 @@ import sys
 import httpx
 import pytest
 
-from flow_memory import InvalidInput
+from flow_memory import InvalidInput, Memory
 from flow_memory.cli.manager import link, ui
 
 COMMAND = [sys.executable, "-c", "from flow_memory.cli.main import main; main()"]
 
 
-def test_a_running_ui_accepts_its_own_link_and_one_from_another_process(memory, monkeypatch):
-    monkeypatch.setenv("FLOW_MEMORY_URL", memory._backend.location)
+def test_a_running_ui_accepts_its_own_link_and_one_from_another_process(memory):
+    where = ["--url", memory._backend.location, "--project", "chosen"]
+    memory = Memory(memory._backend.location, "chosen")
     memory.facts("ada").add_memory("Likes tea")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen([*COMMAND, "ui", "--port", "0"], **pipes) as server:
+    with subprocess.Popen([*COMMAND, "ui", "--port", "0", *where], **pipes) as server:
         try:
             own = next(line.strip() for line in server.stdout if "/sign-in" in line)
-            adas = subprocess.check_output([*COMMAND, "link", "--user", "ada"], text=True).strip()
+            adas = subprocess.check_output([*COMMAND, "link", "--user", "ada", *where], text=True).strip()
             with httpx.Client(follow_redirects=True, trust_env=False) as client:
                 assert own.startswith("http://127.0.0.1:")
                 assert "All scopes" in client.get(own).text

@@ -3,17 +3,18 @@
 from functools import partial
 
 from flow_memory.errors import Conflict
+from flow_memory.facts import filing
 from flow_memory.facts.cabinet import Edit
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import MemoryItem, checked_category
 from flow_memory.facts.layout import stamp
-from flow_memory.facts.mirror import mirrored
+from flow_memory.facts.mirror import mirrored, purge_mirrors
 from flow_memory.store.browsing import version
 
 _MOVE_AT_ONCE = 500
 
 
-def attribute_version(value: str | None) -> str:
+def text_version(value: str | None) -> str:
     return "" if value is None else version(value.encode())
 
 
@@ -23,12 +24,25 @@ class ManagedFacts(Facts):
         with mirrored(self._cabinet, self._shelves[-1:]) as (mirror,):
             return mirror.items.get(item_id)
 
+    def delete_as_seen(self, item_id: str, seen: str) -> None:
+        """Erase a fact with its history, unless it no longer says what was seen."""
+        shelf = self._shelves[-1]
+
+        def work(edit: Edit) -> None:
+            record = edit.get(shelf.items, item_id)
+            if not record or text_version(record["content"]) != seen:
+                raise Conflict("This fact has changed meanwhile, so it was not deleted. Look at it, then try again.")
+            filing.erase(edit, shelf, item_id)
+
+        self._write(work)
+        purge_mirrors(self._cabinet, self._shelves)
+
     def set_attribute(self, name: str, value: str, seen: str) -> None:
-        """Change one attribute of the identity, unless it is no longer the version that was seen."""
+        """Change one attribute, or with an empty value remove it, unless it is no longer the version that was seen."""
         attributes = self._checked_attributes({name: value})
 
         def work(edit: Edit) -> None:
-            if attribute_version(edit.get(self._shelves[-1].identity, name)) != seen:
+            if text_version(edit.get(self._shelves[-1].identity, name)) != seen:
                 raise Conflict(f"The attribute {name!r} has changed meanwhile. Look at it, then try again.")
             self._merge_identity(attributes, edit)
 

@@ -52,6 +52,19 @@ def test_the_edit_of_a_deleted_fact_keeps_the_text(ada, facts):
     assert answer.status_code == 409 and "Likes chai" in answer.text and "Add as a new fact" in answer.text
 
 
+def test_what_changed_after_the_question_is_not_deleted(ada, facts, rex):
+    item = facts.add_memory("Lives in Berlin")
+    addresses = [f"/facts/{item.item_id}/delete", "/identity/tone/delete?agent=rex"]
+    seen = {address: ada.hidden(ada.get(address), "seen") for address in addresses}
+    rex.update_memory(item.item_id, "Lives in Porto")
+    rex.update_identity({"tone": "warm"})
+    assert [ada.post(address, data={"seen": seen[address]}).status_code for address in addresses] == [409, 409]
+    assert (contents(facts), rex.identity()) == (["Lives in Porto"], {"tone": "warm"})
+    for address in addresses:
+        ada.edit(address)
+    assert (contents(facts), facts.history(), rex.identity()) == ([], [], {})
+
+
 def test_a_renamed_category_takes_its_history_along(ada, facts):
     facts.update_memory(facts.add_memory("Likes tea", category="fod").item_id, "Likes chai")
     facts.add_memory("Likes rice", category="food")
@@ -95,7 +108,7 @@ def test_the_user_manages_an_agent_that_may_do_nothing(ada, facts, rex):
     assert "Checks tests" in ada.post("/facts?agent=rex", data={"content": "Checks tests"}).text
     ada.post("/identity?agent=rex", data={"name": "a/b", "value": "c"})
     ada.edit("/identity/a~2Fb?agent=rex", value="d")
-    ada.post("/identity/tone/delete?agent=rex")
+    ada.edit("/identity/tone/delete?agent=rex")
     ada.post("/tools?agent=rex", data={"get_memory": "on"})
     assert (contents(rex, owner="self"), contents(facts), rex.identity()) == (["Checks tests"], [], {"a/b": "d"})
 

@@ -8,7 +8,7 @@ from flow_memory.commands import arguments
 from flow_memory.errors import Conflict, InvalidInput, NotFound
 from flow_memory.facts.access import TOOL_NAMES
 from flow_memory.manager.addresses import Packed
-from flow_memory.manager.managed_facts import attribute_version
+from flow_memory.manager.managed_facts import text_version
 from flow_memory.manager.page import Posted, User, UserPage
 
 router = APIRouter()
@@ -61,7 +61,7 @@ def add_attribute(page: Agent, form: Posted) -> Response:
         errors["value"] = "Give it a value, such as brief."
     if not errors:
         try:
-            page.facts.set_attribute(name, form["value"], attribute_version(None))
+            page.facts.set_attribute(name, form["value"], text_version(None))
         except Conflict:
             errors["name"] = "The agent already has this attribute. Edit it in the list."
         except InvalidInput as error:
@@ -92,15 +92,21 @@ def edit_attribute(page: Agent, form: Posted, name: Packed) -> Response:
 
 @router.get("/identity/{name}/delete")
 def ask_to_delete(page: Agent, name: Packed) -> Response:
-    quoted = f"{name}: {_existing(page, name)}"
+    value = _existing(page, name)
     return page.confirm(
-        "Delete this attribute?", "It cannot be restored.", "Delete attribute", page.url("identity"), quoted=quoted
+        "Delete this attribute?",
+        "It cannot be restored.",
+        "Delete attribute",
+        page.url("identity"),
+        quoted=f"{name}: {value}",
+        seen=text_version(value),
     )
 
 
 @router.post("/identity/{name}/delete")
-def delete_attribute(page: Agent, name: Packed) -> Response:
-    page.facts.update_identity({name: ""})
+def delete_attribute(page: Agent, form: Posted, name: Packed) -> Response:
+    _existing(page, name)
+    page.facts.set_attribute(name, "", form["seen"])
     return page.redirect(page.url("identity"), "Attribute deleted.")
 
 
@@ -112,7 +118,7 @@ def _existing(page: UserPage, name: str) -> str:
 
 def _editor(page: UserPage, name: str, text: str, status: int, seen: str | None = None, **context: Any) -> Response:
     current = page.facts.identity().get(name)
-    typed = {"value": text, "seen": attribute_version(current) if seen is None else seen}
+    typed = {"value": text, "seen": text_version(current) if seen is None else seen}
     return page.render(
         "attribute.html", status, name=name, current=current, typed=typed, conflict=status == 409, **context
     )

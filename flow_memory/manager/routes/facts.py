@@ -8,6 +8,7 @@ from flow_memory.errors import Conflict, FlowMemoryError, NotFound
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
 from flow_memory.manager.addresses import Packed
 from flow_memory.manager.display import category_fault, unix_lines
+from flow_memory.manager.managed_facts import text_version
 from flow_memory.manager.page import Form, Paged, PageNumber, Posted, User, UserPage
 
 router = APIRouter(prefix="/facts")
@@ -79,18 +80,20 @@ def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Respo
 
 @router.get("/{item_id}/delete")
 def ask_to_delete(page: User, item_id: Packed, category: str = "") -> Response:
+    content = _existing(page, item_id).content
     return page.confirm(
         "Delete this fact?",
         "It is erased with its earlier versions, and cannot be restored.",
         "Delete fact",
         page.url("facts", category=category or None),
-        quoted=_existing(page, item_id).content,
+        quoted=content,
+        seen=text_version(content),
     )
 
 
 @router.post("/{item_id}/delete")
-def delete(page: User, item_id: Packed, category: str = "") -> Response:
-    page.facts.delete_memory(_existing(page, item_id).item_id)
+def delete(page: User, form: Posted, item_id: Packed, category: str = "") -> Response:
+    page.facts.delete_as_seen(_existing(page, item_id).item_id, form["seen"])
     return page.redirect(page.url("facts", category=category or None), "Fact deleted.")
 
 

@@ -1,11 +1,13 @@
 """The way in: one project's memory in one store."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from flow_memory.backends.opening import open_backend
 from flow_memory.commands import arguments
 from flow_memory.commands.arguments import Duration, Name
 from flow_memory.commands.plans import Bound, Plan, awaitable, blocking
+from flow_memory.errors import InvalidInput
 from flow_memory.settings import load_settings
 from flow_memory.store.scopes import scope_namespace
 from flow_memory.store.store import AsyncStore, Store
@@ -41,9 +43,11 @@ class _Project(Bound, Generic[AnyThread]):
 
     def __init__(self, url: str | None = None, project: Name | None = None) -> None:
         """Arguments left out come from `FLOW_MEMORY_URL` and `FLOW_MEMORY_PROJECT`. Nothing connects yet."""
-        settings = load_settings(url=url)
+        if not isinstance(url, str | None):
+            raise InvalidInput(f"url is a {type(url).__name__}. Pass text, such as 'redis://localhost:6379/0'.")
+        settings = load_settings() if url is None else replace(load_settings(), url=url)
         project = arguments.name(settings, settings.project if project is None else project, "project")
-        super().__init__(settings.model_copy(update={"project": project}), open_backend(settings))
+        super().__init__(replace(settings, project=project), open_backend(settings))
 
     @property
     def project(self) -> str:

@@ -1,9 +1,11 @@
-"""The `FLOW_MEMORY_*` settings."""
+"""The `FLOW_MEMORY_*` settings.
 
-from typing import Any
+Importing pydantic would be half of the command's start, so it is loaded only to read a number.
+"""
 
-from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+import os
+from dataclasses import Field, dataclass, field, fields
+from typing import Annotated, Any, TypeVar
 
 from flow_memory.errors import InvalidInput
 
@@ -11,51 +13,61 @@ PREFIX = "FLOW_MEMORY_"
 MIB = 1024 * 1024
 LONGEST_TTL = 100 * 365 * 86_400
 
+N = TypeVar("N", int, float)
 
-class Settings(BaseSettings):
+
+def _number(default: N, **bounds: float) -> N:
+    return field(default=default, metadata=bounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
     """Described in docs/settings.md."""
 
-    model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, allow_inf_nan=False, protected_namespaces=())
-
-    url: SecretStr | None = None
-    project: str = Field("default", min_length=1)
+    url: str | None = field(default=None, repr=False)
+    project: str = "default"
     block: str | None = None
-    run_ttl: float = Field(86_400, gt=0, le=LONGEST_TTL)
+    run_ttl: float = _number(86_400, gt=0, le=LONGEST_TTL)
 
     # A call must stop resending well before its receipt expires, five minutes on.
-    timeout: float = Field(8, gt=0, le=120)
-    max_connections: int = Field(50, ge=1, le=10_000)
-    wait_for_replicas: int = Field(0, ge=0)
+    timeout: float = _number(8, gt=0, le=120)
+    max_connections: int = _number(50, ge=1, le=10_000)
+    wait_for_replicas: int = _number(0, ge=0)
 
     embeddings: str | None = None
-    models: str = ""
-    judge_model: str | None = None
-    model_api_key: SecretStr | None = None
-    model_timeout: float = Field(60, gt=0)
-    compact_every: int = Field(200, ge=0)
-    history_days: float = Field(90, gt=0, le=36_500)
+    models: str = field(default="", repr=False)
+    judge_model: str | None = field(default=None, repr=False)
+    model_api_key: str | None = field(default=None, repr=False)
+    model_timeout: float = _number(60, gt=0)
+    compact_every: int = _number(200, ge=0)
+    history_days: float = _number(90, gt=0, le=36_500)
 
-    max_key_length: int = Field(512, ge=1)
-    max_value_bytes: int = Field(MIB, ge=1)
-    max_depth: int = Field(128, ge=1, le=190)
-    max_call_items: int = Field(100_000, ge=1)
-    max_call_bytes: int = Field(32 * MIB, ge=1)
-    max_items: int = Field(1_000_000, ge=1)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Prefect hashes an argument's pickle for a task's cache key. Pydantic's own holds a set, whose
-        # order differs from one process to the next.
-        return _unpickled, (dict(self),)
+    max_key_length: int = _number(512, ge=1)
+    max_value_bytes: int = _number(MIB, ge=1)
+    max_depth: int = _number(128, ge=1, le=190)
+    max_call_items: int = _number(100_000, ge=1)
+    max_call_bytes: int = _number(32 * MIB, ge=1)
+    max_items: int = _number(1_000_000, ge=1)
 
 
-def _unpickled(fields: dict[str, Any]) -> Settings:
-    return Settings.model_construct(**fields)
+VARIABLES = {PREFIX + setting.name.upper(): setting for setting in fields(Settings)}
 
 
-def load_settings(**overrides: Any) -> Settings:
-    """Read the environment. Overrides that are not None come first."""
+def load_settings() -> Settings:
+    given: dict[str, Any] = {}
+    for variable, setting in VARIABLES.items():
+        if (text := os.environ.get(variable)) is not None:
+            given[setting.name] = _parsed(variable, setting, text) if setting.metadata else text
+    if given.get("project") == "":
+        raise InvalidInput(f"{PREFIX}PROJECT is empty. Give it a name, or leave it unset.")
+    return Settings(**given)
+
+
+def _parsed(variable: str, setting: Field[Any], text: str) -> Any:
+    import pydantic
+
+    number = Annotated[setting.type, pydantic.Field(allow_inf_nan=False, **setting.metadata)]  # type: ignore[name-defined]
     try:
-        return Settings(**{name: value for name, value in overrides.items() if value is not None})
-    except ValidationError as error:
-        problems = (f"{PREFIX}{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
-        raise InvalidInput(f"A setting is not valid. {'; '.join(problems)}.") from None
+        return pydantic.TypeAdapter(number).validate_python(text)
+    except pydantic.ValidationError as error:
+        raise InvalidInput(f"{variable} is not valid. {error.errors()[0]['msg']}.") from None

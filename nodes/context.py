@@ -14,15 +14,13 @@ from flow_memory.commands import arguments
 from flow_memory.commands.arguments import Name
 from flow_memory.errors import InvalidInput, ScopeUnavailable
 from flow_memory.memory import AsyncMemory, Memory
-from flow_memory.settings import PREFIX, Settings, load_settings
+from flow_memory.settings import PREFIX, VARIABLES, load_settings
 from flow_memory.store.lifetime import is_first_to
 from flow_memory.store.scopes import SCOPES
 from flow_memory.store.store import AsyncStore, Store
 
 from .ancestry import root_of
 from .block import FlowMemoryStore
-
-_VARIABLES = [PREFIX + name.upper() for name in Settings.model_fields]
 
 
 class _Memories(NamedTuple):
@@ -77,7 +75,7 @@ def _scope_name(scope: str, group_id: Name | None, flow_name: str | None) -> tup
 
 
 def _memories() -> _Memories:
-    environment = tuple(map(os.environ.get, _VARIABLES))
+    environment = tuple(map(os.environ.get, VARIABLES))
     context = FlowRunContext.get()
     flow_run = context.flow_run if context else None
     if os.environ.get(PREFIX + "BLOCK"):

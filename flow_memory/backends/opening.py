@@ -15,7 +15,7 @@ _open: WeakValueDictionary[tuple[object, ...], Backend] = WeakValueDictionary()
 def store_url(settings: Settings) -> str:
     """The configured URL, or that of the SQLite file in the user's data folder."""
     if settings.url is not None:
-        return settings.url.get_secret_value().strip()
+        return settings.url.strip()
     if settings.block:
         raise InvalidInput(
             f"FLOW_MEMORY_BLOCK names the Prefect block {settings.block!r}, which only the nodes can load. "

@@ -1,4 +1,4 @@
-"""The command's entry point. Each command imports what is slow to load only when it runs."""
+"""The commands, and their errors. Each command imports what is slow to load only when it runs."""
 
 import logging
 import os
@@ -24,6 +24,7 @@ app = App(
     name="flow-memory",
     help="Memory for Prefect flows and the AI agents inside them.",
     version=_version,
+    help_format="plaintext",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
-
 from flow_memory.commands import arguments
 from flow_memory.commands.parsing import parse_json
 from flow_memory.commands.values import decode
@@ -22,11 +20,15 @@ def converter(return_as: Any, key: str) -> Callable[[bytes], Any]:
 
 
 @lru_cache(maxsize=256)
-def _cached_adapter(wanted: Any) -> TypeAdapter[Any]:
+def _cached_adapter(wanted: Any) -> Any:
+    from pydantic import TypeAdapter
+
     return TypeAdapter(wanted)
 
 
 def _validator(wanted: Any, key: str) -> Callable[[bytes], Any]:
+    from pydantic import PydanticUserError, TypeAdapter, ValidationError  # slow to import
+
     try:
         # Only classes are cached: `int | str` and `str | int` are equal, yet validate differently.
         adapter = _cached_adapter(wanted) if isinstance(wanted, type) else TypeAdapter(wanted)

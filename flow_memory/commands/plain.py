@@ -7,14 +7,14 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
-
-from pydantic import BaseModel, Secret, SecretBytes, SecretStr
-from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from flow_memory.commands.arguments import utf8
 from flow_memory.errors import InvalidInput, LimitExceeded
+
+if TYPE_CHECKING:  # pydantic is slow to import, and plain data does not need it
+    from pydantic import BaseModel
 
 _INTEGERS = range(-(2**63), 2**64)
 
@@ -55,14 +55,17 @@ def _convert(value: object, depth: int) -> Any:
         return float(value) if isinstance(value, float) else str(value)
     if isinstance(value, Mapping | list | tuple):
         return _collection(value, depth)
-    if isinstance(value, BaseModel):
-        return _model(value, depth)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _collection({each.name: getattr(value, each.name) for each in dataclasses.fields(value)}, depth)
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, UUID | PurePath):
         return _text(str(value))
+    from pydantic import BaseModel
+    from pydantic_core import to_jsonable_python
+
+    if isinstance(value, BaseModel):
+        return _model(value, depth)
     if isinstance(value, timedelta):
         return to_jsonable_python(value)
     if isinstance(value, bytes | bytearray | memoryview):
@@ -102,11 +105,11 @@ def _collection(value: Mapping[Any, Any] | list[Any] | tuple[Any, ...], depth: i
     return converted if is_mapping else list(converted.values())
 
 
-def _model(model: BaseModel, depth: int) -> Any:
+def _model(model: "BaseModel", depth: int) -> Any:
     try:
         fields = model.model_dump(round_trip=True, warnings=False)
         dumped = model.model_dump(mode="json", round_trip=True, warnings=False)
-    except (PydanticSerializationError, ValueError):
+    except ValueError:
         raise Unfit(
             f"is a {type(model).__name__} that pydantic cannot write as JSON. Give its fields a JSON form."
         ) from None
@@ -116,6 +119,8 @@ def _model(model: BaseModel, depth: int) -> Any:
 
 def _refuse_losses(original: object, dumped: object) -> None:
     """Pydantic writes NaN as null and a secret as stars, without a word."""
+    from pydantic import Secret, SecretBytes, SecretStr
+
     if isinstance(original, float) and dumped is None:
         _convert(original, 0)
     elif isinstance(original, SecretStr | SecretBytes | Secret) and dumped == "**********":

@@ -1,4 +1,7 @@
-"""A caller's facts, whole: editing, with compaction, files and tools on top."""
+"""A caller's facts, whole: editing, with compaction, files and tools on top.
+
+Files and tools are imported when used, to keep the command's start short.
+"""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -12,12 +15,8 @@ from flow_memory.facts.cabinet import Edit
 from flow_memory.facts.compaction import CompactionReport
 from flow_memory.facts.editing import Editor
 from flow_memory.facts.files.document import Document, format_named
-from flow_memory.facts.files.extraction import extract_document
-from flow_memory.facts.files.reading import decode_text, read_bytes, read_document
-from flow_memory.facts.files.writing import write_document
 from flow_memory.facts.importing import ImportReport, checked_drafts, file_drafts
 from flow_memory.facts.items import Draft, checked_category, length_warning
-from flow_memory.facts.tools import bound_tool, offered_tools
 
 logger = logging.getLogger("flow_memory")
 
@@ -36,6 +35,8 @@ class Facts(Editor):
 
     def export(self, format: str = "json") -> str:
         """The facts that the caller sees, as `"json"`, `"yaml"`, `"markdown"` or `"txt"`."""
+        from flow_memory.facts.files.writing import write_document
+
         format = format_named(format)
         drafts = [Draft(**vars(item)) for item in searching.listed(self._cabinet, self._shelves)]
         return write_document(Document(drafts, list(self.categories()), self.identity()), format)
@@ -50,6 +51,8 @@ class Facts(Editor):
         progress: Progress | None = None,
     ) -> ImportReport:
         """Add a file's facts, all or none. With a language `model`, the file can be any text."""
+        from flow_memory.facts.files.reading import read_bytes
+
         data = read_bytes(path)
         return self.import_text(
             data, name=Path(path).name, model=model, format=format, dry_run=dry_run, progress=progress
@@ -66,9 +69,13 @@ class Facts(Editor):
         progress: Progress | None = None,
     ) -> ImportReport:
         """The same for a file's contents. Its `name`, if it has one, tells the format and is used in errors."""
+        from flow_memory.facts.files.reading import decode_text, read_document
+
         if model is None:
             document = read_document(self._settings, text, name=name, format=format)
         else:
+            from flow_memory.facts.files.extraction import extract_document
+
             document = extract_document(
                 self._settings, decode_text(text, name), model, list(self.categories()), progress
             )
@@ -99,6 +106,8 @@ class Facts(Editor):
 
         With `on_error="output"`, a mistake or a refusal comes back to the model as `{"error": ...}`.
         """
+        from flow_memory.facts.tools import bound_tool, offered_tools
+
         raises = arguments.choice(on_error, "on_error", ("raise", "output")) == "raise"
         names, chosen = offered_tools(self, allow), self.authorized()
         return [bound_tool(self, name, raises) for name in names if chosen is None or name in chosen]

@@ -137,7 +137,7 @@ async def _opened(settings: Settings, model: str, stack: AsyncExitStack) -> "Mod
         # These name the missing package or variable. Nothing has been sent yet, so they quote nothing.
         raise InvalidInput(f"The model {name!r} cannot be used. {error}") from None
     # Left to itself, the client would send this address the key, ids and headers that are meant for OpenAI.
-    key = (settings.model_api_key.get_secret_value().strip() if settings.model_api_key else "") or "none"
+    key = (settings.model_api_key or "").strip() or "none"
     ambient = (line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
     headers: dict[str, Any] = {header: omit for header in ambient if header and header.lower() != "authorization"}
     headers["Authorization"] = f"Bearer {key}"

@@ -182,6 +182,6 @@ def test_doctor_on_sqlite_and_on_a_server_that_is_down(cli, monkeypatch):
 
 def test_it_loads_nothing_slow_to_read_a_key(flow_memory):
     flow_memory.scope("project").put("k", "v")
-    slow = {"prefect", "fastapi", "redis", "numpy", "yaml", "rich.table", "flow_memory.facts"}
+    slow = {"prefect", "pydantic", "fastapi", "redis", "numpy", "yaml", "rich.table", "flow_memory.facts"}
     code = f"import sys; from flow_memory.cli.main import main; main(['get', 'k']); print({slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "v\nset()\n"

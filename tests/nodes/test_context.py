@@ -105,3 +105,14 @@ if __name__ == "__main__":
 
     assert flow(lambda: get("totals", scope="flow"), name="served-orders")() == [5]
     assert flow_store.scope("run", run.id).keys() == []
+
+
+def test_a_store_given_to_a_subflow_shows_prefect_no_password(client):
+    @flow
+    def inner(given):
+        pass
+
+    secret = Memory("redis://:hunter2@127.0.0.1:1")
+    for given in (secret, secret.scope("project"), secret.thread("t"), secret.facts("ada")):
+        run = client.read_flow_run(inner(given, return_state=True).state_details.flow_run_id)
+        assert "given" in run.parameters and "hunter2" not in repr([run.parameters, given, vars(given)])

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from itertools import combinations
 
 from flow_memory.facts.items import wording
-from flow_memory.facts.judging import asking
 from flow_memory.facts.judging.conflicts import conflict
 from flow_memory.facts.judging.grammar import AUXILIARIES, FUNCTION_WORDS, PAST, PLAIN_VERBS, VERBS
 from flow_memory.facts.judging.reading import read
@@ -72,6 +71,8 @@ def _judged_same(settings: Settings, facts: Mapping[str, str]) -> list[tuple[str
     pairs, taken, found = _unclear_pairs(facts), set[str](), []
     for start in range(0, len(pairs), _PAIRS_A_CALL):
         batch = pairs[start : start + _PAIRS_A_CALL]
+        from flow_memory.facts.judging import asking  # slow to import
+
         places = asking.same(settings, [(facts[first], facts[second]) for first, second in batch])
         if places is None:
             return []

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
-from flow_memory.facts.judging import asking
 from flow_memory.facts.judging.conflicts import Conflict, conflict
 from flow_memory.facts.judging.grammar import FOREIGN_NEGATIONS, FUNCTION_WORDS
 from flow_memory.facts.judging.knowledge import KINDS
@@ -75,6 +74,8 @@ def choose_replaced(
         scores[id_] += 2 * conflicts[id_] + 2 * max(0, (similarities or {}).get(id_, 0) - _RELATED)
     ranked = heapq.nlargest(_SHOWN_TO_MODEL, reversed(list(scores)), key=scores.__getitem__)
     if settings.judge_model and ranked:
+        from flow_memory.facts.judging import asking  # slow to import
+
         place = asking.replaced(settings, fact, [earlier[id_] for id_ in ranked])
         if place is not None:
             return ranked[place], []

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pytest
 from prefect import Flow, flow, task
+from prefect.context import FlowRunContext
 from prefect.exceptions import Pause, UnfinishedRun
 from prefect.flow_engine import run_flow
 from prefect.flow_runs import resume_flow_run, suspend_flow_run
@@ -315,6 +316,8 @@ def test_a_run_suspended_from_outside_after_its_last_task_keeps_its_memory(clien
         attempts.append(1)
         if len(attempts) == 1:
             suspend_flow_run(flow_run_id=flow_run.id)
+            # The engine hears of it from the server, and completes a run that ends before then.
+            wait_until(FlowRunContext.get().flow_run_suspension_request.is_requested)
         return current().get("items")
 
     assert suspend_then_resume(client, interrupted) == ["a"]

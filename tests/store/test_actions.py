@@ -189,13 +189,13 @@ def test_an_integer_or_uuid_id_means_its_text(memory):
 
 
 def test_expiry_is_kept_by_adding_and_cleared_by_put(store):
-    store.put("cleared", 1, ttl=0.6)
+    store.put("cleared", 1, ttl=1.2)
     store.put("cleared", 2)
-    store.append("text", "a", ttl=0.6)
-    store.increment("float", ttl=timedelta(seconds=0.6))
-    store.add_to_list("list", 1, ttl=0.6)
-    store.add_to_dictionary("dictionary", "a", 1, ttl=0.6)
-    store.update("updated", lambda _: [1], ttl=0.6)
+    store.append("text", "a", ttl=1.2)
+    store.increment("float", ttl=timedelta(seconds=1.2))
+    store.add_to_list("list", 1, ttl=1.2)
+    store.add_to_dictionary("dictionary", "a", 1, ttl=1.2)
+    store.update("updated", lambda _: [1], ttl=1.2)
     store.append("text", "b")
     store.increment("float", 0.5)
     store.pop_from_list("list")

@@ -37,10 +37,6 @@ class Contents(NamedTuple):
     items: list[Item]
     names: Sequence[bytes] = ()
 
-    @property
-    def size(self) -> int:
-        return sum([len(item.json) for item in self.items]) + sum(map(len, self.names))
-
 
 def encode_item(settings: Settings, value: object, what: str, *, inside: int = 1) -> Item:
     """Check and encode one item, which will lie `inside` that many lists or dictionaries."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flow_memory.backends.interface import Clear, ListNamespaces
+from flow_memory.backends.interface import Clear
 from flow_memory.commands import arguments
 from flow_memory.commands.arguments import Name
 from flow_memory.commands.plans import Bound, Plan, follow
@@ -10,6 +10,7 @@ from flow_memory.facts.cabinet import Cabinet, cabinet_namespace
 from flow_memory.facts.compaction import CompactionReport, compact
 from flow_memory.facts.layout import AGENT_KIND, AGENTS, USER_KIND, shelf_of
 from flow_memory.facts.mirror import drop_mirrors
+from flow_memory.store.scopes import list_namespaces
 
 
 def user_ids(self: Bound) -> Plan[list[str]]:
@@ -39,5 +40,4 @@ def forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:
 
 
 def _names(memory: Bound, kind: str) -> Plan[list[str]]:
-    namespaces = yield ListNamespaces((memory._settings.project, kind))
-    return sorted(namespace.names[0] for namespace in namespaces)
+    return [namespace.names[0] for namespace in (yield from list_namespaces(memory, kind))]

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from uuid import uuid4
 
-from flow_memory.backends.interface import KEEP_EXPIRY, NO_EXPIRY, Command, ListNamespaces, Namespace
+from flow_memory.backends.interface import KEEP_EXPIRY, NO_EXPIRY, Command, Namespace
 from flow_memory.commands import arguments, primitives, values
 from flow_memory.commands.arguments import Duration, Name
 from flow_memory.commands.plans import Bound, Plan, retry_on_conflict, run
 from flow_memory.settings import Settings
+from flow_memory.store.scopes import list_namespaces
 
 KIND = "thread"
 DEFAULT_STORAGE_KEY = "agent-memory"
@@ -19,9 +20,8 @@ _ITEMS, _OPTIONS = "messages", "options"
 
 def thread_ids(self: Bound, storage_key: Name = DEFAULT_STORAGE_KEY) -> Plan[list[str]]:
     """The sorted ids of the threads under a storage key."""
-    start = (self._settings.project, KIND, arguments.name(self._settings, storage_key, "storage_key"))
-    namespaces = yield ListNamespaces(start)
-    return sorted(namespace.names[1] for namespace in namespaces)
+    namespaces = yield from list_namespaces(self, KIND, arguments.name(self._settings, storage_key, "storage_key"))
+    return [namespace.names[1] for namespace in namespaces]
 
 
 class Log:
@@ -68,7 +68,7 @@ class Log:
     ) -> Plan[tuple[list[Any], bool]]:
         looks = primitives.read(_OPTIONS), primitives.range_(_ITEMS, 0, 0), primitives.stat(_ITEMS)
         stored, first, stat = yield from run(self._namespace, *looks)
-        old = values.decode(values.json_text(stored)) if stored else None
+        old = values.decode_entry(stored) if stored else None
         # Items without options came from `push`, which has no limit.
         options = old or {
             "life": secrets.token_hex(8),

@@ -14,7 +14,7 @@ import yaml
 from flow_memory import Memory
 from flow_memory.facts.judging.duplicates import duplicate_groups
 from flow_memory.facts.judging.overrides import choose_replaced
-from flow_memory.facts.recall.embeddings import DEFAULT_MODEL
+from flow_memory.search.embeddings import DEFAULT_MODEL
 from flow_memory.settings import Settings
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.measuring import in_turns, redis_url, report
 from flow_memory import Memory
-from flow_memory.facts.recall.embeddings import DEFAULT_MODEL, load_embedder
+from flow_memory.search.embeddings import DEFAULT_MODEL, load_embedder
 from flow_memory.settings import Settings
 
 

@@ -15,8 +15,11 @@ from flow_memory.errors import (
     WrongKind,
 )
 from flow_memory.memory import AsyncMemory, Memory
+from flow_memory.renamed import register_earlier_modules
 from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
+
+register_earlier_modules()
 
 if TYPE_CHECKING:
     from flow_memory.facts.awaited import AsyncFacts

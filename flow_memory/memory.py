@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
 from flow_memory.backends.opening import open_backend
-from flow_memory.commands import arguments
-from flow_memory.commands.arguments import Duration, Name
-from flow_memory.commands.plans import Bound, Plan, awaitable, blocking
+from flow_memory.codec import arguments
+from flow_memory.codec.arguments import Duration, Name
+from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import load_settings
 from flow_memory.store.scopes import scope_namespace

@@ -15,7 +15,7 @@ class Root(NamedTuple):
     is_deployed: bool
 
 
-_REMEMBERED = 10_000
+_ROOTS_KEPT = 10_000
 _roots: OrderedDict[UUID, Root] = OrderedDict()
 _lock = threading.RLock()
 
@@ -42,7 +42,7 @@ def root_of(flow_run: FlowRun) -> Root:
     with _lock:
         root = _roots.get(flow_run.id) or _look_up(flow_run.id, flow_run.parent_task_run_id)
         _roots[flow_run.id] = root
-        if len(_roots) > _REMEMBERED:
+        if len(_roots) > _ROOTS_KEPT:
             _roots.popitem(last=False)
     return root
 

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 from prefect import Flow, flow
 from prefect.context import FlowRunContext, TaskRunContext
 
-from flow_memory.commands import arguments
+from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput
 
 from .attempt import Attempt

@@ -16,7 +16,7 @@ from prefect.futures import PrefectFuture
 from prefect.utilities.annotations import opaque
 from pydantic import BaseModel
 
-from flow_memory.commands.arguments import Name
+from flow_memory.codec.arguments import Name
 from flow_memory.errors import InvalidInput
 
 P = ParamSpec("P")

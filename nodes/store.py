@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from flow_memory.commands.actions import Unset
-from flow_memory.commands.arguments import Duration, Name
-from flow_memory.commands.parsing import parse_json
+from flow_memory.codec.arguments import Duration, Name
+from flow_memory.codec.parsing import parse_json
+from flow_memory.store.actions import Unset
 
 from .context import current
 from .node import across_retries, node

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from flow_memory.commands import arguments
-from flow_memory.commands.arguments import Duration, Name
-from flow_memory.commands.plans import Bound, Plan
+from flow_memory.codec import arguments
+from flow_memory.codec.arguments import Duration, Name
+from flow_memory.engine.plans import Bound, Plan
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.threads.log import Log
 from flow_memory.threads.messages import Reading, TokenCounter

@@ -7,7 +7,7 @@ from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage, message_to_dict, messages_from_dict
 
 from flow_memory.adapters.history import History
-from flow_memory.commands.plans import follow, follow_async
+from flow_memory.engine.plans import follow, follow_async
 from flow_memory.threads.messages import Reading
 
 __all__ = ["FlowMemoryChatMessageHistory"]

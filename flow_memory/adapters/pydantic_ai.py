@@ -7,8 +7,8 @@ import orjson
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
 from flow_memory.adapters.history import History
-from flow_memory.commands.arguments import Name
-from flow_memory.commands.plans import Plan, awaitable, blocking
+from flow_memory.codec.arguments import Name
+from flow_memory.engine.plans import Plan, awaitable, blocking
 from flow_memory.threads.messages import Reading
 
 __all__ = ["MessageHistory"]

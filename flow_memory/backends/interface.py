@@ -1,4 +1,4 @@
-"""What a backend is asked, and what it must do. `commands.primitives` documents each command."""
+"""What a backend is asked, and what it must do. `engine.commands` documents each command."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ NO_EXPIRY = 0
 VALUE, LIST, DICTIONARY = b"value", b"list", b"dictionary"
 
 CHECKS = frozenset({"expect", "expect_item", "expect_unlisted"})
-READS = CHECKS | {"stat", "read", "range", "get_items", "scan", "keys", "recall"}
+READS = CHECKS | {"stat", "read", "range", "get_items", "scan", "keys", "read_receipt"}
 
 _RESERVED = re.compile(r"[%:{}\x00-\x1f\x7f]")
 

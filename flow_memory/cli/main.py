@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from flow_memory.cli import facts, manager, operations, output, store
+from flow_memory.cli import admin, facts, manager, output, store
 from flow_memory.errors import FlowMemoryError
 
 _CREDENTIALS = re.compile(r"(?<=://).+@|(?<=[?&])\w*password=[^&]+", re.DOTALL)
@@ -31,7 +31,7 @@ app = App(
 for command in (store.get, store.put, store.remove, store.keys, store.scopes, store.threads):
     app.command(command)
 app.command(facts.app)
-for service in (facts.mcp, manager.ui, manager.link, operations.backup, operations.restore, operations.doctor):
+for service in (facts.mcp, manager.ui, manager.link, admin.backup, admin.restore, admin.doctor):
     app.command(service)
 
 

@@ -10,11 +10,12 @@ from cyclopts import Parameter
 from flow_memory.backends.interface import VALUE
 from flow_memory.cli import output
 from flow_memory.cli.options import HERE, PROJECT_SCOPE, AsJson, Scope, Where
-from flow_memory.commands import arguments, primitives
-from flow_memory.commands.parsing import parse_json
-from flow_memory.commands.plans import follow, run
+from flow_memory.codec import arguments
+from flow_memory.codec.parsing import parse_json
+from flow_memory.engine import commands
+from flow_memory.engine.plans import follow, list_namespaces, run
 from flow_memory.errors import InvalidInput, NotFound
-from flow_memory.store.scopes import SCOPES, list_namespaces
+from flow_memory.store.scopes import SCOPES
 from flow_memory.threads.log import DEFAULT_STORAGE_KEY, KIND, Log
 
 _MISSING = object()
@@ -86,7 +87,7 @@ def keys(
     for start in range(0, len(shown), _PAGE):
         page = shown[start : start + _PAGE]
         stats = follow(
-            store._backend, run(store._namespace, *(primitives.stat(arguments.stored_key(key)) for key in page))
+            store._backend, run(store._namespace, *(commands.stat(arguments.stored_key(key)) for key in page))
         )
         rows += [_described(key, *stat) for key, stat in zip(page, stats, strict=True) if stat]
     if as_json:

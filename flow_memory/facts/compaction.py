@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from flow_memory.facts import filing
-from flow_memory.facts.cabinet import Cabinet, Edit
+from flow_memory.facts import records
+from flow_memory.facts.cache import cached, is_current
 from flow_memory.facts.items import MemoryItem
 from flow_memory.facts.judging.duplicates import duplicate_groups
-from flow_memory.facts.layout import Shelf, has_expired, stamp, to_item
-from flow_memory.facts.mirror import is_current, mirrored
+from flow_memory.facts.layout import Partition, has_expired, stamp, to_item
+from flow_memory.facts.repository import Edit, Repository
 
 
 @dataclass
@@ -27,51 +27,57 @@ class CompactionReport:
     """How many old versions left the history for good."""
 
 
-def compact(cabinet: Cabinet, shelves: Sequence[Shelf], *, dry_run: bool, ask_model: bool) -> CompactionReport:
+def compact(
+    repository: Repository, partitions: Sequence[Partition], *, dry_run: bool, ask_model: bool
+) -> CompactionReport:
     """Each step is an edit of its own, which checks again what it acts on, so writers can carry on."""
     report = CompactionReport(dry_run)
-    cutoff = stamp(datetime.now(UTC) - timedelta(days=cabinet.settings.history_days))
-    for shelf in shelves:
-        with mirrored(cabinet, [shelf]) as (mirror,):
-            current = {item.item_id: item.content for item in mirror.current()}
-            stale = [item.item_id for item in mirror.items.values() if not is_current(item)]
-        for item_id, versions in cabinet.scan(shelf.history):
+    cutoff = stamp(datetime.now(UTC) - timedelta(days=repository.settings.history_days))
+    for partition in partitions:
+        with cached(repository, [partition]) as (cache,):
+            current = {item.item_id: item.content for item in cache.current()}
+            stale = [item.item_id for item in cache.items.values() if not is_current(item)]
+        for item_id, versions in repository.scan(partition.history):
             if versions[0]["retired_at"] < cutoff:
-                report.pruned += cabinet.edit(partial(_prune, shelf, item_id, cutoff), dry_run=dry_run)[0]
+                report.pruned += repository.edit(partial(_prune, partition, item_id, cutoff), dry_run=dry_run)[0]
         for item_id in stale:
-            report.expired += cabinet.edit(partial(_expire, shelf, item_id), dry_run=dry_run)[0]
-        for group in duplicate_groups(cabinet.settings, current, ask_model=ask_model, about_user=shelf.owner == "user"):
+            report.expired += repository.edit(partial(_expire, partition, item_id), dry_run=dry_run)[0]
+        for group in duplicate_groups(
+            repository.settings, current, ask_model=ask_model, about_user=partition.owner == "user"
+        ):
             judged = {item_id: current[item_id] for item_id in group}
-            for item, into in cabinet.edit(partial(_merge, shelf, judged), dry_run=dry_run)[0]:
+            for item, into in repository.edit(partial(_merge, partition, judged), dry_run=dry_run)[0]:
                 report.merged.append(item)
                 report.merged_into[item.item_id] = into
     return report
 
 
-def _prune(shelf: Shelf, item_id: str, cutoff: str, edit: Edit) -> int:
-    versions = edit.get(shelf.history, item_id) or []
+def _prune(partition: Partition, item_id: str, cutoff: str, edit: Edit) -> int:
+    versions = edit.get(partition.history, item_id) or []
     recent = [version for version in versions if version["retired_at"] >= cutoff]
     if len(recent) < len(versions):
-        edit.set(shelf.history, item_id, recent or None)
+        edit.set(partition.history, item_id, recent or None)
     return len(versions) - len(recent)
 
 
-def _expire(shelf: Shelf, item_id: str, edit: Edit) -> list[MemoryItem]:
-    record = edit.get(shelf.items, item_id)
+def _expire(partition: Partition, item_id: str, edit: Edit) -> list[MemoryItem]:
+    record = edit.get(partition.items, item_id)
     if not record or not has_expired(record):
         return []
-    filing.retire(edit, shelf, item_id, record, "expired")
-    return [to_item(shelf, item_id, record)]
+    records.retire(edit, partition, item_id, record, "expired")
+    return [to_item(partition, item_id, record)]
 
 
-def _merge(shelf: Shelf, judged: dict[str, str], edit: Edit) -> list[tuple[MemoryItem, str]]:
+def _merge(partition: Partition, judged: dict[str, str], edit: Edit) -> list[tuple[MemoryItem, str]]:
     """Into the oldest. A duplicate that someone has restored is left alone."""
-    edit.prefetch(shelf.items, judged)
-    records = [
+    edit.prefetch(partition.items, judged)
+    found = [
         (item_id, record)
         for item_id, content in judged.items()
-        if (record := edit.get(shelf.items, item_id)) and record["content"] == content and not record.get("distinct")
+        if (record := edit.get(partition.items, item_id))
+        and record["content"] == content
+        and not record.get("distinct")
     ]
-    for item_id, record in records[1:]:
-        filing.merge(edit, shelf, records[0][0], item_id, record)
-    return [(to_item(shelf, item_id, record), records[0][0]) for item_id, record in records[1:]]
+    for item_id, record in found[1:]:
+        records.merge(edit, partition, found[0][0], item_id, record)
+    return [(to_item(partition, item_id, record), found[0][0]) for item_id, record in found[1:]]

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
 
-from flow_memory.commands import arguments
+from flow_memory.codec import arguments
 from flow_memory.errors import Conflict, InvalidInput, NotFound
-from flow_memory.facts import filing, searching
+from flow_memory.facts import records, searching
 from flow_memory.facts.access import Caller
-from flow_memory.facts.cabinet import Edit
+from flow_memory.facts.cache import cached, purge_caches
 from flow_memory.facts.items import (
     DEFAULT_CATEGORY,
     Draft,
@@ -22,9 +22,9 @@ from flow_memory.facts.items import (
     checked_moment,
     length_warning,
 )
-from flow_memory.facts.layout import Shelf, stamp, to_history_item, to_item, wording_key
-from flow_memory.facts.mirror import mirrored, purge_mirrors
+from flow_memory.facts.layout import Partition, stamp, to_history_item, to_item, wording_key
 from flow_memory.facts.remembering import Remembered, remember
+from flow_memory.facts.repository import Edit
 
 logger = logging.getLogger("flow_memory")
 
@@ -38,8 +38,8 @@ class Editor(Caller):
     ) -> MemoryItem:
         """Store a fact. If the owner has it already, give or take case, spacing and a full stop, that item is given."""
         self._permit("add_memory")
-        shelf, draft = self._shelf(owner), self._draft(content, category, expires_at)
-        return self._write(lambda edit: to_item(shelf, *filing.add(edit, shelf, draft)))
+        partition, draft = self._partition(owner), self._draft(content, category, expires_at)
+        return self._write(lambda edit: to_item(partition, *records.add(edit, partition, draft)))
 
     def get_memory(
         self,
@@ -54,12 +54,12 @@ class Editor(Caller):
         category = None if category is None else checked_category(category)
         limit = None if limit is None else arguments.count(limit, "limit", least=0)
         owner = None if owner is None else arguments.choice(owner, "owner", ("user", "self"))
-        shelves = [shelf for shelf in self._shelves if owner in (None, shelf.owner)]
-        if not shelves or limit == 0:
+        partitions = [partition for partition in self._partitions if owner in (None, partition.owner)]
+        if not partitions or limit == 0:
             return []
         if query := _checked_query(query):
-            return searching.search(self._cabinet, shelves, query, category, limit)
-        return searching.listed(self._cabinet, shelves, category)[-(limit or 0) :]
+            return searching.search(self._repository, partitions, query, category, limit)
+        return searching.listed(self._repository, partitions, category)[-(limit or 0) :]
 
     def update_memory(
         self, item_id: str, content: str, *, category: str | None = None, if_updated_at: datetime | None = None
@@ -71,12 +71,12 @@ class Editor(Caller):
         seen = checked_moment(if_updated_at, "if_updated_at")
 
         def work(edit: Edit) -> MemoryItem:
-            for shelf in self._shelves:
-                if record := edit.get(shelf.items, item_id):
+            for partition in self._partitions:
+                if record := edit.get(partition.items, item_id):
                     if seen and stamp(seen) != record["updated_at"]:
                         raise Conflict(f"Item {item_id} has changed meanwhile. Read it again, then repeat the edit.")
-                    record = filing.rewrite(edit, shelf, item_id, record, content, category or record["category"])
-                    return to_item(shelf, item_id, record)
+                    record = records.rewrite(edit, partition, item_id, record, content, category or record["category"])
+                    return to_item(partition, item_id, record)
             raise _not_found(item_id)
 
         return self._write(work)
@@ -85,8 +85,10 @@ class Editor(Caller):
         """Erase a fact, current or retired, with its history and its vector. It cannot be restored."""
         self._permit("delete_memory")
         item_id = self._item_id(item_id)
-        erased = self._write(lambda edit: any(filing.erase(edit, shelf, item_id) for shelf in self._shelves))
-        purge_mirrors(self._cabinet, self._shelves)
+        erased = self._write(
+            lambda edit: any(records.erase(edit, partition, item_id) for partition in self._partitions)
+        )
+        purge_caches(self._repository, self._partitions)
         if not erased:
             raise _not_found(item_id)
 
@@ -95,14 +97,14 @@ class Editor(Caller):
     ) -> Remembered:
         """Store a fact about the user. `overrides` retires the one it clearly replaces; `replaces` names it."""
         self._permit("remember_user_fact")
-        return self._remember(self._shelf("user"), fact, overrides, replaces, expires_at)
+        return self._remember(self._partition("user"), fact, overrides, replaces, expires_at)
 
     def remember_agent_fact(
         self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
     ) -> Remembered:
         """The same for a fact of the agent's own."""
         self._permit("remember_agent_fact")
-        return self._remember(self._shelf("self"), fact, overrides, replaces, expires_at)
+        return self._remember(self._partition("self"), fact, overrides, replaces, expires_at)
 
     def update_identity(self, attributes: Mapping[str, str]) -> dict[str, str]:
         """Merge attributes into the agent's identity, and give the whole. An empty string removes one."""
@@ -112,43 +114,43 @@ class Editor(Caller):
         return self.identity()
 
     def identity(self) -> dict[str, str]:
-        return dict(self._cabinet.scan(self._shelves[-1].identity)) if self.agent_id else {}
+        return dict(self._repository.scan(self._partitions[-1].identity)) if self.agent_id else {}
 
     def prompt_block(self, query: str | None = None, *, max_tokens: int = 1000) -> str:
         """The identity and the most relevant facts, then the newest, as text for a system prompt."""
         self._permit("get_memory")
         max_tokens = arguments.count(max_tokens, "max_tokens", least=0)
         query = _checked_query(query)
-        best = searching.search(self._cabinet, self._shelves, query, None, _PROMPT_CANDIDATES) if query else []
-        newest = searching.listed(self._cabinet, self._shelves)[: -_PROMPT_CANDIDATES - 1 : -1]
+        best = searching.search(self._repository, self._partitions, query, None, _PROMPT_CANDIDATES) if query else []
+        newest = searching.listed(self._repository, self._partitions)[: -_PROMPT_CANDIDATES - 1 : -1]
         return searching.prompt_text(self.identity(), dict.fromkeys(best + newest), max_tokens)
 
     def categories(self) -> dict[str, int]:
         """Each category's name, sorted, with the number of facts in it."""
-        counts = Counter(item.category for item in searching.listed(self._cabinet, self._shelves))
-        names = {name for shelf in self._shelves for name, _ in self._cabinet.scan(shelf.categories)}
+        counts = Counter(item.category for item in searching.listed(self._repository, self._partitions))
+        names = {name for partition in self._partitions for name, _ in self._repository.scan(partition.categories)}
         return {name: counts[name] for name in sorted(names | counts.keys())}
 
     def create_category(self, name: str) -> None:
         """Make a category that has no facts yet. It is no error if it exists."""
         name = checked_category(name)
-        self._write(lambda edit: edit.set(self._shelves[0].categories, name, True))
+        self._write(lambda edit: edit.set(self._partitions[0].categories, name, True))
 
     def delete_category(self, name: str) -> int:
         """Erase a category with its facts and their history, and give the number of facts."""
         name = checked_category(name)
         if name not in self.categories():
             raise NotFound(f"There is no category {name!r}. List them with categories().")
-        erased = sum(self._empty_category(shelf, name) for shelf in self._shelves)
-        purge_mirrors(self._cabinet, self._shelves)
+        erased = sum(self._empty_category(partition, name) for partition in self._partitions)
+        purge_caches(self._repository, self._partitions)
         return erased
 
     def history(self) -> list[HistoryItem]:
         """Retired facts and the earlier texts of edited ones, the latest first."""
         found = [
-            to_history_item(shelf, item_id, version)
-            for shelf in self._shelves
-            for item_id, versions in self._cabinet.scan(shelf.history)
+            to_history_item(partition, item_id, version)
+            for partition in self._partitions
+            for item_id, versions in self._repository.scan(partition.history)
             for version in versions
         ]
         return sorted(found, key=lambda item: item.retired_at, reverse=True)
@@ -158,11 +160,11 @@ class Editor(Caller):
         item_id, wanted = self._item_id(item_id), checked_moment(retired_at, "retired_at")
 
         def work(edit: Edit) -> MemoryItem:
-            for shelf in self._shelves:
-                versions = edit.get(shelf.history, item_id) or []
+            for partition in self._partitions:
+                versions = edit.get(partition.history, item_id) or []
                 places = [at for at, each in enumerate(versions) if not wanted or each["retired_at"] == stamp(wanted)]
                 if places:
-                    return to_item(shelf, item_id, filing.restore(edit, shelf, item_id, versions, places[-1]))
+                    return to_item(partition, item_id, records.restore(edit, partition, item_id, versions, places[-1]))
             raise NotFound(f"The history has no such version of item {item_id!r}. Look it up with history().")
 
         return self._write(work)
@@ -178,11 +180,11 @@ class Editor(Caller):
         return draft
 
     def _remember(
-        self, shelf: Shelf, fact: str, overrides: bool, replaces: str | None, expires_at: Moment | None
+        self, partition: Partition, fact: str, overrides: bool, replaces: str | None, expires_at: Moment | None
     ) -> Remembered:
         draft = self._draft(fact, DEFAULT_CATEGORY, expires_at)
         overrides, replaces = arguments.flag(overrides, "overrides"), self._item_id(replaces) if replaces else None
-        return self._write(partial(remember, self._cabinet, shelf, draft, overrides, replaces))
+        return self._write(partial(remember, self._repository, partition, draft, overrides, replaces))
 
     def _checked_attributes(self, attributes: Mapping[str, str]) -> dict[str, str | None]:
         if not isinstance(attributes, Mapping) or not all(isinstance(value, str) for value in attributes.values()):
@@ -197,23 +199,27 @@ class Editor(Caller):
 
     def _merge_identity(self, attributes: Mapping[str, str | None], edit: Edit) -> None:
         for name, value in attributes.items():
-            edit.set(self._shelves[-1].identity, name, value)
+            edit.set(self._partitions[-1].identity, name, value)
 
-    def _empty_category(self, shelf: Shelf, name: str) -> int:
-        with mirrored(self._cabinet, [shelf]) as (mirror,):
-            ids = [item.item_id for item in mirror.items.values() if item.category == name]
-        ids += [item_id for item_id, versions in self._cabinet.scan(shelf.history) if versions[-1]["category"] == name]
+    def _empty_category(self, partition: Partition, name: str) -> int:
+        with cached(self._repository, [partition]) as (cache,):
+            ids = [item.item_id for item in cache.items.values() if item.category == name]
+        ids += [
+            item_id
+            for item_id, versions in self._repository.scan(partition.history)
+            if versions[-1]["category"] == name
+        ]
 
         def work(some: list[str], edit: Edit) -> int:
-            edit.prefetch(shelf.items, some)
-            edit.prefetch(shelf.history, some)
-            records = {item_id: edit.get(shelf.items, item_id) for item_id in some}
-            edit.prefetch(shelf.wordings, (wording_key(record["content"]) for record in records.values() if record))
+            edit.prefetch(partition.items, some)
+            edit.prefetch(partition.history, some)
+            found = {item_id: edit.get(partition.items, item_id) for item_id in some}
+            edit.prefetch(partition.wordings, (wording_key(record["content"]) for record in found.values() if record))
             erased = 0
-            for item_id, record in records.items():
+            for item_id, record in found.items():
                 if not record or record["category"] == name:  # it may have moved since
-                    erased += filing.erase(edit, shelf, item_id) and bool(record)
-            edit.set(shelf.categories, name, None)
+                    erased += records.erase(edit, partition, item_id) and bool(record)
+            edit.set(partition.categories, name, None)
             return erased
 
         starts = range(0, len(ids) or 1, _ERASE_AT_ONCE)

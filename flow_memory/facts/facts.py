@@ -9,14 +9,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from flow_memory.commands import arguments
+from flow_memory.codec import arguments
 from flow_memory.facts import compaction, searching
-from flow_memory.facts.cabinet import Edit
 from flow_memory.facts.compaction import CompactionReport
 from flow_memory.facts.editing import Editor
 from flow_memory.facts.files.document import Document, format_named
-from flow_memory.facts.importing import ImportReport, checked_drafts, file_drafts
+from flow_memory.facts.importing import ImportReport, checked_drafts, store_drafts
 from flow_memory.facts.items import Draft, checked_category, length_warning
+from flow_memory.facts.repository import Edit
 
 logger = logging.getLogger("flow_memory")
 
@@ -30,7 +30,7 @@ class Facts(Editor):
     def compact(self, dry_run: bool = False) -> CompactionReport:
         """Merge duplicates, move out what has expired, and prune old history. What is moved can be restored."""
         return compaction.compact(
-            self._cabinet, self._shelves, dry_run=arguments.flag(dry_run, "dry_run"), ask_model=True
+            self._repository, self._partitions, dry_run=arguments.flag(dry_run, "dry_run"), ask_model=True
         )
 
     def export(self, format: str = "json") -> str:
@@ -38,7 +38,7 @@ class Facts(Editor):
         from flow_memory.facts.files.writing import write_document
 
         format = format_named(format)
-        drafts = [Draft(**vars(item)) for item in searching.listed(self._cabinet, self._shelves)]
+        drafts = [Draft(**vars(item)) for item in searching.listed(self._repository, self._partitions)]
         return write_document(Document(drafts, list(self.categories()), self.identity()), format)
 
     def import_file(
@@ -51,7 +51,7 @@ class Facts(Editor):
         progress: Progress | None = None,
     ) -> ImportReport:
         """Add a file's facts, all or none. With a language `model`, the file can be any text."""
-        from flow_memory.facts.files.reading import read_bytes
+        from flow_memory.files.text import read_bytes
 
         data = read_bytes(path)
         return self.import_text(
@@ -69,7 +69,8 @@ class Facts(Editor):
         progress: Progress | None = None,
     ) -> ImportReport:
         """The same for a file's contents. Its `name`, if it has one, tells the format and is used in errors."""
-        from flow_memory.facts.files.reading import decode_text, read_document
+        from flow_memory.facts.files.reading import read_document
+        from flow_memory.files.text import decode_text
 
         if model is None:
             document = read_document(self._settings, text, name=name, format=format)
@@ -91,9 +92,9 @@ class Facts(Editor):
 
         def work(edit: Edit) -> ImportReport:
             for name in sorted(empty):
-                edit.set(self._shelves[0].categories, name, True)
+                edit.set(self._partitions[0].categories, name, True)
             self._merge_identity(attributes, edit)
-            return ImportReport(*file_drafts(edit, drafts, self._shelf), document)
+            return ImportReport(*store_drafts(edit, drafts, self._partition), document)
 
         report = self._write(work, dry_run=arguments.flag(dry_run, "dry_run"))
         if not dry_run:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from flow_memory.commands import values
-from flow_memory.facts import filing
-from flow_memory.facts.cabinet import Edit
+from flow_memory.codec import values
+from flow_memory.facts import records
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import Draft, checked_category, checked_content, checked_moment
-from flow_memory.facts.layout import IDS, Shelf, has_expired, stamp, wording_key
+from flow_memory.facts.layout import IDS, Partition, has_expired, stamp, wording_key
+from flow_memory.facts.repository import Edit
 from flow_memory.settings import Settings
 
 
@@ -39,27 +39,27 @@ def checked_drafts(settings: Settings, document: Document) -> list[Draft]:
     return drafts
 
 
-def file_drafts(
-    edit: Edit, drafts: list[Draft], shelf_for: Callable[[str | None], Shelf]
+def store_drafts(
+    edit: Edit, drafts: list[Draft], partition_for: Callable[[str | None], Partition]
 ) -> tuple[list[Draft], list[Draft]]:
     """Gives those that were added, and those that were there. One that had expired is added again."""
-    shelves = [shelf_for(draft.owner) for draft in drafts]
-    for shelf in set(shelves):
-        keys = [wording_key(draft.content) for draft, its in zip(drafts, shelves, strict=True) if its == shelf]
-        edit.prefetch(shelf.wordings, keys)
-        edit.prefetch(shelf.items, filter(None, (edit.get(shelf.wordings, key) for key in keys)))
+    partitions = [partition_for(draft.owner) for draft in drafts]
+    for partition in set(partitions):
+        keys = [wording_key(draft.content) for draft, its in zip(drafts, partitions, strict=True) if its == partition]
+        edit.prefetch(partition.wordings, keys)
+        edit.prefetch(partition.items, filter(None, (edit.get(partition.wordings, key) for key in keys)))
     # Long enough that few collide, since each collision costs a round trip.
-    ids = [draft.item_id or filing.random_id(4 if len(drafts) < 5000 else 6) for draft in drafts]
+    ids = [draft.item_id or records.random_id(4 if len(drafts) < 5000 else 6) for draft in drafts]
     edit.prefetch(IDS, ids)
     added: list[Draft] = []
     skipped: list[Draft] = []
-    for draft, shelf, item_id in zip(drafts, shelves, ids, strict=True):
-        same = filing.find_same(edit, shelf, draft.content)
+    for draft, partition, item_id in zip(drafts, partitions, ids, strict=True):
+        same = records.find_same(edit, partition, draft.content)
         if same is None:
-            filing.create(edit, shelf, draft, None if draft.item_id else item_id)
+            records.create(edit, partition, draft, None if draft.item_id else item_id)
             added.append(draft)
         elif has_expired(same[1]) and (draft.expires_at is None or stamp(draft.expires_at) > stamp()):
-            filing.add(edit, shelf, draft)
+            records.add(edit, partition, draft)
             added.append(draft)
         else:
             skipped.append(draft)

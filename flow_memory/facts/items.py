@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
-from flow_memory.commands import arguments
+from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 

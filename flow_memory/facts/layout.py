@@ -12,8 +12,8 @@ IDS, AGENTS, TOOLS, WRITES = "ids", "agents", "tools", "writes"
 Record = dict[str, Any]
 
 
-class Shelf(NamedTuple):
-    """The keys of one owner's facts. What a caller may see is a choice of shelves, never a filter."""
+class Partition(NamedTuple):
+    """The keys of one owner's facts. What a caller may see is a choice of partitions, never a filter."""
 
     owner: str
     items: str
@@ -25,10 +25,10 @@ class Shelf(NamedTuple):
     identity: str
 
 
-def shelf_of(agent_id: str | None) -> Shelf:
-    """An agent's own shelf, or for None the user's."""
+def partition_of(agent_id: str | None) -> Partition:
+    """An agent's own partition, or for None the user's."""
     owner, name = ("user", "user") if agent_id is None else ("self", f"agent:{agent_id}")
-    return Shelf(owner, *(f"{part}:{name}" for part in Shelf._fields[1:]))
+    return Partition(owner, *(f"{part}:{name}" for part in Partition._fields[1:]))
 
 
 def wording_key(content: str) -> str:
@@ -44,16 +44,19 @@ def has_expired(record: Record) -> bool:
     return bool(record["expires_at"] and record["expires_at"] <= stamp())
 
 
-def to_item(shelf: Shelf, item_id: str, record: Record) -> MemoryItem:
+def to_item(partition: Partition, item_id: str, record: Record) -> MemoryItem:
     updated, created = (datetime.fromisoformat(record[name]) for name in ("updated_at", "created_at"))
     expires = datetime.fromisoformat(record["expires_at"]) if record["expires_at"] else None
-    return MemoryItem(item_id, record["content"], record["category"], shelf.owner, updated, created, expires)
+    return MemoryItem(item_id, record["content"], record["category"], partition.owner, updated, created, expires)
 
 
-def to_history_item(shelf: Shelf, item_id: str, version: Record) -> HistoryItem:
+def to_history_item(partition: Partition, item_id: str, version: Record) -> HistoryItem:
     return HistoryItem(
-        **vars(to_item(shelf, item_id, version)),
+        **vars(to_item(partition, item_id, version)),
         reason=version["reason"],
         retired_at=datetime.fromisoformat(version["retired_at"]),
         replaced_by=version["replaced_by"],
     )
+
+
+Shelf = Partition  # its name in the pickles of release 0.1

@@ -3,32 +3,32 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
-from flow_memory.facts.cabinet import Cabinet
+from flow_memory.facts.cache import cached, is_current
 from flow_memory.facts.items import MemoryItem
-from flow_memory.facts.layout import Shelf
-from flow_memory.facts.mirror import is_current, mirrored
-from flow_memory.facts.recall.embeddings import load_embedder
-from flow_memory.facts.recall.index import rank
+from flow_memory.facts.layout import Partition
+from flow_memory.facts.repository import Repository
+from flow_memory.search.embeddings import load_embedder
+from flow_memory.search.index import rank
 
 _HEADINGS = {"identity": "Your identity:", "user": "What you know about the user:", "self": "Your own notes:"}
 
 
-def listed(cabinet: Cabinet, shelves: Sequence[Shelf], category: str | None = None) -> list[MemoryItem]:
+def listed(repository: Repository, partitions: Sequence[Partition], category: str | None = None) -> list[MemoryItem]:
     """Oldest first."""
-    with mirrored(cabinet, shelves) as mirrors:
-        items = [item for mirror in mirrors for item in mirror.current() if category in (None, item.category)]
+    with cached(repository, partitions) as caches:
+        items = [item for cache in caches for item in cache.current() if category in (None, item.category)]
     return sorted(items, key=lambda item: item.created_at)
 
 
 def search(
-    cabinet: Cabinet, shelves: Sequence[Shelf], query: str, category: str | None, limit: int | None
+    repository: Repository, partitions: Sequence[Partition], query: str, category: str | None, limit: int | None
 ) -> list[MemoryItem]:
     """Best first."""
-    embedder = load_embedder(cabinet.settings)
+    embedder = load_embedder(repository.settings)
     vector = embedder.embed([query])[0] if embedder else None
-    with mirrored(cabinet, shelves) as mirrors:
-        ranked = rank([mirror.index(cabinet, embedder) for mirror in mirrors], query, vector)
-        found = (mirror.items[item_id] for item_id in ranked for mirror in mirrors if item_id in mirror.items)
+    with cached(repository, partitions) as caches:
+        ranked = rank([cache.index(repository, embedder) for cache in caches], query, vector)
+        found = (cache.items[item_id] for item_id in ranked for cache in caches if item_id in cache.items)
         return list(islice((item for item in found if is_current(item) and category in (None, item.category)), limit))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import humanize
 import orjson
 
-from flow_memory.commands.parsing import parse_json
+from flow_memory.codec.parsing import parse_json
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.items import suggested_category
 

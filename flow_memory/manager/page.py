@@ -14,8 +14,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.datastructures import FormData
 from starlette.responses import HTMLResponse, RedirectResponse
 
-from flow_memory.commands import values
-from flow_memory.commands.plans import Plan, follow
+from flow_memory.codec import values
+from flow_memory.engine.plans import Plan, follow
 from flow_memory.errors import FlowMemoryError, NotFound, StoreUnavailable
 from flow_memory.manager import display
 from flow_memory.manager.addresses import Packed, pack, url

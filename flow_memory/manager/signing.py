@@ -16,7 +16,7 @@ from itsdangerous import BadData, URLSafeSerializer
 from platformdirs import user_data_path
 
 from flow_memory.backends.opening import store_url
-from flow_memory.commands import arguments
+from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput
 from flow_memory.manager.settings import UI_PREFIX, ManagerSettings
 from flow_memory.memory import Memory

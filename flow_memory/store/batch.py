@@ -5,11 +5,12 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self
 
 from flow_memory.backends.interface import Run
-from flow_memory.commands import actions, values
-from flow_memory.commands.actions import Action
-from flow_memory.commands.plans import Plan, follow, follow_async
+from flow_memory.codec import values
+from flow_memory.engine.plans import Plan, follow, follow_async
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
+from flow_memory.store import actions
+from flow_memory.store.actions import Action
 from flow_memory.store.scopes import Scoped
 
 P = ParamSpec("P")

@@ -9,9 +9,10 @@ from hashlib import sha256
 from typing import Any
 
 from flow_memory.backends.interface import DICTIONARY, KEEP_EXPIRY, LIST, VALUE, Command, Namespace
-from flow_memory.commands import primitives, values
-from flow_memory.commands.arguments import stored_key, users_key
-from flow_memory.commands.plans import Plan, run
+from flow_memory.codec import values
+from flow_memory.codec.arguments import stored_key, users_key
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Plan, run
 from flow_memory.errors import Conflict, NotFound
 from flow_memory.settings import Settings
 
@@ -42,7 +43,7 @@ def key_page(namespace: Namespace, prefix: str, after: str, count: int) -> Plan[
     found: list[str] = []
     cursor, asked = stored_key(after) if after.startswith(prefix) else "", count + 1
     while True:
-        ((more, page),) = yield from run(namespace, primitives.keys(stored_key(prefix), cursor, asked))
+        ((more, page),) = yield from run(namespace, commands.keys(stored_key(prefix), cursor, asked))
         found += filter(None, (users_key(name.decode()) for name in page))
         if not more or len(found) > count:
             return found[:count], len(found) > count
@@ -53,10 +54,10 @@ def entries(namespace: Namespace, keys: Sequence[str]) -> Plan[list[Entry]]:
     """Those of the keys that exist."""
     if not keys:
         return []
-    stats = yield from run(namespace, *(primitives.stat(stored_key(key)) for key in keys))
+    stats = yield from run(namespace, *(commands.stat(stored_key(key)) for key in keys))
     found = {key: _entry(key, stat) for key, stat in zip(keys, stats, strict=True) if stat}
     if small := [each.key for each in found.values() if each.kind == "value" and each.length <= _PREVIEW_BYTES]:
-        replies = yield from run(namespace, *(primitives.read(stored_key(key)) for key in small))
+        replies = yield from run(namespace, *(commands.read(stored_key(key)) for key in small))
         for key, reply in zip(small, replies, strict=True):
             if reply and reply[0] == VALUE:
                 found[key] = replace(found[key], json=reply[1][0])
@@ -64,7 +65,7 @@ def entries(namespace: Namespace, keys: Sequence[str]) -> Plan[list[Entry]]:
 
 
 def entry(namespace: Namespace, key: str) -> Plan[Entry]:
-    (stat,) = yield from run(namespace, primitives.stat(stored_key(key)))
+    (stat,) = yield from run(namespace, commands.stat(stored_key(key)))
     if not stat:
         raise NotFound(f"There is no key {key!r} here. It may have expired, or been removed.")
     return _entry(key, stat)
@@ -72,7 +73,7 @@ def entry(namespace: Namespace, key: str) -> Plan[Entry]:
 
 def list_page(namespace: Namespace, key: str, first: int, count: int) -> Plan[list[tuple[int, bytes]]]:
     """Positions, with their items' JSON."""
-    (items,) = yield from run(namespace, primitives.range_(stored_key(key), first, first + count - 1))
+    (items,) = yield from run(namespace, commands.range_(stored_key(key), first, first + count - 1))
     return list(enumerate(items, first))
 
 
@@ -82,7 +83,7 @@ def dictionary_page(
     """Keys with their items' JSON, and the next page's cursor or 0."""
     name = stored_key(key)
     (cursor, items, names), (_, beyond, _) = yield from run(
-        namespace, primitives.scan(name, cursor, count), primitives.scan(name, cursor, count + 1)
+        namespace, commands.scan(name, cursor, count), commands.scan(name, cursor, count + 1)
     )
     page = [(each.decode(), json) for each, json in zip(names, items, strict=True)]
     return page, cursor if len(beyond) > count else 0
@@ -91,13 +92,13 @@ def dictionary_page(
 def read(namespace: Namespace, key: str, place: Place) -> Plan[bytes | None]:
     """The JSON at that place, or None if nothing is there."""
     name = stored_key(key)
-    (stat,) = yield from run(namespace, primitives.stat(name))
+    (stat,) = yield from run(namespace, commands.stat(name))
     if not stat or stat[0] != (VALUE if place is None else LIST if isinstance(place, int) else DICTIONARY):
         return None
     if place is None:
-        (whole,) = yield from run(namespace, primitives.read(name))
+        (whole,) = yield from run(namespace, commands.read(name))
         return values.json_text(whole) if whole else None
-    look = primitives.range_(name, place, place) if isinstance(place, int) else primitives.get_items(name, [place])
+    look = commands.range_(name, place, place) if isinstance(place, int) else commands.get_items(name, [place])
     (items,) = yield from run(namespace, look)
     return items[0] if items else None
 
@@ -109,15 +110,15 @@ def edit(settings: Settings, namespace: Namespace, key: str, place: Place, seen:
         contents = values.encode(settings, value, "The value")
         json = yield from _unchanged(namespace, key, place, seen)
         old = values.stored_contents((VALUE, [json], []))
-        yield from _write(namespace, key, primitives.expect(name, old), primitives.set_(name, contents, KEEP_EXPIRY))
+        yield from _write(namespace, key, commands.expect(name, old), commands.set_(name, contents, KEEP_EXPIRY))
         return
     item = values.encode_item(settings, value, "The item")
     json = yield from _unchanged(namespace, key, place, seen)
     if isinstance(place, int):
-        yield from _write(namespace, key, primitives.splice(name, place, json, item))
+        yield from _write(namespace, key, commands.splice(name, place, json, item))
     else:
-        check = primitives.expect_item(name, place, json)
-        yield from _write(namespace, key, check, primitives.set_items(name, {place: item}, settings.max_items))
+        check = commands.expect_item(name, place, json)
+        yield from _write(namespace, key, check, commands.set_items(name, {place: item}, settings.max_items))
 
 
 def remove_item(namespace: Namespace, key: str, place: int | str, seen: str) -> Plan[None]:
@@ -125,15 +126,15 @@ def remove_item(namespace: Namespace, key: str, place: int | str, seen: str) -> 
     name = stored_key(key)
     json = yield from _unchanged(namespace, key, place, seen)
     if isinstance(place, str):
-        check = primitives.expect_item(name, place, json)
-        yield from _write(namespace, key, check, primitives.delete_items(name, [place]))
+        check = commands.expect_item(name, place, json)
+        yield from _write(namespace, key, check, commands.delete_items(name, [place]))
     else:
-        yield from _write(namespace, key, primitives.splice(name, place, json, None))
+        yield from _write(namespace, key, commands.splice(name, place, json, None))
 
 
 def set_expiry(namespace: Namespace, key: str, ttl_ms: int) -> Plan[None]:
     """As any write does, this starts a Run key's lease again."""
-    (found,) = yield from run(namespace, primitives.expire(stored_key(key), ttl_ms))
+    (found,) = yield from run(namespace, commands.expire(stored_key(key), ttl_ms))
     if found != b"1":
         raise NotFound(f"There is no key {key!r} here. It may have expired, or been removed.")
 
@@ -153,9 +154,9 @@ def _unchanged(namespace: Namespace, key: str, place: Place, seen: str) -> Plan[
     return json
 
 
-def _write(namespace: Namespace, key: str, *commands: Command) -> Plan[None]:
+def _write(namespace: Namespace, key: str, *sent: Command) -> Plan[None]:
     """A write starts a Run key's lease again, so it is made under a lease of just the time that is left."""
     if namespace.lease_ms:
         left = (yield from entry(namespace, key)).ms_left
         namespace = namespace if left is None else replace(namespace, lease_ms=max(left, 1))
-    yield from run(namespace, *commands)
+    yield from run(namespace, *sent)

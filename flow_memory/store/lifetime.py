@@ -1,9 +1,10 @@
 """What a flow run needs of its Run scope beyond the actions."""
 
 from flow_memory.backends.interface import DICTIONARY, LIST
-from flow_memory.commands import primitives, values
-from flow_memory.commands.arguments import stored_key
-from flow_memory.commands.plans import follow, run
+from flow_memory.codec import values
+from flow_memory.codec.arguments import stored_key
+from flow_memory.engine import commands
+from flow_memory.engine.plans import follow, run
 from flow_memory.errors import Conflict, WrongKind
 from flow_memory.store.heartbeat import Heartbeat
 from flow_memory.store.scopes import Scoped
@@ -12,7 +13,7 @@ _PAGE = 50
 
 
 def renew_lease(store: Scoped) -> bool:
-    return bool(follow(store._backend, run(store._namespace, primitives.renew())))
+    return bool(follow(store._backend, run(store._namespace, commands.renew())))
 
 
 def hold_lease(store: Scoped) -> Heartbeat:
@@ -23,7 +24,7 @@ def hold_lease(store: Scoped) -> Heartbeat:
 def is_first_to(store: Scoped, deed: str) -> bool:
     """True for one caller among all processes. It leaves a receipt, not a key."""
     try:
-        follow(store._backend, run(store._namespace, primitives.remember(deed, b"1")))
+        follow(store._backend, run(store._namespace, commands.write_receipt(deed, b"1")))
     except Conflict:
         return False
     return True
@@ -32,11 +33,11 @@ def is_first_to(store: Scoped, deed: str) -> bool:
 def excerpt(store: Scoped, key: str, size: int) -> tuple[str, bool] | None:
     """The first `size` bytes of a key's JSON and whether that is all, without reading a long list whole."""
     key = stored_key(key)
-    (stat,) = follow(store._backend, run(store._namespace, primitives.stat(key)))
+    (stat,) = follow(store._backend, run(store._namespace, commands.stat(key)))
     if not stat:
         return None
     if stat[0] not in (LIST, DICTIONARY):
-        (reply,) = follow(store._backend, run(store._namespace, primitives.read(key)))
+        (reply,) = follow(store._backend, run(store._namespace, commands.read(key)))
     else:
         try:
             reply = _first_items(store, key, stat[0], size)
@@ -54,10 +55,10 @@ def _first_items(store: Scoped, key: str, kind: bytes, size: int) -> tuple[bytes
     cursor = 0
     while size >= 0:
         if kind == LIST:
-            (page,) = follow(store._backend, run(store._namespace, primitives.range_(key, cursor, cursor + _PAGE - 1)))
+            (page,) = follow(store._backend, run(store._namespace, commands.range_(key, cursor, cursor + _PAGE - 1)))
             cursor = cursor + _PAGE if len(page) == _PAGE else 0
         else:
-            ((cursor, page, more),) = follow(store._backend, run(store._namespace, primitives.scan(key, cursor, _PAGE)))
+            ((cursor, page, more),) = follow(store._backend, run(store._namespace, commands.scan(key, cursor, _PAGE)))
             names += more
         items += page
         size -= sum(map(len, page)) + len(page)

@@ -6,9 +6,10 @@ import secrets
 from contextlib import suppress
 from typing import Any
 
-from flow_memory.commands import arguments, primitives, values
-from flow_memory.commands.arguments import Duration, Name, stored_key
-from flow_memory.commands.plans import Plan, follow, follow_async, run
+from flow_memory.codec import arguments, values
+from flow_memory.codec.arguments import Duration, Name, stored_key
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Plan, follow, follow_async, run
 from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, WrongKind
 from flow_memory.store.heartbeat import Heartbeat
 from flow_memory.store.scopes import Scoped
@@ -39,9 +40,9 @@ class _Claim:
         try:
             yield from run(
                 namespace,
-                primitives.expect_unlisted(stored_key(self._name), self._item),
-                primitives.expect(self._claim_key, None),
-                primitives.set_(self._claim_key, self._token, self._lease_ms),
+                commands.expect_unlisted(stored_key(self._name), self._item),
+                commands.expect(self._claim_key, None),
+                commands.set_(self._claim_key, self._token, self._lease_ms),
             )
         except Conflict:
             return False
@@ -50,9 +51,9 @@ class _Claim:
         return True
 
     def _renew(self) -> Plan[bool]:
-        still_mine = primitives.expect(self._claim_key, self._token)
+        still_mine = commands.expect(self._claim_key, self._token)
         try:
-            yield from run(self._store._namespace, still_mine, primitives.expire(self._claim_key, self._lease_ms))
+            yield from run(self._store._namespace, still_mine, commands.expire(self._claim_key, self._lease_ms))
         except Conflict:
             return False
         return True
@@ -64,7 +65,7 @@ class _Claim:
     def _free(self) -> Plan[None]:
         # The caller's own exception matters more than this one, and the lease frees the item anyway.
         with suppress(FlowMemoryError):
-            yield from run(self._store._namespace, primitives.delete(self._claim_key, self._token))
+            yield from run(self._store._namespace, commands.delete(self._claim_key, self._token))
 
     def _finish(self, failed: bool) -> Plan[None]:
         if self._heartbeat is None:
@@ -74,9 +75,9 @@ class _Claim:
             yield from self._free()
             return
         limit = self._store._settings.max_items
-        record = primitives.push(stored_key(self._name), [self._item], limit, self._ttl_ms, unique=True)
+        record = commands.push(stored_key(self._name), [self._item], limit, self._ttl_ms, unique=True)
         try:
-            _, held = yield from run(self._store._namespace, record, primitives.delete(self._claim_key, self._token))
+            _, held = yield from run(self._store._namespace, record, commands.delete(self._claim_key, self._token))
         except (InvalidInput, WrongKind):
             yield from self._free()
             raise

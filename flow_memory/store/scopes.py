@@ -1,8 +1,8 @@
 """The four scopes, and the namespace that each stands for."""
 
-from flow_memory.backends.interface import Backend, ListNamespaces, Namespace
-from flow_memory.commands import arguments
-from flow_memory.commands.plans import Bound, Plan
+from flow_memory.backends.interface import Backend, Namespace
+from flow_memory.codec import arguments
+from flow_memory.engine.plans import Bound
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
@@ -19,12 +19,6 @@ class Scoped(Bound):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._namespace.path}>"
-
-
-def list_namespaces(memory: Bound, *start: str) -> Plan[list[Namespace]]:
-    """The project's namespaces that hold a key, sorted. `start` narrows them by kind, then by name."""
-    namespaces: list[Namespace] = yield ListNamespaces((memory._settings.project, *start))
-    return sorted(namespaces, key=lambda namespace: (namespace.kind, namespace.names))
 
 
 def scope_namespace(settings: Settings, scope: str, name: arguments.Name | None) -> Namespace:

@@ -6,13 +6,12 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from flow_memory.backends.interface import Run
 from flow_memory.backends.refusals import damaged_value, keys_of
-from flow_memory.commands import actions
-from flow_memory.commands.actions import Action
-from flow_memory.commands.arguments import Duration, Name
-from flow_memory.commands.plans import awaitable, blocking
-from flow_memory.commands.values import DamagedValue
+from flow_memory.codec.arguments import Duration, Name
+from flow_memory.codec.values import DamagedValue
+from flow_memory.engine.plans import awaitable, blocking
 from flow_memory.settings import Settings
-from flow_memory.store import operations
+from flow_memory.store import actions, listing, updating
+from flow_memory.store.actions import Action
 from flow_memory.store.batch import AsyncBatch, Batch
 from flow_memory.store.once import AsyncOnce, Once
 from flow_memory.store.scopes import Scoped
@@ -62,9 +61,9 @@ class Store(Scoped):
     remove_from_dictionary = _sent(actions.remove_from_dictionary)
     increment = _sent(actions.increment)
     exists = _sent(actions.exists)
-    keys = blocking(operations.keys)
-    clear = blocking(operations.clear)
-    update = blocking(operations.update)
+    keys = blocking(listing.list_keys)
+    clear = blocking(listing.clear)
+    update = blocking(updating.update)
 
     def batch(self) -> Batch:
         """Collect writes in a `with` block, and send them in one round trip, all or nothing."""
@@ -94,9 +93,9 @@ class AsyncStore(Scoped):
     remove_from_dictionary = _awaited(actions.remove_from_dictionary)
     increment = _awaited(actions.increment)
     exists = _awaited(actions.exists)
-    keys = awaitable(operations.keys)
-    clear = awaitable(operations.clear)
-    update = awaitable(operations.update)
+    keys = awaitable(listing.list_keys)
+    clear = awaitable(listing.clear)
+    update = awaitable(updating.update)
 
     def batch(self) -> AsyncBatch:
         """As `Store.batch`, for `async with`."""

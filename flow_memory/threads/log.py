@@ -6,11 +6,11 @@ from typing import Any
 from uuid import uuid4
 
 from flow_memory.backends.interface import KEEP_EXPIRY, NO_EXPIRY, Command, Namespace
-from flow_memory.commands import arguments, primitives, values
-from flow_memory.commands.arguments import Duration, Name
-from flow_memory.commands.plans import Bound, Plan, retry_on_conflict, run
+from flow_memory.codec import arguments, values
+from flow_memory.codec.arguments import Duration, Name
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Bound, Plan, list_namespaces, retry_on_conflict, run
 from flow_memory.settings import Settings
-from flow_memory.store.scopes import list_namespaces
 
 KIND = "thread"
 DEFAULT_STORAGE_KEY = "agent-memory"
@@ -44,14 +44,14 @@ class Log:
 
     def read(self, newest: int = 0) -> Plan[list[Any]]:
         """All the items, or that many of the newest."""
-        (items,) = yield from run(self._namespace, primitives.range_(_ITEMS, -newest))
+        (items,) = yield from run(self._namespace, commands.range_(_ITEMS, -newest))
         return values.decode_list(items)
 
     def push(self, items: Sequence[Any]) -> Plan[None]:
         """Add in one round trip, and trim nothing."""
         if items:
-            renewal = [primitives.expire(_OPTIONS, self._ttl_ms)] if self._ttl_ms else []
-            push = primitives.push(_ITEMS, self._encode(items), self._settings.max_items, self._ttl_ms or KEEP_EXPIRY)
+            renewal = [commands.expire(_OPTIONS, self._ttl_ms)] if self._ttl_ms else []
+            push = commands.push(_ITEMS, self._encode(items), self._settings.max_items, self._ttl_ms or KEEP_EXPIRY)
             yield from run(self._namespace, push, *renewal)
 
     def add(
@@ -66,7 +66,7 @@ class Log:
     def _add(
         self, items: list[values.Item], stays_first: Callable[[Any], object], idempotency_key: Name | None
     ) -> Plan[tuple[list[Any], bool]]:
-        looks = primitives.read(_OPTIONS), primitives.range_(_ITEMS, 0, 0), primitives.stat(_ITEMS)
+        looks = commands.read(_OPTIONS), commands.range_(_ITEMS, 0, 0), commands.stat(_ITEMS)
         stored, first, stat = yield from run(self._namespace, *looks)
         old = values.decode_entry(stored) if stored else None
         # Items without options came from `push`, which has no limit.
@@ -81,30 +81,30 @@ class Log:
         # A cleared thread starts a new life, in which the old receipts do not count.
         receipt = arguments.receipt_id(self._settings, "add", options["life"], idempotency_key)
         if receipt and old:
-            repeated, current = yield from run(self._namespace, primitives.recall(receipt), primitives.range_(_ITEMS))
+            repeated, current = yield from run(self._namespace, commands.read_receipt(receipt), commands.range_(_ITEMS))
             if repeated:
                 return values.decode_list(current), False
 
-        commands: list[Command] = [primitives.expect(_OPTIONS, values.stored_contents(stored) if stored else None)]
+        steps: list[Command] = [commands.expect(_OPTIONS, values.stored_contents(stored) if stored else None)]
         if not first:
-            commands.append(primitives.expect(_ITEMS, values.stored_contents((stat[0], [], [])) if stat else None))
+            steps.append(commands.expect(_ITEMS, values.stored_contents((stat[0], [], [])) if stat else None))
         if receipt:
-            commands.append(primitives.remember(receipt, b"1"))
+            steps.append(commands.write_receipt(receipt, b"1"))
         if options != old or options["ttl_ms"]:
             left = max(stat[2], NO_EXPIRY) if stat else NO_EXPIRY
             contents = values.encode(self._settings, options, "The thread's options")
-            commands.append(primitives.set_(_OPTIONS, contents, options["ttl_ms"] or left))
+            steps.append(commands.set_(_OPTIONS, contents, options["ttl_ms"] or left))
         head = values.stored_item(first[0]) if first else items[0]
         pinned = head if stays_first(values.decode(head.json)) else None
         limit, ttl_ms = self._settings.max_items, options["ttl_ms"] or KEEP_EXPIRY
-        commands.append(primitives.push(_ITEMS, items, limit, ttl_ms, cap=options["max_messages"], pinned=pinned))
-        *_, after = yield from run(self._namespace, *commands, primitives.range_(_ITEMS))
+        steps.append(commands.push(_ITEMS, items, limit, ttl_ms, cap=options["max_messages"], pinned=pinned))
+        *_, after = yield from run(self._namespace, *steps, commands.range_(_ITEMS))
         only_head_fits = bool(stat and stat[1] == 1 and after == first)
         return values.decode_list(after), not only_head_fits
 
     def pop(self) -> Plan[Any]:
         """Take off the newest item; None if there is none."""
-        (item,) = yield from run(self._namespace, primitives.pop(_ITEMS, "last"))
+        (item,) = yield from run(self._namespace, commands.pop(_ITEMS, "last"))
         return values.decode(item) if item else None
 
     def clear(self, idempotency_key: Name | None = None) -> Plan[tuple[list[Any], bool]]:
@@ -112,11 +112,11 @@ class Log:
         receipt = arguments.receipt_id(self._settings, "clear", "", idempotency_key)
 
         def attempt() -> Plan[tuple[list[Any], bool]]:
-            if receipt and (yield from run(self._namespace, primitives.recall(receipt)))[0]:
+            if receipt and (yield from run(self._namespace, commands.read_receipt(receipt)))[0]:
                 return (yield from self.read()), False
-            remember = [primitives.remember(receipt, b"1")] if receipt else []
-            deletions = primitives.delete(_OPTIONS), primitives.delete(_ITEMS)
-            *_, deleted = yield from run(self._namespace, *remember, *deletions)
+            receipts = [commands.write_receipt(receipt, b"1")] if receipt else []
+            deletions = commands.delete(_OPTIONS), commands.delete(_ITEMS)
+            *_, deleted = yield from run(self._namespace, *receipts, *deletions)
             return [], deleted == b"1"
 
         return (yield from retry_on_conflict(attempt))

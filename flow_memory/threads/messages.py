@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from flow_memory.commands import arguments
-from flow_memory.commands.plain import plain
+from flow_memory.codec import arguments
+from flow_memory.codec.jsonable import to_jsonable
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
@@ -96,7 +96,7 @@ def checked_messages(settings: Settings, given: object, thread_id: str) -> list[
 
 
 def _checked(settings: Settings, given: object, what: str) -> Message:
-    message = plain(given, settings.max_depth - 1, what)
+    message = to_jsonable(given, settings.max_depth - 1, what)
     if not isinstance(message, dict) or "role" not in message:
         raise InvalidInput(f"{what} has no role. Pass a dict such as {{'role': 'user', 'content': 'Hi'}}.")
     message["role"] = arguments.choice(message["role"], f"{what}: its role", ROLES)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
-from flow_memory.commands import arguments
+from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput
 from flow_memory.threads.messages import Message, Reading, TokenCounter, read_message
 

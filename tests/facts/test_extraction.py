@@ -1,8 +1,8 @@
 import pytest
 
 from flow_memory import FlowMemoryError, InvalidInput, LimitExceeded, Memory
-from flow_memory.facts.files.document import MAX_FILE_BYTES
 from flow_memory.facts.files.extraction import PIECE_BYTES
+from flow_memory.files.text import MAX_FILE_BYTES
 from tests.facts.scripted_model import ScriptedModel, Silence, Status
 
 TWO_PIECES = "I like tea. " * 250 + "\n\n" + "I have a cat. " * 200

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from flow_memory import Conflict, InvalidInput, Memory, NotFound
-from flow_memory.facts import filing
+from flow_memory.facts import records
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import Draft
 
@@ -50,7 +50,7 @@ def test_the_same_fact_twice_is_one_item(facts):
 
 def test_an_id_is_never_made_twice(facts, monkeypatch):
     monkeypatch.setattr(
-        filing.secrets, "token_hex", lambda size, real=filing.secrets.token_hex: "a" * 8 if size == 4 else real(size)
+        records.secrets, "token_hex", lambda size, real=records.secrets.token_hex: "a" * 8 if size == 4 else real(size)
     )
     first = facts.add_memory("One")
     facts.delete_memory(first.item_id)

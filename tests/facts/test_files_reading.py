@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flow_memory import InvalidInput, LimitExceeded
-from flow_memory.facts.files.document import FORMATS, MAX_FILE_BYTES, format_named
-from flow_memory.facts.files.reading import decode_text, read_bytes, read_document
+from flow_memory.facts.files.document import FORMATS, format_named
+from flow_memory.facts.files.reading import read_document
+from flow_memory.files.text import MAX_FILE_BYTES, decode_text, read_bytes
 from flow_memory.settings import Settings
 
 SETTINGS = Settings()

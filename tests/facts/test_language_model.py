@@ -7,9 +7,8 @@ import pytest
 from pydantic import BaseModel
 from pydantic_ai.models.test import TestModel as CannedModel
 
-from flow_memory import FlowMemoryError, InvalidInput
-from flow_memory.facts import language_model
-from flow_memory.facts.language_model import ask, offered_models
+from flow_memory import FlowMemoryError, InvalidInput, language_model
+from flow_memory.language_model import ask, offered_models
 from flow_memory.settings import Settings
 from tests.facts.scripted_model import HangUp, ScriptedModel, Silence, Status
 

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 from flow_memory import Memory
-from flow_memory.facts import cabinet, mirror
+from flow_memory.facts import cache, repository
 
 
 def write(facts, worker):
@@ -31,7 +31,7 @@ def test_writers_in_several_processes_lose_and_repeat_nothing(real_url, project,
 
 @pytest.mark.parametrize("writes", [2, 12, 30], ids=["recent", "listed", "fallen behind"])
 def test_a_copy_catches_up_however_far_behind_it_is(flow_memory, monkeypatch, writes):
-    monkeypatch.setattr(cabinet, "CHANGES_KEPT", 20)
+    monkeypatch.setattr(repository, "CHANGES_KEPT", 20)
     facts = flow_memory.facts("ada")
     gone, edited = facts.add_memory("Old note"), facts.add_memory("Old draft")
     assert len(facts.get_memory(query="old")) == 2
@@ -42,7 +42,7 @@ def test_a_copy_catches_up_however_far_behind_it_is(flow_memory, monkeypatch, wr
 
 
 def test_a_copy_notices_that_another_process_forgot_the_user(flow_memory, monkeypatch):
-    monkeypatch.setattr("flow_memory.facts.users.drop_mirrors", lambda namespace: None)
+    monkeypatch.setattr("flow_memory.facts.users.drop_caches", lambda namespace: None)
     facts = flow_memory.facts("ada")
     for content in ("One", "Two"):
         item = facts.add_memory(content)
@@ -58,7 +58,7 @@ def test_what_is_erased_leaves_this_processs_copy_at_once(flow_memory, erase):
     assert facts.get_memory(query="zebrafish") == [item]
 
     def anywhere():
-        copies = [copy for key, copy in mirror._mirrors._kept.items() if key[1].project == flow_memory.project]
+        copies = [copy for key, copy in cache._caches._kept.items() if key[1].project == flow_memory.project]
         return b"zebrafish" in pickle.dumps([(copy.items, copy._index) for copy in copies])
 
     assert anywhere()

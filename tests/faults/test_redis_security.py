@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from flow_memory import Memory, StoreUnavailable
-from flow_memory.operations.health import check_health
+from flow_memory.admin.health import check_health
 from tests.topologies import (
     PASSWORD,
     PRODUCT_MARKS,

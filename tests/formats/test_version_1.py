@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from flow_memory import Memory
-from flow_memory.operations.restore import restore
+from flow_memory.admin.restore import restore
 from tests.servers import RedisServer
 
 STORED = Path(__file__).parent / "version_1"

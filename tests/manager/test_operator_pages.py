@@ -4,7 +4,7 @@ import re
 import pytest
 
 from flow_memory import Memory
-from flow_memory.commands.plans import follow
+from flow_memory.engine.plans import follow
 from flow_memory.store import browsing
 
 KEYS = "/store/group/g/keys"

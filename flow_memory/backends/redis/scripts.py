@@ -19,7 +19,7 @@ _FILES = {
     "range": ("read",),
     "get_items": ("read",),
     "scan": ("read",),
-    "recall": ("recall",),
+    "read_receipt": ("read_receipt",),
     "expect": ("holds", "expect"),
     "expect_item": ("holds", "expect"),
     "expect_unlisted": ("holds", "expect"),
@@ -35,12 +35,22 @@ _FILES = {
     "splice": ("list_ends", "list_removal"),
     "set_items": ("dictionary",),
     "delete_items": ("dictionary",),
-    "remember": ("remember",),
+    "write_receipt": ("write_receipt",),
     "announce_clear": ("clear",),
     "clear": ("clear",),
 }
 _ORDER = list(dict.fromkeys(name for names in _FILES.values() for name in names))
-_REMOVALS = {"delete", "expire", "renew", "pop", "remove_item", "delete_items", "remember", "announce_clear", "clear"}
+_REMOVALS = {
+    "delete",
+    "expire",
+    "renew",
+    "pop",
+    "remove_item",
+    "delete_items",
+    "write_receipt",
+    "announce_clear",
+    "clear",
+}
 
 
 class Script(NamedTuple):

@@ -23,9 +23,9 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _HANDLERS: dict[str, Callable[..., Any]] = {
     handler.__name__.rstrip("_"): handler
     for handler in (
-        *(reads.stat, reads.keys, reads.read, reads.range_, reads.get_items, reads.scan, reads.recall),
+        *(reads.stat, reads.keys, reads.read, reads.range_, reads.get_items, reads.scan, reads.read_receipt),
         *(reads.expect, reads.expect_item, reads.expect_unlisted),
-        *(writes.set_, writes.delete, writes.expire, writes.renew, writes.remember, writes.splice, writes.append),
+        *(writes.set_, writes.delete, writes.expire, writes.renew, writes.write_receipt, writes.splice, writes.append),
         *(
             writes.increment,
             writes.push,

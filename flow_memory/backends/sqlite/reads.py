@@ -62,7 +62,7 @@ def scan(rows: Rows, command: Command, cursor: int, count: int) -> list[Any]:
     return [found[-1][0] if len(found) == count else 0, [row[1] for row in found], [row[2] for row in found]]
 
 
-def recall(rows: Rows, _: Command, receipt_id: bytes) -> list[bytes] | None:
+def read_receipt(rows: Rows, _: Command, receipt_id: bytes) -> list[bytes] | None:
     reply = rows.receipt(receipt_id.decode())
     return None if reply is None else [reply]
 

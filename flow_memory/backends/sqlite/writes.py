@@ -53,7 +53,7 @@ def renew(rows: Rows, _: Command) -> bytes:
     return b"1"
 
 
-def remember(rows: Rows, command: Command, receipt_id: bytes, reply: bytes) -> bytes:
+def write_receipt(rows: Rows, command: Command, receipt_id: bytes, reply: bytes) -> bytes:
     if rows.receipt(receipt_id.decode()) is not None:
         raise refusal("conflict", command)
     rows.store_receipt(receipt_id.decode(), reply)

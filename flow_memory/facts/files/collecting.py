@@ -1,30 +1,13 @@
 """Checks what a reader finds, and gathers it into a document."""
 
 from dataclasses import replace
-from types import TracebackType
 
-from flow_memory.commands import arguments
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.codec import arguments
+from flow_memory.errors import LimitExceeded
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import Draft, checked_category, checked_content, suggested_category
+from flow_memory.files.text import Place
 from flow_memory.settings import Settings
-
-
-class Place:
-    """A line of a file. A refusal raised inside `with Place(...)` names it."""
-
-    def __init__(self, name: str, line: int) -> None:
-        self._name, self._line = name, line
-
-    def refusal(self, problem: object, kind: type[InvalidInput] = InvalidInput) -> InvalidInput:
-        return kind(f"{self._name or 'The text'}, line {self._line}: {problem}")
-
-    def __enter__(self) -> None:
-        return None
-
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: TracebackType | None) -> None:
-        if isinstance(error, InvalidInput):
-            raise self.refusal(error, type(error)) from None
 
 
 class Collector:

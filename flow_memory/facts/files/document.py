@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from flow_memory.commands import arguments
+from flow_memory.codec import arguments
 from flow_memory.facts.items import Draft
-from flow_memory.settings import MIB
 
 FORMATS = ("json", "yaml", "markdown", "txt")
 FORMAT_VERSION = 1
-MAX_FILE_BYTES = 10 * MIB
 OTHER_NAMES = {"md": "markdown", "yml": "yaml", "text": "txt"}
 
 

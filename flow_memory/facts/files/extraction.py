@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.facts.files.document import Document
-from flow_memory.facts.files.reading import decode_text
 from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, checked_content, suggested_category, wording
-from flow_memory.facts.language_model import ask
+from flow_memory.files.text import decode_text
+from flow_memory.language_model import ask
 from flow_memory.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,13 +31,13 @@ You turn a text into facts for an assistant's long-term memory of its user.
 - Give each fact a category: one or two lower-case English words joined by _."""
 
 
-class Fact(BaseModel):
+class ExtractedFact(BaseModel):
     content: str
     category: str
 
 
-class Facts(BaseModel):
-    facts: list[Fact]
+class Extraction(BaseModel):
+    facts: list[ExtractedFact]
 
 
 def extract_document(
@@ -57,7 +57,7 @@ def extract_document(
         if progress:
             progress(done, len(pieces))
         try:
-            answer = ask(settings, model, _instructions(list(known.values())), piece, Facts)
+            answer = ask(settings, model, _instructions(list(known.values())), piece, Extraction)
             for fact in answer.facts:
                 if any(map(str.isalnum, fact.content)) and wording(fact.content) not in facts:
                     name = suggested_category(fact.category) or DEFAULT_CATEGORY

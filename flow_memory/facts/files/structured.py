@@ -2,7 +2,7 @@
 
 import re
 
-from flow_memory.commands import arguments
+from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.files.collecting import Collector
 from flow_memory.facts.files.document import FORMAT_VERSION

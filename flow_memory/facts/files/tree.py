@@ -8,7 +8,7 @@ import yaml
 
 from flow_memory.errors import LimitExceeded
 from flow_memory.facts.files.collecting import Collector
-from flow_memory.facts.files.document import MAX_FILE_BYTES
+from flow_memory.files.text import MAX_FILE_BYTES
 
 _DEEPEST = 20
 _NODES_FOR_EACH_FACT = 16

@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import BaseModel, StrictInt
 
 from flow_memory.errors import FlowMemoryError
-from flow_memory.facts.language_model import ask
+from flow_memory.language_model import ask
 from flow_memory.settings import Settings
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import combinations
 
 from flow_memory.facts.items import wording
-from flow_memory.facts.judging.conflicts import conflict
+from flow_memory.facts.judging.contradictions import contradiction
 from flow_memory.facts.judging.grammar import AUXILIARIES, FUNCTION_WORDS, PAST, PLAIN_VERBS, VERBS
 from flow_memory.facts.judging.reading import read
 from flow_memory.facts.judging.words import LONGEST, quantity, spelt_out, split_words, stem
@@ -108,7 +108,7 @@ def _unclear_pairs(facts: Mapping[str, str]) -> list[tuple[str, str]]:
 
 def _known_to_differ(first: str, second: str) -> bool:
     return any(
-        conflict(ours, theirs)
+        contradiction(ours, theirs)
         or (ours.subject != theirs.subject and ours.slots == theirs.slots)
         or {ours.relation, theirs.relation} == {"reside", "work"}
         for ours in read(first)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
-from flow_memory.facts.judging.conflicts import Conflict, conflict
+from flow_memory.facts.judging.contradictions import Contradiction, contradiction
 from flow_memory.facts.judging.grammar import FOREIGN_NEGATIONS, FUNCTION_WORDS
 from flow_memory.facts.judging.knowledge import KINDS
 from flow_memory.facts.judging.reading import read
@@ -58,20 +58,20 @@ def choose_replaced(
         if id_ not in parsed or parsed[id_].text != text:
             parsed[id_] = Parsed(text, about_user)
     olds = {id_: parsed[id_].statements for id_ in earlier}
-    conflicts = {id_: _conflict(new, old) for id_, old in olds.items()}
+    contradictions = {id_: _contradiction(new, old) for id_, old in olds.items()}
     if len(new) == 1:
         denies, words = _bare(fact)
         unread = (id_ for id_, old in olds.items() if len(old) == 1 and not (old[0].relation and new[0].relation))
-        conflicts.update((id_, Conflict.DIRECT) for id_ in unread if parsed[id_].bare == (not denies, words))
-    strongest = max(conflicts.values(), default=Conflict.NONE)
-    found = [id_ for id_, each in conflicts.items() if each and each == strongest]
+        contradictions.update((id_, Contradiction.DIRECT) for id_ in unread if parsed[id_].bare == (not denies, words))
+    strongest = max(contradictions.values(), default=Contradiction.NONE)
+    found = [id_ for id_, each in contradictions.items() if each and each == strongest]
     # A fact of several clauses would take the others with it.
     if len(found) == 1 and len(olds[found[0]]) == 1:
         return found[0], []
 
     scores = _overlaps(_topics(fact, new), {id_: parsed[id_].topics for id_ in olds})
     for id_ in scores:
-        scores[id_] += 2 * conflicts[id_] + 2 * max(0, (similarities or {}).get(id_, 0) - _RELATED)
+        scores[id_] += 2 * contradictions[id_] + 2 * max(0, (similarities or {}).get(id_, 0) - _RELATED)
     ranked = heapq.nlargest(_SHOWN_TO_MODEL, reversed(list(scores)), key=scores.__getitem__)
     if settings.judge_model and ranked:
         from flow_memory.facts.judging import asking  # slow to import
@@ -82,8 +82,8 @@ def choose_replaced(
     return None, [id_ for id_ in ranked[:MOST_CANDIDATES] if scores[id_] > 0]
 
 
-def _conflict(new: list[Statement], old: list[Statement]) -> Conflict:
-    return max((conflict(ours, theirs) for ours in new for theirs in old), default=Conflict.NONE)
+def _contradiction(new: list[Statement], old: list[Statement]) -> Contradiction:
+    return max((contradiction(ours, theirs) for ours in new for theirs in old), default=Contradiction.NONE)
 
 
 def _bare(text: str) -> tuple[bool, list[str]]:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
 
-from flow_memory.commands import arguments
+from flow_memory.codec import arguments
 from flow_memory.errors import Conflict, InvalidInput, NotFound
 from flow_memory.facts.access import TOOL_NAMES
 from flow_memory.manager.addresses import Packed

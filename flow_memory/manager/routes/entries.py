@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Response
 
 from flow_memory.backends.interface import NO_EXPIRY, Namespace
-from flow_memory.commands import arguments, values
+from flow_memory.codec import arguments, values
 from flow_memory.errors import Conflict, FlowMemoryError, NotFound
 from flow_memory.manager import display
 from flow_memory.manager.addresses import Packed, url

@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Response
 
 from flow_memory.backends.interface import Clear, Namespace
+from flow_memory.engine.plans import list_namespaces
 from flow_memory.errors import NotFound
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.page import PAGE_SIZE, Operator, Paged, PageNumber
 from flow_memory.store import browsing
-from flow_memory.store.scopes import list_namespaces, scope_namespace
+from flow_memory.store.scopes import scope_namespace
 
 router = APIRouter(prefix="/store")
 

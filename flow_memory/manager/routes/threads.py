@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Response
 
 from flow_memory.backends.interface import Namespace
-from flow_memory.commands import values
+from flow_memory.codec import values
+from flow_memory.engine.plans import list_namespaces
 from flow_memory.errors import NotFound
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.conversation import turns
 from flow_memory.manager.display import counted, pretty
 from flow_memory.manager.page import PAGE_SIZE, Operator, OperatorPage, Paged, PageNumber, Pages
 from flow_memory.store import browsing
-from flow_memory.store.scopes import list_namespaces
 from flow_memory.threads.log import KIND
 
 router = APIRouter(prefix="/threads")

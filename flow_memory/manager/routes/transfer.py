@@ -8,10 +8,11 @@ from pydantic import TypeAdapter
 from starlette.datastructures import UploadFile
 
 from flow_memory.errors import FlowMemoryError, InvalidInput
-from flow_memory.facts.files.document import MAX_FILE_BYTES, Document, format_named
+from flow_memory.facts.files.document import Document, format_named
 from flow_memory.facts.files.reading import read_document
 from flow_memory.facts.importing import ImportReport
-from flow_memory.facts.language_model import offered_models
+from flow_memory.files.text import MAX_FILE_BYTES
+from flow_memory.language_model import offered_models
 from flow_memory.manager.addresses import url
 from flow_memory.manager.display import counted
 from flow_memory.manager.page import Form, Posted, User, UserPage

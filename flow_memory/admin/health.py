@@ -1,0 +1,80 @@
+"""Which store is in use, how quick it is, and what would lose data."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from flow_memory.backends.interface import Inspect, Namespace, Run
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Bound
+from flow_memory.settings import Settings
+
+_PROBES = 21
+
+
+@dataclass(frozen=True)
+class Health:
+    store: str
+    project: str
+    servers: list[str]
+    latency_ms: float
+    """The median of a few reads."""
+    warnings: list[str]
+    notes: list[str]
+
+
+def check_health(memory: Bound) -> Health:
+    settings, backend = memory._settings, memory._backend
+    servers: list[dict[str, str]] = backend.perform(Inspect())
+    probe = Run(Namespace(settings.project, "project"), [commands.stat("~probe")])
+    times = []
+    for _ in range(_PROBES):
+        start = time.perf_counter()
+        backend.perform(probe)
+        times.append(time.perf_counter() - start)
+    warnings = [text for server in servers for text in _warnings(server, settings)]
+    notes = [text for server in servers for text in _notes(server, settings)]
+    if settings.block:
+        notes.append(f"The nodes use the Prefect block {settings.block!r}, which may name another store.")
+    described = [server["description"] for server in servers]
+    latency_ms = round(statistics.median(times) * 1000, 3)
+    return Health(
+        backend.location,
+        settings.project,
+        described,
+        latency_ms,
+        *(list(dict.fromkeys(each)) for each in (warnings, notes)),
+    )
+
+
+def _warnings(server: dict[str, str], settings: Settings) -> Iterator[str]:
+    if server.get("integrity", "ok") != "ok":
+        yield "The SQLite file is damaged. Restore a backup into a new file."
+    if "integrity" in server:
+        return
+    if "aof_enabled" not in server:
+        yield "This Redis user may not run INFO, so persistence and eviction could not be checked."
+    if server.get("aof_enabled") == "0" and server.get("save") == "":
+        yield "Redis has no persistence: a restart loses everything. Set appendonly yes."
+    elif server.get("aof_enabled") == "0":
+        yield "Redis has no append-only file: a crash loses all writes since its last snapshot. Set appendonly yes."
+    elif server.get("appendfsync", "always") != "always":
+        yield f"With appendfsync {server['appendfsync']}, a power cut loses the latest writes. Set appendfsync always."
+    if (policy := server.get("maxmemory_policy", "noeviction")) != "noeviction":
+        yield f"With the eviction policy {policy}, Redis deletes keys when it is full. Set maxmemory-policy noeviction."
+    if "err" in (server.get("aof_last_write_status"), server.get("rdb_last_bgsave_status")):
+        yield "Redis's last write to its disk failed. See its log."
+    if int(server.get("connected_slaves", settings.wait_for_replicas)) < settings.wait_for_replicas:
+        yield "FLOW_MEMORY_WAIT_FOR_REPLICAS asks for more replicas than are connected, so writes will fail."
+    if server.get("role") == "slave":
+        yield "This server is a replica. Point the URL at the master."
+
+
+def _notes(server: dict[str, str], settings: Settings) -> Iterator[str]:
+    if "integrity" in server:
+        yield "A SQLite file serves one machine. In a container, keep it on a volume."
+    if server.get("aof_enabled") == "1" and "appendfsync" not in server:
+        yield "This Redis user may not run CONFIG GET, so appendfsync could not be checked."
+    if server.get("connected_slaves", "0") != "0" and not settings.wait_for_replicas:
+        yield "A failover can lose the latest writes, unless FLOW_MEMORY_WAIT_FOR_REPLICAS is set."

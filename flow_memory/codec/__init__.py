@@ -1,0 +1,1 @@
+"""Checks arguments, and turns values into JSON and back. No I/O."""

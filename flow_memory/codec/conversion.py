@@ -1,0 +1,51 @@
+"""What `return_as` does to a stored value."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from flow_memory.codec import arguments
+from flow_memory.codec.parsing import parse_json
+from flow_memory.codec.values import decode
+from flow_memory.errors import InvalidInput
+
+
+def converter(return_as: Any, key: str) -> Callable[[bytes], Any]:
+    """A function from stored JSON to what the caller asked for."""
+    if not isinstance(return_as, str):
+        return _validator(return_as, key)
+    if arguments.choice(return_as, "return_as", ("text", "json")) == "text":
+        return lambda json: decode(json) if json.startswith(b'"') else json.decode()
+    return lambda json: parse_json(decode(json), f"The text at key {key!r}") if json.startswith(b'"') else decode(json)
+
+
+@lru_cache(maxsize=256)
+def _cached_adapter(wanted: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(wanted)
+
+
+def _validator(wanted: Any, key: str) -> Callable[[bytes], Any]:
+    from pydantic import PydanticUserError, TypeAdapter, ValidationError  # slow to import
+
+    try:
+        # Only classes are cached: `int | str` and `str | int` are equal, yet validate differently.
+        adapter = _cached_adapter(wanted) if isinstance(wanted, type) else TypeAdapter(wanted)
+    except (PydanticUserError, TypeError, AttributeError):
+        raise InvalidInput(
+            f"return_as for key {key!r} must be 'text', 'json' or a type that pydantic validates."
+        ) from None
+
+    def validate(json: bytes) -> Any:
+        try:
+            return adapter.validate_json(json, by_alias=True, by_name=True)
+        except ValidationError as error:
+            # Pydantic's messages can quote the value, so only their codes are passed on.
+            problems = [f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['type']}" for each in error.errors()]
+        raise InvalidInput(
+            f"The value at key {key!r} is not a valid {getattr(wanted, '__name__', wanted)} "
+            f"({'; '.join(problems[:5])}). Read it without return_as to see it as stored."
+        )
+
+    return validate

@@ -1,0 +1,167 @@
+"""The one place where values become bytes, and bytes become values."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from itertools import count
+from typing import Any, NamedTuple
+
+import orjson
+
+from flow_memory.backends.interface import DICTIONARY, LIST, VALUE
+from flow_memory.codec.jsonable import to_jsonable
+from flow_memory.errors import LimitExceeded, StoreUnavailable
+from flow_memory.settings import Settings
+
+# orjson would drop a dataclass's _fields and ignore an OrderedDict's order.
+_ONLY_PLAIN = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATETIME
+
+
+class DamagedValue(StoreUnavailable):
+    """What is stored is not JSON. The parser's own error would carry the text."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__("A stored value is damaged. Restore a backup, or remove what holds it.")
+
+
+class Item(NamedTuple):
+    """A value's JSON, and a digest that equal values share whatever the order of their keys."""
+
+    json: bytes
+    digest: bytes
+
+
+class Contents(NamedTuple):
+    """A whole entry: a value, a list's items, or a dictionary's items with their keys."""
+
+    kind: bytes
+    items: list[Item]
+    names: Sequence[bytes] = ()
+
+
+def encode_item(settings: Settings, value: object, what: str, *, inside: int = 1) -> Item:
+    """Check and encode one item, which will lie `inside` that many lists or dictionaries."""
+    data, json = _checked(value, settings.max_depth - inside, what)
+    return _item(settings, data, json, what)
+
+
+def encode(settings: Settings, value: object, what: str) -> Contents:
+    """Check and encode a whole entry. A list or a dictionary is split, so that it can be added to."""
+    data, json = _checked(value, settings.max_depth, what)
+    if not isinstance(data, list | tuple | dict):
+        return Contents(VALUE, [_item(settings, data, json, what)])
+    check_call(settings, len(data), len(json), what)
+    parts = data.values() if isinstance(data, dict) else data
+    jsons = list(map(orjson.dumps, parts))
+    if len(json) > settings.max_value_bytes:
+        for step, part, its_json in zip(data if isinstance(data, dict) else count(), parts, jsons, strict=False):
+            if len(its_json) > settings.max_value_bytes:
+                _check_size(settings, part, its_json, f"{what}, at [{step!r:.60}],")
+    # tuple.__new__ skips the named tuple's constructor, which would take a third of the time.
+    items = [tuple.__new__(Item, pair) for pair in zip(jsons, map(_digest, parts, jsons), strict=True)]
+    return Contents(DICTIONARY, items, list(map(str.encode, data))) if isinstance(data, dict) else Contents(LIST, items)
+
+
+def check_call(settings: Settings, items: int, size: int, what: str) -> None:
+    if items > settings.max_call_items or size > settings.max_call_bytes:
+        raise LimitExceeded(
+            f"{what} has {items:,} items in {size:,} bytes, and one call takes {settings.max_call_items:,} items "
+            f"and {settings.max_call_bytes:,} bytes. Add them in several calls or batches."
+        )
+
+
+def stored_item(json: bytes) -> Item:
+    """An item as it was read, ready to be compared or written again."""
+    return Item(json, _digest(decode(json) if b"{" in json else None, json))
+
+
+def stored_contents(reply: Sequence[Any]) -> Contents:
+    """The reply to `read`, likewise."""
+    kind, values, names = reply
+    return Contents(kind, [stored_item(json) for json in values], names)
+
+
+def json_text(reply: Sequence[Any]) -> bytes:
+    """The reply to `read` as one JSON text."""
+    kind, values, names = reply
+    if kind == VALUE:
+        return bytes(values[0])
+    if kind == LIST:
+        return b"[%b]" % b",".join(values)
+    pairs = zip(names, values, strict=True)
+    return b"{%b}" % b",".join([b"%b:%b" % (orjson.dumps(name.decode()), value) for name, value in pairs])
+
+
+def decode(json: bytes) -> Any:
+    try:
+        return orjson.loads(json)
+    except orjson.JSONDecodeError:
+        raise DamagedValue from None
+
+
+def decode_entry(reply: Sequence[Any]) -> Any:
+    """The reply to `read` as a value."""
+    kind, values, names = reply
+    if kind == VALUE:
+        return decode(values[0])
+    return (
+        decode_list(values) if kind == LIST else dict(zip(map(bytes.decode, names), decode_list(values), strict=True))
+    )
+
+
+def decode_list(items: Sequence[bytes]) -> list[Any]:
+    """Item by item: to parse one long text, orjson takes twelve times its size in memory."""
+    try:
+        return list(map(orjson.loads, items))
+    except orjson.JSONDecodeError:
+        raise DamagedValue from None
+
+
+def _checked(value: object, depth: int, what: str) -> tuple[Any, bytes]:
+    """Data that orjson writes faithfully, and its JSON. Walking it in Python is the slow way round."""
+    try:
+        json = orjson.dumps(value, option=_ONLY_PLAIN)
+    except TypeError:
+        pass
+    else:
+        shallow = len(json) <= 2 * depth or json[0] not in b"[{" or _fits(value, json, depth)
+        # orjson writes NaN as null, and what it does write may stand for an enum.
+        if (
+            shallow
+            and (b"null" not in json or orjson.loads(json) == value)
+            and (isinstance(value, list | tuple | dict) or json[0] not in b"[{")
+        ):
+            return value, json
+    data = to_jsonable(value, depth, what)
+    return data, orjson.dumps(data)
+
+
+def _fits(value: object, json: bytes, depth: int) -> bool:
+    """Whether the nesting is at most `depth`: orjson stops at 254 levels, so add the difference."""
+    if len(json) < 20_000 and json.count(b"[") + json.count(b"{") <= depth:
+        return True
+    for _ in range(254 - depth):
+        value = [value]
+    try:
+        orjson.dumps(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _item(settings: Settings, data: object, json: bytes, what: str) -> Item:
+    if len(json) > settings.max_value_bytes:
+        _check_size(settings, data, json, what)
+    return Item(json, _digest(data, json))
+
+
+def _check_size(settings: Settings, data: object, json: bytes, what: str) -> None:
+    size = len(data.encode()) if isinstance(data, str) else len(json)
+    if size > settings.max_value_bytes:
+        raise LimitExceeded(
+            f"{what} has {size:,} bytes, and the limit is {settings.max_value_bytes:,}. "
+            "Split it, store a reference to it, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
+        )
+
+
+def _digest(data: object, json: bytes) -> bytes:
+    return sha256(orjson.dumps(data, option=orjson.OPT_SORT_KEYS) if b"{" in json else json).digest()[:16]

@@ -1,1 +1,0 @@
-"""Each operation once, as data: check, encode, decode. No I/O."""

@@ -1,0 +1,1 @@
+"""What the features share: commands, plans, optimistic transactions and leases."""

@@ -1,0 +1,171 @@
+"""The commands that every backend runs, and their replies.
+
+A write replies with bytes: b"1" or b"0" unless said otherwise. A command for one kind of entry is
+refused with `WrongKind` on another, and takes a missing entry for an empty one.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+
+import orjson
+
+from flow_memory.backends.interface import DICTIONARY, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command
+from flow_memory.codec.values import Contents, Item
+
+
+def expect(key: str, contents: Contents | None) -> Command:
+    """Refuse the request with `Conflict` unless the entry equals `contents`, or for None is missing."""
+    return Command("expect", key, _description(contents) if contents else (b"",))
+
+
+def expect_item(key: str, name: str, json: bytes | None) -> Command:
+    """Likewise for one item of a dictionary, as `get_items` gave it."""
+    return Command("expect_item", key, (name.encode(), json or b""))
+
+
+def expect_unlisted(key: str, item: Item) -> Command:
+    """Likewise unless the list lacks the item."""
+    return Command("expect_unlisted", key, (item.digest,))
+
+
+def stat(key: str) -> Command:
+    """[kind, number of items or a value's bytes, milliseconds left or -1], or None."""
+    return Command("stat", key)
+
+
+def keys(prefix: str, after: str, count: int) -> Command:
+    """[the next `after` or b"" at the end, at most `count` keys in the order of their UTF-8]."""
+    return Command("keys", "", (prefix.encode(), after.encode(), count))
+
+
+def read(key: str) -> Command:
+    """[kind, the JSON of each item or of the value, a dictionary's keys], or None."""
+    return Command("read", key)
+
+
+def range_(key: str, first: int = 0, last: int = -1) -> Command:
+    """The JSON of a list's items, `last` included. Negative positions count from the end."""
+    return Command("range", key, (first, last))
+
+
+def get_items(key: str, names: Iterable[str]) -> Command:
+    """The JSON of each named item of a dictionary, or None in its place."""
+    return Command("get_items", key, [name.encode() for name in names])
+
+
+def scan(key: str, cursor: int, count: int) -> Command:
+    """A page of a dictionary, from cursor 0: [the next cursor or 0, the items' JSON, their keys]."""
+    return Command("scan", key, (cursor, count))
+
+
+def read_receipt(receipt: str) -> Command:
+    """[the reply that the receipt holds], or None."""
+    return Command("read_receipt", "", (receipt.encode(),))
+
+
+def write_receipt(receipt: str, reply: bytes) -> Command:
+    """Store a receipt for the whole request, which is refused with `Conflict` if there is one."""
+    return Command("write_receipt", "", (receipt.encode(), reply))
+
+
+def set_(
+    key: str, contents: Contents, ttl_ms: int = NO_EXPIRY, *, if_absent: bool = False, receipt: str = ""
+) -> Command:
+    """Replace the entry, of whatever kind. Written?"""
+    parts: Iterable[bytes]
+    if contents.kind == VALUE:
+        parts = (contents.items[0].json,)
+    elif contents.kind == LIST:
+        parts = chain.from_iterable(contents.items)
+    else:
+        parts = _named(zip(contents.names, contents.items, strict=True))
+    return Command("set", key, (int(if_absent), contents.kind, *parts), ttl_ms, receipt)
+
+
+def delete(key: str, only: Contents | None = None, *, receipt: str = "") -> Command:
+    """Delete the entry, or only while it equals `only`. Deleted?"""
+    return Command("delete", key, _description(only) if only else (), KEEP_EXPIRY, receipt)
+
+
+def expire(key: str, ttl_ms: int) -> Command:
+    """Set or clear the expiry. Found?"""
+    return Command("expire", key, (), ttl_ms)
+
+
+def renew() -> Command:
+    """Start the namespace's lease again, for every entry and receipt. It is sent alone."""
+    return Command("renew", "")
+
+
+def append(key: str, text: str, separator: str, limit: int, ttl_ms: int = KEEP_EXPIRY, *, receipt: str = "") -> Command:
+    """Add to a text of at most `limit` bytes. Its new length in characters."""
+    return Command("append", key, (limit, *_fragment(text), *_fragment(separator)), ttl_ms, receipt)
+
+
+def increment(key: str, by: float = 1, ttl_ms: int = KEEP_EXPIRY, *, receipt: str = "") -> Command:
+    """The JSON of the new number."""
+    return Command("increment", key, (orjson.dumps(by),), ttl_ms, receipt)
+
+
+def push(
+    key: str,
+    items: Sequence[Item],
+    limit: int,
+    ttl_ms: int = KEEP_EXPIRY,
+    *,
+    unique: bool = False,
+    cap: int = 0,
+    pinned: Item | None = None,
+    receipt: str = "",
+) -> Command:
+    """Add one or more items to a list of at most `limit`. Added?
+
+    `unique` is for one item. `cap` drops the oldest, except the first if that equals `pinned`.
+    """
+    options = (limit, int(unique), cap, pinned.digest if pinned else b"")
+    return Command("push", key, (*options, *chain.from_iterable(items)), ttl_ms, receipt)
+
+
+def pop(key: str, end: str, *, receipt: str = "") -> Command:
+    """The JSON of the "first" or "last" item, or b""."""
+    return Command("pop", key, (end.encode(),), KEEP_EXPIRY, receipt)
+
+
+def remove_item(key: str, item: Item, *, receipt: str = "") -> Command:
+    """Remove the first equal item of a list. Found?"""
+    return Command("remove_item", key, (item.digest,), KEEP_EXPIRY, receipt)
+
+
+def splice(key: str, place: int, old: bytes, new: Item | None) -> Command:
+    """Replace a list's item, or for None remove it. Refused with `Conflict` unless its JSON is `old`."""
+    return Command("splice", key, (place, old, *(new or ())))
+
+
+def set_items(
+    key: str, items: Mapping[str, Item], limit: int, ttl_ms: int = KEEP_EXPIRY, *, receipt: str = ""
+) -> Command:
+    """Add or replace one or more items in a dictionary of at most `limit`. How many were new."""
+    parts = _named((name.encode(), item) for name, item in items.items())
+    return Command("set_items", key, (limit, *parts), ttl_ms, receipt)
+
+
+def delete_items(key: str, names: Iterable[str], *, receipt: str = "") -> Command:
+    """Remove one or more items from a dictionary. How many there were."""
+    return Command("delete_items", key, [name.encode() for name in names], KEEP_EXPIRY, receipt)
+
+
+def _named(items: Iterable[tuple[bytes, Item]]) -> list[bytes]:
+    return [part for name, item in items for part in (name, *item)]
+
+
+def _fragment(text: str) -> tuple[bytes, int, int]:
+    return orjson.dumps(text)[1:-1], len(text), len(text.encode())
+
+
+def _description(contents: Contents) -> tuple[bytes, ...]:
+    if contents.kind == VALUE:
+        return VALUE, contents.items[0].json
+    digests = [item.digest for item in contents.items]
+    if contents.kind == LIST:
+        return LIST, *digests
+    return DICTIONARY, *chain.from_iterable(zip(contents.names, digests, strict=True))

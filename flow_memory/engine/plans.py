@@ -1,0 +1,147 @@
+"""Operations of several steps, written once for sync and async.
+
+A plan is a generator. It yields a request and is sent the answer, or thrown the error.
+"""
+
+import asyncio
+import inspect
+import random
+import time
+from collections.abc import Callable, Coroutine, Generator
+from functools import wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+
+from flow_memory.backends.interface import Backend, Command, ListNamespaces, Namespace, Request, Run
+from flow_memory.backends.opening import open_backend
+from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput
+from flow_memory.settings import Settings
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Pause(NamedTuple):
+    seconds: float
+
+
+class Resolve(NamedTuple):
+    """Answered with what a caller's function returned, awaited if need be."""
+
+    result: Any
+
+
+Plan = Generator[Request | Pause | Resolve, Any, T]
+
+
+class Bound:
+    """An object that works on one store. It can be pickled, and then connects anew."""
+
+    def __init__(self, settings: Settings, backend: Backend) -> None:
+        self._settings = settings
+        self._backend = backend
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_backend"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _backend=open_backend(state["_settings"]))
+
+
+B = TypeVar("B", bound=Bound)
+
+
+def run(namespace: Namespace, *commands: Command) -> Plan[list[Any]]:
+    replies: list[Any] = yield Run(namespace, commands)
+    return replies
+
+
+def list_namespaces(memory: Bound, *start: str) -> Plan[list[Namespace]]:
+    """The project's namespaces that hold a key, sorted. `start` narrows them by kind, then by name."""
+    namespaces: list[Namespace] = yield ListNamespaces((memory._settings.project, *start))
+    return sorted(namespaces, key=lambda namespace: (namespace.kind, namespace.names))
+
+
+def retry_on_conflict(attempt: Callable[[], Plan[T]], seconds: float = 60) -> Plan[T]:
+    """Repeat a read and the write that depends on it until no other writer comes between."""
+    deadline = time.monotonic() + seconds
+    longest_pause = 0.001
+    while True:
+        try:
+            return (yield from attempt())
+        except Conflict:
+            if time.monotonic() > deadline:
+                raise
+        yield Pause(random.uniform(0, longest_pause))
+        longest_pause = min(longest_pause * 2, 0.05)
+
+
+def follow(backend: Backend, plan: Plan[T]) -> T:
+    """Carry out a plan, blocking."""
+    try:
+        step = next(plan)
+        while True:
+            try:
+                answer = _answer(backend, step)
+            except FlowMemoryError as error:
+                step = plan.throw(error)
+            else:
+                step = plan.send(answer)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+
+
+async def follow_async(backend: Backend, plan: Plan[T]) -> T:
+    try:
+        step = next(plan)
+        while True:
+            try:
+                answer = await _answer_async(backend, step)
+            except FlowMemoryError as error:
+                step = plan.throw(error)
+            else:
+                step = plan.send(answer)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+
+
+def _answer(backend: Backend, step: Request | Pause | Resolve) -> Any:
+    if isinstance(step, Pause):
+        return time.sleep(step.seconds)
+    if isinstance(step, Resolve):
+        if inspect.iscoroutine(step.result):
+            step.result.close()
+            raise InvalidInput("The function is async. Pass a plain function, or use AsyncMemory.")
+        return step.result
+    return backend.perform(step)
+
+
+async def _answer_async(backend: Backend, step: Request | Pause | Resolve) -> Any:
+    if isinstance(step, Pause):
+        return await asyncio.sleep(step.seconds)
+    if isinstance(step, Resolve):
+        return await step.result if inspect.isawaitable(step.result) else step.result
+    return await backend.perform_async(step)
+
+
+def blocking(plan: Callable[Concatenate[B, P], Plan[T]]) -> Callable[Concatenate[B, P], T]:
+    """A method that carries out a plan."""
+
+    @wraps(plan)
+    def method(self: B, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return follow(self._backend, plan(self, *args, **kwargs))
+
+    return method
+
+
+def awaitable(
+    plan: Callable[Concatenate[B, P], Plan[T]],
+) -> Callable[Concatenate[B, P], Coroutine[Any, Any, T]]:
+    """The same method, async."""
+
+    @wraps(plan)
+    async def method(self: B, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await follow_async(self._backend, plan(self, *args, **kwargs))
+
+    return method

@@ -1,0 +1,179 @@
+"""This process's copy of a partition and its search index, kept current from the partition's list of changes."""
+
+import os
+import threading
+from base64 import b64decode, b64encode
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+
+from flow_memory.backends.interface import Namespace
+from flow_memory.codec import values
+from flow_memory.engine import commands
+from flow_memory.errors import Conflict, StoreUnavailable
+from flow_memory.facts.items import MemoryItem
+from flow_memory.facts.judging.overrides import Parsed
+from flow_memory.facts.layout import Partition, to_item
+from flow_memory.facts.repository import Repository, as_item
+from flow_memory.search.embeddings import Embedder
+from flow_memory.search.index import Index
+
+_PARTITIONS_KEPT = 128
+_RECENT_CHANGES = 8
+_EMBED_AT_ONCE = 128
+
+
+class Cache:
+    def __init__(self, partition: Partition) -> None:
+        self.partition = partition
+        self.lock = threading.Lock()
+        self.items: dict[str, MemoryItem] = {}
+        self.parsed: dict[str, Parsed] = {}
+        self._last_change: bytes | None = None
+        self._index: Index | None = None
+        self._model: str | None = None
+        self._without_vector: set[str] = set()
+
+    def current(self) -> list[MemoryItem]:
+        """The items that have not expired, oldest first."""
+        return sorted(filter(is_current, self.items.values()), key=lambda item: item.created_at)
+
+    def catch_up(self, repository: Repository, recent: list[bytes]) -> None:
+        """What is read here may be newer than `recent`. That is harmless: it is read again next time."""
+        if recent and self._last_change and self._last_change not in recent:
+            (recent,) = repository.run(commands.range_(self.partition.changes))
+        known = self._last_change in recent
+        changes = (
+            values.decode_list(recent[recent.index(self._last_change) + 1 :]) if known and self._last_change else []
+        )
+        if known and all(ids is not None for _, ids in changes):
+            changed = dict.fromkeys(item_id for _, ids in changes for item_id in ids)
+            found = repository.fetch(self.partition.items, changed)
+            records = {item_id: json and values.decode(json) for item_id, json in found.items()}
+        else:
+            stored = dict(repository.scan(self.partition.items)) if recent else {}
+            records = {**dict.fromkeys(self.items), **stored}
+        for item_id, record in records.items():
+            self._note(item_id, to_item(self.partition, item_id, record) if record else None)
+        self._last_change = recent[-1] if recent else None
+
+    def _note(self, item_id: str, item: MemoryItem | None) -> None:
+        old = self.items.get(item_id)
+        self.parsed.pop(item_id, None)
+        if item is None:
+            self.items.pop(item_id, None)
+            self._without_vector.discard(item_id)
+            if self._index is not None:
+                self._index.remove(item_id)
+            return
+        self.items[item_id] = item
+        if self._index is not None and (old is None or old.content != item.content):
+            self._index.put(item_id, item.content)
+            self._without_vector.add(item_id)
+
+    def index(self, repository: Repository, embedder: Embedder | None) -> Index:
+        """Built when first needed, with this model's vectors and no other's."""
+        model = embedder.name if embedder else None
+        if self._index is None or model != self._model:
+            index = Index()
+            for item in self.items.values():
+                index.put(item.item_id, item.content)
+            self._index, self._model, self._without_vector = index, model, set(self.items)
+        if embedder:
+            waiting = sorted(self._without_vector)
+            for start in range(0, len(waiting), _EMBED_AT_ONCE):
+                for item_id, vector in self._vectors(
+                    repository, embedder, waiting[start : start + _EMBED_AT_ONCE]
+                ).items():
+                    self._index.set_vector(item_id, vector)
+                    self._without_vector.discard(item_id)
+        return self._index
+
+    def _vectors(self, repository: Repository, embedder: Embedder, ids: list[str]) -> dict[str, bytes]:
+        """The stored vectors, and new ones for the rest, which are stored while their items are unchanged."""
+        partition = self.partition
+        records, stored = repository.run(
+            commands.get_items(partition.items, ids), commands.get_items(partition.vectors, ids)
+        )
+        vectors: dict[str, bytes] = {}
+        unchanged: dict[str, bytes] = {}
+        for item_id, record, json in zip(ids, records, stored, strict=True):
+            if record and values.decode(record)["content"] == self.items[item_id].content:
+                unchanged[item_id] = record
+                if json and (found := values.decode(json))["model"] == embedder.name:
+                    vectors[item_id] = b64decode(found["vector"])
+        missing = [item_id for item_id in ids if item_id not in vectors]
+        made = embedder.embed([self.items[item_id].content for item_id in missing]) if missing else []
+        vectors.update(zip(missing, made, strict=True))
+        new = {
+            item_id: as_item({"model": embedder.name, "vector": b64encode(vectors[item_id]).decode()})
+            for item_id in missing
+            if item_id in unchanged
+        }
+        if new:
+            # Storing only saves other processes the work, so a full store must not fail the search.
+            with suppress(Conflict, StoreUnavailable):
+                checks = [commands.expect_item(partition.items, item_id, unchanged[item_id]) for item_id in new]
+                repository.run(*checks, commands.set_items(partition.vectors, new, repository.settings.max_items))
+        return vectors
+
+
+def is_current(item: MemoryItem) -> bool:
+    return item.expires_at is None or item.expires_at > datetime.now(UTC)
+
+
+class _Caches:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[tuple[str, Namespace, Partition], Cache] = OrderedDict()
+
+    def of(self, repository: Repository, partition: Partition) -> Cache:
+        key = (repository.location, repository.namespace, partition)
+        with self._lock:
+            cache = self._kept[key] = self._kept.get(key) or Cache(partition)
+            self._kept.move_to_end(key)
+            if len(self._kept) > _PARTITIONS_KEPT:
+                self._kept.popitem(last=False)
+        return cache
+
+    def held(self, repository: Repository, partition: Partition) -> bool:
+        with self._lock:
+            return (repository.location, repository.namespace, partition) in self._kept
+
+    def drop(self, namespace: Namespace) -> None:
+        with self._lock:
+            for key in [key for key in self._kept if key[1] == namespace]:
+                del self._kept[key]
+
+
+_caches = _Caches()
+drop_caches = _caches.drop
+if hasattr(os, "register_at_fork"):  # another thread of the parent may hold one of the locks
+    os.register_at_fork(after_in_child=_caches.reset)
+
+
+@contextmanager
+def cached(repository: Repository, partitions: Sequence[Partition]) -> Iterator[list[Cache]]:
+    """The partitions as they are now, for this thread alone. The user's partition must come first."""
+    caches = [_caches.of(repository, partition) for partition in partitions]
+    with ExitStack() as locks:
+        for cache in caches:
+            locks.enter_context(cache.lock)
+        recent = repository.run(*(commands.range_(partition.changes, -_RECENT_CHANGES) for partition in partitions))
+        for cache, changes in zip(caches, recent, strict=True):
+            cache.catch_up(repository, changes)
+        yield caches
+
+
+def purge_caches(repository: Repository, partitions: Sequence[Partition]) -> None:
+    """Take what was just erased out of this process's copies now, rather than at its next read."""
+    if held := [partition for partition in partitions if _caches.held(repository, partition)]:
+        try:
+            with cached(repository, held):
+                pass
+        except StoreUnavailable:
+            drop_caches(repository.namespace)

@@ -1,1 +1,0 @@
-"""Ranks facts for a query, by keywords and by meaning. It knows nothing of the store."""

@@ -1,0 +1,83 @@
+"""BM25, in which a similar spelling counts as a partial match."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from flow_memory.search.terms import query_terms, terms, trigrams
+
+SATURATION = 1.2
+# Far below BM25's usual 0.75: a longer fact says more, where a longer document often says the same at length.
+LENGTH_PENALTY = 0.2
+LEAST_LIKENESS = 0.6
+
+
+class Keywords:
+    """An inverted index."""
+
+    def __init__(self) -> None:
+        self.lengths: dict[str, int] = {}
+        self.total_length = 0
+        self._terms: dict[str, tuple[str, ...]] = {}
+        self._counts: dict[str, dict[str, int]] = {}
+        self._spellings: dict[str, set[str]] = {}
+
+    def add(self, item_id: str, content: str) -> None:
+        counts = Counter(terms(content))
+        self._terms[item_id] = tuple(counts)
+        self.lengths[item_id] = counts.total()
+        self.total_length += counts.total()
+        for term, count in counts.items():
+            if term not in self._counts:
+                self._counts[term] = {}
+                for trigram in trigrams(term):
+                    self._spellings.setdefault(trigram, set()).add(term)
+            self._counts[term][item_id] = count
+
+    def remove(self, item_id: str) -> None:
+        self.total_length -= self.lengths.pop(item_id, 0)
+        for term in self._terms.pop(item_id, ()):
+            del self._counts[term][item_id]
+            if not self._counts[term]:
+                del self._counts[term]
+                for trigram in trigrams(term):
+                    self._spellings[trigram].remove(term)
+                    if not self._spellings[trigram]:
+                        del self._spellings[trigram]
+
+    def matches(self, term: str) -> list[tuple[float, dict[str, int]]]:
+        """For each spelling, from the least alike to the term itself: its likeness, and its count in each item."""
+        wanted = trigrams(term)
+        shared: Counter[str] = Counter()
+        for trigram in wanted:
+            shared.update(self._spellings.get(trigram, ()))
+        alike = [
+            (likeness, other)
+            for other, count in shared.items()
+            if other != term and (likeness := 2 * count / (len(term) + len(other))) >= LEAST_LIKENESS
+        ]
+        return [(likeness, self._counts.get(other, {})) for likeness, other in [*sorted(alike), (1.0, term)]]
+
+
+def keyword_scores(indexes: Sequence[Keywords], query: str) -> dict[str, float]:
+    """The score of each item that matches, as if the indexes were one."""
+    size = sum(len(index.lengths) for index in indexes)
+    total_length = sum(index.total_length for index in indexes)
+    if not total_length:
+        return {}
+    base, per_term = SATURATION * (1 - LENGTH_PENALTY), SATURATION * LENGTH_PENALTY * size / total_length
+    scores: dict[str, float] = {}
+    for term in query_terms(query):
+        likenesses: dict[str, float] = {}
+        strengths: dict[str, float] = {}
+        for index in indexes:
+            lengths = index.lengths
+            for likeness, counts in index.matches(term):  # an item's closest spelling comes last, and wins
+                likenesses.update(dict.fromkeys(counts, likeness))
+                for item_id, count in counts.items():
+                    strengths[item_id] = likeness * count / (count + base + per_term * lengths[item_id])
+        holders = math.fsum(likenesses.values())
+        weight = (SATURATION + 1) * math.log(1 + (size - holders + 0.5) / (holders + 0.5))
+        for item_id, strength in strengths.items():
+            scores[item_id] = scores.get(item_id, 0) + weight * strength
+    return scores

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Generic, Self, TypeVar
 
+from flow_memory.aliases import Duration, Name
 from flow_memory.backends.opening import open_backend
 from flow_memory.codec import arguments
-from flow_memory.codec.arguments import Duration, Name
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import load_settings

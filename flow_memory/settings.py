@@ -4,6 +4,7 @@ Importing pydantic would be half of the command's start, so it is loaded only to
 """
 
 import os
+import re
 from dataclasses import Field, dataclass, field, fields
 from typing import Annotated, Any, TypeVar
 
@@ -48,6 +49,19 @@ class Settings:
     max_call_items: int = _number(100_000, ge=1)
     max_call_bytes: int = _number(32 * MIB, ge=1)
     max_items: int = _number(1_000_000, ge=1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle can end up in Prefect's result storage, so it holds no model's key. An address can hold one too."""
+        left_out = {"model_api_key", "models"}
+        if re.search("://.*[@?]", self.judge_model or ""):
+            left_out.add("judge_model")
+        return {name: value for name, value in vars(self).items() if name not in left_out}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """What was left out comes from the environment of the process that loads it."""
+        for name in ("model_api_key", "models", "judge_model"):
+            vars(self)[name] = os.environ.get(PREFIX + name.upper(), getattr(Settings, name))
+        vars(self).update(state)
 
 
 VARIABLES = {PREFIX + setting.name.upper(): setting for setting in fields(Settings)}

@@ -17,8 +17,8 @@ from prefect.logging import get_run_logger
 from prefect.states import return_value_to_state
 from prefect.utilities.asyncutils import run_coro_as_sync
 
+from flow_memory.engine.leases import Lease
 from flow_memory.errors import FlowMemoryError
-from flow_memory.store.heartbeat import Heartbeat
 from flow_memory.store.lifetime import hold_lease, renew_lease
 from flow_memory.store.store import Store
 
@@ -41,7 +41,7 @@ class Attempt:
         self._logger = get_run_logger()
         self._recorder = Recorder(context.task_runner)
         self._store: Store | None = None
-        self._heartbeat: Heartbeat | None = None
+        self._lease: Lease | None = None
         # An async flow begins in a thread, which goes on when the flow is cancelled.
         self._beginning = threading.Lock()
         self._ended = False
@@ -58,7 +58,7 @@ class Attempt:
             self._take_over(store, f"Attempt {self._run.run_count}{', resumed' if resumed else ''}")
         with self._beginning:
             if not self._ended:
-                self._store, self._heartbeat = store, hold_lease(store)
+                self._store, self._lease = store, hold_lease(store)
 
     def _take_over(self, store: Store, attempt: str) -> None:
         if self._keep:
@@ -75,9 +75,9 @@ class Attempt:
         """Raises no `Exception`, which would hide the flow's own result or error."""
         with self._beginning:
             self._ended = True
-        if self._store is None or self._heartbeat is None:
+        if self._store is None or self._lease is None:
             return
-        self._heartbeat.stop()
+        self._lease.stop()
         goes_on = self._keep
         with self._logging_failure("Whether another attempt follows could not be told"):
             goes_on = self._another_attempt_follows(error)

@@ -10,8 +10,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.logging import get_run_logger
 from prefect.utilities.asyncutils import run_coro_as_sync
 
+from flow_memory.aliases import Name
 from flow_memory.codec import arguments
-from flow_memory.codec.arguments import Name
 from flow_memory.errors import InvalidInput, ScopeUnavailable
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.settings import PREFIX, VARIABLES, load_settings

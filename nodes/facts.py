@@ -7,7 +7,7 @@ from prefect import flow
 from prefect.context import TaskRunContext
 from prefect.logging import get_run_logger
 
-from flow_memory.codec.arguments import Name
+from flow_memory.aliases import Name
 from flow_memory.facts.compaction import CompactionReport
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, Moment, length_warning

@@ -13,6 +13,7 @@ from prefect import Flow, flow
 from prefect.context import FlowRunContext, TaskRunContext
 
 from flow_memory.codec import arguments
+from flow_memory.concurrency import store_workers, uninterrupted
 from flow_memory.errors import InvalidInput
 
 from .attempt import Attempt
@@ -106,7 +107,7 @@ class _Lifetime:
             yield SimpleNamespace()
             return
         try:
-            await asyncio.to_thread(attempt.begin)
+            await store_workers.run(attempt.begin)
             with attempt.context:
                 try:
                     yield attempt
@@ -118,7 +119,7 @@ class _Lifetime:
             # Not awaited: in a cancelled scope, every await is cancelled too.
             attempt.end(error)
             raise
-        await asyncio.to_thread(attempt.end, None)
+        await uninterrupted(store_workers.run(attempt.end, None))
 
 
 def _globals_of(fn: Callable[..., Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The kind of Prefect task that every node is."""
 
-import asyncio
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import partial, wraps
@@ -16,7 +15,8 @@ from prefect.futures import PrefectFuture
 from prefect.utilities.annotations import opaque
 from pydantic import BaseModel
 
-from flow_memory.codec.arguments import Name
+from flow_memory.aliases import Name
+from flow_memory.concurrency import Workers, store_workers
 from flow_memory.errors import InvalidInput
 
 P = ParamSpec("P")
@@ -60,13 +60,13 @@ def node(fn: Callable[P, R]) -> Task[P, R]:
     return Node(fn, cache_policy=NO_CACHE, persist_result=False, task_run_name=run_name)
 
 
-def async_node(blocking: Task[P, R]) -> Task[P, Coroutine[Any, Any, R]]:
+def async_node(blocking: Task[P, R], workers: Workers = store_workers) -> Task[P, Coroutine[Any, Any, R]]:
     """The node for async flows. It works in a thread, since finding its scope can mean blocking API calls."""
     fn = blocking.fn
 
     @wraps(fn)
     async def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        return await asyncio.to_thread(fn, *args, **kwargs)
+        return await workers.run(fn, *args, **kwargs)
 
     return node(call)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flow_memory.codec.arguments import Duration, Name
+from flow_memory.aliases import Duration, Name
 from flow_memory.codec.parsing import parse_json
 from flow_memory.store.actions import Unset
 

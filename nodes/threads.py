@@ -8,9 +8,9 @@ from prefect.context import FlowRunContext, TaskRunContext
 from prefect.events import emit_event
 from prefect.logging import get_logger, get_run_logger
 
+from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import path_of
 from flow_memory.codec import arguments
-from flow_memory.codec.arguments import Duration, Name
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.threads.log import DEFAULT_STORAGE_KEY
 from flow_memory.threads.messages import TokenCounter

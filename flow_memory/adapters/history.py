@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from flow_memory.aliases import Duration, Name
 from flow_memory.codec import arguments
-from flow_memory.codec.arguments import Duration, Name
 from flow_memory.engine.plans import Bound, Plan
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.threads.log import Log

@@ -5,7 +5,7 @@ from typing import Any
 from agents import SessionSettings, TResponseInputItem
 
 from flow_memory.adapters.history import History
-from flow_memory.codec.arguments import Name
+from flow_memory.aliases import Name
 from flow_memory.engine.plans import follow_async
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.threads.messages import Reading

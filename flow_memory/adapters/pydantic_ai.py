@@ -7,7 +7,7 @@ import orjson
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
 from flow_memory.adapters.history import History
-from flow_memory.codec.arguments import Name
+from flow_memory.aliases import Name
 from flow_memory.engine.plans import Plan, awaitable, blocking
 from flow_memory.threads.messages import Reading
 

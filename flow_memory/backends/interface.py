@@ -1,5 +1,6 @@
 """What a backend is asked, and what it must do. `engine.commands` documents each command."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,9 +14,6 @@ KEEP_EXPIRY = -1
 NO_EXPIRY = 0
 
 VALUE, LIST, DICTIONARY = b"value", b"list", b"dictionary"
-
-CHECKS = frozenset({"expect", "expect_item", "expect_unlisted"})
-READS = CHECKS | {"stat", "read", "range", "get_items", "scan", "keys", "read_receipt"}
 
 _RESERVED = re.compile(r"[%:{}\x00-\x1f\x7f]")
 
@@ -61,6 +59,8 @@ class Run(NamedTuple):
     commands: Sequence[Command]
     frees: bool = False
     """The commands remove data and only note that they did, so a store that is full should take them."""
+    timeout: float = math.inf
+    """Seconds to spend on it, if that is less than the setting."""
 
 
 class Clear(NamedTuple):
@@ -91,7 +91,8 @@ class Backend(Protocol):
 
     def perform(self, request: Request) -> Any: ...
 
-    async def perform_async(self, request: Request) -> Any: ...
+    async def perform_async(self, request: Request) -> Any:
+        """When a cancellation reaches the caller, a write has either happened or never will."""
 
     def close(self) -> None:
         """Drop idle connections. The next request opens new ones."""

@@ -1,14 +1,9 @@
 """The errors for what a backend refuses, worded once for both."""
 
+from flow_memory.backends.command_table import COMMANDS
 from flow_memory.backends.interface import FORMAT_VERSION, Command
 from flow_memory.errors import Conflict, FlowMemoryError, LimitExceeded, StoreUnavailable, WrongKind
 
-_NEEDS = {
-    "append": "text",
-    "increment": "a number",
-    **dict.fromkeys(("push", "pop", "remove_item", "splice", "range", "expect_unlisted"), "a list"),
-    **dict.fromkeys(("set_items", "get_items", "delete_items", "scan", "expect_item"), "a dictionary"),
-}
 _HOLDS = {"list": "a list", "dictionary": "a dictionary", "value": "another type of value"}
 
 
@@ -18,7 +13,7 @@ def refusal(reason: str, command: Command, detail: str = "") -> FlowMemoryError:
     match reason:
         case "kind":
             return WrongKind(
-                f"Key {key} holds {_HOLDS[detail]}, and this action needs {_NEEDS[command.op]}. "
+                f"Key {key} holds {_HOLDS[detail]}, and this action needs {COMMANDS[command.op].needs}. "
                 "Use another key, or replace the value with put."
             )
         case "text":

@@ -5,15 +5,10 @@ from datetime import timedelta
 from hashlib import sha256
 from uuid import UUID
 
+from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import KEEP_EXPIRY, path_of
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import LONGEST_TTL, Settings
-
-Name = str | int | UUID
-"""Any text that is not empty. An integer or a UUID means its text."""
-
-Duration = float | timedelta
-"""Seconds, or a timedelta."""
 
 
 def name(settings: Settings, given: object, what: str) -> str:

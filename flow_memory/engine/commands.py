@@ -87,9 +87,9 @@ def delete(key: str, only: Contents | None = None, *, receipt: str = "") -> Comm
     return Command("delete", key, _description(only) if only else (), KEEP_EXPIRY, receipt)
 
 
-def expire(key: str, ttl_ms: int) -> Command:
-    """Set or clear the expiry. Found?"""
-    return Command("expire", key, (), ttl_ms)
+def expire(key: str, ttl_ms: int, only: Contents | None = None) -> Command:
+    """Set or clear the expiry, or only while the entry equals `only`. Done?"""
+    return Command("expire", key, _description(only) if only else (), ttl_ms)
 
 
 def renew() -> Command:

@@ -8,12 +8,14 @@ import inspect
 import random
 import time
 from collections.abc import Callable, Coroutine, Generator
-from functools import wraps
+from functools import partial
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from flow_memory.backends.interface import Backend, Command, ListNamespaces, Namespace, Request, Run
 from flow_memory.backends.opening import open_backend
-from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput
+from flow_memory.concurrency import drive, drive_async
+from flow_memory.engine.methods import described, result_of
+from flow_memory.errors import Conflict, InvalidInput
 from flow_memory.settings import Settings
 
 P = ParamSpec("P")
@@ -77,33 +79,11 @@ def retry_on_conflict(attempt: Callable[[], Plan[T]], seconds: float = 60) -> Pl
 
 def follow(backend: Backend, plan: Plan[T]) -> T:
     """Carry out a plan, blocking."""
-    try:
-        step = next(plan)
-        while True:
-            try:
-                answer = _answer(backend, step)
-            except FlowMemoryError as error:
-                step = plan.throw(error)
-            else:
-                step = plan.send(answer)
-    except StopIteration as finished:
-        result: T = finished.value
-        return result
+    return drive(plan, partial(_answer, backend))
 
 
 async def follow_async(backend: Backend, plan: Plan[T]) -> T:
-    try:
-        step = next(plan)
-        while True:
-            try:
-                answer = await _answer_async(backend, step)
-            except FlowMemoryError as error:
-                step = plan.throw(error)
-            else:
-                step = plan.send(answer)
-    except StopIteration as finished:
-        result: T = finished.value
-        return result
+    return await drive_async(plan, partial(_answer_async, backend))
 
 
 def _answer(backend: Backend, step: Request | Pause | Resolve) -> Any:
@@ -128,11 +108,10 @@ async def _answer_async(backend: Backend, step: Request | Pause | Resolve) -> An
 def blocking(plan: Callable[Concatenate[B, P], Plan[T]]) -> Callable[Concatenate[B, P], T]:
     """A method that carries out a plan."""
 
-    @wraps(plan)
     def method(self: B, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return follow(self._backend, plan(self, *args, **kwargs))
 
-    return method
+    return described(method, plan, result_of(plan))
 
 
 def awaitable(
@@ -140,8 +119,7 @@ def awaitable(
 ) -> Callable[Concatenate[B, P], Coroutine[Any, Any, T]]:
     """The same method, async."""
 
-    @wraps(plan)
     async def method(self: B, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await follow_async(self._backend, plan(self, *args, **kwargs))
 
-    return method
+    return described(method, plan, result_of(plan))

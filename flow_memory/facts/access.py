@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from flow_memory.aliases import Name
 from flow_memory.codec import arguments, values
-from flow_memory.codec.arguments import Name
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import FlowMemoryError, InvalidInput, NotAllowed
 from flow_memory.facts.compaction import compact

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from flow_memory.aliases import Name
 from flow_memory.backends.interface import Clear
 from flow_memory.codec import arguments
-from flow_memory.codec.arguments import Name
 from flow_memory.engine.plans import Bound, Plan, follow, list_namespaces
 from flow_memory.facts.cache import drop_caches
 from flow_memory.facts.compaction import CompactionReport, compact

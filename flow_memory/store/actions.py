@@ -4,9 +4,10 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import NO_EXPIRY, Command
 from flow_memory.codec import arguments, values
-from flow_memory.codec.arguments import Duration, Name, stored_key
+from flow_memory.codec.arguments import stored_key
 from flow_memory.codec.conversion import converter
 from flow_memory.engine import commands
 from flow_memory.errors import InvalidInput

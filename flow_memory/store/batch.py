@@ -1,11 +1,11 @@
 """Several writes in one round trip, all or nothing."""
 
 from collections.abc import Callable
-from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self
 
 from flow_memory.backends.interface import Run
 from flow_memory.codec import values
+from flow_memory.engine.methods import described
 from flow_memory.engine.plans import Plan, follow, follow_async
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
@@ -19,13 +19,12 @@ P = ParamSpec("P")
 def _queued(
     action: Callable[Concatenate[Settings, P], Action[Any]],
 ) -> Callable[Concatenate["_Writes", P], None]:
-    @wraps(action)
     def method(self: "_Writes", /, *args: P.args, **kwargs: P.kwargs) -> None:
         if self._queue is None:
             raise InvalidInput("This batch is not open. Add its writes inside `with store.batch() as batch:`.")
         self._queue.append(action(self._store._settings, *args, **kwargs))
 
-    return method
+    return described(method, action, None)
 
 
 class _Writes:

@@ -4,9 +4,9 @@ from flow_memory.backends.interface import DICTIONARY, LIST
 from flow_memory.codec import values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
+from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import follow, run
 from flow_memory.errors import Conflict, WrongKind
-from flow_memory.store.heartbeat import Heartbeat
 from flow_memory.store.scopes import Scoped
 
 _PAGE = 50
@@ -16,9 +16,11 @@ def renew_lease(store: Scoped) -> bool:
     return bool(follow(store._backend, run(store._namespace, commands.renew())))
 
 
-def hold_lease(store: Scoped) -> Heartbeat:
-    """Renew the scope's lease until the heartbeat is stopped."""
-    return Heartbeat(store._namespace.lease_ms, lambda: renew_lease(store))
+def hold_lease(store: Scoped) -> Lease:
+    """Renew the scope's lease until it is stopped."""
+    lease = Lease(store._backend, store._namespace, store._namespace.lease_ms)
+    lease.hold()
+    return lease
 
 
 def is_first_to(store: Scoped, deed: str) -> bool:

@@ -1,5 +1,6 @@
 """The four scopes, and the namespace that each stands for."""
 
+from flow_memory.aliases import Name
 from flow_memory.backends.interface import Backend, Namespace
 from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound
@@ -21,7 +22,7 @@ class Scoped(Bound):
         return f"<{type(self).__name__} {self._namespace.path}>"
 
 
-def scope_namespace(settings: Settings, scope: str, name: arguments.Name | None) -> Namespace:
+def scope_namespace(settings: Settings, scope: str, name: Name | None) -> Namespace:
     scope = arguments.choice(scope, "scope", SCOPES)
     if scope == "project":
         if name is not None:

@@ -1,13 +1,13 @@
 """One scope's store, blocking and async."""
 
 from collections.abc import Callable, Coroutine
-from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import Run
 from flow_memory.backends.refusals import damaged_value, keys_of
-from flow_memory.codec.arguments import Duration, Name
 from flow_memory.codec.values import DamagedValue
+from flow_memory.engine.methods import described, result_of
 from flow_memory.engine.plans import awaitable, blocking
 from flow_memory.settings import Settings
 from flow_memory.store import actions, listing, updating
@@ -21,7 +21,6 @@ T = TypeVar("T")
 
 
 def _sent(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Concatenate[Scoped, P], T]:
-    @wraps(action)
     def method(self: Scoped, /, *args: P.args, **kwargs: P.kwargs) -> T:
         command, decode, _ = action(self._settings, *args, **kwargs)
         try:
@@ -29,13 +28,12 @@ def _sent(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Con
         except DamagedValue:
             raise damaged_value(self._backend.location, keys_of(Run(self._namespace, (command,)))) from None
 
-    return method
+    return described(method, action, result_of(action))
 
 
 def _awaited(
     action: Callable[Concatenate[Settings, P], Action[T]],
 ) -> Callable[Concatenate[Scoped, P], Coroutine[Any, Any, T]]:
-    @wraps(action)
     async def method(self: Scoped, /, *args: P.args, **kwargs: P.kwargs) -> T:
         command, decode, _ = action(self._settings, *args, **kwargs)
         try:
@@ -43,7 +41,7 @@ def _awaited(
         except DamagedValue:
             raise damaged_value(self._backend.location, keys_of(Run(self._namespace, (command,)))) from None
 
-    return method
+    return described(method, action, result_of(action))
 
 
 class Store(Scoped):

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
+from flow_memory.aliases import Duration, Name
 from flow_memory.codec import arguments, values
-from flow_memory.codec.arguments import Duration, Name, stored_key
+from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, Resolve, retry_on_conflict, run
 from flow_memory.errors import InvalidInput

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from uuid import uuid4
 
+from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import KEEP_EXPIRY, NO_EXPIRY, Command, Namespace
 from flow_memory.codec import arguments, values
-from flow_memory.codec.arguments import Duration, Name
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, list_namespaces, retry_on_conflict, run
 from flow_memory.settings import Settings

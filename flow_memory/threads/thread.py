@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from flow_memory.aliases import Name
 from flow_memory.codec import arguments
-from flow_memory.codec.arguments import Name
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.threads.log import Log
 from flow_memory.threads.messages import Message, checked_messages, read_message

@@ -5,12 +5,12 @@ import os
 import time
 from typing import Any
 
-import redis
-
+from flow_memory.backends.command_table import writes
 from flow_memory.backends.interface import Request
 from flow_memory.backends.redis.address import parse_address
 from flow_memory.backends.redis.connections import AsyncPool, Pool, Send
-from flow_memory.backends.redis.requests import Requests
+from flow_memory.backends.redis.requests import Reconnect, Requests
+from flow_memory.concurrency import current_gate, drive, drive_async
 from flow_memory.settings import Settings
 
 # A forked child must not finalise its parent's async connections: that would take them off the
@@ -40,50 +40,27 @@ class RedisBackend:
 
     def perform(self, request: Request) -> Any:
         self._restart_if_forked()
-        dialogue = self._requests.dialogue(request)
-        try:
-            step = next(dialogue)
-            while True:
-                if isinstance(step, Send):
-                    try:
-                        replies = self._pool.exchange(step)
-                    except redis.RedisError as error:
-                        step = dialogue.throw(error)
-                    else:
-                        step = dialogue.send(replies)
-                else:
-                    self._pool.close()
-                    time.sleep(step.pause)
-                    step = next(dialogue)
-        except StopIteration as finished:
-            return finished.value
-        except BaseException:
-            # Frees an abandoned call's sender now. The next write takes it, so Redis refuses this one if it is late.
-            dialogue.close()
-            raise
+        if (gate := current_gate.get()) and writes(request):
+            with gate.passing():
+                return drive(self._requests.dialogue(request), self._answer)
+        return drive(self._requests.dialogue(request), self._answer)
+
+    def _answer(self, step: Send | Reconnect) -> Any:
+        if isinstance(step, Send):
+            return self._pool.exchange(step)
+        self._pool.close()
+        return time.sleep(step.pause)
 
     async def perform_async(self, request: Request) -> Any:
         pool = await self._async_pool()
-        dialogue = self._requests.dialogue(request)
-        try:
-            step = next(dialogue)
-            while True:
-                if isinstance(step, Send):
-                    try:
-                        replies = await pool.exchange(step)
-                    except redis.RedisError as error:
-                        step = dialogue.throw(error)
-                    else:
-                        step = dialogue.send(replies)
-                else:
-                    await pool.close()
-                    await asyncio.sleep(step.pause)
-                    step = next(dialogue)
-        except StopIteration as finished:
-            return finished.value
-        except BaseException:
-            dialogue.close()
-            raise
+
+        async def answer(step: Send | Reconnect) -> Any:
+            if isinstance(step, Send):
+                return await pool.exchange(step)
+            await pool.close()
+            return await asyncio.sleep(step.pause)
+
+        return await drive_async(self._requests.dialogue(request), answer)
 
     async def _async_pool(self) -> AsyncPool:
         self._restart_if_forked()

@@ -4,8 +4,10 @@ redis-py's clients are not used: they resend without a receipt and have no deadl
 """
 
 import asyncio
+import secrets
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, NamedTuple
@@ -24,6 +26,16 @@ def pack_command(parts: tuple[bytes | str | int, ...]) -> bytes:
     return _pack(tuple([b"%d" % part if type(part) is int else part for part in parts]))
 
 
+@dataclass(slots=True)
+class Sender:
+    """Numbers its requests and has one under way at a time, so Redis keeps one receipt for it."""
+
+    name: str = field(default_factory=lambda: f"sender-{secrets.token_hex(12)}")
+    number: int = 0
+    has_sent: bool = False
+    """Whether an async connection has been given the request that is under way."""
+
+
 class Send(NamedTuple):
     """Send packed commands to a node. Answered with the reply to each; an error reply is raised."""
 
@@ -31,6 +43,7 @@ class Send(NamedTuple):
     commands: list[bytes]
     deadline: float
     to_sentinel: bool = False
+    sender: Sender | None = None
 
 
 def _connection(module: Any, address: Address, send: Send, timeout: float | None) -> Any:
@@ -135,6 +148,10 @@ class AsyncPool:
         idle = self._idle[send.node]
         connection = idle.pop() if idle else _connection(redis.asyncio, self._address, send, None)
         try:
+            if send.sender:
+                if not connection.is_connected:
+                    await connection.connect()
+                send.sender.has_sent = True
             await connection.send_packed_command(send.commands, check_health=False)
             replies = [await connection.read_response() for _ in send.commands]
         except BaseException as error:

@@ -1,27 +1,30 @@
 """Turns a request into exchanges with Redis, and resends them until the deadline. Does no I/O itself."""
 
+import logging
 import random
-import secrets
-from collections.abc import Callable, Generator
-from dataclasses import dataclass, field
+from asyncio import CancelledError
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeVar
 
 import redis
 
 from flow_memory.backends import refusals
+from flow_memory.backends.command_table import writes
 from flow_memory.backends.interface import Clear, Command, Inspect, ListNamespaces, Request, Run
 from flow_memory.backends.redis import keys
 from flow_memory.backends.redis.address import Address
-from flow_memory.backends.redis.connections import Send, pack_command
+from flow_memory.backends.redis.connections import Send, Sender, pack_command
 from flow_memory.backends.redis.failures import Failure, read_error
 from flow_memory.backends.redis.inspection import describe_servers, list_namespaces
 from flow_memory.backends.redis.scripts import Script, arguments, script_for
 from flow_memory.backends.redis.topology import Asking, Topology
-from flow_memory.errors import FlowMemoryError
+from flow_memory.errors import FlowMemoryError, StoreUnavailable
 from flow_memory.settings import Settings
 
 T = TypeVar("T")
+logger = logging.getLogger("flow_memory")
 
 
 @dataclass
@@ -34,14 +37,6 @@ class Reconnect:
 Dialogue = Generator[Send | Reconnect, Any, T]
 
 
-@dataclass(slots=True)
-class _Sender:
-    """Numbers its requests and has one under way at a time, so Redis keeps one receipt for it."""
-
-    name: str = field(default_factory=lambda: f"sender-{secrets.token_hex(12)}")
-    number: int = 0
-
-
 class Requests:
     """Belongs to one process: a child that shared its senders would have its writes taken for resends."""
 
@@ -50,7 +45,7 @@ class Requests:
         self._timeout = settings.timeout
         self._replicas = settings.wait_for_replicas
         self._topology = Topology(address, settings.timeout)
-        self._senders: list[_Sender] = []
+        self._senders: list[Sender] = []
 
     def dialogue(self, request: Request) -> Dialogue[Any]:
         if isinstance(request, ListNamespaces):
@@ -58,40 +53,56 @@ class Requests:
         if isinstance(request, Inspect):
             return self._survey(request, describe_servers)
         if isinstance(request, Clear):
-            return self._run(request, [Command("announce_clear", "")], [Command("clear", "")])
+            return self._run(request, [Command("barrier", "")], [Command("clear", "")])
         return self._run(request, request.commands)
 
-    def _run(self, request: Run | Clear, *rounds: Any) -> Dialogue[Any]:
+    def _run(self, request: Run | Clear, *rounds: Sequence[Command]) -> Dialogue[Any]:
         try:
             sender = self._senders.pop()
         except IndexError:
-            sender = _Sender()
-        namespace = request.namespace
-        prefix = keys.prefix(namespace)
-        deadline = monotonic() + self._timeout
-        frees = isinstance(request, Run) and request.frees
+            sender = Sender()
+        sender.has_sent = False
+        deadline = monotonic() + (min(self._timeout, request.timeout) if isinstance(request, Run) else self._timeout)
         try:
             for commands in rounds:
-                script = script_for(frozenset([command.op for command in commands]), frees)
-                sender.number += 1
-                call = (1, prefix, namespace.lease_ms, sender.name, sender.number, *arguments(commands))
-                replies = yield from self._persist(
-                    request, deadline, script.writes, self._evaluate, prefix, script, call
-                )
+                replies = yield from self._call(request, commands, sender, deadline)
+        except CancelledError:
+            if sender.has_sent and writes(request):
+                yield from self._settle(request, sender)
+            raise
         finally:
+            # The next write takes an abandoned call's sender, so Redis refuses that call if it comes late.
             self._senders.append(sender)
         return replies
 
-    def _evaluate(self, deadline: float, prefix: str, script: Script, call: tuple[Any, ...]) -> Asking[Any]:
+    def _call(
+        self, request: Run | Clear, commands: Sequence[Command], sender: Sender, deadline: float
+    ) -> Dialogue[Any]:
+        prefix = keys.prefix(request.namespace)
+        script = script_for(frozenset([command.op for command in commands]), isinstance(request, Run) and request.frees)
+        sender.number += 1
+        call = (1, prefix, request.namespace.lease_ms, sender.name, sender.number, *arguments(commands))
+        return self._persist(request, deadline, script.writes, self._evaluate, prefix, script, call, sender)
+
+    def _settle(self, request: Run | Clear, sender: Sender) -> Dialogue[None]:
+        """A cancelled write may still be on its way. Once a later request of its sender is in, it cannot land."""
+        try:
+            yield from self._call(request, [Command("barrier", "")], sender, monotonic() + self._timeout)
+        except StoreUnavailable as error:
+            logger.warning("A write was cancelled, and it may yet be applied. %s", error)
+
+    def _evaluate(
+        self, deadline: float, prefix: str, script: Script, call: tuple[Any, ...], sender: Sender
+    ) -> Asking[Any]:
         node = yield from self._topology.node_for(prefix, deadline)
         wait = []
         if self._replicas and script.writes:
             # On the write's own connection, and brief: between waits, a change of master is noticed.
             wait.append(pack_command(("WAIT", self._replicas, int(self._timeout * 125) + 1)))
         try:
-            replies = yield Send(node, [pack_command((b"EVALSHA", script.sha, *call)), *wait], deadline)
+            replies = yield Send(node, [pack_command((b"EVALSHA", script.sha, *call)), *wait], deadline, False, sender)
         except redis.exceptions.NoScriptError:
-            replies = yield Send(node, [pack_command((b"EVAL", script.source, *call)), *wait], deadline)
+            replies = yield Send(node, [pack_command((b"EVAL", script.source, *call)), *wait], deadline, False, sender)
         if wait and replies[1] < self._replicas:
             raise Failure(
                 f"only {replies[1]} of the {self._replicas} replicas that FLOW_MEMORY_WAIT_FOR_REPLICAS "
@@ -106,7 +117,7 @@ class Requests:
         return self._persist(request, monotonic() + self._timeout, False, survey, self._topology, *args)
 
     def _persist(
-        self, request: Request, deadline: float, writes: bool, attempt: Callable[..., Asking[T]], *args: Any
+        self, request: Request, deadline: float, is_write: bool, attempt: Callable[..., Asking[T]], *args: Any
     ) -> Dialogue[T]:
         """Repeat an attempt until it succeeds, fails for good, or the time is up."""
         tries = 0
@@ -119,7 +130,7 @@ class Requests:
                 if str(error).startswith("REFUSED "):
                     raise self._refusal(request, str(error)) from None
                 failure = read_error(error, self._address, first_try=not tries)
-                unsure |= writes and failure.in_doubt
+                unsure |= is_write and failure.in_doubt
                 # The deadline cuts the last try short, which says less than the failure before it.
                 if not (cause and failure.may_pass and monotonic() + 0.01 >= deadline):
                     cause = str(failure)

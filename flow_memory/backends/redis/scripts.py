@@ -6,51 +6,13 @@ from hashlib import sha1
 from importlib.resources import files
 from typing import NamedTuple
 
-from flow_memory.backends.interface import FORMAT_VERSION, IDEMPOTENCY_MS, READS, Command
+from flow_memory.backends.command_table import COMMANDS, FREES, GROWS, READS, Effect
+from flow_memory.backends.interface import FORMAT_VERSION, IDEMPOTENCY_MS, Command
 from flow_memory.backends.redis.keys import SUFFIXES
 
 RESEND_RECEIPT_MS = 300_000
 
-# Redis runs a script's whole text at each call, so a script holds only the files that its commands need.
-_FILES = {
-    "stat": ("inspect",),
-    "keys": ("inspect",),
-    "read": ("read",),
-    "range": ("read",),
-    "get_items": ("read",),
-    "scan": ("read",),
-    "read_receipt": ("read_receipt",),
-    "expect": ("holds", "expect"),
-    "expect_item": ("holds", "expect"),
-    "expect_unlisted": ("holds", "expect"),
-    "set": ("set",),
-    "delete": ("holds", "delete"),
-    "expire": ("expire",),
-    "renew": ("expire",),
-    "append": ("append",),
-    "increment": ("increment",),
-    "push": ("list_ends", "push"),
-    "pop": ("list_ends", "list_removal"),
-    "remove_item": ("list_ends", "list_removal"),
-    "splice": ("list_ends", "list_removal"),
-    "set_items": ("dictionary",),
-    "delete_items": ("dictionary",),
-    "write_receipt": ("write_receipt",),
-    "announce_clear": ("clear",),
-    "clear": ("clear",),
-}
-_ORDER = list(dict.fromkeys(name for names in _FILES.values() for name in names))
-_REMOVALS = {
-    "delete",
-    "expire",
-    "renew",
-    "pop",
-    "remove_item",
-    "delete_items",
-    "write_receipt",
-    "announce_clear",
-    "clear",
-}
+_ORDER = list(dict.fromkeys(name for spec in COMMANDS.values() for name in spec.lua))
 
 
 class Script(NamedTuple):
@@ -59,17 +21,16 @@ class Script(NamedTuple):
     writes: bool
 
 
-def flags_line(ops: frozenset[str], frees: bool) -> str:
+def flags_line(effect: Effect) -> str:
     """With this line a full or read-only Redis refuses a script before it starts, not midway."""
-    if ops <= READS:
-        return "#!lua flags=no-writes\n"
-    return "#!lua flags=allow-oom\n" if frees or ops <= READS | _REMOVALS else "#!lua\n"
+    return {READS: "#!lua flags=no-writes\n", FREES: "#!lua flags=allow-oom\n", GROWS: "#!lua\n"}[effect]
 
 
 @cache
 def script_for(ops: frozenset[str], frees: bool = False) -> Script:
-    writes = not ops <= READS
-    needed = sorted({name for op in ops for name in _FILES[op]}, key=_ORDER.index)
+    effect = min(max(COMMANDS[op].effect for op in ops), FREES if frees else GROWS)
+    writes = effect != READS
+    needed = sorted({name for op in ops for name in COMMANDS[op].lua}, key=_ORDER.index)
     if writes:
         names = ["entry", "undo", "expiry", "receipts", *needed, "run_writes"]
     else:
@@ -78,7 +39,7 @@ def script_for(ops: frozenset[str], frees: bool = False) -> Script:
     constants: dict[str, object] = {name: f"KEYS[1] .. {suffix!r}" for name, suffix in SUFFIXES.items()}
     constants.update(VERSION=FORMAT_VERSION, IDEMPOTENCY_MS=IDEMPOTENCY_MS, RESEND_MS=RESEND_RECEIPT_MS)
     header = "".join(f"local {name} = {value}\n" for name, value in constants.items() if name in body)
-    source = (flags_line(ops, frees) + header + body).encode()
+    source = (flags_line(effect) + header + body).encode()
     return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode(), writes)
 
 

@@ -3,39 +3,23 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from json import JSONDecodeError
 from pathlib import Path
-from threading import Event
 from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
 
-from flow_memory.backends import refusals
-from flow_memory.backends.interface import READS, Clear, Command, Inspect, Namespace, Request, Run, path_of
+from flow_memory.backends import command_table, refusals
+from flow_memory.backends.interface import Clear, Command, Inspect, Namespace, Request, Run, path_of
 from flow_memory.backends.sqlite import reads, writes
 from flow_memory.backends.sqlite.database import Busy, Channel, code_of
 from flow_memory.backends.sqlite.rows import Rows, now_ms
+from flow_memory.concurrency import current_gate, store_workers
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_HANDLERS: dict[str, Callable[..., Any]] = {
-    handler.__name__.rstrip("_"): handler
-    for handler in (
-        *(reads.stat, reads.keys, reads.read, reads.range_, reads.get_items, reads.scan, reads.read_receipt),
-        *(reads.expect, reads.expect_item, reads.expect_unlisted),
-        *(writes.set_, writes.delete, writes.expire, writes.renew, writes.write_receipt, writes.splice, writes.append),
-        *(
-            writes.increment,
-            writes.push,
-            writes.pop,
-            writes.remove_item,
-            writes.set_items,
-            writes.delete_items,
-        ),
-    )
-}
 
 
 class SQLiteBackend:
@@ -49,29 +33,27 @@ class SQLiteBackend:
         self._turns: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
 
     def perform(self, request: Request) -> Any:
-        return self._perform(request, monotonic() + self._timeout)
+        return self._perform(request, self._deadline(request))
 
     async def perform_async(self, request: Request) -> Any:
-        deadline = monotonic() + self._timeout
-        if not (isinstance(request, Clear) or (isinstance(request, Run) and _writes(request))):
-            return await asyncio.to_thread(self._perform, request, deadline)
-        # A loop has few threads. Writes that each took one to wait for the file would leave none for reads.
+        deadline = self._deadline(request)
+        if not command_table.writes(request):
+            return await store_workers.run(self._perform, request, deadline)
+        # Writes that each took a thread to wait for the file would leave none for reads.
         async with self._turns.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-            cancelled = Event()
-            try:
-                return await asyncio.to_thread(self._perform, request, deadline, cancelled)
-            except asyncio.CancelledError:
-                cancelled.set()
-                raise
+            return await store_workers.run(self._perform, request, deadline)
 
-    def _perform(self, request: Request, deadline: float, cancelled: Event | None = None) -> Any:
+    def _deadline(self, request: Request) -> float:
+        return monotonic() + (min(self._timeout, request.timeout) if isinstance(request, Run) else self._timeout)
+
+    def _perform(self, request: Request, deadline: float) -> Any:
         try:
             if isinstance(request, Run):
-                if not _writes(request):
+                if not command_table.writes(request):
                     return self._reader.transact(partial(_run, request, False), deadline)
-                return self._writer.transact(partial(_run, request, True), deadline, cancelled)
+                return self._writer.transact(partial(_run, request, True), deadline, current_gate.get())
             if isinstance(request, Clear):
-                self._writer.transact(partial(_clear, request.namespace), deadline, cancelled)
+                self._writer.transact(partial(_clear, request.namespace), deadline, current_gate.get())
                 return self._writer.empty_log(deadline) if request.scrub else None
             if isinstance(request, Inspect):
                 return self._reader.transact(_inspect, deadline)
@@ -97,7 +79,7 @@ class SQLiteBackend:
         self._writer.close()
 
     async def close_async(self) -> None:
-        await asyncio.to_thread(self.close)
+        await store_workers.run(self.close)
 
 
 def _path_in(url: str) -> Path:
@@ -113,8 +95,11 @@ def _path_in(url: str) -> Path:
     return path.absolute()
 
 
-def _writes(request: Run) -> bool:
-    return not all(command.op in READS for command in request.commands)
+@cache
+def _handler(op: str) -> Callable[..., Any]:
+    functions = vars(writes if command_table.COMMANDS[op].effect else reads)
+    handler: Callable[..., Any] = functions.get(op) or functions[f"{op}_"]
+    return handler
 
 
 def _clear(namespace: Namespace, connection: sqlite3.Connection) -> None:
@@ -132,7 +117,7 @@ def _run(request: Run, sweep: bool, connection: sqlite3.Connection) -> list[Any]
 def _apply(rows: Rows, command: Command) -> Any:
     if command.receipt and (earlier := rows.receipt(command.receipt)) is not None:
         return earlier
-    reply = _HANDLERS[command.op](rows, command, *command.args)
+    reply = _handler(command.op)(rows, command, *command.args)
     if command.receipt:
         rows.store_receipt(command.receipt, reply)
     return reply

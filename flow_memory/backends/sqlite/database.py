@@ -14,6 +14,7 @@ from weakref import WeakSet
 
 from flow_memory.backends.interface import FORMAT_VERSION
 from flow_memory.backends.refusals import newer_format
+from flow_memory.concurrency import Gate
 
 T = TypeVar("T")
 
@@ -58,13 +59,8 @@ class Channel:
         with _registry_lock:
             _channels.add(self)
 
-    def transact(
-        self, work: Callable[[sqlite3.Connection], T], deadline: float, cancelled: threading.Event | None = None
-    ) -> T:
-        """Run `work` in a transaction, which is rolled back if it raises.
-
-        Once `cancelled` is set, no transaction begins: it could overwrite what its caller went on to write.
-        """
+    def transact(self, work: Callable[[sqlite3.Connection], T], deadline: float, gate: Gate | None = None) -> T:
+        """Run `work` in a transaction, which is rolled back if it raises. None begins once the gate is closed."""
 
         def attempt(connection: sqlite3.Connection) -> T:
             if connection.in_transaction:  # a signal handler's call, inside another
@@ -78,7 +74,12 @@ class Channel:
                 connection.rollback()
             return result
 
-        return self._when_free(attempt, deadline, cancelled)
+        def through_gate(connection: sqlite3.Connection) -> T:
+            assert gate is not None
+            with gate.passing():
+                return attempt(connection)
+
+        return self._when_free(through_gate if gate else attempt, deadline)
 
     def empty_log(self, deadline: float) -> None:
         """Move the write-ahead log into the file and cut it to nothing, old pages included."""
@@ -89,17 +90,13 @@ class Channel:
 
         self._when_free(attempt, deadline)
 
-    def _when_free(
-        self, attempt: Callable[[sqlite3.Connection], T], deadline: float, cancelled: threading.Event | None = None
-    ) -> T:
+    def _when_free(self, attempt: Callable[[sqlite3.Connection], T], deadline: float) -> T:
         # SQLite's own waiting backs off to 100 ms, which lets newcomers starve whoever waited longest.
         while True:
             # A signal's exception, such as Prefect's time-out, can come right after any call. So the lock is
             # taken, and a transaction begun, inside the `try` that ends it.
             try:
                 if not self.lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
-                    break
-                if cancelled and cancelled.is_set():
                     break
                 self._connection = self._connection or self._connect()
                 return attempt(self._connection)

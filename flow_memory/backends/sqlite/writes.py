@@ -40,9 +40,9 @@ def delete(rows: Rows, command: Command, *description: bytes) -> bytes:
     return b"1"
 
 
-def expire(rows: Rows, command: Command) -> bytes:
+def expire(rows: Rows, command: Command, *description: bytes) -> bytes:
     entry = rows.find(command)
-    if entry is None:
+    if entry is None or (description and not holds(rows, entry, *description)):
         return b"0"
     rows.save(entry, command.ttl_ms)
     return b"1"

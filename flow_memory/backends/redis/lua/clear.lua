@@ -1,8 +1,8 @@
 -- A clear leaves no receipt, so it works the other way round: it is announced with one, and goes ahead
 -- only while that receipt exists. Resent, it finds none and spares what has been written since.
 
--- announce_clear() -> "1"
-function writes.announce_clear()
+-- barrier() -> "1". Its receipt is all that it writes, and has Redis refuse the sender's earlier requests.
+function writes.barrier()
   return '1'
 end
 

@@ -1,6 +1,6 @@
--- expire() -> "1", or "0" for a missing entry
-function writes.expire(entry, _, _, ttl)
-  if not entry.kind then return '0' end
+-- expire([description that the entry must match]) -> "1" or "0"
+function writes.expire(entry, at, last, ttl)
+  if not entry.kind or at <= last and not holds(entry, at, last) then return '0' end
   set_ttl(entry, ttl)
   return '1'
 end

@@ -1,0 +1,63 @@
+"""Every command that the backends run. `engine.commands` makes them, and says what each replies.
+
+Redis runs the Lua function of the command's name, and SQLite the function in `sqlite.reads` or `sqlite.writes`.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from flow_memory.backends.interface import Clear, Request, Run
+
+
+class Effect(IntEnum):
+    READS = 0
+    FREES = 1
+    """It writes, but a store that is full must take it."""
+    GROWS = 2
+
+
+class Spec(NamedTuple):
+    effect: Effect
+    lua: tuple[str, ...]
+    """The files that define it. Redis runs a script's whole text at each call, so a script holds no others."""
+    needs: str = ""
+    """What the key must hold, in the words of an error."""
+
+
+READS, FREES, GROWS = Effect
+_LIST, _DICTIONARY = "a list", "a dictionary"
+
+COMMANDS = {
+    "stat": Spec(READS, ("inspect",)),
+    "keys": Spec(READS, ("inspect",)),
+    "read": Spec(READS, ("read",)),
+    "range": Spec(READS, ("read",), _LIST),
+    "get_items": Spec(READS, ("read",), _DICTIONARY),
+    "scan": Spec(READS, ("read",), _DICTIONARY),
+    "read_receipt": Spec(READS, ("read_receipt",)),
+    "expect": Spec(READS, ("holds", "expect")),
+    "expect_item": Spec(READS, ("holds", "expect"), _DICTIONARY),
+    "expect_unlisted": Spec(READS, ("holds", "expect"), _LIST),
+    "set": Spec(GROWS, ("set",)),
+    "delete": Spec(FREES, ("holds", "delete")),
+    "expire": Spec(FREES, ("holds", "expire")),
+    "renew": Spec(FREES, ("holds", "expire")),
+    "append": Spec(GROWS, ("append",), "text"),
+    "increment": Spec(GROWS, ("increment",), "a number"),
+    "push": Spec(GROWS, ("list_ends", "push"), _LIST),
+    "pop": Spec(FREES, ("list_ends", "list_removal"), _LIST),
+    "remove_item": Spec(FREES, ("list_ends", "list_removal"), _LIST),
+    "splice": Spec(GROWS, ("list_ends", "list_removal"), _LIST),
+    "set_items": Spec(GROWS, ("dictionary",), _DICTIONARY),
+    "delete_items": Spec(FREES, ("dictionary",), _DICTIONARY),
+    "write_receipt": Spec(FREES, ("write_receipt",)),
+    # Redis sends these two of its own accord.
+    "barrier": Spec(FREES, ("clear",)),
+    "clear": Spec(FREES, ("clear",)),
+}
+
+
+def writes(request: Request) -> bool:
+    if isinstance(request, Run):
+        return any(COMMANDS[command.op].effect for command in request.commands)
+    return isinstance(request, Clear)

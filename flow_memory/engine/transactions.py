@@ -1,0 +1,110 @@
+"""Optimistic transactions on the items of one namespace's dictionaries."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import orjson
+
+from flow_memory.backends.interface import Command, Namespace, Run
+from flow_memory.codec import values
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Plan, retry_on_conflict, run
+from flow_memory.errors import Conflict
+
+T = TypeVar("T")
+
+PAGE = 1000
+
+
+def as_item(data: object) -> values.Item:
+    """For data whose parts were checked on the way in. The limit is not applied again to what holds them."""
+    return values.stored_item(orjson.dumps(data))
+
+
+def fetch(namespace: Namespace, key: str, names: Iterable[str]) -> Plan[dict[str, bytes | None]]:
+    """The JSON of each named item of a dictionary, read a page at a time."""
+    wanted = list(names)
+    found: dict[str, bytes | None] = {}
+    for start in range(0, len(wanted), PAGE):
+        page = wanted[start : start + PAGE]
+        (items,) = yield from run(namespace, commands.get_items(key, page))
+        found.update(zip(page, items, strict=True))
+    return found
+
+
+class Transaction:
+    """Reads items now, and writes them at the end if all that it read is unchanged.
+
+    It sees its own writes. None stands for a missing item.
+    """
+
+    def __init__(self, namespace: Namespace, max_items: int) -> None:
+        self._namespace = namespace
+        self._max_items = max_items
+        self._read: defaultdict[str, dict[str, bytes | None]] = defaultdict(dict)
+        self._added: list[Command] = []
+        self.changes: dict[str, dict[str, Any]] = {}
+        """For each key, the items that were set."""
+        self.frees = False
+        """Set it if the writes are to remove data, so that a full store takes them."""
+
+    def prefetch(self, key: str, names: Iterable[str]) -> Plan[None]:
+        """Read many items in few round trips."""
+        read = self._read[key]
+        read.update((yield from fetch(self._namespace, key, (name for name in names if name not in read))))
+
+    def get(self, key: str, name: str) -> Plan[Any]:
+        if name in self.changes.get(key, ()):
+            return self.changes[key][name]
+        if name not in self._read[key]:
+            yield from self.prefetch(key, [name])
+        json = self._read[key][name]
+        return values.decode(json) if json else None
+
+    def disregard(self, key: str, name: str) -> None:
+        """No longer depend on an item that was read. The next `get` reads it again."""
+        self._read[key].pop(name, None)
+
+    def set(self, key: str, name: str, value: Any) -> None:
+        self.changes.setdefault(key, {})[name] = value
+
+    def add(self, *others: Command) -> None:
+        """Run these too, after the items are written."""
+        self._added += others
+
+    def commit(self) -> Plan[list[Any]]:
+        """Gives the replies to the commands that were added. Nothing is sent if nothing is written."""
+        writes: list[Command] = []
+        for key, items in self.changes.items():
+            if deleted := [name for name, value in items.items() if value is None]:
+                writes.append(commands.delete_items(key, deleted))
+            if kept := {name: as_item(value) for name, value in items.items() if value is not None}:
+                writes.append(commands.set_items(key, kept, self._max_items))
+        if not writes and not self._added:
+            return []
+        checks = [commands.expect_item(key, *item) for key, items in self._read.items() for item in items.items()]
+        replies: list[Any] = yield Run(self._namespace, [*checks, *writes, *self._added], self.frees)
+        return replies[len(checks) + len(writes) :]
+
+
+def transact(
+    namespace: Namespace, max_items: int, work: Callable[[Transaction], Plan[T]], *, dry_run: bool = False
+) -> Plan[tuple[T, list[Any]]]:
+    """Apply what `work` does, all or nothing, repeating it after another writer came between.
+
+    Gives its result, and the replies to the commands that it added.
+    """
+
+    def attempt() -> Plan[tuple[T, list[Any]] | Conflict]:
+        transaction = Transaction(namespace, max_items)
+        try:
+            result = yield from work(transaction)
+        except Conflict as refusal:  # its own verdict, which trying again would not change
+            return refusal
+        return result, [] if dry_run else (yield from transaction.commit())
+
+    outcome = yield from retry_on_conflict(attempt)
+    if isinstance(outcome, Conflict):
+        raise outcome
+    return outcome

@@ -23,16 +23,33 @@ register_earlier_modules()
 
 if TYPE_CHECKING:
     from flow_memory.facts.awaited import AsyncFacts
+    from flow_memory.facts.compaction import CompactionReport
     from flow_memory.facts.facts import Facts
-    from flow_memory.facts.items import MemoryItem
+    from flow_memory.facts.files.document import Document
+    from flow_memory.facts.importing import ImportReport
+    from flow_memory.facts.items import Draft, HistoryItem, MemoryItem
+    from flow_memory.facts.remembering import Remembered
 else:
+    _OF_FACTS = {
+        "AsyncFacts": "awaited",
+        "CompactionReport": "compaction",
+        "Document": "files.document",
+        "Draft": "items",
+        "Facts": "facts",
+        "HistoryItem": "items",
+        "ImportReport": "importing",
+        "MemoryItem": "items",
+        "Remembered": "remembering",
+    }
 
     def __getattr__(name):
         """Facts are imported on first use."""
-        module = {"AsyncFacts": "awaited", "Facts": "facts", "MemoryItem": "items"}.get(name)
-        if module is None:
+        if name not in _OF_FACTS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"flow_memory.facts.{module}"), name)
+        return getattr(import_module(f"flow_memory.facts.{_OF_FACTS[name]}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *_OF_FACTS})
 
 
 __all__ = [
@@ -40,15 +57,21 @@ __all__ = [
     "AsyncMemory",
     "AsyncStore",
     "AsyncThread",
+    "CompactionReport",
     "Conflict",
+    "Document",
+    "Draft",
     "Facts",
     "FlowMemoryError",
+    "HistoryItem",
+    "ImportReport",
     "InvalidInput",
     "LimitExceeded",
     "Memory",
     "MemoryItem",
     "NotAllowed",
     "NotFound",
+    "Remembered",
     "ScopeUnavailable",
     "Store",
     "StoreUnavailable",

@@ -53,6 +53,11 @@ class _Project(Bound, Generic[AnyThread]):
     def project(self) -> str:
         return self._settings.project
 
+    @property
+    def location(self) -> str:
+        """The store's URL, without its password or options."""
+        return self._backend.location
+
     def thread(
         self,
         thread_id: Name | None = None,

@@ -9,10 +9,9 @@ from prefect.events import emit_event
 from prefect.logging import get_logger, get_run_logger
 
 from flow_memory.aliases import Duration, Name
-from flow_memory.backends.interface import path_of
 from flow_memory.codec import arguments
 from flow_memory.errors import FlowMemoryError, InvalidInput
-from flow_memory.threads.log import DEFAULT_STORAGE_KEY
+from flow_memory.threads.log import DEFAULT_STORAGE_KEY, thread_path
 from flow_memory.threads.messages import TokenCounter
 from flow_memory.threads.thread import Thread, ThreadState
 
@@ -99,7 +98,7 @@ def _announce(project: str, storage_key: str, signal: str, state: ThreadState) -
     emit_event(
         "flow-memory.thread.updated",
         resource={
-            "prefect.resource.id": f"flow-memory.thread.{path_of(*ids.values())}",
+            "prefect.resource.id": f"flow-memory.thread.{thread_path(**ids)}",
             **{f"flow-memory.{name.replace('_', '-')}": value for name, value in ids.items()},
         },
         payload={**ids, "signal": signal, "message_count": state.message_count},

@@ -1,23 +1,13 @@
-"""What the adapters share: a thread of a framework's own items."""
-
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any
+"""What the adapters share."""
 
 from flow_memory.aliases import Duration, Name
-from flow_memory.codec import arguments
-from flow_memory.engine.plans import Bound, Plan
 from flow_memory.memory import AsyncMemory, Memory
-from flow_memory.threads.log import Log
-from flow_memory.threads.messages import Reading, TokenCounter
-from flow_memory.threads.window import Budget
+from flow_memory.threads.history import ItemHistory
+from flow_memory.threads.messages import TokenCounter
 
 
-class History(Bound, ABC):
+class History(ItemHistory):
     """Keeps and gives back every item, unless it has a limit. Then it gives the newest whole turns."""
-
-    _STORAGE_KEY: str
 
     def __init__(
         self,
@@ -30,56 +20,6 @@ class History(Bound, ABC):
         storage_key: Name | None = None,
         ttl: Duration | None = None,
     ) -> None:
-        memory = memory or Memory()
-        Bound.__init__(self, memory._settings, memory._backend)
-        self.thread_id = arguments.name(self._settings, thread_id, "thread_id")
-        storage_key = self._STORAGE_KEY if storage_key is None else storage_key
-        self._log = Log(self._settings, storage_key, self.thread_id, max_messages or 0, ttl)
-        self._budget = Budget(max_token_estimate, count_tokens)
-
-    @abstractmethod
-    def _reading(self, item: Any) -> Reading:
-        """An item's role, what it costs, and the tool calls that it makes or answers."""
-
-    def _lead(self, first: Any) -> Any:
-        """What stays of the first item when the rest of its turn is cut, or None."""
-        return first if self._reading(first).is_system else None
-
-    def _save(self, items: Sequence[Any], idempotency_key: Name | None = None) -> Plan[None]:
-        if self._log.max_messages or idempotency_key is not None:
-            yield from self._log.add(items, self._lead, idempotency_key)
-        else:
-            yield from self._log.push(items)
-
-    def _load(self, newest: int = 0) -> Plan[list[Any]]:
-        if not (self._log.max_messages or self._budget.tokens):
-            return (yield from self._log.read(newest))
-        return self._newest_turns((yield from self._log.read()))[-newest:]
-
-    def _clear(self) -> Plan[None]:
-        """Delete the whole history."""
-        yield from self._log.clear()
-
-    def _newest_turns(self, items: list[Any]) -> list[Any]:
-        """A turn runs from a user's message to the next, so a cut never parts a tool call from its result."""
-        readings = [self._reading(item) for item in items]
-        cap = self._log.max_messages
-        # A list that was trimmed can be under its limit again, after a pop or once the limit is raised.
-        uncut = (not cap or len(items) < cap) and not _has_result_without_call(readings)
-        if not items or (uncut and self._budget.cost(readings) <= self._budget.tokens):
-            return items
-        lead = [] if (first := self._lead(items[0])) is None else [first]
-        oldest = max(len(lead), len(items) - cap + len(lead)) if cap else len(lead)
-        starts = [place for place in range(oldest, len(items)) if readings[place].starts_turn] + [len(items)]
-        turns = [readings[start:end] for start, end in pairwise(starts)]
-        fitting = self._budget.fitting(turns, [self._reading(item) for item in lead])
-        return [] if fitting is None else lead + items[starts[-1 - fitting] :]
-
-
-def _has_result_without_call(readings: Sequence[Reading]) -> bool:
-    calls: set[str] = set()
-    for reading in readings:
-        if not calls.issuperset(reading.results):
-            return True
-        calls.update(reading.calls)
-    return False
+        super().__init__(
+            memory or Memory(), thread_id, storage_key, max_messages, ttl, max_token_estimate, count_tokens
+        )

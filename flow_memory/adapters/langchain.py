@@ -7,7 +7,6 @@ from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage, message_to_dict, messages_from_dict
 
 from flow_memory.adapters.history import History
-from flow_memory.engine.plans import follow, follow_async
 from flow_memory.threads.messages import Reading
 
 __all__ = ["FlowMemoryChatMessageHistory"]
@@ -22,22 +21,22 @@ class FlowMemoryChatMessageHistory(History, BaseChatMessageHistory):
 
     @property
     def messages(self) -> list[BaseMessage]:  # type: ignore[override]
-        return messages_from_dict(follow(self._backend, self._load()))
+        return messages_from_dict(self._load())
 
     async def aget_messages(self) -> list[BaseMessage]:
-        return messages_from_dict(await follow_async(self._backend, self._load()))
+        return messages_from_dict(await self._load_async())
 
     def add_messages(self, messages: Sequence[BaseMessage]) -> None:
-        follow(self._backend, self._save([message_to_dict(message) for message in messages]))
+        self._save([message_to_dict(message) for message in messages])
 
     async def aadd_messages(self, messages: Sequence[BaseMessage]) -> None:
-        await follow_async(self._backend, self._save([message_to_dict(message) for message in messages]))
+        await self._save_async([message_to_dict(message) for message in messages])
 
     def clear(self) -> None:
-        follow(self._backend, self._clear())
+        self._clear()
 
     async def aclear(self) -> None:
-        await follow_async(self._backend, self._clear())
+        await self._clear_async()
 
     def _reading(self, item: Any) -> Reading:
         data = item["data"]

@@ -6,7 +6,6 @@ from agents import SessionSettings, TResponseInputItem
 
 from flow_memory.adapters.history import History
 from flow_memory.aliases import Name
-from flow_memory.engine.plans import follow_async
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.threads.messages import Reading
 
@@ -36,19 +35,19 @@ class FlowMemorySession(History):
             limit = self.session_settings.limit
         if limit is not None and limit <= 0:
             return []
-        return await follow_async(self._backend, self._load(limit or 0))
+        return await self._load_async(limit or 0)
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Add the items together, atomically."""
-        await follow_async(self._backend, self._save(items))
+        await self._save_async(items)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove and return the latest item; None if there is none."""
-        item: TResponseInputItem | None = await follow_async(self._backend, self._log.pop())
+        item: TResponseInputItem | None = await self._pop_async()
         return item
 
     async def clear_session(self) -> None:
-        await follow_async(self._backend, self._clear())
+        await self._clear_async()
 
     def _reading(self, item: Any) -> Reading:
         reading = Reading(item.get("role", ""))

@@ -8,7 +8,6 @@ from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
 from flow_memory.adapters.history import History
 from flow_memory.aliases import Name
-from flow_memory.engine.plans import Plan, awaitable, blocking
 from flow_memory.threads.messages import Reading
 
 __all__ = ["MessageHistory"]
@@ -19,20 +18,26 @@ class MessageHistory(History):
 
     _STORAGE_KEY = "pydantic-ai"
 
-    def _load_messages(self) -> Plan[list[ModelMessage]]:
+    async def load(self) -> list[ModelMessage]:
         """The history, oldest first."""
-        return ModelMessagesTypeAdapter.validate_json(orjson.dumps((yield from self._load())))
+        return _messages(await self._load_async())
 
-    def _save_messages(self, messages: Sequence[ModelMessage], *, idempotency_key: Name | None = None) -> Plan[None]:
+    async def save(self, messages: Sequence[ModelMessage], *, idempotency_key: Name | None = None) -> None:
         """Add the messages together, atomically."""
-        yield from self._save(ModelMessagesTypeAdapter.dump_python(list(messages), mode="json"), idempotency_key)
+        await self._save_async(_items(messages), idempotency_key)
 
-    load = awaitable(_load_messages)
-    save = awaitable(_save_messages)
-    clear = awaitable(History._clear)
-    load_sync = blocking(_load_messages)
-    save_sync = blocking(_save_messages)
-    clear_sync = blocking(History._clear)
+    async def clear(self) -> None:
+        """Delete the whole history."""
+        await self._clear_async()
+
+    def load_sync(self) -> list[ModelMessage]:
+        return _messages(self._load())
+
+    def save_sync(self, messages: Sequence[ModelMessage], *, idempotency_key: Name | None = None) -> None:
+        self._save(_items(messages), idempotency_key)
+
+    def clear_sync(self) -> None:
+        self._clear()
 
     def _reading(self, item: Any) -> Reading:
         kinds = {part["part_kind"] for part in item["parts"]}
@@ -50,3 +55,11 @@ class MessageHistory(History):
         """The system prompt shares the first request with the user's, and is not made again for a history."""
         parts = [part for part in first["parts"] if part["part_kind"] == "system-prompt"]
         return {**first, "parts": parts} if parts else None
+
+
+def _messages(items: list[Any]) -> list[ModelMessage]:
+    return ModelMessagesTypeAdapter.validate_json(orjson.dumps(items))
+
+
+def _items(messages: Sequence[ModelMessage]) -> Any:
+    return ModelMessagesTypeAdapter.dump_python(list(messages), mode="json")

@@ -7,20 +7,15 @@ from typing import Annotated, Any
 import orjson
 from cyclopts import Parameter
 
-from flow_memory.backends.interface import VALUE
 from flow_memory.cli import output
 from flow_memory.cli.options import HERE, PROJECT_SCOPE, AsJson, Scope, Where
-from flow_memory.codec import arguments
-from flow_memory.codec.parsing import parse_json
-from flow_memory.engine import commands
-from flow_memory.engine.plans import follow, list_namespaces, run
 from flow_memory.errors import InvalidInput, NotFound
-from flow_memory.store.scopes import SCOPES
-from flow_memory.threads.log import DEFAULT_STORAGE_KEY, KIND, Log
+from flow_memory.store.browsing import Browser, Entry, list_scopes, parse_json
+from flow_memory.threads.browsing import ThreadBrowser, list_threads
+from flow_memory.threads.log import DEFAULT_STORAGE_KEY
 
 _MISSING = object()
 _ROWS = 200
-_PAGE = 1000
 
 
 def get(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
@@ -82,14 +77,10 @@ def keys(
     """
     store = scope.store()
     found = store.keys(prefix)
-    shown = found[: arguments.count(limit, "--limit", least=1) if limit is not None else None if as_json else _ROWS]
-    rows = []
-    for start in range(0, len(shown), _PAGE):
-        page = shown[start : start + _PAGE]
-        stats = follow(
-            store._backend, run(store._namespace, *(commands.stat(arguments.stored_key(key)) for key in page))
-        )
-        rows += [_described(key, *stat) for key, stat in zip(page, stats, strict=True) if stat]
+    if limit is not None and limit < 1:
+        raise InvalidInput("--limit must be a whole number, 1 or more.")
+    shown = found[: limit or (None if as_json else _ROWS)]
+    rows = [_described(entry) for entry in Browser(store).entries(shown)]
     if as_json:
         return output.say_json(rows)
     output.table(
@@ -102,20 +93,19 @@ def keys(
     return None
 
 
-def _described(key: str, kind: bytes, size: int, ms_left: int) -> dict[str, Any]:
-    return {"key": key, "kind": kind.decode(), "size": size, "ttl": None if ms_left < 0 else ms_left / 1000}
+def _described(entry: Entry) -> dict[str, Any]:
+    ttl = None if entry.ms_left is None else entry.ms_left / 1000
+    return {"key": entry.key, "kind": entry.kind, "size": entry.length, "ttl": ttl}
 
 
 def _cells(row: dict[str, Any]) -> tuple[object, ...]:
-    size = output.counted(row["size"], "byte" if row["kind"] == VALUE.decode() else "item")
+    size = output.counted(row["size"], "byte" if row["kind"] == "value" else "item")
     return row["key"], row["kind"], size, "never" if row["ttl"] is None else timedelta(seconds=round(row["ttl"]))
 
 
 def scopes(*, where: Where = HERE, as_json: AsJson = False) -> None:
     """List the scopes that hold a key."""
-    memory = where.memory()
-    found = [each for each in follow(memory._backend, list_namespaces(memory)) if each.kind in SCOPES]
-    rows = [{"scope": each.kind, "name": each.names[0] if each.names else None} for each in found]
+    rows = [{"scope": kind, "name": name} for kind, name in list_scopes(where.memory())]
     if as_json:
         output.say_json(rows)
     else:
@@ -133,15 +123,14 @@ def threads(
     """
     memory = where.memory()
     if thread_id is None:
-        start = [] if storage_key is None else [arguments.name(memory._settings, storage_key, "--storage-key")]
-        found = [each.names for each in follow(memory._backend, list_namespaces(memory, KIND, *start))]
+        found = list_threads(memory, storage_key)
         if as_json:
             return output.say_json([{"storage_key": key, "thread_id": name} for key, name in found])
         return output.table(("Storage key", "Thread"), found, "No threads yet.")
-    log = Log(memory._settings, storage_key or DEFAULT_STORAGE_KEY, thread_id, None, None)
-    messages = follow(memory._backend, log.read())
+    storage_key = storage_key or DEFAULT_STORAGE_KEY
+    messages = ThreadBrowser(memory, storage_key, thread_id).items()
     if not messages:
-        raise NotFound(f"There is no thread {thread_id!r} under {log.storage_key!r}. `flow-memory threads` lists them.")
+        raise NotFound(f"There is no thread {thread_id!r} under {storage_key!r}. `flow-memory threads` lists them.")
     return output.say_json(messages) if as_json else output.table(("Role", "Message"), map(_spoken, messages), "")
 
 

@@ -1,7 +1,7 @@
 """Optimistic transactions on the items of one namespace's dictionaries."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import orjson
@@ -61,6 +61,15 @@ class Transaction:
             yield from self.prefetch(key, [name])
         json = self._read[key][name]
         return values.decode(json) if json else None
+
+    def get_many(self, key: str, names: Sequence[str]) -> Plan[dict[str, Any]]:
+        """Those of the items that exist."""
+        yield from self.prefetch(key, names)
+        found = {}
+        for name in names:
+            if (value := (yield from self.get(key, name))) is not None:
+                found[name] = value
+        return found
 
     def disregard(self, key: str, name: str) -> None:
         """No longer depend on an item that was read. The next `get` reads it again."""

@@ -1,10 +1,11 @@
 """Facts for async code. The work is done in a thread, since ranking and embedding would block a loop."""
 
-import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from flow_memory.concurrency import facts_workers
+from flow_memory.engine.methods import described
 from flow_memory.facts.facts import Facts
 
 P = ParamSpec("P")
@@ -14,17 +15,16 @@ T = TypeVar("T")
 def _in_thread(call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     @wraps(call)
     async def awaited(*args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.to_thread(call, *args, **kwargs)
+        return await facts_workers.run(call, *args, **kwargs)
 
     return awaited
 
 
 def _method(call: Callable[Concatenate[Facts, P], T]) -> Callable[Concatenate["AsyncFacts", P], Coroutine[Any, Any, T]]:
-    @wraps(call)
     async def method(self: "AsyncFacts", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.to_thread(call, self._facts, *args, **kwargs)
+        return await facts_workers.run(call, self._facts, *args, **kwargs)
 
-    return method
+    return described(method, call, call.__annotations__["return"])
 
 
 class AsyncFacts:
@@ -36,6 +36,7 @@ class AsyncFacts:
 
     add_memory = _method(Facts.add_memory)
     get_memory = _method(Facts.get_memory)
+    get_item = _method(Facts.get_item)
     update_memory = _method(Facts.update_memory)
     delete_memory = _method(Facts.delete_memory)
     remember_user_fact = _method(Facts.remember_user_fact)
@@ -45,6 +46,8 @@ class AsyncFacts:
     prompt_block = _method(Facts.prompt_block)
     categories = _method(Facts.categories)
     create_category = _method(Facts.create_category)
+    rename_category = _method(Facts.rename_category)
+    merge_category = _method(Facts.merge_category)
     delete_category = _method(Facts.delete_category)
     history = _method(Facts.history)
     restore = _method(Facts.restore)
@@ -59,4 +62,4 @@ class AsyncFacts:
 
     async def tools(self, allow: Iterable[str] | None = None, *, on_error: str = "raise") -> list[Callable[..., Any]]:
         """As `Facts.tools`, and the functions are async."""
-        return [_in_thread(tool) for tool in await asyncio.to_thread(self._facts.tools, allow, on_error=on_error)]
+        return [_in_thread(tool) for tool in await facts_workers.run(self._facts.tools, allow, on_error=on_error)]

@@ -2,20 +2,20 @@
 
 import os
 import threading
-from base64 import b64decode, b64encode
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 
 from flow_memory.backends.interface import Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
-from flow_memory.errors import Conflict, StoreUnavailable
+from flow_memory.errors import StoreUnavailable
 from flow_memory.facts.items import MemoryItem
 from flow_memory.facts.judging.overrides import Parsed
 from flow_memory.facts.layout import Partition, to_item
-from flow_memory.facts.repository import Repository, as_item
+from flow_memory.facts.repository import Repository
+from flow_memory.facts.vectors import vectors_for
 from flow_memory.search.embeddings import Embedder
 from flow_memory.search.index import Index
 
@@ -28,6 +28,7 @@ class Cache:
     def __init__(self, partition: Partition) -> None:
         self.partition = partition
         self.lock = threading.Lock()
+        self._embedding = threading.Lock()
         self.items: dict[str, MemoryItem] = {}
         self.parsed: dict[str, Parsed] = {}
         self._last_change: bytes | None = None
@@ -72,7 +73,7 @@ class Cache:
             self._index.put(item_id, item.content)
             self._without_vector.add(item_id)
 
-    def index(self, repository: Repository, embedder: Embedder | None) -> Index:
+    def index(self, embedder: Embedder | None) -> Index:
         """Built when first needed, with this model's vectors and no other's."""
         model = embedder.name if embedder else None
         if self._index is None or model != self._model:
@@ -80,43 +81,27 @@ class Cache:
             for item in self.items.values():
                 index.put(item.item_id, item.content)
             self._index, self._model, self._without_vector = index, model, set(self.items)
-        if embedder:
-            waiting = sorted(self._without_vector)
-            for start in range(0, len(waiting), _EMBED_AT_ONCE):
-                for item_id, vector in self._vectors(
-                    repository, embedder, waiting[start : start + _EMBED_AT_ONCE]
-                ).items():
-                    self._index.set_vector(item_id, vector)
-                    self._without_vector.discard(item_id)
         return self._index
 
-    def _vectors(self, repository: Repository, embedder: Embedder, ids: list[str]) -> dict[str, bytes]:
-        """The stored vectors, and new ones for the rest, which are stored while their items are unchanged."""
-        partition = self.partition
-        records, stored = repository.run(
-            commands.get_items(partition.items, ids), commands.get_items(partition.vectors, ids)
-        )
-        vectors: dict[str, bytes] = {}
-        unchanged: dict[str, bytes] = {}
-        for item_id, record, json in zip(ids, records, stored, strict=True):
-            if record and values.decode(record)["content"] == self.items[item_id].content:
-                unchanged[item_id] = record
-                if json and (found := values.decode(json))["model"] == embedder.name:
-                    vectors[item_id] = b64decode(found["vector"])
-        missing = [item_id for item_id in ids if item_id not in vectors]
-        made = embedder.embed([self.items[item_id].content for item_id in missing]) if missing else []
-        vectors.update(zip(missing, made, strict=True))
-        new = {
-            item_id: as_item({"model": embedder.name, "vector": b64encode(vectors[item_id]).decode()})
-            for item_id in missing
-            if item_id in unchanged
-        }
-        if new:
-            # Storing only saves other processes the work, so a full store must not fail the search.
-            with suppress(Conflict, StoreUnavailable):
-                checks = [commands.expect_item(partition.items, item_id, unchanged[item_id]) for item_id in new]
-                repository.run(*checks, commands.set_items(partition.vectors, new, repository.settings.max_items))
-        return vectors
+    def lacks_vectors(self, embedder: Embedder) -> bool:
+        self.index(embedder)
+        return bool(self._without_vector)
+
+    def add_vectors(self, repository: Repository, embedder: Embedder) -> None:
+        """For a caller that does not hold the lock, which is free while the model runs."""
+        with self._embedding:
+            with self.lock:
+                self.index(embedder)
+                waiting = sorted((item_id, self.items[item_id].content) for item_id in self._without_vector)
+            for start in range(0, len(waiting), _EMBED_AT_ONCE):
+                texts = dict(waiting[start : start + _EMBED_AT_ONCE])
+                vectors = vectors_for(repository, self.partition, embedder, texts)
+                with self.lock:
+                    index = self.index(embedder)
+                    for item_id, vector in vectors.items():
+                        if (item := self.items.get(item_id)) and item.content == texts[item_id]:
+                            index.set_vector(item_id, vector)
+                            self._without_vector.discard(item_id)
 
 
 def is_current(item: MemoryItem) -> bool:
@@ -166,6 +151,23 @@ def cached(repository: Repository, partitions: Sequence[Partition]) -> Iterator[
         recent = repository.run(*(commands.range_(partition.changes, -_RECENT_CHANGES) for partition in partitions))
         for cache, changes in zip(caches, recent, strict=True):
             cache.catch_up(repository, changes)
+        yield caches
+
+
+@contextmanager
+def indexed(
+    repository: Repository, partitions: Sequence[Partition], embedder: Embedder | None
+) -> Iterator[list[Cache]]:
+    """The same, once the facts that are there now have their vectors."""
+    with cached(repository, partitions) as caches:
+        if not (embedder and any(cache.lacks_vectors(embedder) for cache in caches)):
+            yield caches
+            return
+    for cache in caches:
+        cache.add_vectors(repository, embedder)
+    with ExitStack() as locks:
+        for cache in caches:
+            locks.enter_context(cache.lock)
         yield caches
 
 

@@ -1,44 +1,215 @@
-"""A caller's facts, whole: editing, with compaction, files and tools on top.
+"""The way in to facts. Files and tools are imported when used, to keep the command's start short."""
 
-Files and tools are imported when used, to keep the command's start short.
-"""
-
-import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from flow_memory.aliases import Name
 from flow_memory.codec import arguments
-from flow_memory.facts import compaction, searching
-from flow_memory.facts.compaction import CompactionReport
-from flow_memory.facts.editing import Editor
+from flow_memory.engine.plans import Bound
+from flow_memory.errors import Conflict, InvalidInput, NotFound
+from flow_memory.facts import categories, compaction, editing, identity, importing, permissions, remembering, searching
+from flow_memory.facts.cache import cached, purge_caches
+from flow_memory.facts.compaction import CompactionReport, write_and_compact
 from flow_memory.facts.files.document import Document, format_named
-from flow_memory.facts.importing import ImportReport, checked_drafts, store_drafts
-from flow_memory.facts.items import Draft, checked_category, length_warning
-from flow_memory.facts.repository import Edit
-
-logger = logging.getLogger("flow_memory")
+from flow_memory.facts.importing import ImportReport
+from flow_memory.facts.items import (
+    DEFAULT_CATEGORY,
+    Draft,
+    HistoryItem,
+    MemoryItem,
+    Moment,
+    checked_category,
+    checked_draft,
+    checked_moment,
+)
+from flow_memory.facts.layout import AGENTS, to_history_item
+from flow_memory.facts.remembering import Remembered
+from flow_memory.facts.repository import Repository, setting
 
 Progress = Callable[[int, int], None]
 """Called with the number of pieces done, and the number in all."""
 
+_PROMPT_CANDIDATES = 2000
 
-class Facts(Editor):
+
+class Facts(Bound):
     """From `Memory.facts`. No call reaches another user's facts, or another agent's own."""
+
+    def __init__(self, memory: Bound, user_id: Name | None, agent_id: Name | None, *, by_user: bool = False) -> None:
+        """`by_user` is the user managing an agent's facts, whom the agent's permissions do not bind."""
+        if user_id is None and agent_id is None:
+            raise InvalidInput("Facts belong to a user or an agent. Pass user_id=, agent_id= or both.")
+        super().__init__(memory._settings, memory._backend)
+        self.user_id = None if user_id is None else arguments.name(self._settings, user_id, "user_id")
+        self.agent_id = None if agent_id is None else arguments.name(self._settings, agent_id, "agent_id")
+        self._by_user = by_user
+        self._repository = Repository(self, self.user_id, self.agent_id)
+
+    def __repr__(self) -> str:
+        return f"<Facts of user {self.user_id!r} and agent {self.agent_id!r}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("_settings", "user_id", "agent_id", "_by_user")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._repository = Repository(self, self.user_id, self.agent_id)
+
+    def add_memory(
+        self, content: str, *, category: str = DEFAULT_CATEGORY, owner: str = "user", expires_at: Moment | None = None
+    ) -> MemoryItem:
+        """Store a fact. If the owner has it already, give or take case, spacing and a full stop, that item is given."""
+        self._permit("add_memory")
+        partition, draft = (
+            self._repository.partition(owner),
+            checked_draft(self._settings, content, category, expires_at),
+        )
+        return write_and_compact(self._repository, partial(editing.add, partition, draft))
+
+    def get_memory(
+        self,
+        *,
+        category: str | None = None,
+        owner: str | None = None,
+        query: str | None = None,
+        limit: int | None = None,
+    ) -> list[MemoryItem]:
+        """The facts that have not expired: best first for a query, or else the newest `limit`, oldest first."""
+        self._permit("get_memory")
+        category = None if category is None else checked_category(category)
+        limit = None if limit is None else arguments.count(limit, "limit", least=0)
+        owner = None if owner is None else arguments.choice(owner, "owner", ("user", "self"))
+        partitions = [partition for partition in self._repository.partitions if owner in (None, partition.owner)]
+        if not partitions or limit == 0:
+            return []
+        if query := searching.checked_query(query):
+            return searching.search(self._repository, partitions, query, category, limit)
+        return searching.listed(self._repository, partitions, category)[-(limit or 0) :]
+
+    def get_item(self, item_id: str) -> MemoryItem | None:
+        """The fact with this id, even if it has expired; None if it is missing or in the history."""
+        self._permit("get_memory")
+        item_id = self._item_id(item_id)
+        with cached(self._repository, self._repository.partitions) as caches:
+            return next((cache.items[item_id] for cache in caches if item_id in cache.items), None)
+
+    def update_memory(
+        self, item_id: str, content: str, *, category: str | None = None, if_updated_at: datetime | None = None
+    ) -> MemoryItem:
+        """Change a fact, keeping the old text in the history. With `if_updated_at`, only if it is unchanged since."""
+        self._permit("update_memory")
+        item_id = self._item_id(item_id)
+        content = checked_draft(self._settings, content, DEFAULT_CATEGORY if category is None else category).content
+        seen = checked_moment(if_updated_at, "if_updated_at")
+        work = partial(editing.update, self._repository.partitions, item_id, content, category, seen)
+        return write_and_compact(self._repository, work)
+
+    def delete_memory(self, item_id: str, *, if_content: str | None = None) -> None:
+        """Erase a fact, current or retired, with its history and vector. With `if_content`, only if it says that."""
+        self._permit("delete_memory")
+        repository, item_id = self._repository, self._item_id(item_id)
+        erased = write_and_compact(repository, partial(editing.delete, repository.partitions, item_id, if_content))
+        purge_caches(repository, repository.partitions)
+        if not erased:
+            raise editing.not_found(item_id)
+
+    def remember_user_fact(
+        self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
+    ) -> Remembered:
+        """Store a fact about the user. `overrides` retires the one it clearly replaces; `replaces` names it."""
+        self._permit("remember_user_fact")
+        return self._remember("user", fact, overrides, replaces, expires_at)
+
+    def remember_agent_fact(
+        self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
+    ) -> Remembered:
+        """The same for a fact of the agent's own."""
+        self._permit("remember_agent_fact")
+        return self._remember("self", fact, overrides, replaces, expires_at)
+
+    def update_identity(
+        self, attributes: Mapping[str, str], *, if_values: Mapping[str, str | None] | None = None
+    ) -> dict[str, str]:
+        """Merge attributes into the agent's identity, and give the whole. An empty string removes one.
+
+        With `if_values`, only while those attributes have those values, where None stands for a missing one.
+        """
+        self._permit("update_identity")
+        self._repository.require_agent("An identity")
+        checked = identity.checked_attributes(self._settings, attributes)
+        work = partial(identity.merge, self._repository.partitions[-1], checked, if_values or {})
+        write_and_compact(self._repository, work)
+        return self.identity()
+
+    def identity(self) -> dict[str, str]:
+        """The agent's attributes."""
+        return dict(self._repository.scan(self._repository.partitions[-1].identity)) if self.agent_id else {}
+
+    def prompt_block(self, query: str | None = None, *, max_tokens: int = 1000) -> str:
+        """The identity and the most relevant facts, then the newest, as text for a system prompt."""
+        self._permit("get_memory")
+        max_tokens = arguments.count(max_tokens, "max_tokens", least=0)
+        repository, query = self._repository, searching.checked_query(query)
+        best = searching.search(repository, repository.partitions, query, None, _PROMPT_CANDIDATES) if query else []
+        newest = searching.listed(repository, repository.partitions)[: -_PROMPT_CANDIDATES - 1 : -1]
+        return searching.prompt_text(self.identity(), dict.fromkeys(best + newest), max_tokens)
+
+    def categories(self) -> dict[str, int]:
+        """Each category's name, sorted, with the number of facts in it."""
+        return categories.counts(self._repository)
+
+    def create_category(self, name: str) -> None:
+        """Make a category that has no facts yet. It is no error if it exists."""
+        work = setting(self._repository.partitions[0].categories, {checked_category(name): True})
+        write_and_compact(self._repository, work)
+
+    def rename_category(self, name: str, new_name: str) -> int:
+        """Give a category a name that is free, and give the number of facts. If cut off, `merge_category` ends it."""
+        if checked_category(new_name) != self._existing_category(name) and new_name in self.categories():
+            raise Conflict(f"There is a category {new_name!r} already. Choose another name, or call merge_category.")
+        return self.merge_category(name, new_name)
+
+    def merge_category(self, name: str, into: str) -> int:
+        """Move a category's facts and history into another, which is made if missing, and give the number of facts."""
+        name, into = self._existing_category(name), checked_category(into)
+        return 0 if name == into else categories.move(self._repository, name, into)
+
+    def delete_category(self, name: str) -> int:
+        """Erase a category with its facts and their history, and give the number of facts."""
+        return categories.erase(self._repository, self._existing_category(name))
+
+    def history(self) -> list[HistoryItem]:
+        """Retired facts and the earlier texts of edited ones, the latest first."""
+        found = [
+            to_history_item(partition, item_id, version)
+            for partition in self._repository.partitions
+            for item_id, versions in self._repository.scan(partition.history)
+            for version in versions
+        ]
+        return sorted(found, key=lambda item: item.retired_at, reverse=True)
+
+    def restore(self, item_id: str, *, retired_at: datetime | None = None) -> MemoryItem:
+        """Bring back an item's latest version in the history, or the one retired at that time."""
+        item_id, wanted = self._item_id(item_id), checked_moment(retired_at, "retired_at")
+        return write_and_compact(
+            self._repository, partial(editing.restore, self._repository.partitions, item_id, wanted)
+        )
 
     def compact(self, dry_run: bool = False) -> CompactionReport:
         """Merge duplicates, move out what has expired, and prune old history. What is moved can be restored."""
-        return compaction.compact(
-            self._repository, self._partitions, dry_run=arguments.flag(dry_run, "dry_run"), ask_model=True
-        )
+        dry_run = arguments.flag(dry_run, "dry_run")
+        return compaction.compact(self._repository, self._repository.partitions, dry_run=dry_run, ask_model=True)
 
     def export(self, format: str = "json") -> str:
         """The facts that the caller sees, as `"json"`, `"yaml"`, `"markdown"` or `"txt"`."""
         from flow_memory.facts.files.writing import write_document
 
         format = format_named(format)
-        drafts = [Draft(**vars(item)) for item in searching.listed(self._repository, self._partitions)]
+        drafts = [Draft(**vars(item)) for item in searching.listed(self._repository, self._repository.partitions)]
         return write_document(Document(drafts, list(self.categories()), self.identity()), format)
 
     def import_file(
@@ -69,38 +240,34 @@ class Facts(Editor):
         progress: Progress | None = None,
     ) -> ImportReport:
         """The same for a file's contents. Its `name`, if it has one, tells the format and is used in errors."""
-        from flow_memory.facts.files.reading import read_document
-        from flow_memory.files.text import decode_text
-
         if model is None:
+            from flow_memory.facts.files.reading import read_document
+
             document = read_document(self._settings, text, name=name, format=format)
         else:
             from flow_memory.facts.files.extraction import extract_document
+            from flow_memory.files.text import decode_text
 
-            document = extract_document(
-                self._settings, decode_text(text, name), model, list(self.categories()), progress
-            )
+            known = list(self.categories())
+            document = extract_document(self._settings, decode_text(text, name), model, known, progress)
         return self.import_document(document, dry_run=dry_run)
 
     def import_document(self, document: Document, *, dry_run: bool = False) -> ImportReport:
         """Store what a dry run previewed, without asking the model again."""
-        drafts = checked_drafts(self._settings, document)
-        empty = set(map(checked_category, document.categories)) - {draft.category for draft in drafts}
-        attributes = self._checked_attributes(document.identity)
-        if attributes or any(draft.owner == "self" for draft in drafts):
-            self._require_agent("A part of this file")
+        return importing.store_document(self._repository, document, dry_run=arguments.flag(dry_run, "dry_run"))
 
-        def work(edit: Edit) -> ImportReport:
-            for name in sorted(empty):
-                edit.set(self._partitions[0].categories, name, True)
-            self._merge_identity(attributes, edit)
-            return ImportReport(*store_drafts(edit, drafts, self._partition), document)
+    def agents(self) -> list[str]:
+        """The agents that have written for this user or been authorised. An agent sees only itself."""
+        known = sorted(agent_id for agent_id, _ in self._repository.scan(AGENTS))
+        return [agent_id for agent_id in known if self.agent_id in (None, agent_id)]
 
-        report = self._write(work, dry_run=arguments.flag(dry_run, "dry_run"))
-        if not dry_run:
-            for warning in filter(None, (length_warning(draft.content) for draft in report.added)):
-                logger.warning(warning)
-        return report
+    def authorize(self, tool_names: Iterable[str] | None) -> None:
+        """Store which tools the user lets this agent use. None withdraws the choice, which allows all."""
+        permissions.authorize(self._repository, tool_names)
+
+    def authorized(self) -> list[str] | None:
+        """The tools that the user chose for this agent, or None if they have not chosen."""
+        return permissions.authorized(self._repository)
 
     def tools(self, allow: Iterable[str] | None = None, *, on_error: str = "raise") -> list[Callable[..., Any]]:
         """Plain typed functions for an agent framework: those in `allow` that the user has authorised.
@@ -112,3 +279,26 @@ class Facts(Editor):
         raises = arguments.choice(on_error, "on_error", ("raise", "output")) == "raise"
         names, chosen = offered_tools(self, allow), self.authorized()
         return [bound_tool(self, name, raises) for name in names if chosen is None or name in chosen]
+
+    def _permit(self, tool: str) -> None:
+        if not self._by_user:
+            permissions.require(self._repository, tool)
+
+    def _item_id(self, item_id: str) -> str:
+        return arguments.name(self._settings, item_id, "item_id")
+
+    def _existing_category(self, name: str) -> str:
+        if (name := checked_category(name)) not in self.categories():
+            raise NotFound(f"There is no category {name!r}. List them with categories().")
+        return name
+
+    def _remember(
+        self, owner: str, fact: str, overrides: bool, replaces: str | None, expires_at: Moment | None
+    ) -> Remembered:
+        partition, draft = (
+            self._repository.partition(owner),
+            checked_draft(self._settings, fact, DEFAULT_CATEGORY, expires_at),
+        )
+        overrides, replaces = arguments.flag(overrides, "overrides"), self._item_id(replaces) if replaces else None
+        work = partial(remembering.remember, self._repository, partition, draft, overrides, replaces)
+        return write_and_compact(self._repository, work)

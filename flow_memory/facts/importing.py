@@ -1,15 +1,20 @@
 """Stores a document's facts, all or none."""
 
-from collections.abc import Callable
+import logging
 from dataclasses import dataclass, replace
 
 from flow_memory.codec import values
-from flow_memory.facts import records
+from flow_memory.engine.plans import Plan
+from flow_memory.engine.transactions import Transaction
+from flow_memory.facts import identity, records
+from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.files.document import Document
-from flow_memory.facts.items import Draft, checked_category, checked_content, checked_moment
+from flow_memory.facts.items import Draft, checked_category, checked_content, checked_moment, length_warning
 from flow_memory.facts.layout import IDS, Partition, has_expired, stamp, wording_key
-from flow_memory.facts.repository import Edit
+from flow_memory.facts.repository import Repository
 from flow_memory.settings import Settings
+
+logger = logging.getLogger("flow_memory")
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class ImportReport:
     """What was read. After a dry run, `import_document` stores exactly this."""
 
 
-def checked_drafts(settings: Settings, document: Document) -> list[Draft]:
+def _checked_drafts(settings: Settings, document: Document) -> list[Draft]:
     drafts = [
         replace(
             draft,
@@ -39,27 +44,48 @@ def checked_drafts(settings: Settings, document: Document) -> list[Draft]:
     return drafts
 
 
-def store_drafts(
-    edit: Edit, drafts: list[Draft], partition_for: Callable[[str | None], Partition]
-) -> tuple[list[Draft], list[Draft]]:
+def store_document(repository: Repository, document: Document, *, dry_run: bool) -> ImportReport:
+    drafts = _checked_drafts(repository.settings, document)
+    empty = set(map(checked_category, document.categories)) - {draft.category for draft in drafts}
+    attributes = identity.checked_attributes(repository.settings, document.identity)
+    if attributes or any(draft.owner == "self" for draft in drafts):
+        repository.require_agent("A part of this file")
+    partitions = [repository.partition(draft.owner) for draft in drafts]
+
+    def work(transaction: Transaction) -> Plan[ImportReport]:
+        for name in sorted(empty):
+            transaction.set(repository.partitions[0].categories, name, True)
+        yield from identity.merge(repository.partitions[-1], attributes, {}, transaction)
+        added, skipped = yield from _store_drafts(transaction, drafts, partitions)
+        return ImportReport(added, skipped, document)
+
+    report = write_and_compact(repository, work, dry_run=dry_run)
+    if not dry_run:
+        for warning in filter(None, (length_warning(draft.content) for draft in report.added)):
+            logger.warning(warning)
+    return report
+
+
+def _store_drafts(
+    transaction: Transaction, drafts: list[Draft], partitions: list[Partition]
+) -> Plan[tuple[list[Draft], list[Draft]]]:
     """Gives those that were added, and those that were there. One that had expired is added again."""
-    partitions = [partition_for(draft.owner) for draft in drafts]
     for partition in set(partitions):
         keys = [wording_key(draft.content) for draft, its in zip(drafts, partitions, strict=True) if its == partition]
-        edit.prefetch(partition.wordings, keys)
-        edit.prefetch(partition.items, filter(None, (edit.get(partition.wordings, key) for key in keys)))
+        known = yield from transaction.get_many(partition.wordings, keys)
+        yield from transaction.prefetch(partition.items, known.values())
     # Long enough that few collide, since each collision costs a round trip.
     ids = [draft.item_id or records.random_id(4 if len(drafts) < 5000 else 6) for draft in drafts]
-    edit.prefetch(IDS, ids)
+    yield from transaction.prefetch(IDS, ids)
     added: list[Draft] = []
     skipped: list[Draft] = []
     for draft, partition, item_id in zip(drafts, partitions, ids, strict=True):
-        same = records.find_same(edit, partition, draft.content)
+        same = yield from records.find_same(transaction, partition, draft.content)
         if same is None:
-            records.create(edit, partition, draft, None if draft.item_id else item_id)
+            yield from records.create(transaction, partition, draft, None if draft.item_id else item_id)
             added.append(draft)
         elif has_expired(same[1]) and (draft.expires_at is None or stamp(draft.expires_at) > stamp()):
-            records.add(edit, partition, draft)
+            yield from records.add(transaction, partition, draft)
             added.append(draft)
         else:
             skipped.append(draft)

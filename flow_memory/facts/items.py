@@ -1,5 +1,6 @@
 """A fact as callers see it, and the checks of its parts."""
 
+import logging
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -50,6 +51,14 @@ class Draft:
     created_at: datetime | None = None
     updated_at: datetime | None = None
     expires_at: datetime | None = None
+
+
+def checked_draft(settings: Settings, content: str, category: str, expires_at: Moment | None = None) -> Draft:
+    content = checked_content(settings, content)
+    draft = Draft(content, checked_category(category), expires_at=checked_moment(expires_at, "expires_at"))
+    if warning := length_warning(content):
+        logging.getLogger("flow_memory").warning(warning)
+    return draft
 
 
 def checked_content(settings: Settings, content: object) -> str:

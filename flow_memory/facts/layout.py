@@ -31,6 +31,11 @@ def partition_of(agent_id: str | None) -> Partition:
     return Partition(owner, *(f"{part}:{name}" for part in Partition._fields[1:]))
 
 
+def changes_key(key: str) -> str | None:
+    """If `key` holds a partition's facts, the key that lists the changes to them."""
+    return "changes:" + key.removeprefix("items:") if key.startswith("items:") else None
+
+
 def wording_key(content: str) -> str:
     return sha256(wording(content).encode()).hexdigest()[:32]
 

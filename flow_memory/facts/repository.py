@@ -1,30 +1,27 @@
-"""The namespace of one user's facts, and edits to it that are checked item by item."""
+"""The namespace that holds one user's facts, and the partitions of it that a caller reaches."""
 
 import secrets
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-import orjson
-
-from flow_memory.backends.interface import Backend, Command, Namespace, Run
-from flow_memory.codec import values
-from flow_memory.engine import commands
-from flow_memory.engine.plans import Bound, Plan, follow, retry_on_conflict
-from flow_memory.errors import Conflict
-from flow_memory.facts.layout import AGENT_KIND, AGENTS, IDS, USER_KIND, WRITES, Partition
+from flow_memory.backends.interface import Command, Namespace
+from flow_memory.codec import arguments, values
+from flow_memory.engine import commands, transactions
+from flow_memory.engine.plans import Bound, Plan, follow, run
+from flow_memory.engine.transactions import PAGE, Transaction, as_item
+from flow_memory.errors import InvalidInput
+from flow_memory.facts.layout import AGENT_KIND, AGENTS, IDS, USER_KIND, WRITES, Partition, changes_key, partition_of
 from flow_memory.settings import Settings
 
 T = TypeVar("T")
+Work = Callable[[Transaction], Plan[T]]
 
-PAGE = 1000
 CHANGES_KEPT = 500
 _IDS_IN_A_CHANGE = 200
 
 
-def as_item(data: object) -> values.Item:
-    """The caller's parts were checked on the way in. The limit is not applied again to what holds them."""
-    return values.stored_item(orjson.dumps(data))
+class AgentNeeded(InvalidInput):
+    """The call is about one agent, and none was named."""
 
 
 def facts_namespace(settings: Settings, user_id: str | None, agent_id: str | None) -> Namespace:
@@ -33,27 +30,48 @@ def facts_namespace(settings: Settings, user_id: str | None, agent_id: str | Non
     return Namespace(settings.project, USER_KIND, (user_id,))
 
 
+def setting(key: str, items: Mapping[str, Any]) -> Work[None]:
+    """Work that sets items of one dictionary, whatever they hold."""
+
+    def work(transaction: Transaction) -> Plan[None]:
+        for name, value in items.items():
+            transaction.set(key, name, value)
+        yield from ()
+
+    return work
+
+
 class Repository(Bound):
-    def __init__(self, settings: Settings, backend: Backend, user_id: str | None, agent_id: str | None) -> None:
-        super().__init__(settings, backend)
-        self.settings = settings
-        self.location = backend.location
-        self.namespace = facts_namespace(settings, user_id, agent_id)
-        self.agent_id = agent_id
+    def __init__(self, memory: Bound, user_id: str | None, agent_id: str | None) -> None:
+        super().__init__(memory._settings, memory._backend)
+        self.settings = self._settings
+        self.location = self._backend.location
+        self.namespace = facts_namespace(self._settings, user_id, agent_id)
+        self.user_id, self.agent_id = user_id, agent_id
+        self.partitions = [partition_of(None)] if user_id else []
+        """The user's comes first."""
+        self.partitions += [partition_of(agent_id)] if agent_id else []
+
+    def require_agent(self, what: str) -> str:
+        if self.agent_id is None:
+            raise AgentNeeded(f"{what} is about one agent, and the caller is the user. Pass agent_id=.")
+        return self.agent_id
+
+    def partition(self, owner: str | None) -> Partition:
+        """For None, the user's if there is a user."""
+        if owner is None:
+            return self.partitions[0]
+        if arguments.choice(owner, "owner", ("user", "self")) == "self":
+            return partition_of(self.require_agent("owner='self'"))
+        if self.user_id is None:
+            raise InvalidInput("This agent works for no user. Pass user_id=, or keep the fact with owner='self'.")
+        return self.partitions[0]
 
     def run(self, *sent: Command) -> list[Any]:
-        replies: list[Any] = self._backend.perform(Run(self.namespace, sent))
-        return replies
+        return follow(self._backend, run(self.namespace, *sent))
 
     def fetch(self, key: str, names: Iterable[str]) -> dict[str, bytes | None]:
-        """The JSON of each named item of a dictionary."""
-        wanted = list(names)
-        pages = (wanted[start : start + PAGE] for start in range(0, len(wanted), PAGE))
-        return {
-            name: json
-            for page in pages
-            for name, json in zip(page, self.run(commands.get_items(key, page))[0], strict=True)
-        }
+        return follow(self._backend, transactions.fetch(self.namespace, key, names))
 
     def scan(self, key: str) -> Iterator[tuple[str, Any]]:
         """A dictionary's items, a page at a time."""
@@ -64,87 +82,27 @@ class Repository(Bound):
             if not cursor:
                 return
 
-    def edit(self, work: Callable[["Edit"], T], *, dry_run: bool = False) -> tuple[T, int]:
-        """Apply what `work` does, all or nothing, repeating it if an item that it read has changed.
+    def transact(self, work: Work[T], *, dry_run: bool = False) -> tuple[T, int]:
+        """Gives the work's result, and the number of this write among the user's (0 if nothing was written)."""
 
-        Gives its result, and the number of this write among the user's (0 if nothing was written).
-        """
+        def noted(transaction: Transaction) -> Plan[T]:
+            result = yield from work(transaction)
+            if transaction.changes:
+                self._note_write(transaction)
+            return result
 
-        def attempt() -> Plan[tuple[T, int] | Conflict]:
-            edit = Edit(self)
-            try:
-                result = work(edit)
-            except Conflict as refusal:  # its own verdict, which trying again would not change
-                return refusal
-            sent = [] if dry_run else edit.request()
-            return result, int((yield Run(self.namespace, sent, edit.only_removes()))[-1]) if sent else 0
+        plan = transactions.transact(self.namespace, self._settings.max_items, noted, dry_run=dry_run)
+        result, replies = follow(self._backend, plan)
+        return result, int(replies[-1]) if replies else 0
 
-        outcome = follow(self._backend, retry_on_conflict(attempt))
-        if isinstance(outcome, Conflict):
-            raise outcome
-        return outcome
-
-
-class Edit:
-    """Reads and writes items of dictionaries. It sees its own writes. None stands for a missing item."""
-
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
-        self._read: defaultdict[str, dict[str, bytes | None]] = defaultdict(dict)
-        self._written: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        self._changed: defaultdict[Partition, dict[str, None]] = defaultdict(dict)
-
-    def prefetch(self, key: str, names: Iterable[str]) -> None:
-        self._read[key].update(self._repository.fetch(key, (name for name in names if name not in self._read[key])))
-
-    def get(self, key: str, name: str) -> Any:
-        if name in self._written[key]:
-            return self._written[key][name]
-        self.prefetch(key, [name])
-        json = self._read[key][name]
-        return values.decode(json) if json else None
-
-    def holds(self, key: str, name: str, field: str, value: object) -> bool:
-        """Whether an item's field has that value now. If not, the edit does not depend on the item."""
-        self._read[key].pop(name, None)
-        if (self.get(key, name) or {}).get(field) == value:
-            return True
-        del self._read[key][name]
-        return False
-
-    def set(self, key: str, name: str, value: Any) -> None:
-        self._written[key][name] = value
-
-    def set_fact(self, partition: Partition, item_id: str, record: Any) -> None:
-        """Write or delete a fact, and tell the processes that hold a copy of the partition."""
-        self.set(partition.items, item_id, record)
-        self._changed[partition][item_id] = None
-
-    def only_removes(self) -> bool:
-        """Apart from noting a deleted item's id and the agent at work."""
-        return all(
-            value is None
-            for key, items in self._written.items()
-            if key not in (IDS, AGENTS)
-            for value in items.values()
-        )
-
-    def request(self) -> list[Command]:
-        """The checks, the writes, and last the count of writes. None at all if nothing was written."""
-        settings, agent_id = self._repository.settings, self._repository.agent_id
-        if not any(self._written.values()):
-            return []
-        if agent_id is not None:
-            self.set(AGENTS, agent_id, True)
-        sent = [
-            commands.expect_item(key, name, json) for key, items in self._read.items() for name, json in items.items()
-        ]
-        for key, items in self._written.items():
-            if deleted := [name for name, value in items.items() if value is None]:
-                sent.append(commands.delete_items(key, deleted))
-            if kept := {name: as_item(value) for name, value in items.items() if value is not None}:
-                sent.append(commands.set_items(key, kept, settings.max_items))
-        for partition, ids in self._changed.items():
-            change = as_item([secrets.token_hex(8), list(ids) if len(ids) <= _IDS_IN_A_CHANGE else None])
-            sent.append(commands.push(partition.changes, [change], CHANGES_KEPT, cap=CHANGES_KEPT))
-        return [*sent, commands.increment(WRITES)]
+    def _note_write(self, transaction: Transaction) -> None:
+        """Tell the processes that cache these facts which have changed, list the agent, and count the write."""
+        written = [items for key, items in transaction.changes.items() if key != IDS]  # a deleted id is noted there
+        transaction.frees = all(value is None for items in written for value in items.values())
+        for key, items in transaction.changes.items():
+            if changes := changes_key(key):
+                change = as_item([secrets.token_hex(8), list(items) if len(items) <= _IDS_IN_A_CHANGE else None])
+                transaction.add(commands.push(changes, [change], CHANGES_KEPT, cap=CHANGES_KEPT))
+        if self.agent_id is not None:
+            transaction.set(AGENTS, self.agent_id, True)
+        transaction.add(commands.increment(WRITES))

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
-from flow_memory.facts.cache import cached, is_current
+from flow_memory.codec import arguments
+from flow_memory.errors import InvalidInput
+from flow_memory.facts.cache import cached, indexed, is_current
 from flow_memory.facts.items import MemoryItem
 from flow_memory.facts.layout import Partition
 from flow_memory.facts.repository import Repository
@@ -11,6 +13,12 @@ from flow_memory.search.embeddings import load_embedder
 from flow_memory.search.index import rank
 
 _HEADINGS = {"identity": "Your identity:", "user": "What you know about the user:", "self": "Your own notes:"}
+
+
+def checked_query(query: object) -> str:
+    if query is not None and not isinstance(query, str):
+        raise InvalidInput(f"query is a {type(query).__name__}. Pass text.")
+    return arguments.utf8(query or "", "query").decode().strip()
 
 
 def listed(repository: Repository, partitions: Sequence[Partition], category: str | None = None) -> list[MemoryItem]:
@@ -26,8 +34,8 @@ def search(
     """Best first."""
     embedder = load_embedder(repository.settings)
     vector = embedder.embed([query])[0] if embedder else None
-    with cached(repository, partitions) as caches:
-        ranked = rank([cache.index(repository, embedder) for cache in caches], query, vector)
+    with indexed(repository, partitions, embedder) as caches:
+        ranked = rank([cache.index(embedder) for cache in caches], query, vector)
         found = (cache.items[item_id] for item_id in ranked for cache in caches if item_id in cache.items)
         return list(islice((item for item in found if is_current(item) and category in (None, item.category)), limit))
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, WithJsonSchema
 
 from flow_memory.errors import FlowMemoryError
-from flow_memory.facts.access import TOOL_NAMES, checked_tool_names
-from flow_memory.facts.editing import Editor
+from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
+from flow_memory.facts.permissions import TOOL_NAMES, checked_tool_names
 from flow_memory.facts.remembering import Remembered
 
 Owner = Literal["user", "self"]
@@ -35,7 +35,7 @@ Attributes = Annotated[dict[str, str], BeforeValidator(_from_pairs), WithJsonSch
 
 
 class _Tools:
-    def __init__(self, facts: Editor) -> None:
+    def __init__(self, facts: Facts) -> None:
         self._facts = facts
 
     def add_memory(
@@ -125,14 +125,14 @@ class _Tools:
         return self._facts.update_identity(_from_pairs(attributes))
 
 
-def offered_tools(facts: Editor, allow: Iterable[str] | None) -> list[str]:
+def offered_tools(facts: Facts, allow: Iterable[str] | None) -> list[str]:
     """The names that the host allows, less those that need a user or an agent which the caller lacks."""
     useless = {"remember_user_fact"} if facts.user_id is None else set()
     useless |= {"remember_agent_fact", "update_identity"} if facts.agent_id is None else set()
     return [name for name in checked_tool_names(TOOL_NAMES if allow is None else allow, "allow") if name not in useless]
 
 
-def bound_tool(facts: Editor, name: str, raises: bool) -> Callable[..., Any]:
+def bound_tool(facts: Facts, name: str, raises: bool) -> Callable[..., Any]:
     """A plain function. Its user and agent are the host's choice, out of reach of any argument."""
     method = getattr(_Tools(facts), name)
 

@@ -19,15 +19,13 @@ def user_ids(self: Bound) -> Plan[list[str]]:
 
 def compact_everyone(memory: Bound, dry_run: bool) -> Iterator[CompactionReport]:
     """One report for each user with their agents, and for each agent that works for no user."""
-    settings, backend = memory._settings, memory._backend
-    for user_id in follow(backend, _names(memory, USER_KIND)):
-        repository = Repository(settings, backend, user_id, None)
+    for user_id in follow(memory._backend, _names(memory, USER_KIND)):
+        repository = Repository(memory, user_id, None)
         partitions = [partition_of(None), *(partition_of(agent_id) for agent_id, _ in repository.scan(AGENTS))]
         yield compact(repository, partitions, dry_run=dry_run, ask_model=True)
-    for agent_id in follow(backend, _names(memory, AGENT_KIND)):
-        yield compact(
-            Repository(settings, backend, None, agent_id), [partition_of(agent_id)], dry_run=dry_run, ask_model=True
-        )
+    for agent_id in follow(memory._backend, _names(memory, AGENT_KIND)):
+        repository = Repository(memory, None, agent_id)
+        yield compact(repository, repository.partitions, dry_run=dry_run, ask_model=True)
 
 
 def forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:

@@ -7,9 +7,9 @@ from typing import Any
 import humanize
 import orjson
 
-from flow_memory.codec.parsing import parse_json
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.items import suggested_category
+from flow_memory.store.browsing import parse_json, version
 
 _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {127: 0x2421}
 _TYPES = {str: "text", int: "integer", float: "decimal", bool: "boolean", list: "list", dict: "dictionary"}
@@ -42,6 +42,11 @@ def from_now(when: datetime | int) -> str:
     if span > timedelta(0):
         return f"in {humanize.naturaldelta(span)}"
     return "just now" if span > timedelta(minutes=-1) else f"{humanize.naturaldelta(span)} ago"
+
+
+def text_version(value: str | None) -> str:
+    """What a form keeps of a text, to tell later whether it has changed."""
+    return "" if value is None else version(value.encode())
 
 
 def category_fault(name: str) -> str | None:

@@ -14,16 +14,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.datastructures import FormData
 from starlette.responses import HTMLResponse, RedirectResponse
 
-from flow_memory.codec import values
-from flow_memory.engine.plans import Plan, follow
 from flow_memory.errors import FlowMemoryError, NotFound, StoreUnavailable
+from flow_memory.facts.facts import Facts
+from flow_memory.facts.items import MemoryItem
 from flow_memory.manager import display
 from flow_memory.manager.addresses import Packed, pack, url
-from flow_memory.manager.managed_facts import ManagedFacts
 from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.signing import Signer, Visitor
 from flow_memory.memory import Memory
 from flow_memory.settings import MIB
+from flow_memory.store.browsing import decode
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ _templates.globals.update(url=url, page_size=PAGE_SIZE)
 _templates.filters.update(
     {each.__name__: each for each in (display.visible, display.clip, display.counted, display.from_now)},
     type_name=display.type_name,
-    decode=values.decode,
+    decode=decode,
     pretty=display.pretty,
     pack=pack,
     number="{:,}".format,
@@ -127,9 +127,6 @@ class OperatorPage(Page):
         if self.visitor != Visitor(None):
             raise HTTPException(403, "This page is the operator's. Your sign-in opens your own facts.")
 
-    def follow(self, plan: Plan[T]) -> T:
-        return follow(self.memory._backend, plan)
-
 
 class UserPage(Page):
     """The user is always the one who signed in. `agent` narrows the page to one of their agents."""
@@ -149,8 +146,13 @@ class UserPage(Page):
         self.owner = "self" if agent else "user"
         self.facts = self.facts_with(self.agent)
 
-    def facts_with(self, agent_id: str | None) -> ManagedFacts:
-        return ManagedFacts(self.memory, self.user_id, agent_id, by_user=True)
+    def facts_with(self, agent_id: str | None) -> Facts:
+        return Facts(self.memory, self.user_id, agent_id, by_user=True)
+
+    def item(self, item_id: str) -> MemoryItem | None:
+        """One of the agent's own facts if there is an agent, or else one of the user's."""
+        item = self.facts.get_item(item_id)
+        return item if item and item.owner == self.owner else None
 
     def url(self, *steps: str, **query: str | int | None) -> str:
         """An address about the same agent."""

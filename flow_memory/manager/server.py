@@ -26,7 +26,7 @@ def serve(memory: Memory, settings: ManagerSettings, user_id: str | None) -> Non
         link = app.state.signer.link(user_id)
         app.state.signer.note_address()
         who = "the operator" if user_id is None else repr(user_id)
-        print(f"Memory Manager for project {memory.project!r} at {visible(memory._backend.location)}")
+        print(f"Memory Manager for project {memory.project!r} at {visible(memory.location)}")
         print(f"This link signs you in as {who}, and works for 15 minutes:\n\n  {link}\n")
         print("For a user's facts, run with the same store and project: flow-memory link --user USER")
         print("Press Ctrl+C to stop.", flush=True)

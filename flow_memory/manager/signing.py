@@ -9,15 +9,13 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs
 
-import orjson
 from itsdangerous import BadData, URLSafeSerializer
 from platformdirs import user_data_path
 
-from flow_memory.backends.opening import store_url
-from flow_memory.codec import arguments
+from flow_memory.admin.fingerprint import fingerprint
 from flow_memory.errors import InvalidInput
+from flow_memory.facts.forms import checked_name
 from flow_memory.manager.settings import UI_PREFIX, ManagerSettings
 from flow_memory.memory import Memory
 
@@ -36,9 +34,7 @@ class Signer:
         self._memory, self._settings = memory, settings
         self._folder = user_data_path("flow-memory", appauthor=False) / "manager"
         self._secret = settings.secret.get_secret_value() if settings.secret else _generated_secret(self._folder)
-        # A location leaves out the URL's query, where the number of a Redis database can be.
-        database = parse_qs(store_url(memory._settings).partition("?")[2]).get("db")
-        self._realm = sha256(orjson.dumps([memory._backend.location, database, memory.project])).hexdigest()
+        self._realm = fingerprint(memory)
         # Browsers share cookies among a host's ports, where the managers of other projects may be.
         self.cookie = f"flow-memory-{self._realm[:12]}"
         self._address_file = self._folder / f"{self._realm[:12]}.address"
@@ -63,7 +59,7 @@ class Signer:
         if not 0 < minutes <= _LONGEST_LINK_MINUTES:
             raise InvalidInput(f"--minutes must be above 0, and at most {_LONGEST_LINK_MINUTES:,} (30 days).")
         if user_id is not None:
-            user_id = arguments.name(self._memory._settings, user_id, "--user")
+            user_id = checked_name(self._memory, user_id, "--user")
         return f"{self._origin()}/sign-in?token={self.sign('link', {'user': user_id}, minutes * 60)}"
 
     def note_address(self) -> None:

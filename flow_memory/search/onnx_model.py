@@ -3,10 +3,11 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
-from tokenizers import Tokenizer, Truncation
+import tokenizers
 
 from flow_memory.search.model_files import model_files
 from flow_memory.search.vectors import encoded
@@ -21,9 +22,7 @@ class OnnxEmbedder:
         files = model_files(source)
         self.name = files.name
         self._pooled_token = files.pooled_token
-        tokenizer = Tokenizer.from_file(files.tokenizer)
-        tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
-        self._tokenizer = tokenizer.compile()
+        self._tokenizer = _tokenizer(str(files.tokenizer))
         self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
         self._frame_length = len(self._tokenizer.encode("").ids)
         options = onnxruntime.SessionOptions()
@@ -57,6 +56,17 @@ class OnnxEmbedder:
         if output.ndim == 3:
             output = output.mean(axis=1) if self._pooled_token is None else output[:, self._pooled_token]
         return dict(zip(batch, map(encoded, output.astype(np.float32)), strict=True))
+
+
+def _tokenizer(path: str) -> Any:
+    """One that truncates and does not pad. Version 1 has a new interface, and transformers needs an earlier one."""
+    tokenizer: Any = tokenizers.Tokenizer.from_file(path)
+    if tokenizers.__version__.startswith("0."):
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(_MOST_TOKENS)
+        return tokenizer
+    tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MOST_TOKENS)
+    return tokenizer.compile()
 
 
 def _batches(tokens: list[tuple[int, ...]]) -> list[list[tuple[int, ...]]]:

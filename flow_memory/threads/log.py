@@ -6,7 +6,7 @@ from typing import Any
 from uuid import uuid4
 
 from flow_memory.aliases import Duration, Name
-from flow_memory.backends.interface import KEEP_EXPIRY, NO_EXPIRY, Command, Namespace
+from flow_memory.backends.interface import KEEP_EXPIRY, NO_EXPIRY, Command, Namespace, path_of
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, list_namespaces, retry_on_conflict, run
@@ -22,6 +22,11 @@ def thread_ids(self: Bound, storage_key: Name = DEFAULT_STORAGE_KEY) -> Plan[lis
     """The sorted ids of the threads under a storage key."""
     namespaces = yield from list_namespaces(self, KIND, arguments.name(self._settings, storage_key, "storage_key"))
     return [namespace.names[1] for namespace in namespaces]
+
+
+def thread_path(project: str, storage_key: str, thread_id: str) -> str:
+    """One text that names the thread and no other."""
+    return path_of(project, storage_key, thread_id)
 
 
 class Log:
@@ -44,8 +49,14 @@ class Log:
 
     def read(self, newest: int = 0) -> Plan[list[Any]]:
         """All the items, or that many of the newest."""
-        (items,) = yield from run(self._namespace, commands.range_(_ITEMS, -newest))
+        return self.between(-newest, -1)
+
+    def between(self, first: int, last: int) -> Plan[list[Any]]:
+        (items,) = yield from run(self._namespace, commands.range_(_ITEMS, first, last))
         return values.decode_list(items)
+
+    def stat(self) -> Plan[Any]:
+        return (yield from run(self._namespace, commands.stat(_ITEMS)))[0]
 
     def push(self, items: Sequence[Any]) -> Plan[None]:
         """Add in one round trip, and trim nothing."""

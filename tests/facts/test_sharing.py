@@ -35,9 +35,12 @@ def test_a_copy_catches_up_however_far_behind_it_is(flow_memory, monkeypatch, wr
     facts = flow_memory.facts("ada")
     gone, edited = facts.add_memory("Old note"), facts.add_memory("Old draft")
     assert len(facts.get_memory(query="old")) == 2
+    # As in another process: this one would take the deleted fact out of its copy at once.
+    monkeypatch.setattr("flow_memory.facts.facts.purge_caches", lambda *_: None)
     facts.delete_memory(gone.item_id)
     expected = [facts.update_memory(edited.item_id, "New draft")]
     expected += [facts.add_memory(f"New note {number}") for number in range(writes)]
+    assert gone.item_id in cache._caches.of(facts._repository, facts._repository.partitions[0]).items
     assert (facts.get_memory(), facts.get_memory(query="old")) == (expected, [])
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from flow_memory import AsyncFacts, AsyncMemory, Facts, NotAllowed
-from flow_memory.facts.access import TOOL_NAMES
+from flow_memory.facts.permissions import TOOL_NAMES
 
 CALLS = [
     ("remember_user_fact", {"fact": "Lives in Berlin"}),

@@ -176,16 +176,23 @@ def test_a_late_request_that_was_given_up_does_not_undo_the_next_write(network, 
     assert network.deliver_late() and impatient.get("k") == "new"
 
 
-async def test_a_late_request_that_was_cancelled_does_not_undo_the_next_write(network, project):
+async def test_a_late_request_that_was_cancelled_never_lands(network, project):
     store = AsyncMemory(network.url).scope("project")
     await store.put("k", "first")
     network.next_calls("late")
-    call = asyncio.ensure_future(store.put("k", "old"))
+    call = asyncio.ensure_future(store.put("k", "late"))
     await asyncio.to_thread(wait_until, lambda: network.faults)
     call.cancel()
     await asyncio.wait([call])
-    await store.put("k", "new")
-    assert (network.deliver_late(), await store.get("k")) == (1, "new")
+    assert (call.cancelled(), network.deliver_late(), await store.get("k")) == (True, 1, "first")
+
+
+async def test_a_cancelled_write_that_cannot_be_settled_is_warned_of(network, project, monkeypatch, caplog):
+    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.5")
+    network.fate = lambda: "late"
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(AsyncMemory(network.url).scope("project").put("k", 1), 0.1)
+    assert "it may yet be applied. Cannot use key 'k'" in caplog.text
 
 
 @pytest.mark.xfail(strict=True, raises=AssertionError, reason="clear() drops the receipt that would refuse it")

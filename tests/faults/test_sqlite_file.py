@@ -186,6 +186,8 @@ def test_a_write_that_is_cancelled_while_it_waits_for_the_file_is_never_applied(
     async def give_up():
         with locked(path), pytest.raises(TimeoutError):
             await asyncio.wait_for(store.put("text", "stale"), 0.1)
+        await store.put("after", 1)
+        await store.remove("after")
 
-    asyncio.run(give_up())  # which waits for the loop's threads
+    asyncio.run(give_up())
     assert contents(url) == OLD

@@ -4,7 +4,6 @@ import re
 import pytest
 
 from flow_memory import Memory
-from flow_memory.engine.plans import follow
 from flow_memory.store import browsing
 
 KEYS = "/store/group/g/keys"
@@ -21,7 +20,7 @@ def store(memory):
 
 
 def ms_left(store, key):
-    return follow(store._backend, browsing.entry(store._namespace, key)).ms_left
+    return browsing.Browser(store).entry(key).ms_left
 
 
 def walk(client, address, pattern):
@@ -110,18 +109,17 @@ def test_what_changed_meanwhile_is_a_conflict(operator, store):
         assert store.get("k") == new
 
 
-def test_a_write_during_the_edit_of_a_list_is_not_lost(memory, store):
+def test_a_write_during_the_edit_of_a_list_is_not_lost(store, monkeypatch):
     store.put("k", ["a", "b"])
-    plan = browsing.edit(memory._settings, store._namespace, "k", 0, browsing.version(b'"a"'), "A")
-    appended = []
+    perform = store._backend.perform
 
-    class Interleaved:
-        def perform(self, request):
-            if request.commands[-1].op == "splice" and not appended:
-                appended.append(store.add_to_list("k", "c"))
-            return store._backend.perform(request)
+    def interleaved(request):
+        if request.commands[-1].op == "splice":
+            store.add_to_list("k", "c")
+        return perform(request)
 
-    follow(Interleaved(), plan)
+    monkeypatch.setattr(store._backend, "perform", interleaved)
+    browsing.Browser(store).edit("k", 0, browsing.version(b'"a"'), "A")
     assert store.get("k") == ["A", "b", "c"]
 
 

@@ -95,3 +95,11 @@ def test_any_window_is_within_its_limits_and_acceptable(pieces, tokens, max_mess
     assert not waiting
     rest = chosen[1:] if chosen and chosen[0]["role"] == "system" else chosen
     assert not (start_on_user and rest) or rest[0] == text("user", 2)
+
+
+@given(st.lists(st.sampled_from(PIECES[:2] + PIECES[3:]), min_size=1, max_size=6), st.booleans(), st.integers(0, 15))
+def test_a_window_holds_all_the_newest_exchanges_that_fit(pieces, has_system, tokens):
+    lead = [text("system")] if has_system else []
+    tails = [lead + [message for piece in pieces[start:] for message in piece] for start in range(len(pieces) + 1)]
+    expected = next((tail for tail in tails if cost(tail) <= (tokens or 1000)), [])
+    assert window(tails[0], tokens)[0] == expected

@@ -89,11 +89,11 @@ class Pool:
         except IndexError:
             connection = _connection(redis, self._address, send, timeout)
         try:
+            if timeout != connection.socket_timeout:  # setting it costs a system call
+                connection.socket_timeout = timeout
+                connection.update_current_socket_timeout(timeout)
             connection.send_packed_command(send.commands, check_health=False)  # type: ignore[no-untyped-call]
-            if timeout == connection.socket_timeout:  # setting a time-out costs two system calls
-                replies = [connection.read_response() for _ in send.commands]
-            else:
-                replies = [connection.read_response(timeout=timeout) for _ in send.commands]
+            replies = [connection.read_response() for _ in send.commands]
         except BaseException as error:
             if isinstance(error, redis.ResponseError) and len(send.commands) == 1:
                 idle.append(connection)

@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
 
-from flow_memory.codec import arguments
 from flow_memory.errors import Conflict, InvalidInput, NotFound
-from flow_memory.facts.access import TOOL_NAMES
+from flow_memory.facts.forms import checked_name
+from flow_memory.facts.permissions import TOOL_NAMES
 from flow_memory.manager.addresses import Packed
-from flow_memory.manager.managed_facts import text_version
+from flow_memory.manager.display import text_version
 from flow_memory.manager.page import Posted, User, UserPage
 
 router = APIRouter()
@@ -54,14 +54,14 @@ def identity(page: Agent) -> Response:
 def add_attribute(page: Agent, form: Posted) -> Response:
     name, errors = form["name"].strip(), {}
     try:
-        arguments.name(page.memory._settings, name, "The name")
+        checked_name(page.memory, name, "The name")
     except InvalidInput as error:
         errors["name"] = str(error) if name else "Name the attribute, such as tone."
     if not form["value"].strip():
         errors["value"] = "Give it a value, such as brief."
     if not errors:
         try:
-            page.facts.set_attribute(name, form["value"], text_version(None))
+            _set_attribute(page, name, form["value"], text_version(None))
         except Conflict:
             errors["name"] = "The agent already has this attribute. Edit it in the list."
         except InvalidInput as error:
@@ -82,7 +82,7 @@ def edit_attribute(page: Agent, form: Posted, name: Packed) -> Response:
         errors = {"value": "Give it a value, or delete the attribute."}
         return _editor(page, name, form["value"], 422, form["seen"], errors=errors)
     try:
-        page.facts.set_attribute(name, form["value"], form["seen"])
+        _set_attribute(page, name, form["value"], form["seen"])
     except Conflict:
         return _editor(page, name, form["value"], 409)
     except InvalidInput as error:
@@ -106,8 +106,16 @@ def ask_to_delete(page: Agent, name: Packed) -> Response:
 @router.post("/identity/{name}/delete")
 def delete_attribute(page: Agent, form: Posted, name: Packed) -> Response:
     _existing(page, name)
-    page.facts.set_attribute(name, "", form["seen"])
+    _set_attribute(page, name, "", form["seen"])
     return page.redirect(page.url("identity"), "Attribute deleted.")
+
+
+def _set_attribute(page: UserPage, name: str, value: str, seen: str) -> None:
+    """An empty value removes it."""
+    old = page.facts.identity().get(name)
+    if text_version(old) != seen:
+        raise Conflict(f"The attribute {name!r} has changed meanwhile. Look at it, then try again.")
+    page.facts.update_identity({name: value}, if_values={name: old})
 
 
 def _existing(page: UserPage, name: str) -> str:

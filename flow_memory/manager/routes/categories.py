@@ -36,7 +36,7 @@ def rename(page: User, form: Posted, name: str) -> Response:
     new = form["name"].strip()
     if fault := category_fault(new) or (new != name and not form["merge"] and _taken(page, new)):
         return page.render("category.html", 422, name=name, typed=form, errors={"name": fault})
-    page.users_facts.rename_category(name, new)
+    page.users_facts.merge_category(name, new)
     return page.redirect(url("facts", category=new), "Category renamed.")
 
 

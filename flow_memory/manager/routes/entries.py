@@ -4,14 +4,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from flow_memory.backends.interface import NO_EXPIRY, Namespace
-from flow_memory.codec import arguments, values
 from flow_memory.errors import Conflict, FlowMemoryError, NotFound
 from flow_memory.manager import display
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.page import PAGE_SIZE, Operator, OperatorPage, PageNumber, Pages, Posted
 from flow_memory.manager.routes.scopes import Scope, steps_to
 from flow_memory.store import browsing
+from flow_memory.store.browsing import Browser, decode
 
 router = APIRouter(prefix="/store/{kind}/{name}/keys/{key}")
 
@@ -30,19 +29,19 @@ Place = Annotated[browsing.Place, Depends(_place)]
 def show(
     page: Operator, scope: Scope, key: Packed, number: PageNumber = 1, cursor: Position = 0, q: str = ""
 ) -> Response:
-    entry = page.follow(browsing.entry(scope, key))
+    entry = scope.entry(key)
     pages = Pages(entry.length, number)
     rows: list[Any]
     following = 0
     if entry.kind == "value":
-        rows = [(None, _existing(page, scope, key, None))]
+        rows = [(None, _existing(scope, key, None))]
     elif entry.kind == "list":
-        rows = page.follow(browsing.list_page(scope, key, pages.start, PAGE_SIZE))
+        rows = scope.list_page(key, pages.start, PAGE_SIZE)
     elif q:
-        json = page.follow(browsing.read(scope, key, q))
+        json = scope.read(key, q)
         rows = [] if json is None else [(q, json)]
     else:
-        rows, following = page.follow(browsing.dictionary_page(scope, key, cursor, PAGE_SIZE))
+        rows, following = scope.dictionary_page(key, cursor, PAGE_SIZE)
     return _render(
         page,
         "entry.html",
@@ -59,20 +58,20 @@ def show(
 
 @router.get("/edit")
 def edit_form(page: Operator, scope: Scope, key: Packed, place: Place) -> Response:
-    json = _existing(page, scope, key, place)
-    return _editor(page, scope, key, place, json, display.as_typed(values.decode(json)), 200)
+    json = _existing(scope, key, place)
+    return _editor(page, scope, key, place, json, display.as_typed(decode(json)), 200)
 
 
 @router.post("/edit")
 def edit(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place) -> Response:
-    json = page.follow(browsing.read(scope, key, place))
+    json = scope.read(key, place)
     if json is None or browsing.version(json) != form["seen"]:
         return _editor(page, scope, key, place, json, form["value"], 409)
     try:
-        value = display.from_typed(form["value"], values.decode(json))
-        page.follow(browsing.edit(page.memory._settings, scope, key, place, form["seen"], value))
+        value = display.from_typed(form["value"], decode(json))
+        scope.edit(key, place, form["seen"], value)
     except (Conflict, NotFound):
-        return _editor(page, scope, key, place, page.follow(browsing.read(scope, key, place)), form["value"], 409)
+        return _editor(page, scope, key, place, scope.read(key, place), form["value"], 409)
     except FlowMemoryError as error:
         return _editor(page, scope, key, place, json, form["value"], 422, errors={"value": str(error)})
     return page.redirect(_address(scope, key, place), "Saved.")
@@ -80,20 +79,17 @@ def edit(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place) 
 
 @router.get("/expiry")
 def expiry_form(page: Operator, scope: Scope, key: Packed) -> Response:
-    return _render(page, "expiry.html", scope, key, entry=page.follow(browsing.entry(scope, key)), units=_UNITS)
+    return _render(page, "expiry.html", scope, key, entry=scope.entry(key), units=_UNITS)
 
 
 @router.post("/expiry")
 def set_expiry(page: Operator, form: Posted, scope: Scope, key: Packed) -> Response:
     try:
-        ttl_ms = (
-            NO_EXPIRY if form["never"] else arguments.milliseconds(float(form["amount"]) * _UNITS[form["unit"]], "")
-        )
+        scope.set_expiry(key, None if form["never"] else float(form["amount"]) * _UNITS[form["unit"]])
     except (ValueError, KeyError):
-        entry = page.follow(browsing.entry(scope, key))
+        entry = scope.entry(key)
         errors = {"amount": "Enter a number above 0, for a time of up to 100 years."}
         return _render(page, "expiry.html", scope, key, 422, entry=entry, units=_UNITS, typed=form, errors=errors)
-    page.follow(browsing.set_expiry(scope, key, ttl_ms))
     return page.redirect(_address(scope, key, None), "Expiry changed.")
 
 
@@ -101,10 +97,10 @@ def set_expiry(page: Operator, form: Posted, scope: Scope, key: Packed) -> Respo
 def ask_to_remove(page: Operator, scope: Scope, key: Packed, place: Place) -> Response:
     back = _address(scope, key, place)
     if place is None:
-        entry = page.follow(browsing.entry(scope, key))
+        entry = scope.entry(key)
         held = "Its value" if entry.kind == "value" else f"Its {display.counted(entry.length, 'item')}"
         return page.confirm("Remove this key?", f"{held} cannot be brought back.", "Remove key", back, quoted=key)
-    json = _existing(page, scope, key, place)
+    json = _existing(scope, key, place)
     quoted, seen = f"{place}: {json.decode()}", browsing.version(json)
     return page.confirm(
         "Remove this item?", "It cannot be brought back.", "Remove item", back, quoted=quoted, seen=seen
@@ -114,31 +110,31 @@ def ask_to_remove(page: Operator, scope: Scope, key: Packed, place: Place) -> Re
 @router.post("/remove")
 def remove(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place) -> Response:
     if place is None:
-        page.memory.scope(scope.kind, *scope.names).remove(key)
+        scope.store.remove(key)
         return page.redirect(url(*steps_to(scope)), "Key removed.")
-    page.follow(browsing.remove_item(scope, key, place, form["seen"]))
+    scope.remove_item(key, place, form["seen"])
     return page.redirect(_address(scope, key, place if isinstance(place, int) else None), "Item removed.")
 
 
-def _address(scope: Namespace, key: str, place: browsing.Place) -> str:
+def _address(scope: Browser, key: str, place: browsing.Place) -> str:
     """The key's page that shows that place."""
     number = place // PAGE_SIZE + 1 if isinstance(place, int) else None
     return url(*steps_to(scope), "keys", key, page=number)
 
 
-def _existing(page: OperatorPage, scope: Namespace, key: str, place: browsing.Place) -> bytes:
-    if (json := page.follow(browsing.read(scope, key, place))) is None:
+def _existing(scope: Browser, key: str, place: browsing.Place) -> bytes:
+    if (json := scope.read(key, place)) is None:
         raise NotFound("This is no longer there. It may have expired, or been changed or removed.")
     return json
 
 
-def _render(page: OperatorPage, template: str, scope: Namespace, key: str, status: int = 200, **more: Any) -> Response:
+def _render(page: OperatorPage, template: str, scope: Browser, key: str, status: int = 200, **more: Any) -> Response:
     return page.render(template, status, section=scope.kind, steps=steps_to(scope), key=key, **more)
 
 
 def _editor(
     page: OperatorPage,
-    scope: Namespace,
+    scope: Browser,
     key: str,
     place: browsing.Place,
     json: bytes | None,
@@ -146,7 +142,7 @@ def _editor(
     status: int,
     **more: Any,
 ) -> Response:
-    value = values.decode(json) if json else None
+    value = decode(json) if json else None
     return _render(
         page,
         "value.html",

@@ -7,8 +7,7 @@ from fastapi import APIRouter, Response
 from flow_memory.errors import Conflict, FlowMemoryError, NotFound
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
 from flow_memory.manager.addresses import Packed
-from flow_memory.manager.display import category_fault, unix_lines
-from flow_memory.manager.managed_facts import text_version
+from flow_memory.manager.display import category_fault, text_version, unix_lines
 from flow_memory.manager.page import Form, Paged, PageNumber, Posted, User, UserPage
 
 router = APIRouter(prefix="/facts")
@@ -59,14 +58,14 @@ def edit_form(page: User, item_id: Packed) -> Response:
 @router.post("/{item_id}")
 def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Response:
     chosen, errors = _checked(form)
-    item = page.facts.item(item_id)
+    item = page.item(item_id)
     if item and not errors and item.updated_at.isoformat() == form["seen"]:
         # A text box cannot give back a carriage return, so a text that was left alone is not taken from it.
         content = item.content if form["content"] == unix_lines(item.content) else form["content"]
         try:
             page.facts.update_memory(item_id, content, category=chosen, if_updated_at=item.updated_at)
         except (Conflict, NotFound):
-            before, item = item, page.facts.item(item_id)
+            before, item = item, page.item(item_id)
             if item == before:
                 errors = {"content": "Another fact already says this. Keep that one, or delete it first."}
         except FlowMemoryError as error:
@@ -93,12 +92,15 @@ def ask_to_delete(page: User, item_id: Packed, category: str = "") -> Response:
 
 @router.post("/{item_id}/delete")
 def delete(page: User, form: Posted, item_id: Packed, category: str = "") -> Response:
-    page.facts.delete_as_seen(_existing(page, item_id).item_id, form["seen"])
+    content = _existing(page, item_id).content
+    if text_version(content) != form["seen"]:
+        raise Conflict("This fact has changed meanwhile, so it was not deleted. Look at it, then try again.")
+    page.facts.delete_memory(item_id, if_content=content)
     return page.redirect(page.url("facts", category=category or None), "Fact deleted.")
 
 
 def _existing(page: UserPage, item_id: str) -> MemoryItem:
-    if item := page.facts.item(item_id):
+    if item := page.item(item_id):
         return item
     raise NotFound("You have no such fact. It may have been deleted, or moved to the history.")
 

@@ -52,6 +52,6 @@ def _versions(page: UserPage) -> list[HistoryItem]:
 def _retired(page: UserPage, item_id: str) -> HistoryItem:
     """Deleting takes every version with it, so a fact that is in use is not deleted from here."""
     found = next((each for each in _versions(page) if each.item_id == item_id), None)
-    if found is None or page.facts.item(item_id):
+    if found is None or page.item(item_id):
         raise NotFound("You have no such retired fact. It may have been restored or deleted.")
     return found

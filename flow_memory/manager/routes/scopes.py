@@ -4,13 +4,11 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Response
 
-from flow_memory.backends.interface import Clear, Namespace
-from flow_memory.engine.plans import list_namespaces
 from flow_memory.errors import NotFound
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.page import PAGE_SIZE, Operator, Paged, PageNumber
 from flow_memory.store import browsing
-from flow_memory.store.scopes import scope_namespace
+from flow_memory.store.browsing import Browser
 
 router = APIRouter(prefix="/store")
 
@@ -19,38 +17,42 @@ _ORDER = ("project", "group", "flow", "run")
 _KEYS_SHOWN = 4
 
 
-def _scope(page: Operator, kind: Kind, name: Packed) -> Namespace:
+def _scope(page: Operator, kind: Kind, name: Packed) -> Browser:
     """Every address of the store comes through here, so none reaches a namespace of facts."""
     if kind == "project" and name != page.memory.project:
         raise NotFound("This Memory Manager serves another project.")
-    return scope_namespace(page.memory._settings, kind, None if kind == "project" else name)
+    return Browser(page.memory.scope(kind, None if kind == "project" else name))
 
 
-Scope = Annotated[Namespace, Depends(_scope)]
+Scope = Annotated[Browser, Depends(_scope)]
 
 
-def steps_to(scope: Namespace) -> tuple[str, str, str]:
-    return "store", scope.kind, scope.names[0] if scope.names else scope.project
+def steps_to(scope: Browser) -> tuple[str, str, str]:
+    return "store", scope.kind, scope.name
 
 
 @router.get("")
 def scopes(page: Operator, kind: Kind | None = None, q: str = "", number: PageNumber = 1) -> Response:
-    everything = page.follow(list_namespaces(page.memory, *([kind] if kind else [])))
-    found = [each for each in everything if each.kind in _ORDER and q.casefold() in steps_to(each)[2].casefold()]
-    paged = Paged(sorted(found, key=lambda each: _ORDER.index(each.kind)), number)
-    rows = [(steps_to(each), *page.follow(browsing.key_page(each, "", "", _KEYS_SHOWN))) for each in paged.rows]
+    found = [
+        each
+        for each in browsing.list_scopes(page.memory, kind)
+        if q.casefold() in (each[1] or page.memory.project).casefold()
+    ]
+    paged = Paged(sorted(found, key=lambda each: _ORDER.index(each[0])), number)
+    shown = (Browser(page.memory.scope(*each)) for each in paged.rows)
+    rows = [(steps_to(scope), *scope.key_page("", "", _KEYS_SHOWN)) for scope in shown]
     return page.render("scopes.html", section=kind or "all", kind=kind, query=q, rows=rows, pages=paged.pages)
 
 
 @router.get("/{kind}/{name}")
 def keys(page: Operator, scope: Scope, q: str = "", after: str = "") -> Response:
-    names, more = page.follow(browsing.key_page(scope, q, after, PAGE_SIZE))
+    names, more = scope.key_page(q, after, PAGE_SIZE)
     return page.render(
         "keys.html",
         section=scope.kind,
         steps=steps_to(scope),
         query=q,
-        entries=page.follow(browsing.entries(scope, names)),
+        entries=scope.previews(names),
         is_first=not after,
         following=page.again(after=names[-1]) if more else None,
     )
@@ -70,5 +72,5 @@ def ask_to_clear(page: Operator, scope: Scope) -> Response:
 
 @router.post("/{kind}/{name}/clear")
 def clear(page: Operator, scope: Scope) -> Response:
-    page.memory._backend.perform(Clear(scope))
+    scope.store.clear()
     return page.redirect(url("store"), "Scope cleared.")

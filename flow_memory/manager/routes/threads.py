@@ -4,54 +4,49 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
 
-from flow_memory.backends.interface import Namespace
-from flow_memory.codec import values
-from flow_memory.engine.plans import list_namespaces
 from flow_memory.errors import NotFound
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.conversation import turns
 from flow_memory.manager.display import counted, pretty
-from flow_memory.manager.page import PAGE_SIZE, Operator, OperatorPage, Paged, PageNumber, Pages
-from flow_memory.store import browsing
-from flow_memory.threads.log import KIND
+from flow_memory.manager.page import PAGE_SIZE, Operator, Paged, PageNumber, Pages
+from flow_memory.threads.browsing import Extent, ThreadBrowser, list_threads
 
 router = APIRouter(prefix="/threads")
 
-_MESSAGES = "messages"  # the key that docs/stored-format.md gives
+
+def _thread(page: Operator, storage_key: Packed, thread_id: Packed) -> ThreadBrowser:
+    return ThreadBrowser(page.memory, storage_key, thread_id)
 
 
-def _thread(page: Operator, storage_key: Packed, thread_id: Packed) -> Namespace:
-    return Namespace(page.memory.project, KIND, (storage_key, thread_id))
-
-
-Thread = Annotated[Namespace, Depends(_thread)]
+Thread = Annotated[ThreadBrowser, Depends(_thread)]
 
 
 @router.get("")
 def listing(page: Operator, q: str = "", number: PageNumber = 1) -> Response:
-    everything = page.follow(list_namespaces(page.memory, KIND))
-    paged = Paged([each for each in everything if any(q.casefold() in name.casefold() for name in each.names)], number)
-    rows = [(each.names, entry) for each in paged.rows for entry in page.follow(browsing.entries(each, [_MESSAGES]))]
+    found = [names for names in list_threads(page.memory) if any(q.casefold() in name.casefold() for name in names)]
+    paged = Paged(found, number)
+    rows = [(names, extent) for names in paged.rows if (extent := ThreadBrowser(page.memory, *names).extent())]
     return page.render("threads.html", section="threads", query=q, rows=rows, pages=paged.pages)
 
 
 @router.get("/{storage_key}/{thread_id}")
 def conversation(page: Operator, thread: Thread, number: PageNumber = 1) -> Response:
     """Page 1 has the newest messages."""
-    entry = _messages(page, thread)
-    pages = Pages(entry.length, number)
-    end = entry.length - pages.start
+    extent = _existing(thread)
+    pages = Pages(extent.length, number)
+    end = extent.length - pages.start
     first = max(0, end - PAGE_SIZE)
-    stored = page.follow(browsing.list_page(thread, _MESSAGES, first, max(1, end - first)))
-    items = [(at + 1, turns(item := values.decode(json)), pretty(item)) for at, json in stored]
-    return page.render("thread.html", section="threads", names=thread.names, entry=entry, items=items, pages=pages)
+    items = [
+        (at, turns(item), pretty(item)) for at, item in enumerate(thread.items(first, max(first, end - 1)), first + 1)
+    ]
+    return page.render("thread.html", section="threads", names=thread.names, entry=extent, items=items, pages=pages)
 
 
 @router.get("/{storage_key}/{thread_id}/delete")
 def ask_to_delete(page: Operator, thread: Thread) -> Response:
     return page.confirm(
         "Delete this thread?",
-        f"Its {counted(_messages(page, thread).length, 'message')} cannot be brought back.",
+        f"Its {counted(_existing(thread).length, 'message')} cannot be brought back.",
         "Delete thread",
         url("threads", *thread.names),
         quoted=thread.names[1],
@@ -64,7 +59,7 @@ def delete(page: Operator, thread: Thread) -> Response:
     return page.redirect(url("threads"), "Thread deleted.")
 
 
-def _messages(page: OperatorPage, thread: Namespace) -> browsing.Entry:
-    for entry in page.follow(browsing.entries(thread, [_MESSAGES])):
-        return entry
+def _existing(thread: ThreadBrowser) -> Extent:
+    if extent := thread.extent():
+        return extent
     raise NotFound("There is no such thread. It may have expired, or been cleared.")

@@ -9,10 +9,9 @@ from starlette.datastructures import UploadFile
 
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.facts.files.document import Document, format_named
-from flow_memory.facts.files.reading import read_document
+from flow_memory.facts.forms import MAX_FILE_BYTES, offered_models
 from flow_memory.facts.importing import ImportReport
-from flow_memory.files.text import MAX_FILE_BYTES
-from flow_memory.language_model import offered_models
+from flow_memory.facts.repository import AgentNeeded
 from flow_memory.manager.addresses import url
 from flow_memory.manager.display import counted
 from flow_memory.manager.page import Form, Posted, User, UserPage
@@ -86,11 +85,11 @@ def confirm(page: User, form: Posted) -> Response:
 
 
 def _form(page: UserPage, status: int, **context: Any) -> Response:
-    return page.render("import.html", status, models=list(offered_models(page.memory._settings)), **context)
+    return page.render("import.html", status, models=list(offered_models(page.memory)), **context)
 
 
 def _dry_run(page: UserPage, form: Form, agent_id: str | None) -> tuple[str, ImportReport]:
-    settings, upload = page.memory._settings, form.data.get("file")
+    upload = form.data.get("file")
     data: str | bytes
     if isinstance(upload, UploadFile) and upload.filename:
         if form["text"].strip():
@@ -100,7 +99,7 @@ def _dry_run(page: UserPage, form: Form, agent_id: str | None) -> tuple[str, Imp
         field, name, data = "text", "", form["text"]
     else:
         raise _BadField("text", "Choose a file, or paste some text.")
-    model = offered_models(settings).get(form["model"])
+    model = offered_models(page.memory).get(form["model"])
     if form["model"] and model is None:
         raise _BadField("model", "This model is not on offer. Choose one from the list.")
     try:
@@ -108,13 +107,10 @@ def _dry_run(page: UserPage, form: Form, agent_id: str | None) -> tuple[str, Imp
     except InvalidInput:
         raise _BadField("agent", "This is too long for an agent's name.") from None
     try:
-        if model:
-            return name, facts.import_text(data, name=name, model=model, dry_run=True)
-        document = read_document(settings, data, name=name)
-        if not agent_id and (document.identity or any(draft.owner == "self" for draft in document.facts)):
-            again = ", and choose the file again" if name else ""
-            raise _BadField("agent", f"This holds an agent's own facts or identity. Name the agent{again}.")
-        return name, facts.import_document(document, dry_run=True)
+        return name, facts.import_text(data, name=name, model=model, dry_run=True)
+    except AgentNeeded:
+        again = ", and choose the file again" if name else ""
+        raise _BadField("agent", f"This holds an agent's own facts or identity. Name the agent{again}.") from None
     except FlowMemoryError as error:
         raise _BadField(
             "model" if model and not isinstance(error, InvalidInput) else field, page.explain(error)

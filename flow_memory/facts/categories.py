@@ -1,0 +1,72 @@
+"""Counts, empties and moves categories. A large one takes several writes, each whole."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from flow_memory.engine.plans import Plan
+from flow_memory.engine.transactions import Transaction
+from flow_memory.facts import records, searching
+from flow_memory.facts.cache import cached, purge_caches
+from flow_memory.facts.compaction import write_and_compact
+from flow_memory.facts.layout import Partition, stamp, wording_key
+from flow_memory.facts.repository import Repository
+
+_AT_ONCE = 500
+
+
+def counts(repository: Repository) -> dict[str, int]:
+    counted = Counter(item.category for item in searching.listed(repository, repository.partitions))
+    names = {name for partition in repository.partitions for name, _ in repository.scan(partition.categories)}
+    return {name: counted[name] for name in sorted(names | counted.keys())}
+
+
+def erase(repository: Repository, name: str) -> int:
+    erased = sum(write_and_compact(repository, partial(_erase, name, *some)) for some in _members(repository, name))
+    purge_caches(repository, repository.partitions)
+    return erased
+
+
+def move(repository: Repository, old: str, new: str) -> int:
+    return sum(write_and_compact(repository, partial(_move, old, new, *some)) for some in _members(repository, old))
+
+
+def _members(repository: Repository, name: str) -> Iterator[tuple[Partition, list[str]]]:
+    """The ids of the facts that are or were in the category, some at a time, and at least once a partition."""
+    for partition in repository.partitions:
+        with cached(repository, [partition]) as (cache,):
+            found = {item.item_id for item in cache.items.values() if item.category == name}
+        for item_id, versions in repository.scan(partition.history):
+            if any(version["category"] == name for version in versions):
+                found.add(item_id)
+        ids = sorted(found)
+        for start in range(0, len(ids) or 1, _AT_ONCE):
+            yield partition, ids[start : start + _AT_ONCE]
+
+
+def _erase(name: str, partition: Partition, ids: list[str], transaction: Transaction) -> Plan[int]:
+    found = yield from transaction.get_many(partition.items, ids)
+    histories = yield from transaction.get_many(partition.history, ids)
+    yield from transaction.prefetch(partition.wordings, (wording_key(each["content"]) for each in found.values()))
+    erased = 0
+    for item_id in ids:
+        latest = found.get(item_id) or histories.get(item_id, [None])[-1]
+        if latest and latest["category"] == name:
+            erased += (yield from records.erase(transaction, partition, item_id)) and item_id in found
+    transaction.set(partition.categories, name, None)
+    return erased
+
+
+def _move(old: str, new: str, partition: Partition, ids: list[str], transaction: Transaction) -> Plan[int]:
+    found = yield from transaction.get_many(partition.items, ids)
+    moved = {item_id: record for item_id, record in found.items() if record["category"] == old}
+    for item_id, record in moved.items():
+        transaction.set(partition.items, item_id, {**record, "category": new, "updated_at": stamp()})
+    for item_id, versions in (yield from transaction.get_many(partition.history, ids)).items():
+        renamed = [{**each, "category": new} if each["category"] == old else each for each in versions]
+        transaction.set(partition.history, item_id, renamed)
+    # An agent's own category must not appear among the user's.
+    if moved or (yield from transaction.get(partition.categories, old)):
+        transaction.set(partition.categories, new, True)
+        transaction.set(partition.categories, old, None)
+    return len(moved)

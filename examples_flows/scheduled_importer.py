@@ -25,16 +25,16 @@ def load(file: Path) -> None:
 @memory_flow
 def import_files(folder: Path, lease: float = 600) -> dict[str, list[str]]:
     report: dict[str, list[str]] = {"imported": [], "skipped": [], "failed": []}
+    loads = {}
     for file in sorted(folder.glob("*.csv")):
-        # The `try` is outside: an exception has to pass through `once` to free the file.
-        try:
-            with current("flow").once("imported", file.name, lease=lease) as mine:
-                if mine:
-                    load(file)
-        except (OSError, UnicodeError, csv.Error):
-            report["failed"].append(file.name)
-        else:
-            report["imported" if mine else "skipped"].append(file.name)
+        with current("flow").once("imported", file.name, lease=lease) as mine:
+            if mine:
+                loads[file.name] = load.submit(file)  # the file is recorded when this has succeeded
+            else:
+                report["skipped"].append(file.name)
+    for name, future in loads.items():
+        future.wait()
+        report["imported" if future.state.is_completed() else "failed"].append(name)
     return report
 
 

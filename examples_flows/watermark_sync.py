@@ -1,8 +1,8 @@
-"""Each run copies only the rows that changed since the last. The watermark never moves back."""
+"""Each run copies only the rows that changed since the last. Each deployment has a watermark of its own."""
 
 from prefect import task
 
-from flow_memory.nodes import current, get, memory_flow
+from flow_memory.nodes import get, memory_flow, memory_transaction
 
 
 @task
@@ -12,9 +12,11 @@ def copy_changes(source: dict[str, int], since: int) -> dict[str, int]:
 
 @memory_flow
 def sync(source: dict[str, int]) -> list[str]:
-    copied = copy_changes(source, since=get("watermark", default=0, scope="flow"))
-    # A plain put could let a slow run take back the progress of a faster one.
-    current("flow").update("watermark", lambda old: max([old, *copied.values()]), default=0)
+    since = get("watermark", default=0, scope="deployment")
+    with memory_transaction("deployment") as writes:
+        copied = copy_changes(source, since)
+        # Stored only if the whole block succeeds, and never moved back by a slower run.
+        writes.advance("watermark", max(copied.values(), default=since))
     return list(copied)
 
 

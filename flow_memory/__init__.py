@@ -12,10 +12,13 @@ from flow_memory.errors import (
     NotFound,
     ScopeUnavailable,
     StoreUnavailable,
+    TimedOut,
     WrongKind,
 )
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.renamed import register_earlier_modules
+from flow_memory.store.jobs import Job
+from flow_memory.store.stamps import KeyInfo, Version
 from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
 
@@ -66,6 +69,8 @@ __all__ = [
     "HistoryItem",
     "ImportReport",
     "InvalidInput",
+    "Job",
+    "KeyInfo",
     "LimitExceeded",
     "Memory",
     "MemoryItem",
@@ -77,5 +82,7 @@ __all__ = [
     "StoreUnavailable",
     "Thread",
     "ThreadState",
+    "TimedOut",
+    "Version",
     "WrongKind",
 ]

@@ -35,3 +35,7 @@ class ScopeUnavailable(FlowMemoryError):
 
 class StoreUnavailable(FlowMemoryError):
     """The store cannot be reached, or cannot do the work now."""
+
+
+class TimedOut(FlowMemoryError):
+    """What was waited for did not come in time."""

@@ -9,6 +9,8 @@ from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import load_settings
+from flow_memory.store.listing import scope_names
+from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import scope_namespace
 from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.log import DEFAULT_STORAGE_KEY, Log, thread_ids
@@ -46,6 +48,11 @@ class _Project(Bound, Generic[AnyThread]):
         if not isinstance(url, str | None):
             raise InvalidInput(f"url is a {type(url).__name__}. Pass text, such as 'redis://localhost:6379/0'.")
         settings = load_settings() if url is None else replace(load_settings(), url=url)
+        if url is None and project is None and settings.block and settings.url and runtime().origin():
+            runtime().warn(
+                "Memory() uses FLOW_MEMORY_URL, and this flow's nodes use FLOW_MEMORY_BLOCK, which may name another "
+                "store or project. Call flow_memory.nodes.memory() for theirs, or pass url=."
+            )
         project = arguments.name(settings, settings.project if project is None else project, "project")
         super().__init__(replace(settings, project=project), open_backend(settings))
 
@@ -84,6 +91,7 @@ class Memory(_Project[Thread]):
     """One project's memory. Safe to share among threads, and to use after a fork."""
 
     _thread = Thread
+    scopes = blocking(scope_names)
     threads = blocking(thread_ids)
     users = blocking(_user_ids)
     forget_user_facts = blocking(_forget_user_facts)
@@ -95,7 +103,11 @@ class Memory(_Project[Thread]):
         return Facts(self, user_id, agent_id)
 
     def scope(self, scope: str, name: Name | None = None) -> Store:
-        """The store of `("run", id)`, `("group", id)`, `("flow", name)` or `("project")`."""
+        """A scope's store.
+
+        The arguments are `("run", id)`, `("group", id)`, `("flow", name)`,
+        `("deployment", "flow/name")` or `("project")`.
+        """
         return Store(self._settings, self._backend, scope_namespace(self._settings, scope, name))
 
     def close(self) -> None:
@@ -113,6 +125,7 @@ class AsyncMemory(_Project[AsyncThread]):
     """The calls of `Memory`, awaited. Safe to use from several event loops."""
 
     _thread = AsyncThread
+    scopes = awaitable(scope_names)
     threads = awaitable(thread_ids)
     users = awaitable(_user_ids)
     forget_user_facts = awaitable(_forget_user_facts)

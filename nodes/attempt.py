@@ -17,12 +17,12 @@ from prefect.logging import get_run_logger
 from prefect.states import return_value_to_state
 from prefect.utilities.asyncutils import run_coro_as_sync
 
-from flow_memory.engine.leases import Lease
 from flow_memory.errors import FlowMemoryError
-from flow_memory.store.lifetime import hold_lease, renew_lease
+from flow_memory.store.lifetime import RunMemory
 from flow_memory.store.store import Store
 
 from .ancestry import root_of
+from .blocks import Unsettled, current_attempt
 from .context import current
 from .recorder import Recorder
 from .snapshot import publish_snapshot
@@ -40,78 +40,114 @@ class Attempt:
         self._keep = context.persist_result if keep is None else keep
         self._logger = get_run_logger()
         self._recorder = Recorder(context.task_runner)
-        self._store: Store | None = None
-        self._lease: Lease | None = None
+        self._owned: tuple[Store, RunMemory] | None = None
         # An async flow begins in a thread, which goes on when the flow is cancelled.
         self._beginning = threading.Lock()
         self._ended = False
-        self.context = context.model_copy(update={"task_runner": self._recorder})
+        self._context = context.model_copy(update={"task_runner": self._recorder})
+        self._retries = self._run.empirical_policy.retries or 0
+        self._unsettled = Unsettled()
         self.result: Any = None
 
     def begin(self) -> None:
         if root_of(self._run).id != self._run.id:
             return
-        store = current()
+        store, may_go_on = current(), bool(self._retries or self._run.deployment_id)
+        memory = RunMemory(store, journaled=may_go_on and not self._keep)
         # Prefect does not count a resume as an attempt, but remembers the pause until the next retry.
         resumed = bool(self._run.empirical_policy.pause_keys)
         if resumed or self._run.run_count > 1:
-            self._take_over(store, f"Attempt {self._run.run_count}{', resumed' if resumed else ''}")
+            self._take_over(store, memory, f"Attempt {self._run.run_count}{', resumed' if resumed else ''}")
         with self._beginning:
             if not self._ended:
-                self._store, self._lease = store, hold_lease(store)
+                memory.hold()
+                self._owned = store, memory
 
-    def _take_over(self, store: Store, attempt: str) -> None:
+    def _take_over(self, store: Store, memory: RunMemory, attempt: str) -> None:
         if self._keep:
-            renew_lease(store)
-            self._logger.info("%s: Run memory was kept, with %d keys.", attempt, len(store.keys()))
+            memory.renew()
+            found = len(store.keys())
+            self._logger.info("%s: Run memory was kept, with %d keys.", attempt, found)
         else:
-            store.clear()
-            self._logger.info("%s: Run memory was emptied.", attempt)
+            found = memory.restart()
+            but = f", but for what {found:,} finished blocks wrote" if found else ""
+            self._logger.info("%s: Run memory was emptied%s.", attempt, but)
+        self._unsettled.lost_memory = not found and self._run.run_count > self._retries + 1
 
-    def wait_for_tasks(self) -> None:
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        token = current_attempt.set(self._unsettled)
+        try:
+            with self._context:
+                yield
+        finally:
+            current_attempt.reset(token)
+
+    def wait_for_tasks(self, *, failed: bool) -> None:
+        """Unless the flow has an error of its own, raises one that a block or a transaction met after its end."""
         self._recorder.wait()
+        self._unsettled.settle()
+        if self._unsettled.errors and not failed:
+            raise self._unsettled.errors[0]
 
     def end(self, error: BaseException | None) -> None:
         """Raises no `Exception`, which would hide the flow's own result or error."""
         with self._beginning:
             self._ended = True
-        if self._store is None or self._lease is None:
+        if self._owned is None:
             return
-        self._lease.stop()
-        goes_on = self._keep
+        store, memory = self._owned
+        if (lacking := memory.let_go()) and error is None:
+            self._logger.warning(
+                "The Run keys %s lack what an earlier attempt's finished blocks wrote to them, since this attempt "
+                "neither reached those blocks nor repeated the writes that came before them.",
+                ", ".join(map(repr, lacking[:10])),
+            )
+        goes_on = self._keep or error is not None
         with self._logging_failure("Whether another attempt follows could not be told"):
             goes_on = self._another_attempt_follows(error)
         if goes_on and self._keep:
             with self._logging_failure("The lease on Run memory was not renewed"):
-                renew_lease(self._store)
+                memory.renew()
             return
         # An earlier attempt's copy could hold a key that the last one removed.
         if self._snapshot and not goes_on:
             with self._logging_failure("Run memory was not copied into an artifact"):
-                publish_snapshot(self._store)
-        self._recorder.after_stragglers(self._delete)
-        self._delete()
+                publish_snapshot(store)
 
-    def _delete(self) -> None:
-        assert self._store is not None
-        with self._logging_failure("Run memory was not deleted, and will expire with its lease"):
-            self._store.clear()
+        def delete() -> None:
+            with self._logging_failure("Run memory was not deleted, and will expire with its lease"):
+                memory.empty(for_good=not goes_on)
+
+        def after_the_last_task() -> None:
+            self._unsettled.settle()
+            delete()
+            memory.close()
+
+        if self._recorder.after_stragglers(after_the_last_task):
+            delete()
+        else:
+            after_the_last_task()
 
     def _another_attempt_follows(self, error: BaseException | None) -> bool:
         if isinstance(error, Pause):
             return True
-        if self._keep and self._run.deployment_id and (state := self._state_on_server()):
+        if self._may_be_rescheduled() and (state := self._state_on_server()):
             # Suspended from outside after its last task, a run is stopped only once its function has ended.
             if state.is_paused():
                 return True
             # A deployment's run that is ended otherwise, as by an eviction, may be scheduled again.
             if isinstance(error, TerminationSignal):
                 return not (state.is_cancelling() or state.is_cancelled())
-        if self._run.run_count > (self._run.empirical_policy.retries or 0):
+        if self._run.run_count > self._retries:
             return False
         if error is None:
             return self._returned_failure()
         return isinstance(error, Exception) or (isinstance(error, asyncio.CancelledError) and self._timed_out())
+
+    def _may_be_rescheduled(self) -> bool:
+        """It costs a call to Prefect's server to find out, so only with something to hand on."""
+        return bool(self._run.deployment_id and self._owned and (self._keep or self._owned[1].has_journal()))
 
     def _returned_failure(self) -> bool:
         """Prefect fails a flow that returns a failed state or future, alone or among others."""
@@ -119,7 +155,7 @@ class Attempt:
             return False
         result = resolve_futures_to_states(self.result)
         if not isinstance(result, State) or result.state_details.task_run_id:
-            result = run_coro_as_sync(return_value_to_state(result, self.context.result_store))
+            result = run_coro_as_sync(return_value_to_state(result, self._context.result_store))
         return isinstance(result, State) and result.is_failed()
 
     def _state_on_server(self) -> State | None:

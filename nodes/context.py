@@ -19,7 +19,7 @@ from flow_memory.store.lifetime import is_first_to
 from flow_memory.store.scopes import SCOPES
 from flow_memory.store.store import AsyncStore, Store
 
-from .ancestry import root_of
+from .ancestry import deployment_name, root_of
 from .block import FlowMemoryStore
 
 
@@ -66,11 +66,21 @@ def _scope_name(scope: str, group_id: Name | None, flow_name: str | None) -> tup
         return scope, flow_name
     context = FlowRunContext.get()
     if context and context.flow and context.flow_run:
-        return scope, context.flow.name if scope == "flow" else root_of(context.flow_run).id
-    remedy = "flow_name=" if scope == "flow" else "scope='project', or scope='group' with a group_id"
+        if scope == "flow":
+            return scope, context.flow.name
+        root = root_of(context.flow_run)
+        if scope == "run":
+            return scope, root.id
+        is_plain = root.id == context.flow_run.id and not root.deployment_id
+        return scope, context.flow.name if is_plain else deployment_name(root)
+    remedy = {
+        "flow": "pass flow_name=",
+        "deployment": "use memory().scope('deployment', 'flow-name/deployment-name')",
+        "run": "pass scope='project', or scope='group' with a group_id",
+    }[scope]
     raise ScopeUnavailable(
         f"{scope.title()} scope is named by the running flow, and there is none here. Call this inside a flow "
-        f"(a thread of your own needs contextvars.copy_context), or pass {remedy}."
+        f"(a thread of your own needs contextvars.copy_context), or {remedy}."
     )
 
 
@@ -82,7 +92,7 @@ def _memories() -> _Memories:
         # Once a run, so that a long-lived process follows a changed password.
         return _cached(environment, root_of(flow_run).id) if flow_run else _open()
     memories = _cached(environment, None)
-    if memories.is_default and flow_run and (root := root_of(flow_run)).is_deployed:
+    if memories.is_default and flow_run and (root := root_of(flow_run)).deployment_id:
         _warn_of_local_file(memories.blocking, root.id)
     return memories
 

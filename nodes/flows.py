@@ -38,7 +38,8 @@ def memory_flow(
 
     It renews the lease, waits for every submitted task, copies what is left into an artifact unless
     `snapshot` is false, and deletes it. Another attempt finds Run memory as it was if the flow
-    persists results, and empty otherwise; `keep_between_attempts` overrides that.
+    persists results, and otherwise empty but for what finished `once` and `take` blocks wrote;
+    `keep_between_attempts` overrides that.
     """
     if fn is None:
         return partial(memory_flow, snapshot=snapshot, keep_between_attempts=keep_between_attempts, **options)
@@ -88,13 +89,13 @@ class _Lifetime:
             return
         attempt.begin()
         try:
-            with attempt.context:
+            with attempt.running():
                 try:
                     yield attempt
                 except (Exception, GeneratorExit):
-                    attempt.wait_for_tasks()
+                    attempt.wait_for_tasks(failed=True)
                     raise
-                attempt.wait_for_tasks()
+                attempt.wait_for_tasks(failed=False)
         except BaseException as error:
             attempt.end(error)
             raise
@@ -108,13 +109,13 @@ class _Lifetime:
             return
         try:
             await store_workers.run(attempt.begin)
-            with attempt.context:
+            with attempt.running():
                 try:
                     yield attempt
                 except (Exception, GeneratorExit):
-                    await asyncio.to_thread(attempt.wait_for_tasks)
+                    await asyncio.to_thread(attempt.wait_for_tasks, failed=True)
                     raise
-                await asyncio.to_thread(attempt.wait_for_tasks)
+                await asyncio.to_thread(attempt.wait_for_tasks, failed=False)
         except BaseException as error:
             # Not awaited: in a cancelled scope, every await is cancelled too.
             attempt.end(error)

@@ -1,7 +1,8 @@
 """The kind of Prefect task that every node is."""
 
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
+from contextvars import ContextVar
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from uuid import UUID
@@ -9,7 +10,7 @@ from uuid import UUID
 import orjson
 from prefect import Task, unmapped
 from prefect.cache_policies import NO_CACHE
-from prefect.context import TaskRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import MappingMissingIterable, ParameterBindError
 from prefect.futures import PrefectFuture
 from prefect.utilities.annotations import opaque
@@ -18,6 +19,8 @@ from pydantic import BaseModel
 from flow_memory.aliases import Name
 from flow_memory.concurrency import Workers, store_workers
 from flow_memory.errors import InvalidInput
+
+from .context import async_current
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,6 +31,7 @@ _STORED = {"value", "item", "item_value", "message", "attributes"}
 _NAMING = ("signal", "key", "thread_id")
 # Bytes of JSON. Below this, the search is quick, and shows Prefect which tasks the parts came from.
 _WORTH_SKIPPING = 100
+_node_caller: ContextVar[Hashable] = ContextVar("flow_memory_node_caller", default=None)
 
 
 class Node(Task[P, R]):
@@ -69,6 +73,33 @@ def async_node(blocking: Task[P, R], workers: Workers = store_workers) -> Task[P
         return await workers.run(fn, *args, **kwargs)
 
     return node(call)
+
+
+def native_node(blocking: Task[P, R]) -> Task[P, Coroutine[Any, Any, R]]:
+    """The same for a store's call that waits or takes a function. It holds no thread, and awaits the function."""
+    fn = blocking.fn
+    signature = inspect.signature(fn)
+
+    @wraps(fn)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        given = bound.arguments
+        where = {name: given.pop(name) for name in ("scope", "group_id", "flow_name")}
+        if "idempotency_key" in given:
+            given["idempotency_key"] = across_retries(given["idempotency_key"])
+        result: R = await getattr(await store_workers.run(async_current, **where), fn.__name__)(**given)
+        return result
+
+    return node(call)
+
+
+def caller() -> Hashable:
+    """The flow run and the task run whose own code is calling, directly or through a node."""
+    flow, task = FlowRunContext.get(), TaskRunContext.get()
+    if task and isinstance(task.task, Node):
+        return _node_caller.get()
+    return flow and flow.flow_run and flow.flow_run.id, task and task.task_run.id
 
 
 def across_retries(idempotency_key: Name | None) -> Name | None:
@@ -114,6 +145,7 @@ def _unwalked_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
 def _without_values(task: Task[..., Any], call: Callable[..., R], args: Any, keywords: dict[str, Any]) -> R:
     """Prefect's errors for a call that does not fit quote every argument, and end up in the run's log."""
     problem: Exception
+    token = _node_caller.set(caller())
     try:
         return call(*map(_unwalked, args), **keywords)
     except ParameterBindError as error:
@@ -124,6 +156,8 @@ def _without_values(task: Task[..., Any], call: Callable[..., R], args: Any, key
             f"{task.name}.map has nothing to map over. Pass a list for an argument that is not an option, "
             "or use .submit for one call."
         )
+    finally:
+        _node_caller.reset(token)
     raise problem
 
 

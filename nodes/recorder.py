@@ -1,12 +1,32 @@
-"""Knows which submitted tasks have not ended yet."""
+"""Knows which submitted tasks have not ended yet, and tells those in other processes of the run's journal."""
 
+import json
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Self
 
+from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, PrefectFutureList
-from prefect.task_runners import TaskRunner
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+
+from flow_memory.store.journal import Journal, journals
+from flow_memory.store.lifetime import hand_over, journal_of
+
+from .ancestry import root_of
+from .context import memory
+
+_LABEL = "flow-memory.journal"
+
+
+def journal_for(context: FlowRunContext) -> Journal | None:
+    """The journal of the run's memory: the flow's own, or in a task's process one that only takes notes."""
+    assert context.flow_run is not None
+    label = context.flow_run.labels.get(_LABEL) if context.detached else None
+    if not (label or journals):
+        return None
+    store = memory().scope("run", root_of(context.flow_run).id)
+    return Journal(store, **json.loads(str(label))) if label else journal_of(store)
 
 
 class Recorder(TaskRunner[PrefectFuture[Any]]):
@@ -26,12 +46,14 @@ class Recorder(TaskRunner[PrefectFuture[Any]]):
         return type(self)(self._runner.duplicate())
 
     def submit(self, *args: Any, **kwargs: Any) -> PrefectFuture[Any]:
-        future: PrefectFuture[Any] = self._runner.submit(*args, **kwargs)
+        with self._handing_over():
+            future: PrefectFuture[Any] = self._runner.submit(*args, **kwargs)
         self._record(future)
         return future
 
     def map(self, *args: Any, **kwargs: Any) -> PrefectFutureList[Any]:
-        futures = self._runner.map(*args, **kwargs)
+        with self._handing_over():
+            futures = self._runner.map(*args, **kwargs)
         for future in futures:
             self._record(future)
         return futures
@@ -47,10 +69,21 @@ class Recorder(TaskRunner[PrefectFuture[Any]]):
                 future.wait()
             self._forget(future)
 
-    def after_stragglers(self, action: Callable[[], None]) -> None:
-        """Call `action` when the last unfinished task ends, if there is one."""
+    def after_stragglers(self, action: Callable[[], None]) -> bool:
+        """Call `action` when the last unfinished task ends, and tell whether there is one."""
         with self._lock:
             self._afterwards = action
+            return bool(self._pending)
+
+    def _handing_over(self) -> AbstractContextManager[Any]:
+        """Prefect sends its own contexts along with a task, and none of ours. So a copy of the run gets a label."""
+        context = FlowRunContext.get()
+        if isinstance(self._runner, Recorder | ThreadPoolTaskRunner) or not context or not context.flow_run:
+            return nullcontext()
+        if not (journal := journal_for(context)):
+            return nullcontext()
+        labels = {**context.flow_run.labels, _LABEL: json.dumps(hand_over(journal))}
+        return context.model_copy(update={"flow_run": context.flow_run.model_copy(update={"labels": labels})})
 
     def _record(self, future: PrefectFuture[Any]) -> None:
         with self._lock:

@@ -1,10 +1,12 @@
 """The store's actions as Prefect tasks. They are spelled out so that editors and type checkers see them."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.codec.parsing import parse_json
 from flow_memory.store.actions import Unset
+from flow_memory.store.watermarks import DEFAULT_HISTORY
 
 from .context import current
 from .node import across_retries, node
@@ -17,6 +19,7 @@ def put(
     *,
     if_absent: bool = False,
     ttl: Duration | None = None,
+    history: int = 0,
     idempotency_key: Name | None = None,
     scope: str = "run",
     group_id: Name | None = None,
@@ -24,7 +27,9 @@ def put(
 ) -> bool:
     """Store a value in place of whatever the key holds, and tell whether it was written."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
-    return store.put(key, value, if_absent=if_absent, ttl=ttl, idempotency_key=across_retries(idempotency_key))
+    return store.put(
+        key, value, if_absent=if_absent, ttl=ttl, history=history, idempotency_key=across_retries(idempotency_key)
+    )
 
 
 @node
@@ -153,13 +158,14 @@ def get_from_dictionary(
     item_key: Name,
     *,
     default: Any = None,
+    return_as: Any = None,
     scope: str = "run",
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> Any:
     """One item of the dictionary; `default` if it is missing."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
-    return store.get_from_dictionary(key, item_key, default=default)
+    return store.get_from_dictionary(key, item_key, default=default, return_as=return_as)
 
 
 @node
@@ -191,6 +197,118 @@ def increment(
     """Add to the key's number, starting from 0, and give the sum."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.increment(key, by, ttl=ttl, idempotency_key=across_retries(idempotency_key))
+
+
+@node
+def exists(
+    key: Name,
+    *,
+    scope: str = "run",
+    group_id: Name | None = None,
+    flow_name: str | None = None,
+) -> bool:
+    """Whether the key holds anything."""
+    store = current(scope, group_id=group_id, flow_name=flow_name)
+    return store.exists(key)
+
+
+@node
+def keys(
+    prefix: str = "",
+    *,
+    scope: str = "run",
+    group_id: Name | None = None,
+    flow_name: str | None = None,
+) -> list[str]:
+    """The keys that start with `prefix`, sorted."""
+    store = current(scope, group_id=group_id, flow_name=flow_name)
+    return store.keys(prefix)
+
+
+@node
+def get_many(
+    keys: Iterable[Name],
+    *,
+    default: Any = None,
+    scope: str = "run",
+    group_id: Name | None = None,
+    flow_name: str | None = None,
+) -> dict[Any, Any]:
+    """Each key with its value, or with `default`, read at one instant."""
+    store = current(scope, group_id=group_id, flow_name=flow_name)
+    return store.get_many(keys, default=default)
+
+
+@node
+def update(
+    key: Name,
+    fn: Callable[[Any], Any],
+    *,
+    default: Any = None,
+    return_as: Any = None,
+    ttl: Duration | None = None,
+    history: int = 0,
+    idempotency_key: Name | None = None,
+    scope: str = "run",
+    group_id: Name | None = None,
+    flow_name: str | None = None,
+) -> Any:
+    """Store and return `fn(old)`. `fn` is called again if another writer came between."""
+    store = current(scope, group_id=group_id, flow_name=flow_name)
+    return store.update(
+        key,
+        fn,
+        default=default,
+        return_as=return_as,
+        ttl=ttl,
+        history=history,
+        idempotency_key=across_retries(idempotency_key),
+    )
+
+
+@node
+def advance(
+    key: Name,
+    value: Any,
+    *,
+    history: int = DEFAULT_HISTORY,
+    scope: str = "run",
+    group_id: Name | None = None,
+    flow_name: str | None = None,
+) -> Any:
+    """Move a watermark forward only, and give where it stands."""
+    store = current(scope, group_id=group_id, flow_name=flow_name)
+    return store.advance(key, value, history=history)
+
+
+@node
+def unseen(
+    key: Name,
+    items: Iterable[Any],
+    *,
+    scope: str = "run",
+    group_id: Name | None = None,
+    flow_name: str | None = None,
+) -> list[Any]:
+    """Those of `items` that are not in the list, in order."""
+    store = current(scope, group_id=group_id, flow_name=flow_name)
+    return store.unseen(key, items)
+
+
+@node
+def wait_for_key(
+    key: Name,
+    *,
+    timeout: Duration | None,
+    until: Callable[[Any], object] | None = None,
+    return_as: Any = None,
+    scope: str = "run",
+    group_id: Name | None = None,
+    flow_name: str | None = None,
+) -> Any:
+    """The value, once the key exists and `until(value)` holds. The whole wait is one task run."""
+    store = current(scope, group_id=group_id, flow_name=flow_name)
+    return store.wait_for_key(key, timeout=timeout, until=until, return_as=return_as)
 
 
 @node

@@ -2,6 +2,7 @@ import asyncio
 import atexit
 import inspect
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -144,8 +145,13 @@ def store(memory):
 
 
 @pytest.fixture
-def redis_keys(redis_server, project):
-    """Gives the names of the project's keys in the real Redis."""
+def redis_keys(all_redis_keys):
+    """Gives the names of the project's keys in the real Redis, without what only recognises a resend."""
+    return lambda: [key for key in all_redis_keys() if not re.search(r"}:(receipt:sender-\w+|receipts)$", key)]
+
+
+@pytest.fixture
+def all_redis_keys(redis_server, project):
     return lambda: sorted(key.decode() for key in redis_server.client.scan_iter(f"*{project}*", count=5000))
 
 

@@ -11,6 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = [page for page in PAGES if page.name != "tutorial.md"]  # which has a test of its own
 # These run until they are stopped, and have tests of their own.
 SERVERS = re.compile(r"flow-memory (ui|mcp)\b")
 
@@ -28,7 +29,7 @@ def name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name)
+@pytest.mark.parametrize("page", [page for page in EXAMPLES if blocks(page, "python")], ids=name)
 def test_python_examples_run(page, flow_memory, prefect_server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("example.py").write_text("\n\n".join(blocks(page, "python")))
@@ -38,7 +39,7 @@ def test_python_examples_run(page, flow_memory, prefect_server, tmp_path, monkey
             value(flow_memory)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name)
+@pytest.mark.parametrize("page", [page for page in EXAMPLES if commands(page)], ids=name)
 def test_command_line_examples_run(page, flow_memory, redis_server, project, tmp_path):
     script = "\n".join(commands(page)).replace("redis://localhost:6379/0", redis_server.url)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

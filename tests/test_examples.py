@@ -17,6 +17,7 @@ OUTPUTS = {
     "thread_intent": ["thread-1: billing", "thread-1: billing", "thread-2: general"],
     "gather_results": ["([3, 1, 2], {'a b c': 3, 'd': 1, 'e f': 2})"],
     "watermark_sync": ["['ada', 'bob']", "['ada']", "[]"],
+    "work_queue": ["[1, 3] ['two']"],
     "feature_flags": ["new checkout", "old checkout"],
     "shared_preference": [
         "Learned: Prefers tabs over spaces",

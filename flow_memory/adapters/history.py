@@ -2,6 +2,7 @@
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.memory import AsyncMemory, Memory
+from flow_memory.store.runtime import runtime
 from flow_memory.threads.history import ItemHistory
 from flow_memory.threads.messages import TokenCounter
 
@@ -21,5 +22,11 @@ class History(ItemHistory):
         ttl: Duration | None = None,
     ) -> None:
         super().__init__(
-            memory or Memory(), thread_id, storage_key, max_messages, ttl, max_token_estimate, count_tokens
+            memory or runtime().block_memory() or Memory(),
+            thread_id,
+            storage_key,
+            max_messages,
+            ttl,
+            max_token_estimate,
+            count_tokens,
         )

@@ -25,6 +25,7 @@ class Piece(NamedTuple):
     items: Sequence[bytes]
     names: Sequence[bytes]
     continued: bool = False
+    stamp: bytes | None = None
 
 
 class Writer:
@@ -40,6 +41,7 @@ class Writer:
                 "items": [orjson.Fragment(item) for item in piece.items[start:end]],
                 "names": [name.decode() for name in piece.names[start:end]],
                 "continued": piece.continued or start > 0,
+                "stamp": orjson.Fragment(piece.stamp) if piece.stamp else None,
             }
             self._line(line)
 
@@ -104,6 +106,7 @@ def _piece(data: dict[str, Any], previous: Piece | None) -> Piece:
         [orjson.dumps(item) for item in data["items"]],
         [name.encode() for name in data["names"]],
         data["continued"],
+        orjson.dumps(data["stamp"]) if data.get("stamp") else None,
     )
     count = len(piece.items)
     is_sound = (

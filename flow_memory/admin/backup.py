@@ -105,14 +105,14 @@ class _Reader:
         replies = self._run(*map(commands.stat, keys), *map(commands.read, keys))
         for key, stat, contents in zip(keys, replies, replies[len(keys) :], strict=False):
             if contents:
-                yield Piece(self._names, key, contents[0], _expiry(stat), contents[1], contents[2])
+                yield Piece(self._names, key, contents[0], _expiry(stat), contents[1], contents[2], stamp=stat[3])
 
     def _in_pages(self, key: str, stat: list[Any]) -> Iterator[Piece]:
         pages = self._list_pages(key, stat[1]) if stat[0] == LIST else self._dictionary_pages(key)
         expiry = _expiry(stat)
         for number, (items, names) in enumerate(pages):
             if items or not number:
-                yield Piece(self._names, key, stat[0], expiry, items, names, continued=number > 0)
+                yield Piece(self._names, key, stat[0], expiry, items, names, continued=number > 0, stamp=stat[3])
 
     def _list_pages(self, key: str, length: int) -> Iterator[tuple[list[bytes], list[bytes]]]:
         """Each page starts with the last item of the one before, which shows whether the list has shifted."""

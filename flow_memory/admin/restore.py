@@ -80,6 +80,8 @@ class _Loader:
             if command := self._command(piece):
                 is_last = namespace.kind in (USER_KIND, AGENT_KIND) and piece.key.startswith(_CHANGES)
                 (last if is_last else batch).append(command)
+                if piece.stamp:
+                    batch.append(commands.restamp(piece.key, piece.stamp))
                 items, size = items + len(piece.items) + 1, size + sum(map(len, piece.items))
             if batch and (items > _ITEMS_AT_ONCE or size > _BYTES_AT_ONCE):
                 yield self._memory._backend.perform(Run(namespace, batch))

@@ -15,6 +15,12 @@ NO_EXPIRY = 0
 
 VALUE, LIST, DICTIONARY = b"value", b"list", b"dictionary"
 
+COMPANIONS = HISTORY, DEADLINES, ATTEMPTS = "~history:", "~deadlines:", "~attempts:"
+"""Each, with a key after it, names an entry that is deleted with that key and takes its expiry."""
+
+ERASED = b"?"
+"""The reply to a write that was resent after a clear had erased both it and its first reply."""
+
 _RESERVED = re.compile(r"[%:{}\x00-\x1f\x7f]")
 
 
@@ -61,13 +67,17 @@ class Run(NamedTuple):
     """The commands remove data and only note that they did, so a store that is full should take them."""
     timeout: float = math.inf
     """Seconds to spend on it, if that is less than the setting."""
+    stamp: bytes = b""
+    """JSON that says who writes, and when. It is kept with each entry whose contents change."""
 
 
 class Clear(NamedTuple):
-    """Delete a namespace's keys and receipts. `scrub` also wipes the store's own log of them."""
+    """Delete a namespace's keys and idempotency receipts. `scrub` also wipes the store's own log of them."""
 
     namespace: Namespace
     scrub: bool = False
+    spared: str = ""
+    """A key that stays."""
 
 
 class ListNamespaces(NamedTuple):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from flow_memory.cli import admin, facts, manager, output, store
+from flow_memory.cli import admin, facts, items, manager, output, store, threads
 from flow_memory.errors import FlowMemoryError
 
 _CREDENTIALS = re.compile(r"(?<=://).+@|(?<=[?&])\w*password=[^&]+", re.DOTALL)
@@ -28,7 +28,11 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for command in (store.get, store.put, store.remove, store.keys, store.scopes, store.threads):
+for command in (
+    *(store.get, store.put, store.remove, store.info, store.history, store.revert, store.keys, store.scopes),
+    *(items.add_to_list, items.remove_from_list, items.add_to_dictionary, items.remove_from_dictionary),
+    threads.threads,
+):
     app.command(command)
 app.command(facts.app)
 for service in (facts.mcp, manager.ui, manager.link, admin.backup, admin.restore, admin.doctor):

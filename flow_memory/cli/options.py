@@ -1,15 +1,20 @@
 """The options that several commands share."""
 
+import logging
+import sys
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from flow_memory.errors import InvalidInput
 from flow_memory.memory import Memory
+from flow_memory.store.browsing import parse_json
 from flow_memory.store.store import Store
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON, for scripts.")]
+Typed = Annotated[str, Parameter(allow_leading_hyphen=True)]
+TypedAsJson = Annotated[bool, Parameter(name="--json", help="Read the value as JSON, and print JSON.")]
 
 
 @Parameter(name="*")
@@ -31,14 +36,34 @@ class Scope(Where):
     """Use this group's scope instead of the project's."""
     flow: str | None = None
     """Use the scope of the flow of this name."""
+    deployment: str | None = None
+    """Use the scope of this deployment, named as FLOW/DEPLOYMENT."""
     run: str | None = None
     """Use the scope of the flow run with this id."""
 
     def store(self) -> Store:
-        chosen = [(scope, name) for scope in ("group", "flow", "run") if (name := getattr(self, scope)) is not None]
+        chosen = [
+            (scope, name)
+            for scope in ("group", "flow", "deployment", "run")
+            if (name := getattr(self, scope)) is not None
+        ]
         if len(chosen) > 1:
-            raise InvalidInput("A key is in one scope. Pass only one of --group, --flow and --run.")
+            raise InvalidInput("A key is in one scope. Pass only one of --group, --flow, --deployment and --run.")
         return self.memory().scope(*chosen[0]) if chosen else self.memory().scope("project")
 
 
 HERE, PROJECT_SCOPE = Where(), Scope()
+
+
+def typed_value(text: str, as_json: bool) -> Any:
+    """A value from the command line, where - stands for standard input."""
+    if text == "-":
+        try:
+            text = sys.stdin.buffer.read().decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise InvalidInput("Standard input is not UTF-8 text. Convert it first.") from None
+    return parse_json(text, "The value") if as_json else text
+
+
+def warn_of_text(what_happened: str) -> None:
+    logging.getLogger("flow_memory").warning("%s To store a number or other JSON, pass --json.", what_happened)

@@ -1,18 +1,25 @@
-"""The commands for keys, scopes and threads."""
+"""The commands for keys and scopes."""
 
-import sys
-from datetime import timedelta
-from typing import Annotated, Any
+from datetime import datetime, timedelta
+from typing import Any
 
 import orjson
-from cyclopts import Parameter
 
 from flow_memory.cli import output
-from flow_memory.cli.options import HERE, PROJECT_SCOPE, AsJson, Scope, Where
+from flow_memory.cli.options import (
+    HERE,
+    PROJECT_SCOPE,
+    AsJson,
+    Scope,
+    Typed,
+    TypedAsJson,
+    Where,
+    typed_value,
+    warn_of_text,
+)
 from flow_memory.errors import InvalidInput, NotFound
-from flow_memory.store.browsing import Browser, Entry, list_scopes, parse_json
-from flow_memory.threads.browsing import ThreadBrowser, list_threads
-from flow_memory.threads.log import DEFAULT_STORAGE_KEY
+from flow_memory.store.browsing import Browser, Entry, list_scopes
+from flow_memory.store.stamps import KeyInfo, Version
 
 _MISSING = object()
 _ROWS = 200
@@ -31,13 +38,14 @@ def get(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -
 
 def put(
     key: str,
-    value: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    value: Typed,
     /,
     *,
     ttl: float | None = None,
     if_absent: bool = False,
+    history: int = 0,
     scope: Scope = PROJECT_SCOPE,
-    as_json: Annotated[bool, Parameter(name="--json")] = False,
+    as_json: TypedAsJson = False,
 ) -> None:
     """Store a value.
 
@@ -46,14 +54,14 @@ def put(
         value: The text to store, or - to read it from standard input.
         ttl: Seconds until the key expires.
         if_absent: Leave a key that exists alone.
-        as_json: Read the value as JSON, and print JSON.
+        history: Keep that many of the values written so.
     """
-    if value == "-":
-        try:
-            value = sys.stdin.buffer.read().decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise InvalidInput("Standard input is not UTF-8 text. Convert it first.") from None
-    written = scope.store().put(key, parse_json(value, "The value") if as_json else value, ttl=ttl, if_absent=if_absent)
+    store, given = scope.store(), typed_value(value, as_json)
+    old = None if as_json else store.info(key)
+    was_text = old is None or (old.kind == "value" and isinstance(store.get(key), str | None))
+    written = store.put(key, given, ttl=ttl, if_absent=if_absent, history=history)
+    if written and not was_text:
+        warn_of_text(f"{key!r} held a number or other JSON, and now holds text.")
     output.report(
         as_json, {"written": written}, f"Stored {key!r}." if written else f"{key!r} exists, and was left alone."
     )
@@ -64,6 +72,54 @@ def remove(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False
     if not scope.store().remove(key):
         raise _no_such(key)
     output.report(as_json, {"removed": True}, f"Removed {key!r}.")
+
+
+def info(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
+    """Show a key's kind, size and expiry, and which run last wrote it."""
+    if (found := scope.store().info(key)) is None:
+        raise _no_such(key)
+    lines = {
+        "Kind": found.kind,
+        "Size": _size(found.kind, found.length),
+        "Expires": _time(found.expires_at) if found.expires_at else "never",
+        "Written": _time(found.written_at) if found.written_at else "unknown",
+        "By": _writer(found) if found.written_at else "unknown",
+    }
+    output.report(as_json, found, "\n".join(f"{label:<9}{output.safe(text)}" for label, text in lines.items()))
+
+
+def history(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
+    """List the values that a key has kept, newest first."""
+    store = scope.store()
+    if not (versions := store.history(key)) and not store.exists(key):
+        raise _no_such(key)
+    if as_json:
+        return output.say_json(versions)
+    rows = ((_time(each.written_at), _writer(each), orjson.dumps(each.value).decode()) for each in versions)
+    return output.table(("Written", "By", "Value"), rows, "None are kept. advance keeps them, and put with history.")
+
+
+def revert(key: str, /, *, steps: int = 1, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
+    """Store an earlier value of a key again.
+
+    Args:
+        key: The key.
+        steps: How many kept values to go back from the present one.
+    """
+    value = scope.store().revert(key, steps)
+    output.report(as_json, {"value": value}, f"{key!r} is {orjson.dumps(value).decode()} again.")
+
+
+def _time(moment: datetime) -> str:
+    return moment.isoformat(" ", "seconds")
+
+
+def _writer(write: KeyInfo | Version) -> str:
+    return f"{write.flow_name}, run {write.flow_run_id}" if write.flow_run_id else "outside a flow"
+
+
+def _size(kind: str, length: int) -> str:
+    return output.counted(length, "byte" if kind == "value" else "item")
 
 
 def keys(
@@ -99,7 +155,7 @@ def _described(entry: Entry) -> dict[str, Any]:
 
 
 def _cells(row: dict[str, Any]) -> tuple[object, ...]:
-    size = output.counted(row["size"], "byte" if row["kind"] == "value" else "item")
+    size = _size(row["kind"], row["size"])
     return row["key"], row["kind"], size, "never" if row["ttl"] is None else timedelta(seconds=round(row["ttl"]))
 
 
@@ -110,36 +166,6 @@ def scopes(*, where: Where = HERE, as_json: AsJson = False) -> None:
         output.say_json(rows)
     else:
         output.table(("Scope", "Name"), ((row["scope"], row["name"] or "") for row in rows), "Nothing is stored yet.")
-
-
-def threads(
-    thread_id: str | None = None, /, *, storage_key: str | None = None, where: Where = HERE, as_json: AsJson = False
-) -> None:
-    """List the conversation threads, or print one.
-
-    Args:
-        thread_id: The thread to print.
-        storage_key: The set of threads. By default all in the list, and agent-memory for one thread.
-    """
-    memory = where.memory()
-    if thread_id is None:
-        found = list_threads(memory, storage_key)
-        if as_json:
-            return output.say_json([{"storage_key": key, "thread_id": name} for key, name in found])
-        return output.table(("Storage key", "Thread"), found, "No threads yet.")
-    storage_key = storage_key or DEFAULT_STORAGE_KEY
-    messages = ThreadBrowser(memory, storage_key, thread_id).items()
-    if not messages:
-        raise NotFound(f"There is no thread {thread_id!r} under {storage_key!r}. `flow-memory threads` lists them.")
-    return output.say_json(messages) if as_json else output.table(("Role", "Message"), map(_spoken, messages), "")
-
-
-def _spoken(message: Any) -> tuple[object, str]:
-    """A framework's own items, and all but plain text, are shown as JSON."""
-    fields = message if isinstance(message, dict) else {}
-    is_plain = isinstance(fields.get("content"), str) and not fields.get("tool_calls")
-    role = fields.get("role") or fields.get("type") or fields.get("kind") or ""
-    return role, fields["content"] if is_plain else orjson.dumps(message).decode()
 
 
 def _no_such(key: str) -> NotFound:

@@ -1,8 +1,10 @@
 """Checks of names, durations and options."""
 
 import math
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from hashlib import sha256
+from typing import Any
 from uuid import UUID
 
 from flow_memory.aliases import Duration, Name
@@ -10,10 +12,20 @@ from flow_memory.backends.interface import KEEP_EXPIRY, path_of
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import LONGEST_TTL, Settings
 
+_OF_NUMPY_KIND: dict[str, Callable[[Any], object]] = {"b": bool, "i": int, "u": int, "f": float}
+
+
+def native(given: object) -> object:
+    """The Python value of a numpy boolean or number, such as `df["id"].max()`; anything else as it is."""
+    if type(given).__module__ == "numpy" and getattr(given, "ndim", None) == 0:
+        return _OF_NUMPY_KIND.get(given.dtype.kind, lambda same: same)(given)  # type: ignore[attr-defined]
+    return given
+
 
 def name(settings: Settings, given: object, what: str) -> str:
     """A key or an id, as text."""
     if type(given) is not str:
+        given = native(given)
         if isinstance(given, str):
             given = str.__str__(given)
         elif isinstance(given, UUID):
@@ -58,10 +70,30 @@ def users_key(stored: str) -> str | None:
 
 
 def milliseconds(duration: object, what: str) -> int:
-    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else native(duration)
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 < seconds <= LONGEST_TTL:
         raise InvalidInput(f"{what} must be a number of seconds or a timedelta, above 0 and up to 100 years.")
     return math.ceil(seconds * 1000)
+
+
+def timeout(given: object, what: str) -> float:
+    """Seconds to wait. 0 means one try, and None or infinity no limit."""
+    seconds = given.total_seconds() if isinstance(given, timedelta) else math.inf if given is None else native(given)
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
+        raise InvalidInput(f"timeout for {what} must be a number of seconds or a timedelta, 0 or more.")
+    return seconds
+
+
+def several(given: object, what: str) -> list[Any]:
+    """Text and dictionaries are refused, since they would be taken apart."""
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        raise InvalidInput(f"{what} is a {type(given).__name__}. Pass a list.")
+    return list(given)
+
+
+def function(given: object, what: str) -> None:
+    if not callable(given):
+        raise InvalidInput(f"{what} is a {type(given).__name__}. Pass a function.")
 
 
 def ttl_ms(ttl: Duration | None, key: str, without: int = KEEP_EXPIRY) -> int:
@@ -69,6 +101,7 @@ def ttl_ms(ttl: Duration | None, key: str, without: int = KEEP_EXPIRY) -> int:
 
 
 def count(given: object, what: str, *, least: int) -> int:
+    given = native(given)
     if isinstance(given, bool) or not isinstance(given, int) or not least <= given < 2**53:
         raise InvalidInput(f"{what} must be a whole number, {least} or more.")
     return int(given)
@@ -76,7 +109,7 @@ def count(given: object, what: str, *, least: int) -> int:
 
 def flag(given: object, what: str) -> bool:
     """Text such as "false" is refused, since it would count as true."""
-    if not isinstance(given, int):
+    if not isinstance(given := native(given), int):
         raise InvalidInput(f"{what} must be True or False.")
     return bool(given)
 

@@ -1,22 +1,32 @@
 """What `return_as` does to a stored value."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from flow_memory.codec import arguments
 from flow_memory.codec.parsing import parse_json
-from flow_memory.codec.values import decode
+from flow_memory.codec.values import decode, decode_entry, json_text
 from flow_memory.errors import InvalidInput
 
 
 def converter(return_as: Any, key: str) -> Callable[[bytes], Any]:
     """A function from stored JSON to what the caller asked for."""
+    if return_as is None:
+        return decode
     if not isinstance(return_as, str):
         return _validator(return_as, key)
     if arguments.choice(return_as, "return_as", ("text", "json")) == "text":
         return lambda json: decode(json) if json.startswith(b'"') else json.decode()
     return lambda json: parse_json(decode(json), f"The text at key {key!r}") if json.startswith(b'"') else decode(json)
+
+
+def entry_reader(return_as: Any, key: str) -> Callable[[Sequence[Any]], Any]:
+    """The same for the reply to `read`."""
+    if return_as is None:
+        return decode_entry
+    convert = converter(return_as, key)
+    return lambda reply: convert(json_text(reply))
 
 
 @lru_cache(maxsize=256)

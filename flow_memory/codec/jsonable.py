@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from flow_memory.codec.arguments import utf8
+from flow_memory.codec.arguments import native, utf8
 from flow_memory.errors import InvalidInput, LimitExceeded
 
 if TYPE_CHECKING:  # pydantic is slow to import, and plain data does not need it
@@ -57,10 +57,13 @@ def _convert(value: object, depth: int) -> Any:
         return _collection(value, depth)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _collection({each.name: getattr(value, each.name) for each in dataclasses.fields(value)}, depth)
+    _refuse_missing(value)
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, UUID | PurePath):
         return _text(str(value))
+    if (plain := native(value)) is not value:
+        return _convert(plain, depth)
     from pydantic import BaseModel
     from pydantic_core import to_jsonable_python
 
@@ -71,6 +74,12 @@ def _convert(value: object, depth: int) -> Any:
     if isinstance(value, bytes | bytearray | memoryview):
         raise Unfit("is bytes, which JSON cannot hold. Decode them, or store them as base64 text.")
     raise Unfit(f"is a {type(value).__name__}, which JSON cannot hold. Convert it to text, a number, a list or a dict.")
+
+
+def _refuse_missing(value: object) -> None:
+    """pandas' NaT is a datetime, whose text would sort above every date."""
+    if type(value).__name__ in ("NaTType", "NAType"):
+        raise Unfit(f"is pandas' {value}, which JSON cannot hold. Store None or text instead.")
 
 
 def _text(value: str) -> str:
@@ -108,6 +117,7 @@ def _collection(value: Mapping[Any, Any] | list[Any] | tuple[Any, ...], depth: i
 def _model(model: "BaseModel", depth: int) -> Any:
     try:
         fields = model.model_dump(round_trip=True, warnings=False)
+        _refuse_losses(fields, fields)  # on NaT, pydantic fails with no word of the cause
         dumped = model.model_dump(mode="json", round_trip=True, warnings=False)
     except ValueError:
         raise Unfit(
@@ -121,6 +131,7 @@ def _refuse_losses(original: object, dumped: object) -> None:
     """Pydantic writes NaN as null and a secret as stars, without a word."""
     from pydantic import Secret, SecretBytes, SecretStr
 
+    _refuse_missing(original)
     if isinstance(original, float) and dumped is None:
         _convert(original, 0)
     elif isinstance(original, SecretStr | SecretBytes | Secret) and dumped == "**********":

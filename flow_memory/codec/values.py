@@ -91,6 +91,10 @@ def json_text(reply: Sequence[Any]) -> bytes:
     return b"{%b}" % b",".join([b"%b:%b" % (orjson.dumps(name.decode()), value) for name, value in pairs])
 
 
+def contents_json(contents: Contents) -> bytes:
+    return json_text((contents.kind, [item.json for item in contents.items], contents.names))
+
+
 def decode(json: bytes) -> Any:
     try:
         return orjson.loads(json)

@@ -6,11 +6,30 @@ refused with `WrongKind` on another, and takes a missing entry for an empty one.
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 import orjson
 
-from flow_memory.backends.interface import DICTIONARY, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command
-from flow_memory.codec.values import Contents, Item
+from flow_memory.backends.interface import DICTIONARY, ERASED, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command
+from flow_memory.codec.values import Contents, Item, decode
+from flow_memory.errors import StoreUnavailable
+
+NO_LIMIT = 2**53
+"""For a list or dictionary that must take one more item, since refusing it would lose or repeat work."""
+
+
+def size(command: Command) -> int:
+    """The bytes that it carries."""
+    return sum([len(part) for part in command.args if type(part) is bytes])
+
+
+def number(reply: bytes) -> Any:
+    """The reply to `increment` or `append`."""
+    if reply == ERASED:
+        raise StoreUnavailable(
+            "The write was applied, but its reply was lost and the scope has been cleared since, so its result is gone."
+        )
+    return decode(reply)
 
 
 def expect(key: str, contents: Contents | None) -> Command:
@@ -29,8 +48,18 @@ def expect_unlisted(key: str, item: Item) -> Command:
 
 
 def stat(key: str) -> Command:
-    """[kind, number of items or a value's bytes, milliseconds left or -1], or None."""
+    """[kind, number of items or a value's bytes, milliseconds left or -1, stamp or None], or None."""
     return Command("stat", key)
+
+
+def clock() -> Command:
+    """The store's time, in Unix milliseconds."""
+    return Command("clock", "")
+
+
+def contains(key: str, items: Iterable[Item]) -> Command:
+    """For each item, 1 if it is in the list and 0 if not."""
+    return Command("contains", key, [item.digest for item in items])
 
 
 def keys(prefix: str, after: str, count: int) -> Command:
@@ -58,6 +87,11 @@ def scan(key: str, cursor: int, count: int) -> Command:
     return Command("scan", key, (cursor, count))
 
 
+def scan_names(key: str, cursor: int, count: int) -> Command:
+    """The same without the items: [the next cursor or 0, the keys]."""
+    return Command("scan_names", key, (cursor, count))
+
+
 def read_receipt(receipt: str) -> Command:
     """[the reply that the receipt holds], or None."""
     return Command("read_receipt", "", (receipt.encode(),))
@@ -82,13 +116,23 @@ def set_(
     return Command("set", key, (int(if_absent), contents.kind, *parts), ttl_ms, receipt)
 
 
+def versioned(setting: Command, keep: int, json: bytes) -> Command:
+    """A `set_` that also adds [the request's stamp, `keep`, the value] to the key's history, of at most `keep`."""
+    return setting._replace(op="set_versioned", args=(keep, b"%d,%b]" % (keep, json), *setting.args))
+
+
+def restamp(key: str, stamp: bytes) -> Command:
+    """Give the entry this stamp in place of the request's."""
+    return Command("restamp", key, (stamp,))
+
+
 def delete(key: str, only: Contents | None = None, *, receipt: str = "") -> Command:
-    """Delete the entry, or only while it equals `only`. Deleted?"""
+    """Delete the entry and its companions, or only while it equals `only`. Deleted?"""
     return Command("delete", key, _description(only) if only else (), KEEP_EXPIRY, receipt)
 
 
 def expire(key: str, ttl_ms: int, only: Contents | None = None) -> Command:
-    """Set or clear the expiry, or only while the entry equals `only`. Done?"""
+    """Set or clear its and its companions' expiry, or only while the entry equals `only`. Done?"""
     return Command("expire", key, _description(only) if only else (), ttl_ms)
 
 
@@ -126,6 +170,11 @@ def push(
     return Command("push", key, (*options, *chain.from_iterable(items)), ttl_ms, receipt)
 
 
+def push_first(key: str, item: Item) -> Command:
+    """Put an item back at the head of a list, whatever its length."""
+    return Command("push_first", key, item)
+
+
 def pop(key: str, end: str, *, receipt: str = "") -> Command:
     """The JSON of the "first" or "last" item, or b""."""
     return Command("pop", key, (end.encode(),), KEEP_EXPIRY, receipt)
@@ -152,6 +201,11 @@ def set_items(
 def delete_items(key: str, names: Iterable[str], *, receipt: str = "") -> Command:
     """Remove one or more items from a dictionary. How many there were."""
     return Command("delete_items", key, [name.encode() for name in names], KEEP_EXPIRY, receipt)
+
+
+def delete_if_empty(key: str) -> Command:
+    """For a dictionary that Flow Memory keeps for itself, which should not outlast its items."""
+    return delete(key, Contents(DICTIONARY, []))
 
 
 def _named(items: Iterable[tuple[bytes, Item]]) -> list[bytes]:

@@ -5,9 +5,10 @@ import math
 import os
 import secrets
 import threading
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -20,6 +21,9 @@ from flow_memory.errors import Conflict, FlowMemoryError, StoreUnavailable
 logger = logging.getLogger("flow_memory")
 
 _RENEWED_AT_ONCE = 1000
+_STRANDED_KEPT = 10_000
+# What frees each key that an outage may have left claimed, so that a retry is not told that its own work is taken.
+_stranded: OrderedDict[tuple[str, Namespace, str], Command] = OrderedDict()
 
 
 class Lease:
@@ -31,26 +35,39 @@ class Lease:
     def __init__(self, backend: Backend, namespace: Namespace, ms: int, key: str = "") -> None:
         self.backend, self.namespace, self.key = backend, namespace, key
         self._ms = ms
+        self._place = (backend.location, namespace, key)
         self._token = values.Contents(VALUE, [values.stored_item(b'"%b"' % secrets.token_hex(8).encode())])
         self.interval = min(ms, namespace.lease_ms or ms, 10_800_000) / 3000
         """Seconds between renewals."""
 
-    def acquire(self, before: Sequence[Command] = (), after: Sequence[Command] = ()) -> Plan[list[Any]]:
+    def acquire(
+        self, before: Sequence[Command] = (), after: Sequence[Command] = (), stamp: bytes = b""
+    ) -> Plan[list[Any]]:
         """Take the key, in one request with other commands, and give the replies to those `after`.
 
         Raises `Conflict` if another holds it. After any other error, too, it is not held.
         """
         _renewer.start()
-        taking = commands.expect(self.key, None), commands.set_(self.key, self._token, self._ms)
+        if stranded := _stranded.get(self._place):
+            yield from run(self.namespace, stranded)
+            _stranded.pop(self._place, None)
+        sent = [*before, commands.expect(self.key, None), commands.set_(self.key, self._token, self._ms), *after]
         try:
-            replies = yield from run(self.namespace, *before, *taking, *after)
-        except (FlowMemoryError, GeneratorExit):  # refused, or the store cannot be asked to free it either
+            replies: list[Any] = yield Run(self.namespace, sent, stamp=stamp)
+        except StoreUnavailable:
+            self.strand()
+            raise
+        except (FlowMemoryError, GeneratorExit):
             raise
         except BaseException:
             yield from self.abandon()
             raise
         self.hold()
-        return replies[len(before) + len(taking) :]
+        return replies[len(sent) - len(after) :]
+
+    def is_free(self) -> Plan[bool]:
+        """Whether `acquire` is worth a try. It only reads."""
+        return self._place in _stranded or not (yield from run(self.namespace, commands.stat(self.key)))[0]
 
     def hold(self) -> None:
         """Renew it from now on."""
@@ -63,18 +80,27 @@ class Lease:
     def renewal(self) -> Command:
         return commands.expire(self.key, self._ms, self._token) if self.key else commands.renew()
 
-    def removal(self) -> Command:
-        """Frees the key, and replies b"1" if this holder still had it."""
-        return commands.delete(self.key, self._token)
-
-    def release(self, *others: Command) -> Plan[bool]:
+    def release(self, *others: Command, send: Callable[..., Plan[list[Any]]] | None = None) -> Plan[bool]:
         """Free the key, in one request with other commands. Tells whether it was held to the end."""
         self.stop()
-        *_, held = yield from run(self.namespace, *others, self.removal())
+        try:
+            *_, held = yield from (send or partial(run, self.namespace))(
+                *others, commands.delete(self.key, self._token)
+            )
+        except StoreUnavailable:
+            self.strand()
+            raise
         return bool(held == b"1")
 
+    def strand(self) -> None:
+        """Stop renewing a key that cannot be freed now. This process frees it before it next asks for it."""
+        self.stop()
+        _stranded[self._place] = commands.delete(self.key, self._token)
+        if len(_stranded) > _STRANDED_KEPT:
+            _stranded.popitem(last=False)
+
     def abandon(self) -> Plan[None]:
-        """Free the key after a failure. That matters more than an error here, and the lease runs out anyway."""
+        """Free the key if the store can be reached. Otherwise it runs out."""
         with suppress(Conflict, StoreUnavailable):
             yield from self.release()
 

@@ -77,6 +77,15 @@ def retry_on_conflict(attempt: Callable[[], Plan[T]], seconds: float = 60) -> Pl
         longest_pause = min(longest_pause * 2, 0.05)
 
 
+def poll(look: Callable[[], Plan[T | None]], seconds: float) -> Plan[T | None]:
+    """Look until there is something, or the time is up. No connection is held in between."""
+    deadline, pause = time.monotonic() + seconds, 0.002
+    while (found := (yield from look())) is None and (left := deadline - time.monotonic()) > 0:
+        yield Pause(min(pause * random.uniform(0.5, 1), left))
+        pause = min(pause * 2, 0.05)
+    return found
+
+
 def follow(backend: Backend, plan: Plan[T]) -> T:
     """Carry out a plan, blocking."""
     return drive(plan, partial(_answer, backend))

@@ -48,6 +48,7 @@ class Transaction:
         """For each key, the items that were set."""
         self.frees = False
         """Set it if the writes are to remove data, so that a full store takes them."""
+        self.stamp = b""
 
     def prefetch(self, key: str, names: Iterable[str]) -> Plan[None]:
         """Read many items in few round trips."""
@@ -82,8 +83,8 @@ class Transaction:
         """Run these too, after the items are written."""
         self._added += others
 
-    def commit(self) -> Plan[list[Any]]:
-        """Gives the replies to the commands that were added. Nothing is sent if nothing is written."""
+    def request(self) -> list[Command]:
+        """The checks, the writes and what was added; nothing if nothing is written."""
         writes: list[Command] = []
         for key, items in self.changes.items():
             if deleted := [name for name, value in items.items() if value is None]:
@@ -93,8 +94,13 @@ class Transaction:
         if not writes and not self._added:
             return []
         checks = [commands.expect_item(key, *item) for key, items in self._read.items() for item in items.items()]
-        replies: list[Any] = yield Run(self._namespace, [*checks, *writes, *self._added], self.frees)
-        return replies[len(checks) + len(writes) :]
+        return [*checks, *writes, *self._added]
+
+    def commit(self) -> Plan[list[Any]]:
+        """Gives the replies to the commands that were added."""
+        sent = self.request()
+        replies: list[Any] = (yield Run(self._namespace, sent, self.frees, stamp=self.stamp)) if sent else []
+        return replies[len(sent) - len(self._added) :]
 
 
 def transact(

@@ -104,7 +104,7 @@ def checked_moment(given: object, what: str) -> datetime | None:
         if isinstance(given, timedelta):
             return datetime.now(UTC) + given
         moment = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
-        if isinstance(moment, date):
+        if isinstance(moment, date) and moment == moment:  # pandas' NaT equals nothing
             moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from flow_memory.backends.interface import Command, Namespace
+from flow_memory.backends.interface import ERASED, Command, Namespace
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands, transactions
 from flow_memory.engine.plans import Bound, Plan, follow, run
@@ -93,7 +93,7 @@ class Repository(Bound):
 
         plan = transactions.transact(self.namespace, self._settings.max_items, noted, dry_run=dry_run)
         result, replies = follow(self._backend, plan)
-        return result, int(replies[-1]) if replies else 0
+        return result, int(replies[-1]) if replies and replies[-1] != ERASED else 0
 
     def _note_write(self, transaction: Transaction) -> None:
         """Tell the processes that cache these facts which have changed, list the agent, and count the write."""

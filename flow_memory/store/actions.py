@@ -8,10 +8,12 @@ from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import NO_EXPIRY, Command
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
-from flow_memory.codec.conversion import converter
+from flow_memory.codec.conversion import converter, entry_reader
 from flow_memory.engine import commands
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
+from flow_memory.store.stamps import KeyInfo, key_info
+from flow_memory.store.versions import kept
 
 T = TypeVar("T")
 
@@ -44,11 +46,13 @@ def put(
     *,
     if_absent: bool = False,
     ttl: Duration | None = None,
+    history: int = 0,
     idempotency_key: Name | None = None,
 ) -> Action[bool]:
     """Store a value in place of whatever the key holds, and tell whether it was written.
 
     With `if_absent`, a key that exists is left alone. Without `ttl`, the key no longer expires.
+    `history` keeps that many of the values written so.
     """
     key = arguments.name(settings, key, "key")
     contents = values.encode(settings, value, f"The value for key {key!r}")
@@ -59,7 +63,7 @@ def put(
         if_absent=arguments.flag(if_absent, "if_absent"),
         receipt=arguments.receipt_id(settings, "put", key, idempotency_key),
     )
-    return Action(command, _is_one, len(contents.items) or 1)
+    return Action(kept(settings, command, contents, history), _is_one, len(contents.items) or 1)
 
 
 def get(settings: Settings, key: Name, *, default: Any = None, return_as: Any = None) -> Action[Any]:
@@ -69,15 +73,24 @@ def get(settings: Settings, key: Name, *, default: Any = None, return_as: Any = 
     validated by pydantic. The default is never converted.
     """
     key = arguments.name(settings, key, "key")
-    if return_as is None:
-        return Action(commands.read(stored_key(key)), lambda reply: values.decode_entry(reply) if reply else default)
-    convert = converter(return_as, key)
-    return Action(commands.read(stored_key(key)), lambda reply: convert(values.json_text(reply)) if reply else default)
+    convert = entry_reader(return_as, key)
+    return Action(commands.read(stored_key(key)), lambda reply: convert(reply) if reply else default)
 
 
 def exists(settings: Settings, key: Name) -> Action[bool]:
     """Whether the key holds anything, None and an empty list included."""
     return Action(commands.stat(stored_key(arguments.name(settings, key, "key"))), bool)
+
+
+def info(settings: Settings, key: Name) -> Action[KeyInfo | None]:
+    """The key's kind, length and expiry, and which run last wrote it and when; None for a missing key."""
+    return Action(commands.stat(stored_key(arguments.name(settings, key, "key"))), key_info)
+
+
+def expire(settings: Settings, key: Name, ttl: Duration | None) -> Action[bool]:
+    """Set the key's expiry, or with None clear it, and tell whether the key exists."""
+    key = arguments.name(settings, key, "key")
+    return Action(commands.expire(stored_key(key), arguments.ttl_ms(ttl, key, NO_EXPIRY)), _is_one)
 
 
 def append(
@@ -103,7 +116,7 @@ def append(
         values.encode_item(settings, given, f"The {what} to append to key {key!r}")
     receipt = arguments.receipt_id(settings, "append", key, idempotency_key)
     limit, ttl_ms = settings.max_value_bytes, arguments.ttl_ms(ttl, key)
-    return Action(commands.append(stored_key(key), text, separator, limit, ttl_ms, receipt=receipt), int)
+    return Action(commands.append(stored_key(key), text, separator, limit, ttl_ms, receipt=receipt), commands.number)
 
 
 def remove(
@@ -189,11 +202,14 @@ def add_to_dictionary(
     return Action(command, _is_one)
 
 
-def get_from_dictionary(settings: Settings, key: Name, item_key: Name, *, default: Any = None) -> Action[Any]:
-    """One item, read alone; `default` if it or the dictionary is missing."""
+def get_from_dictionary(
+    settings: Settings, key: Name, item_key: Name, *, default: Any = None, return_as: Any = None
+) -> Action[Any]:
+    """One item, read alone; `default` if it or the dictionary is missing. `return_as` is as for `get`."""
     key = arguments.name(settings, key, "key")
     command = commands.get_items(stored_key(key), [arguments.name(settings, item_key, "item_key")])
-    return Action(command, lambda reply: values.decode(reply[0]) if reply[0] else default)
+    convert = converter(return_as, key)
+    return Action(command, lambda reply: convert(reply[0]) if reply[0] else default)
 
 
 def remove_from_dictionary(
@@ -216,11 +232,12 @@ def increment(
 ) -> Action[Any]:
     """Add to the key's number, starting from 0, and give the sum. Integers stay exact."""
     key = arguments.name(settings, key, "key")
-    if isinstance(by, bool) or not isinstance(by, int | float):
+    amount = arguments.native(by)
+    if isinstance(amount, bool) or not isinstance(amount, int | float):
         raise InvalidInput(f"The amount for key {key!r} is a {type(by).__name__}. Pass an int or a float.")
-    amount = values.decode(values.encode_item(settings, by, f"The amount for key {key!r}").json)
+    amount = values.decode(values.encode_item(settings, amount, f"The amount for key {key!r}").json)
     receipt = arguments.receipt_id(settings, "increment", key, idempotency_key)
     return Action(
         commands.increment(stored_key(key), amount, arguments.ttl_ms(ttl, key), receipt=receipt),
-        values.decode,
+        commands.number,
     )

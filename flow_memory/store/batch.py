@@ -1,39 +1,96 @@
 """Several writes in one round trip, all or nothing."""
 
-from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Self
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from flow_memory.backends.interface import Run
+from flow_memory.aliases import Name
+from flow_memory.backends.interface import Command, Namespace
 from flow_memory.codec import values
+from flow_memory.engine import commands
 from flow_memory.engine.methods import described
-from flow_memory.engine.plans import Plan, follow, follow_async
+from flow_memory.engine.plans import Plan, follow, follow_async, retry_on_conflict, run
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 from flow_memory.store import actions
 from flow_memory.store.actions import Action
 from flow_memory.store.scopes import Scoped
+from flow_memory.store.watermarks import DEFAULT_HISTORY, Advance
+from flow_memory.store.writing import write
 
 P = ParamSpec("P")
+T = TypeVar("T")
+Queue = Sequence[Action[Any] | Advance]
+
+
+def advance(self: Scoped, key: Name, value: T, *, history: int = DEFAULT_HISTORY) -> Plan[T]:
+    """Move a watermark forward only, and give where it stands, in the type given: a number, text, date or datetime."""
+    (standing,) = yield from _send(self, [Advance(self._settings, key, value, history)])
+    result: T = standing
+    return result
+
+
+def _send(store: Scoped, queue: Queue) -> Plan[list[Any]]:
+    """Gives each write's result. A watermark is read first, and all is tried again if it moves meanwhile."""
+    size = sum([commands.size(each.command) for each in queue])
+    items = sum([each.items if isinstance(each, Action) else 1 for each in queue])
+    values.check_call(store._settings, items, size, "The batch")
+    marks = list(dict.fromkeys(each.command.key for each in queue if isinstance(each, Advance)))
+
+    def attempt() -> Plan[list[Any]]:
+        found = (yield from run(store._namespace, *map(commands.read, marks))) if marks else []
+        stored = dict(zip(marks, found, strict=True))
+        sent, standings = _settle_watermarks(
+            queue, {key: old and values.decode_entry(old) for key, old in stored.items()}
+        )
+        checks = [commands.expect(key, values.stored_contents(old) if old else None) for key, old in stored.items()]
+        replies = (yield from write(store, *checks, *sent.values()))[len(checks) :] if sent else []
+        by_place = dict(zip(sent, replies, strict=True))
+        return [
+            each.decode(by_place[at]) if isinstance(each, Action) else standings[at] for at, each in enumerate(queue)
+        ]
+
+    return (yield from retry_on_conflict(attempt))
+
+
+def _settle_watermarks(queue: Queue, stored: dict[str, Any]) -> tuple[dict[int, Command], dict[int, Any]]:
+    """By place in the queue: the commands to send, and where each watermark stands."""
+    sent: dict[int, Command] = {}
+    standings: dict[int, Any] = {}
+    for at, each in enumerate(queue):
+        key = each.command.key
+        if isinstance(each, Action):
+            sent[at] = each.command
+            stored.pop(key, None)
+        elif key not in stored:
+            raise InvalidInput(f"The batch writes key {key!r} before it advances it. Make that write by itself first.")
+        else:
+            moves, standings[at] = each.over(stored[key])
+            if moves:
+                sent[at], stored[key] = each.command, values.decode(each.contents.items[0].json)
+    return sent, standings
 
 
 def _queued(
     action: Callable[Concatenate[Settings, P], Action[Any]],
-) -> Callable[Concatenate["_Writes", P], None]:
-    def method(self: "_Writes", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        if self._queue is None:
-            raise InvalidInput("This batch is not open. Add its writes inside `with store.batch() as batch:`.")
-        self._queue.append(action(self._store._settings, *args, **kwargs))
+) -> Callable[Concatenate["Writes", P], None]:
+    def method(self: "Writes", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        self._open_queue().append(action(self._store._settings, *args, **kwargs))
 
     return described(method, action, None)
 
 
-class _Writes:
+class Writes:
+    """Collects writes to one scope."""
+
     results: list[Any]
-    """What each write returned, once the block has ended."""
+    """What each write returned, once they have been sent."""
 
     def __init__(self, store: Scoped) -> None:
         self._store = store
-        self._queue: list[Action[Any]] | None = None
+        self._queue: list[Action[Any] | Advance] | None = None
         self.results = []
 
     put = _queued(actions.put)
@@ -45,6 +102,16 @@ class _Writes:
     add_to_dictionary = _queued(actions.add_to_dictionary)
     remove_from_dictionary = _queued(actions.remove_from_dictionary)
     increment = _queued(actions.increment)
+    expire = _queued(actions.expire)
+
+    def advance(self, key: Name, value: Any, *, history: int = DEFAULT_HISTORY) -> None:
+        """Move a watermark forward only. Its result is where it then stands."""
+        self._open_queue().append(Advance(self._store._settings, key, value, history))
+
+    def _open_queue(self) -> list[Action[Any] | Advance]:
+        if self._queue is None:
+            raise InvalidInput("This batch is not open. Add its writes inside its `with` block.")
+        return self._queue
 
     def _open(self) -> Self:
         if self._queue is not None:
@@ -54,16 +121,11 @@ class _Writes:
 
     def _close(self, failed: bool) -> Plan[None]:
         queue, self._queue = self._queue, None
-        if failed or not queue:
-            return
-        commands = [action.command for action in queue]
-        size = sum([len(part) for command in commands for part in command.args if type(part) is bytes])
-        values.check_call(self._store._settings, sum([action.items for action in queue]), size, "The batch")
-        replies = yield Run(self._store._namespace, commands)
-        self.results = [action.decode(reply) for action, reply in zip(queue, replies, strict=True)]
+        if queue and not failed:
+            self.results = yield from _send(self._store, queue)
 
 
-class Batch(_Writes):
+class Batch(Writes):
     """Collects writes, and sends them when its `with` block ends without an exception."""
 
     def __enter__(self) -> Self:
@@ -73,7 +135,7 @@ class Batch(_Writes):
         follow(self._store._backend, self._close(error_type is not None))
 
 
-class AsyncBatch(_Writes):
+class AsyncBatch(Writes):
     """The same for `async with`. The writes are only collected, so they are not awaited."""
 
     async def __aenter__(self) -> Self:
@@ -81,3 +143,31 @@ class AsyncBatch(_Writes):
 
     async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         await follow_async(self._store._backend, self._close(error_type is not None))
+
+
+class Postponed:
+    """Batches that are sent when their owner says so. Those of one scope go together, all or nothing."""
+
+    def __init__(self) -> None:
+        self._queues: defaultdict[tuple[str, Namespace], list[tuple[Writes, Queue]]] = defaultdict(list)
+
+    @contextmanager
+    def collect(self, store: Scoped) -> Iterator[Writes]:
+        writes = Writes(store)._open()
+        try:
+            yield writes
+        finally:
+            queue, writes._queue = writes._queue, None
+        if queue:
+            self._queues[store._backend.location, store._namespace].append((writes, queue))
+
+    def __bool__(self) -> bool:
+        return bool(self._queues)
+
+    def send(self) -> None:
+        while self._queues:
+            batches = self._queues.pop(next(iter(self._queues)))
+            store = batches[0][0]._store
+            results = iter(follow(store._backend, _send(store, [each for _, queue in batches for each in queue])))
+            for writes, queue in batches:
+                writes.results = list(islice(results, len(queue)))

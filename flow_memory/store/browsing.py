@@ -10,22 +10,23 @@ from hashlib import sha256
 from typing import Any
 
 from flow_memory.aliases import Duration
-from flow_memory.backends.interface import DICTIONARY, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command, Namespace
+from flow_memory.backends.interface import DICTIONARY, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command, Run
 from flow_memory.codec import arguments, values
-from flow_memory.codec.arguments import stored_key, users_key
+from flow_memory.codec.arguments import stored_key
 from flow_memory.codec.parsing import parse_json as parse_json
 from flow_memory.codec.values import decode as decode
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, follow, list_namespaces, run
 from flow_memory.errors import Conflict, NotFound
+from flow_memory.store.listing import key_page
 from flow_memory.store.scopes import SCOPES
+from flow_memory.store.stamps import stamp
 from flow_memory.store.store import Store
 
 Place = int | str | None
 """A position in a list, a key in a dictionary, or None for an entry that is one value."""
 
 _PREVIEW_BYTES = 16_384
-_PASS_OVER_AT_ONCE = 2000
 _STATS_AT_ONCE = 1000
 
 
@@ -61,14 +62,7 @@ class Browser:
 
     def key_page(self, prefix: str, after: str, count: int) -> tuple[list[str], bool]:
         """The first keys past `after`, and whether more follow."""
-        found: list[str] = []
-        cursor, asked = stored_key(after) if after.startswith(prefix) else "", count + 1
-        while True:
-            ((more, page),) = self._run(commands.keys(stored_key(prefix), cursor, asked))
-            found += filter(None, (users_key(name.decode()) for name in page))
-            if not more or len(found) > count:
-                return found[:count], len(found) > count
-            cursor, asked = more.decode(), _PASS_OVER_AT_ONCE  # claims or expired keys took up some of the page
+        return follow(self.store._backend, key_page(self._namespace, prefix, after, count))
 
     def entries(self, keys: Sequence[str]) -> list[Entry]:
         """Those of the keys that exist."""
@@ -147,8 +141,8 @@ class Browser:
         if self._run(commands.expire(stored_key(key), arguments.ttl_ms(ttl, key, NO_EXPIRY))) != [b"1"]:
             raise _missing(key)
 
-    def _run(self, *sent: Command, namespace: Namespace | None = None) -> list[Any]:
-        return follow(self.store._backend, run(namespace or self._namespace, *sent))
+    def _run(self, *sent: Command) -> list[Any]:
+        return follow(self.store._backend, run(self._namespace, *sent))
 
     def _unchanged(self, key: str, place: Place, seen: str) -> bytes:
         json = self.read(key, place)
@@ -159,7 +153,8 @@ class Browser:
     def _write(self, key: str, *sent: Command) -> None:
         """A write starts a Run key's lease again, so it is made under a lease of just the time that is left."""
         left = self.entry(key).ms_left if self._namespace.lease_ms else None
-        self._run(*sent, namespace=None if left is None else replace(self._namespace, lease_ms=max(left, 1)))
+        namespace = self._namespace if left is None else replace(self._namespace, lease_ms=max(left, 1))
+        self.store._backend.perform(Run(namespace, sent, stamp=stamp(self.store)))
 
 
 def _entry(key: str, stat: Sequence[Any]) -> Entry:

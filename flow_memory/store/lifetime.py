@@ -1,26 +1,76 @@
 """What a flow run needs of its Run scope beyond the actions."""
 
+from typing import Any
+
 from flow_memory.backends.interface import DICTIONARY, LIST
 from flow_memory.codec import values
-from flow_memory.codec.arguments import stored_key
+from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import follow, run
 from flow_memory.errors import Conflict, WrongKind
+from flow_memory.store.journal import KEY, Journal, empty, journals
 from flow_memory.store.scopes import Scoped
+from flow_memory.store.store import Store
+from flow_memory.store.writing import current_work, noted_block
 
 _PAGE = 50
 
 
-def renew_lease(store: Scoped) -> bool:
-    return bool(follow(store._backend, run(store._namespace, commands.renew())))
+class RunMemory:
+    """Run scope, for one attempt of the flow that owns it."""
+
+    def __init__(self, store: Store, *, journaled: bool) -> None:
+        """`journaled` is for a run whose next attempt, if there is one, starts empty."""
+        self._store = store
+        self._lease = Lease(store._backend, store._namespace, store._namespace.lease_ms)
+        self._journal = Journal(store) if journaled else None
+
+    def renew(self) -> None:
+        follow(self._store._backend, run(self._store._namespace, commands.renew()))
+
+    def restart(self) -> int:
+        """Empty it, but for what finished blocks wrote. Gives the number of those."""
+        self._journal = self._journal or Journal(self._store)
+        finished = follow(self._store._backend, self._journal.restart())
+        self.renew()
+        return finished
+
+    def hold(self) -> None:
+        self._lease.hold()
+        if self._journal:
+            journals[self._store._namespace] = self._journal
+
+    def let_go(self) -> list[str]:
+        """Gives the keys that still lack something which an earlier attempt's blocks wrote."""
+        self._lease.stop()
+        return [users_key(key) or key for key in self._journal.keys_left()] if self._journal else []
+
+    def has_journal(self) -> bool:
+        return bool(self._journal and follow(self._store._backend, run(self._store._namespace, commands.stat(KEY)))[0])
+
+    def empty(self, *, for_good: bool) -> None:
+        if for_good:
+            self.close()
+            self._store.clear()
+        else:
+            follow(self._store._backend, empty(self._store, for_good=False))
+
+    def close(self) -> None:
+        """No task of this attempt is left."""
+        if journals.get(self._store._namespace) is self._journal and self._journal:
+            del journals[self._store._namespace]
 
 
-def hold_lease(store: Scoped) -> Lease:
-    """Renew the scope's lease until it is stopped."""
-    lease = Lease(store._backend, store._namespace, store._namespace.lease_ms)
-    lease.hold()
-    return lease
+def journal_of(store: Scoped) -> Journal | None:
+    """If this process runs the flow that owns this Run scope."""
+    return journals.get(store._namespace)
+
+
+def hand_over(journal: Journal) -> dict[str, Any]:
+    """What a task that is sent to another process needs, to make a `Journal` there."""
+    follow(journal.store._backend, journal.save_counts())
+    return {"block_id": noted_block(journal, current_work.get()), "restored": sorted(journal.restored)}
 
 
 def is_first_to(store: Scoped, deed: str) -> bool:

@@ -1,12 +1,12 @@
-"""The calls that are about all of a scope's keys."""
+"""Lists keys and scopes."""
 
-from flow_memory.backends.interface import Clear
+from flow_memory.backends.interface import Namespace
 from flow_memory.codec import arguments
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, run
+from flow_memory.engine.plans import Bound, Plan, list_namespaces, run
 from flow_memory.errors import InvalidInput
-from flow_memory.store.scopes import Scoped
+from flow_memory.store.scopes import SCOPES, Scoped
 
 _PAGE = 2000
 
@@ -25,6 +25,22 @@ def list_keys(self: Scoped, prefix: str = "") -> Plan[list[str]]:
             return found
 
 
-def clear(self: Scoped) -> Plan[None]:
-    """Delete every key of this scope at once, and its receipts."""
-    yield Clear(self._namespace)
+def scope_names(self: Bound, kind: str) -> Plan[list[str]]:
+    """The sorted names of the scopes of a kind that hold a key. Project scope's is the project's."""
+    names = []
+    for namespace in (yield from list_namespaces(self, arguments.choice(kind, "kind", SCOPES))):
+        if (yield from key_page(namespace, "", "", 1))[0]:  # it may hold only a lock or a claim
+            names.append(namespace.names[0] if namespace.names else namespace.project)
+    return names
+
+
+def key_page(namespace: Namespace, prefix: str, after: str, count: int) -> Plan[tuple[list[str], bool]]:
+    """The first keys past `after`, and whether more follow."""
+    found: list[str] = []
+    cursor, asked = stored_key(after) if after.startswith(prefix) else "", count + 1
+    while True:
+        ((more, page),) = yield from run(namespace, commands.keys(stored_key(prefix), cursor, asked))
+        found += filter(None, (users_key(name.decode()) for name in page))
+        if not more or len(found) > count:
+            return found[:count], len(found) > count
+        cursor, asked = more.decode(), _PAGE  # claims or expired keys took up some of the page

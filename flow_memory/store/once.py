@@ -1,80 +1,172 @@
-"""Work that is done once: an item is claimed, worked on, and then recorded in a list."""
+"""Work that is done once: an item is claimed, worked on, and then recorded in a list.
 
-import logging
-from typing import Any
+With `remember_for`, a dictionary beside the list holds each item's deadline, by digest and in the order of recording.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 
 from flow_memory.aliases import Duration, Name
+from flow_memory.backends.interface import DEADLINES, KEEP_EXPIRY, Command
+from flow_memory.backends.refusals import refusal
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
-from flow_memory.concurrency import uninterrupted
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
-from flow_memory.engine.plans import Plan, follow, follow_async
-from flow_memory.errors import Conflict, InvalidInput, WrongKind
+from flow_memory.engine.plans import Plan, retry_on_conflict, run
+from flow_memory.engine.transactions import as_item
+from flow_memory.errors import Conflict, WrongKind
+from flow_memory.store.blocks import Awaited, Block, Blocking
+from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
+from flow_memory.store.stamps import stamp
+from flow_memory.store.writing import write
 
-logger = logging.getLogger("flow_memory")
+T = TypeVar("T")
+
+_PAGE = 1000
+_FORGOTTEN_AT_ONCE = 100
 
 
-class _Claim:
-    _lease: Lease | None = None
+def unseen(self: Scoped, key: Name, items: Iterable[T]) -> Plan[list[T]]:
+    """Those of `items` that are not in the list, in order. Nothing is claimed."""
+    name = arguments.name(self._settings, key, "key")
+    given, stored = arguments.several(items, f"items for key {name!r}"), stored_key(name)
+    found = []
+    for start in range(0, len(given), _PAGE):
+        page = given[start : start + _PAGE]
+        encoded = [values.encode_item(self._settings, item, f"An item for key {name!r}") for item in page]
+        listed, deadlines, now = yield from run(self._namespace, *_look_up(stored, encoded))
+        for item, is_listed, deadline in zip(page, listed, deadlines, strict=True):
+            if not is_listed or (deadline and int(deadline) <= now):
+                found.append(item)
+    return found
 
-    def __init__(self, store: Scoped, key: Name, item: Any, lease: Duration, ttl: Duration | None) -> None:
-        settings = store._settings
-        self._store = store
-        self._name = arguments.name(settings, key, "key")
-        self._item = values.encode_item(settings, item, f"The item for key {self._name!r}")
-        self._lease_ms = arguments.milliseconds(lease, f"lease for key {self._name!r}")
-        self._ttl_ms = arguments.ttl_ms(ttl, self._name)
-        self._entered = False
 
-    def _take(self) -> Plan[bool]:
-        if self._entered:
-            raise InvalidInput(f"This claim on key {self._name!r} has been used. Call once() again.")
-        self._entered = True
-        store = self._store
-        lease = Lease(
+def _look_up(key: str, items: list[values.Item]) -> tuple[Command, ...]:
+    digests = [item.digest.hex() for item in items]
+    return commands.contains(key, items), commands.get_items(DEADLINES + key, digests), commands.clock()
+
+
+class _Claim(Block[bool]):
+    _remember_ms = _cap = 0
+
+    def __init__(
+        self,
+        store: Scoped,
+        key: Name,
+        item: Any,
+        lease: Duration,
+        ttl: Duration | None,
+        remember_for: Duration | None,
+        max_length: int | None,
+    ) -> None:
+        name = arguments.name(store._settings, key, "key")
+        super().__init__(store, name)
+        self._item = values.encode_item(store._settings, item, f"The item for key {name!r}")
+        self._lease_ms = arguments.milliseconds(lease, f"lease for key {name!r}")
+        self._ttl_ms = arguments.ttl_ms(ttl, name)
+        if remember_for is not None:
+            self._remember_ms = arguments.milliseconds(remember_for, f"remember_for for key {name!r}")
+        if max_length is not None:
+            self._cap = arguments.count(max_length, f"max_length for key {name!r}", least=1)
+
+    @property
+    def _key(self) -> str:
+        return stored_key(self._name)
+
+    def _item_id(self) -> str:
+        return f"{self._store._namespace.path}:{self._name}:{self._item.digest.hex()}"
+
+    def _begin(self) -> Plan[bool]:
+        store, journal = self._store, self._journal
+        self._lease = Lease(
             store._backend, store._namespace, self._lease_ms, f"~claim:{self._name}:{self._item.digest.hex()}"
         )
+        was_finished = journal is not None and (yield from journal.skip(self._item_id()))
+        is_mine = yield from self._claim()
+        if is_mine and was_finished:  # by an earlier attempt, which could not record it or has been forgotten
+            yield from self._succeed()
+        elif not is_mine:
+            runtime().skipped()
+        return is_mine and not was_finished
+
+    def _claim(self) -> Plan[bool]:
+        store, key = self._store, self._key
+        is_listed, length = yield from retry_on_conflict(self._look)
+        if is_listed:
+            return False
+        limit = store._settings.max_items
+        if length >= limit and not 0 < self._cap <= limit:
+            raise refusal("items", Command("push", key), str(limit))
         try:
-            yield from lease.acquire([commands.expect_unlisted(stored_key(self._name), self._item)])
+            yield from self._lease.acquire([commands.expect_unlisted(key, self._item)], stamp=stamp(store))
         except Conflict:
             return False
-        self._lease = lease
         return True
 
-    def _finish(self, failed: bool) -> Plan[None]:
-        if self._lease is None:
-            return
-        if failed:
-            yield from self._lease.abandon()
-            return
-        limit = self._store._settings.max_items
-        record = commands.push(stored_key(self._name), [self._item], limit, self._ttl_ms, unique=True)
+    def _look(self) -> Plan[tuple[bool, int]]:
+        """Whether the item is listed, and the list's length, after forgetting it and some others if they are due."""
+        namespace, key = self._store._namespace, self._key
+        oldest = commands.scan(DEADLINES + key, 0, 1)
+        (listed,), (own,), now, stat, (_, first, _) = yield from run(
+            namespace, *_look_up(key, [self._item]), commands.stat(key), oldest
+        )
+        length = stat[1] if stat else 0
+        if own and int(own) <= now:
+            length -= yield from self._forget({self._item.digest.hex(): own})
+            listed = False
+        if first and int(first[0]) <= now:
+            ((_, deadlines, digests),) = yield from run(
+                namespace, commands.scan(DEADLINES + key, 0, _FORGOTTEN_AT_ONCE)
+            )
+            due = {name.decode(): json for name, json in zip(digests, deadlines, strict=True) if int(json) <= now}
+            with suppress(Conflict):  # a rival is forgetting them
+                length -= yield from self._forget(due)
+        return bool(listed), length
+
+    def _forget(self, due: dict[str, bytes]) -> Plan[int]:
+        if not due:
+            return 0
+        deadlines = DEADLINES + self._key
+        checks = [commands.expect_item(deadlines, *each) for each in due.items()]
+        removals = [commands.remove_item(self._key, values.Item(b"", bytes.fromhex(digest))) for digest in due]
+        tidying = commands.delete_items(deadlines, due), commands.delete_if_empty(deadlines)
+        replies = yield from run(self._store._namespace, *checks, *removals, *tidying)
+        return replies[len(due) : 2 * len(due)].count(b"1")
+
+    def _succeed(self) -> Plan[None]:
+        key, digest = self._key, self._item.digest.hex()
+        # The limit was checked before the work. Holders that passed it together are all recorded.
+        record = [commands.push(key, [self._item], commands.NO_LIMIT, self._ttl_ms, unique=True, cap=self._cap)]
+        record.append(commands.delete_items(DEADLINES + key, [digest]))
         try:
-            held = yield from self._lease.release(record)
-        except (InvalidInput, WrongKind):
+            if self._remember_ms:
+                (now,) = yield from run(self._store._namespace, commands.clock())
+                deadline = {digest: as_item(now + self._remember_ms)}
+                record += (
+                    commands.set_items(DEADLINES + key, deadline, commands.NO_LIMIT),
+                    commands.expire(key, KEEP_EXPIRY),
+                )
+            held = yield from self._lease.release(*record, send=partial(write, self._store))
+        except WrongKind:
             yield from self._lease.abandon()
             raise
+        except BaseException:
+            self._lease.strand()
+            raise
         if not held:
-            logger.warning("A claim on key %r lapsed during the work, so another may have done it too.", self._name)
+            runtime().warn(f"A claim on key {self._name!r} lapsed during the work, so another may have done it too.")
+
+    def _fail(self) -> Plan[None]:
+        return self._lease.abandon()
 
 
-class Once(_Claim):
+class Once(_Claim, Blocking[bool]):
     """`with` gives True to the one holder that should do the work."""
 
-    def __enter__(self) -> bool:
-        return follow(self._store._backend, self._take())
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        follow(self._store._backend, self._finish(error_type is not None))
-
-
-class AsyncOnce(_Claim):
+class AsyncOnce(_Claim, Awaited[bool]):
     """The same for `async with`."""
-
-    async def __aenter__(self) -> bool:
-        return await follow_async(self._store._backend, self._take())
-
-    async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        await uninterrupted(follow_async(self._store._backend, self._finish(error_type is not None)))

@@ -1,4 +1,6 @@
-"""The four scopes, and the namespace that each stands for."""
+"""The five scopes, and the namespace that each stands for."""
+
+from typing import Any
 
 from flow_memory.aliases import Name
 from flow_memory.backends.interface import Backend, Namespace
@@ -6,17 +8,29 @@ from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
+from flow_memory.store.runtime import Origin, runtime
 
-SCOPES = ("run", "group", "flow", "project")
-_NAMED_BY = {"run": "flow run id", "group": "group_id", "flow": "flow name"}
+SCOPES = ("run", "group", "flow", "deployment", "project")
+_NAMED_BY = {"run": "flow run id", "group": "group_id", "flow": "flow name", "deployment": "flow-name/deployment-name"}
 
 
 class Scoped(Bound):
     """An object that works on one namespace."""
 
+    _origin: Origin | None = None
+
     def __init__(self, settings: Settings, backend: Backend, namespace: Namespace) -> None:
         super().__init__(settings, backend)
         self._namespace = namespace
+        self._origin = runtime().origin()
+
+    def _flow(self) -> Origin | None:
+        """A thread that a flow starts has no context, so there the flow that opened the store counts."""
+        return runtime().origin() or (self._origin if self._origin and self._origin.is_running() else None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The same in every run, since it is part of a task's cache key."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_origin"}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._namespace.path}>"

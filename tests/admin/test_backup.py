@@ -124,3 +124,20 @@ def test_the_wrong_project_or_an_empty_store_does_not_replace_a_backup(flow_memo
         with pytest.raises(InvalidInput, match=message):
             backup(memory, file, quiet)
     assert file.read_bytes() == before
+
+
+def test_stamps_histories_and_jobs_that_are_out_come_back(source, target, tmp_path):
+    store = source.scope("deployment", "sync/production")
+    for value in (1, 2):
+        store.advance("watermark", value)
+    store.put("jobs", ["a"])
+    with store.take("jobs", lease=0.3):
+        backup(source, tmp_path / "backup", quiet)
+    restore(target, tmp_path / "backup", quiet)
+    restored = target.scope("deployment", "sync/production")
+    assert (restored.info("watermark"), restored.history("watermark")) == (
+        store.info("watermark"),
+        store.history("watermark"),
+    )
+    with restored.take("jobs", timeout=30) as job:
+        assert (job.item, restored.revert("watermark")) == ("a", 1)

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -28,7 +29,7 @@ def test_the_stored_format_is_that_of_version_1(store, redis_server, project, re
     client, prefix = redis_server.client, f"flow-memory:{{{project}:group:ticket%3A7}}:"
     assert data_keys(redis_keys) == [
         *("counts:list", "digests:dictionary", "digests:list", "format"),
-        *("key:dictionary", "key:empty", "key:list", "key:text", "keys", "order:dictionary"),
+        *("key:dictionary", "key:empty", "key:list", "key:text", "keys", "order:dictionary", "stamps"),
     ]
     assert client.mget(prefix + "format", prefix + "key:text", prefix + "key:empty") == [b"1", '"é"'.encode(), b"[]"]
     assert client.lrange(prefix + "key:list", 0, -1) == [b'{"b":1e+16,"a":1.5e-7}']
@@ -44,7 +45,7 @@ def test_a_newer_format_is_refused_by_name(store, redis_server, redis_keys):
             action()
 
 
-def test_removed_expired_and_undone_values_leave_nothing(store, redis_keys):
+def test_removed_expired_and_undone_values_leave_nothing(store, redis_server, redis_keys):
     store.put("stays", 1)
     store.put("removed", {"a": [1]})
     store.put("expires", [1], ttl=0.01)
@@ -57,18 +58,43 @@ def test_removed_expired_and_undone_values_leave_nothing(store, redis_keys):
         batch.remove("removed")
     wait_until(lambda: not store.exists("expires"))
     store.increment("stays")
-    assert data_keys(redis_keys) == ["format", "key:stays", "keys"]
+    assert data_keys(redis_keys) == ["format", "key:stays", "keys", "stamps"]
+    assert redis_server.client.hkeys(redis_keys()[-1]) == [b"stays"]
     store.clear()
     assert redis_keys() == []
 
 
-def test_every_key_of_a_run_carries_the_lease(redis_server, project, redis_keys):
+def test_every_key_of_a_run_carries_the_lease(redis_server, project, all_redis_keys):
     run = Memory(redis_server.url).scope("run", "r")
     run.add_to_list("list", 1, ttl=10**6, idempotency_key="x")
     run.add_to_dictionary("dictionary", "a", 1)
     run.append("text", "a")
-    assert all(0 < redis_server.client.ttl(key) <= 86_400 for key in redis_keys())
-    assert len(redis_keys()) == 15
+    run.advance("watermark", 1)
+    assert all(0 < redis_server.client.ttl(key) <= 86_400 for key in all_redis_keys())
+    assert len(all_redis_keys()) == 20
+
+
+def test_a_write_that_is_resent_across_a_clear_does_not_land_again(proxy, redis_server, project, all_redis_keys):
+    store, direct = Memory(proxy.url).scope("project"), Memory(redis_server.url).scope("project")
+    for write, result in [(partial(store.put, "card", "1234"), True), (partial(store.pop_from_list, "list"), None)]:
+        direct.put("list", ["hunter2"])
+        proxy.lose_next_reply(b"EVAL", meanwhile=direct.clear)
+        assert (write(), direct.keys()) == (result, [])
+    direct.put("n", 987_654_320)
+    proxy.lose_next_reply(b"EVAL", meanwhile=direct.clear)
+    with pytest.raises(StoreUnavailable, match="was applied, but its reply was lost"):
+        store.increment("n")
+    receipts = [redis_server.client.get(key) for key in all_redis_keys() if not key.endswith(":receipts")]
+    assert sorted(receipt.partition(b"\n")[2] for receipt in receipts) == [b"1", b"?"]
+    assert all(0 < redis_server.client.ttl(key) <= 300 for key in all_redis_keys())
+
+
+def test_a_fact_that_is_resent_after_its_user_was_forgotten_stays_erased(proxy, redis_server, project):
+    facts, direct = Memory(proxy.url).facts("ada"), Memory(redis_server.url)
+    facts.add_memory("One")
+    proxy.lose_next_reply(b"\r\nset_items\r\n", meanwhile=lambda: direct.forget_user_facts("ada"))
+    facts.add_memory("Two")
+    assert (proxy.lost, direct.users()) == (1, [])
 
 
 def test_a_write_whose_reply_was_lost_applies_once(proxy, project):

@@ -185,3 +185,47 @@ def test_it_loads_nothing_slow_to_read_a_key(flow_memory):
     slow = {"prefect", "pydantic", "fastapi", "redis", "numpy", "yaml", "rich.table", "flow_memory.facts"}
     code = f"import sys; from flow_memory.cli.main import main; main(['get', 'k']); print({slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "v\nset()\n"
+
+
+def test_info_history_and_revert(cli, flow_memory):
+    where = ("--deployment", "sync/production")
+    for value in (1, 2):
+        cli("put", "mark", value, "--json", "--history", 5, *where)
+    assert cli("info", "mark", *where).splitlines()[::2] == [
+        "Kind     value",
+        "Expires  never",
+        "By       outside a flow",
+    ]
+    assert (
+        cli("info", "mark", "--json", *where)["written_at"] == cli("history", "mark", "--json", *where)[0]["written_at"]
+    )
+    assert cli("revert", "mark", *where) == "'mark' is 1 again.\n"
+    assert [line.split()[-1] for line in cli("history", "mark", *where).splitlines()] == ["Value", "1", "2", "1"]
+    assert cli("scopes", "--json") == [{"scope": "deployment", "name": "sync/production"}]
+    for command in ("info", "history", "revert"):
+        assert "'mark'" in cli(command, "mark", status=1)
+
+
+def test_one_item_is_added_or_removed(cli, flow_memory):
+    cli("add-to-list", "files", "007")
+    assert cli("add-to-list", "files", "-7", "--json") == {"added": True}
+    assert "pass --json" in cli("remove-from-list", "files", "-7", status=1)
+    cli("remove-from-list", "files", "007")
+    for name in "ab":
+        assert cli("add-to-dictionary", "flags", name, "true", "--json") == {"new": True}
+    cli("remove-from-dictionary", "flags", "a")
+    cli("remove-from-dictionary", "flags", "a", status=1)
+    assert flow_memory.scope("project").get_many(["files", "flags"]) == {"files": [-7], "flags": {"b": True}}
+
+
+@pytest.mark.parametrize(
+    ("old", "command"), [(2, ["put", "k"]), ([2], ["add-to-list", "k"]), ({"a": 2}, ["add-to-dictionary", "k", "a"])]
+)
+def test_text_in_place_of_a_number_is_warned_of(cli, flow_memory, caplog, old, command):
+    cli(*command, "text")
+    cli(*command, "other text")
+    flow_memory.scope("project").put("k", old)
+    cli(*command, "3", "--json")
+    assert not caplog.text
+    cli(*command, "3")
+    assert "text. To store a number or other JSON, pass --json." in caplog.text

@@ -117,7 +117,7 @@ def in_tasks(url, rounds):
 
 @pytest.mark.parametrize("rounds", [100, pytest.param(10_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("drive", [in_threads, in_tasks])
-def test_each_write_applies_once_and_receipts_stay_few(network, direct, redis_keys, drive, rounds):
+def test_each_write_applies_once_and_receipts_stay_few(network, direct, all_redis_keys, drive, rounds):
     direct.put("queue", list(range(rounds + 5)))
     network.at_random(0.2 if rounds == 100 else 0.05)
     lengths, added, counts, popped = zip(*drive(network.url, rounds), strict=True)
@@ -127,13 +127,13 @@ def test_each_write_applies_once_and_receipts_stay_few(network, direct, redis_ke
     assert (sorted(counts), set(added)) == (list(range(1, rounds + 1)), {True})
     assert (direct.get("n"), direct.get("queue")) == (rounds, list(range(rounds, rounds + 5)))
     assert min(Counter(network.faults)[fault] for fault in FAULTS) >= rounds / 50
-    assert sum(":receipt:" in key for key in redis_keys()) == 4 + 1  # the callers, and the one who filled the queue
+    assert sum(":receipt:" in key for key in all_redis_keys()) == 4 + 1  # the callers, and the one who filled the queue
 
 
-def test_receipts_do_not_grow_under_steady_load(direct, redis_server, redis_keys):
+def test_receipts_do_not_grow_under_steady_load(direct, redis_server, all_redis_keys):
     def receipts():
-        names = [key for key in redis_keys() if ":receipt:" in key]
-        (listing,) = (key for key in redis_keys() if key.endswith(":receipts"))
+        names = [key for key in all_redis_keys() if ":receipt:" in key]
+        (listing,) = (key for key in all_redis_keys() if key.endswith(":receipts"))
         assert all(0 < redis_server.client.ttl(key) <= 300 for key in [*names, listing])
         assert all(redis_server.client.strlen(name) < 40 for name in names)
         return names, redis_server.client.zcard(listing)
@@ -195,7 +195,6 @@ async def test_a_cancelled_write_that_cannot_be_settled_is_warned_of(network, pr
     assert "it may yet be applied. Cannot use key 'k'" in caplog.text
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="clear() drops the receipt that would refuse it")
 def test_a_late_request_does_not_bring_back_what_was_cleared(network, impatient):
     network.next_calls("late")
     impatient.put("card", "1234")

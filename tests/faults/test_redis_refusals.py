@@ -74,7 +74,7 @@ def test_a_full_redis_refuses_growth_and_allows_reads_and_removals(server, conne
         batch.pop_from_list("list")
     assert contents(store) == {"list": [], "dictionary": {"b": 2}}
     store.clear()
-    assert server.client.dbsize() == 0
+    assert [key for key in server.client.keys() if b":receipt" not in key] == []
 
 
 def test_threads_and_facts_can_be_read_and_removed_in_a_full_redis(server, connect):

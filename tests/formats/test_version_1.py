@@ -42,7 +42,8 @@ def test_the_store(memory):
     expected = {"dictionary": dictionary, "empty": [], "list": [{"b": 1e16, "a": None}, "x"], "text": "é 007"}
     assert repr({key: store.get(key) for key in store.keys()}) == repr({**expected, "~exact": 2**64 - 1})
     assert store.add_to_list("list", {"a": None, "b": 1e16}, unique=True) is False
-    assert store.append("text", "!") == 6
+    assert (store.info("text").written_at, store.history("text")) == (None, [])
+    assert store.append("text", "!") == 6 and store.info("text").written_at
     assert store.remove("dictionary", if_value=dictionary) is True
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import entry_points
 
 import pytest
@@ -10,7 +11,7 @@ from prefect import flow
 from prefect.deployments import run_deployment
 from prefect.flow_engine import run_flow
 
-from flow_memory import InvalidInput, Memory
+from flow_memory import InvalidInput, Memory, ScopeUnavailable
 from flow_memory.nodes import FlowMemoryStore, aio, current, get, increment, memory, memory_flow, put
 from tests.servers import wait_until
 
@@ -116,3 +117,59 @@ def test_a_store_given_to_a_subflow_shows_prefect_no_password(client):
     for given in (secret, secret.scope("project"), secret.thread("t"), secret.facts("ada")):
         run = client.read_flow_run(inner(given, return_state=True).state_details.flow_run_id)
         assert "given" in run.parameters and "hunter2" not in repr([run.parameters, given, vars(given)])
+
+
+def test_each_deployment_has_a_scope_of_its_own(flow_store, client):
+    @flow
+    def inner():
+        return increment("n", scope="deployment")
+
+    @memory_flow
+    def sync():
+        return increment("n", scope="deployment"), inner()
+
+    def deployed(name):
+        deployment = client.create_deployment(client.create_flow(sync), name=name)
+        return run_flow(sync, flow_run=client.create_flow_run_from_deployment(deployment))
+
+    assert [deployed("staging"), deployed("production"), sync(), sync()] == [(1, 2), (1, 2), (1, 2), (3, 4)]
+    assert flow_store.scopes("deployment") == ["sync", "sync/production", "sync/staging"]
+    with pytest.raises(ScopeUnavailable, match="flow-name/deployment-name"):
+        current("deployment")
+
+
+def test_every_write_from_inside_a_flow_is_stamped(flow_store):
+    @flow
+    def writer():
+        store = current("project")
+        put("node", 1, scope="project", history=1)
+        store.add_to_list("current", 1)
+        Memory().scope("project").increment("memory")
+        with ThreadPoolExecutor() as threads:
+            threads.submit(store.put, "thread", 1).result()
+        stores.append(store)
+
+    stores = []
+    run_id = str(writer(return_state=True).state_details.flow_run_id)
+    (store,) = stores
+    writes = [*map(store.info, ["node", "current", "memory", "thread"]), *store.history("node")]
+    assert [(each.flow_run_id, each.flow_name) for each in writes] == [(run_id, "writer")] * 5
+    store.put("afterwards", 1)
+    assert store.info("afterwards").flow_run_id is None
+
+
+def test_an_adapter_in_a_flow_uses_the_block_as_the_nodes_do(
+    prefect_server, redis_server, project, monkeypatch, caplog
+):
+    history = pytest.importorskip("flow_memory.adapters.langchain").FlowMemoryChatMessageHistory
+    FlowMemoryStore(url=redis_server.url, project=f"{project}-block").save(project)
+    monkeypatch.setenv("FLOW_MEMORY_BLOCK", project)
+
+    @flow
+    def chat():
+        history("t").add_user_message("Hi")
+        assert not caplog.text.count("FLOW_MEMORY_BLOCK")
+        return memory().threads("langchain"), Memory().threads("langchain")
+
+    assert chat() == (["t"], [])
+    assert "this flow's nodes use FLOW_MEMORY_BLOCK" in caplog.text

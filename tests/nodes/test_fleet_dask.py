@@ -6,6 +6,7 @@ import time
 import pytest
 from distributed import LocalCluster
 from prefect import flow, task, unmapped
+from prefect.runtime import flow_run
 from prefect.task_runners import ProcessPoolTaskRunner
 from prefect_dask import DaskTaskRunner
 
@@ -106,4 +107,29 @@ def test_a_failed_future_that_is_returned_keeps_memory_for_the_retry(runner, red
         return flaky.submit()
 
     assert retried(return_state=True).is_completed()
+    assert redis_keys() == []
+
+
+@pytest.mark.parametrize("kind", ["dask", "process pool"])
+def test_a_retry_keeps_what_a_finished_blocks_remote_tasks_wrote(runner, kind, redis_keys):
+    @task
+    def load(file, fails):
+        add_to_list("results", file)
+        with current("flow").once(f"parts {kind}", file) as mine:
+            if mine:
+                increment("parts")
+        assert not fails
+
+    @memory_flow(retries=1, task_runner=runner if kind == "dask" else ProcessPoolTaskRunner(max_workers=1))
+    def spread():
+        put("results", [])
+        futures = []
+        for file in "ab":
+            with current("flow").once(kind, file) as mine:
+                futures += [load.submit(file, file == "b" and flow_run.run_count == 1)] if mine else []
+        for future in futures:
+            future.result()
+        return get("results"), get("parts"), len(futures)
+
+    assert spread() == (["a", "b"], 2, 1)
     assert redis_keys() == []

@@ -1,6 +1,7 @@
 """Deployments that a process of their own serves, against a Prefect server with a scheduler."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -152,7 +153,12 @@ def memory(redis_server):
 
 @pytest.fixture
 def keys_of(redis_server):
-    return lambda run_id: list(redis_server.client.scan_iter(f"*:run:{run_id}*", count=5000))
+    """Without what only recognises a resend."""
+    return lambda run_id: [
+        key
+        for key in redis_server.client.scan_iter(f"*:run:{run_id}*", count=5000)
+        if not re.search(rb"}:(receipt:sender-\w+|receipts)$", key)
+    ]
 
 
 def start(client, name):

@@ -335,7 +335,7 @@ async def test_a_run_cancelled_as_it_begins_holds_no_lease(monkeypatch):
         begun.set()
 
     monkeypatch.setattr(attempt.Attempt, "begin", late)
-    monkeypatch.setattr(attempt, "hold_lease", leases.append)
+    monkeypatch.setattr(attempt.RunMemory, "hold", lambda memory: leases.append(memory))
 
     @memory_flow
     async def cancelled(): ...

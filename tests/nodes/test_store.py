@@ -32,6 +32,14 @@ STEPS = [
     ("remove_from_dictionary", ["dictionary", "a"], {}, True),
     ("increment", ["n", 2], {"idempotency_key": "x"}, 2),
     ("increment", ["n", 2], {"idempotency_key": "x"}, 2),
+    ("update", ["text", str.upper], {"default": "a", "history": 2}, "A"),
+    ("advance", ["mark", 5], {}, 5),
+    ("advance", ["mark", 4], {}, 5),
+    ("wait_for_key", ["mark"], {"timeout": 30, "until": bool, "return_as": "text"}, "5"),
+    ("get_many", [["mark", "none"]], {}, {"mark": 5, "none": None}),
+    ("unseen", ["list", [1, 2]], {}, [1, 2]),
+    ("exists", ["mark"], {}, True),
+    ("keys", ["m"], {}, ["mark"]),
     ("convert_text_to_json", ["```json\n[1]\n```"], {}, [1]),
 ]
 

@@ -2,15 +2,16 @@ import asyncio
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
-from flow_memory import AsyncMemory, Memory, WrongKind
+from flow_memory import AsyncMemory, LimitExceeded, Memory, StoreUnavailable, WrongKind
 from tests.servers import wait_until
 
 
-def is_mine(store, item="a.csv"):
-    with store.once("done", item) as mine:
+def is_mine(store, item="a.csv", **options):
+    with store.once("done", item, **options) as mine:
         return mine
 
 
@@ -81,3 +82,60 @@ def test_an_item_that_cannot_be_recorded_is_freed(store):
         store.put("done", "text")
     store.remove("done")
     assert is_mine(store) is True
+
+
+def test_each_item_is_forgotten_on_its_own_clock(store):
+    assert is_mine(store, "for good") and is_mine(store, "long", remember_for=600)
+    assert all(is_mine(store, item, remember_for=0.3) for item in "ab")
+    wait_until(lambda: store.unseen("done", ["for good", "long", "a", "b"]) == ["a", "b"])
+    assert [is_mine(store, item) for item in ("for good", "long", "a", "a")] == [False, False, True, False]
+    assert store.keys() == ["done"]
+
+
+def test_steady_traffic_does_not_keep_old_items(store):
+    for item in range(5):
+        is_mine(store, item, remember_for=0.2)
+    newer = iter(range(5, 10_000))
+    wait_until(lambda: is_mine(store, next(newer), remember_for=0.2) and min(store.get("done")) > 5)
+
+
+def test_max_length_keeps_the_newest(store):
+    assert [is_mine(store, item, max_length=2) for item in "abbca"] == [True, True, False, True, True]
+    assert store.get("done") == ["c", "a"]
+
+
+def test_a_full_list_is_refused_before_the_work(open_memory):
+    store = open_memory(max_items=2).scope("project")
+    with store.once("done", 1), store.once("done", 2), store.once("done", 3):
+        pass
+    with pytest.raises(LimitExceeded, match="'done'"), store.once("done", 4):
+        pytest.fail("the work began")
+    assert (is_mine(store, 1), is_mine(store, 4, max_length=2), store.get("done")) == (False, True, [1, 4])
+
+
+def test_a_claim_that_an_outage_left_behind_does_not_refuse_the_retry(proxy, project, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.3")
+    store = Memory(proxy.url).scope("project")
+    proxy.lose_reply = lambda request: b"~claim" in request
+    with pytest.raises(StoreUnavailable):
+        is_mine(store)
+    proxy.lose_reply = lambda request: False
+    assert is_mine(store) is True
+
+
+def test_a_block_that_is_done_again_adds_to_run_memory_once(memory):
+    store, run = memory.scope("project"), memory.scope("run", "r")
+
+    def work(tries_left):
+        with suppress(KeyError), store.once("done", 1):
+            results.append([run.increment("n"), run.increment("n")])
+            run.add_to_list("list", "a")
+            run.put("parts", [])
+            run.add_to_list("parts", "a")
+            if tries_left:
+                raise KeyError
+
+    results = []
+    for tries_left in (2, 1, 0):
+        work(tries_left)
+    assert (results, run.get_many(["n", "list", "parts"])) == ([[1, 2]] * 3, {"n": 2, "list": ["a"], "parts": ["a"]})

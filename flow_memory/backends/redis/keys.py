@@ -12,6 +12,7 @@ SUFFIXES = {
     "FORMAT": "format",
     "INDEX": "keys",
     "EXPIRIES": "expiries",
+    "STAMPS": "stamps",
     "RECEIPTS": "receipts",
     "RECEIPT": "receipt:",
     "DATA": "key:",

@@ -53,10 +53,10 @@ class Requests:
         if isinstance(request, Inspect):
             return self._survey(request, describe_servers)
         if isinstance(request, Clear):
-            return self._run(request, [Command("barrier", "")], [Command("clear", "")])
+            return self._run(request, [Command("clear", request.spared)])
         return self._run(request, request.commands)
 
-    def _run(self, request: Run | Clear, *rounds: Sequence[Command]) -> Dialogue[Any]:
+    def _run(self, request: Run | Clear, commands: Sequence[Command]) -> Dialogue[Any]:
         try:
             sender = self._senders.pop()
         except IndexError:
@@ -64,8 +64,7 @@ class Requests:
         sender.has_sent = False
         deadline = monotonic() + (min(self._timeout, request.timeout) if isinstance(request, Run) else self._timeout)
         try:
-            for commands in rounds:
-                replies = yield from self._call(request, commands, sender, deadline)
+            return (yield from self._call(request, commands, sender, deadline))
         except CancelledError:
             if sender.has_sent and writes(request):
                 yield from self._settle(request, sender)
@@ -73,15 +72,15 @@ class Requests:
         finally:
             # The next write takes an abandoned call's sender, so Redis refuses that call if it comes late.
             self._senders.append(sender)
-        return replies
 
     def _call(
         self, request: Run | Clear, commands: Sequence[Command], sender: Sender, deadline: float
     ) -> Dialogue[Any]:
         prefix = keys.prefix(request.namespace)
         script = script_for(frozenset([command.op for command in commands]), isinstance(request, Run) and request.frees)
+        stamp = request.stamp if isinstance(request, Run) else b""
         sender.number += 1
-        call = (1, prefix, request.namespace.lease_ms, sender.name, sender.number, *arguments(commands))
+        call = (1, prefix, request.namespace.lease_ms, sender.name, sender.number, stamp, *arguments(commands))
         return self._persist(request, deadline, script.writes, self._evaluate, prefix, script, call, sender)
 
     def _settle(self, request: Run | Clear, sender: Sender) -> Dialogue[None]:

@@ -53,7 +53,7 @@ class SQLiteBackend:
                     return self._reader.transact(partial(_run, request, False), deadline)
                 return self._writer.transact(partial(_run, request, True), deadline, current_gate.get())
             if isinstance(request, Clear):
-                self._writer.transact(partial(_clear, request.namespace), deadline, current_gate.get())
+                self._writer.transact(partial(_clear, request), deadline, current_gate.get())
                 return self._writer.empty_log(deadline) if request.scrub else None
             if isinstance(request, Inspect):
                 return self._reader.transact(_inspect, deadline)
@@ -102,12 +102,12 @@ def _handler(op: str) -> Callable[..., Any]:
     return handler
 
 
-def _clear(namespace: Namespace, connection: sqlite3.Connection) -> None:
-    Rows(connection, namespace).clear()
+def _clear(request: Clear, connection: sqlite3.Connection) -> None:
+    Rows(connection, request.namespace).clear(request.spared)
 
 
 def _run(request: Run, sweep: bool, connection: sqlite3.Connection) -> list[Any]:
-    rows = Rows(connection, request.namespace)
+    rows = Rows(connection, request.namespace, request.stamp)
     replies = [_apply(rows, command) for command in request.commands]
     if sweep:
         rows.sweep(len(replies))

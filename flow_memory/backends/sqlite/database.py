@@ -135,10 +135,21 @@ class Channel:
                 for statement in _SCHEMA if self._is_new(connection) else ():
                     connection.execute(statement)
                 connection.execute("COMMIT")
+            self._add_stamps(connection)
         except BaseException:
             connection.close()
             raise
         return connection
+
+    def _add_stamps(self, connection: sqlite3.Connection) -> None:
+        """Release 0.1 has no such column, and works on beside it."""
+        question = "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'stamp'"
+        if not connection.execute(question).fetchone():
+            connection.execute("BEGIN IMMEDIATE")
+            self._check_version(connection)
+            if not connection.execute(question).fetchone():
+                connection.execute("ALTER TABLE entries ADD COLUMN stamp BLOB")
+            connection.execute("COMMIT")
 
     @staticmethod
     def _is_new(connection: sqlite3.Connection) -> bool:

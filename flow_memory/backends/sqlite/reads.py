@@ -9,7 +9,16 @@ from flow_memory.backends.sqlite.rows import Entry, Rows
 
 def stat(rows: Rows, command: Command) -> list[Any] | None:
     entry = rows.find(command)
-    return [entry.kind, entry.length, entry.expiry - rows.now if entry.expiry else -1] if entry else None
+    return [entry.kind, entry.length, entry.expiry - rows.now if entry.expiry else -1, entry.stamp] if entry else None
+
+
+def clock(rows: Rows, _: Command) -> int:
+    return rows.now
+
+
+def contains(rows: Rows, command: Command, *digests: bytes) -> list[int]:
+    entry = rows.find(command, LIST)
+    return [int(bool(entry and position_of(rows, entry, digest) is not None)) for digest in digests]
 
 
 def keys(rows: Rows, _: Command, prefix: bytes, after: bytes, count: int) -> list[Any]:
@@ -53,13 +62,17 @@ def get_items(rows: Rows, command: Command, *names: bytes) -> list[bytes | None]
     return [item_value(rows, entry, name) if entry else None for name in names]
 
 
-def scan(rows: Rows, command: Command, cursor: int, count: int) -> list[Any]:
+def scan(rows: Rows, command: Command, cursor: int, count: int, column: str = "value") -> list[Any]:
     entry = rows.find(command, DICTIONARY)
     found = rows.execute(
-        "SELECT position, value, name FROM items WHERE entry = ? AND position > ? ORDER BY position LIMIT ?",
+        f"SELECT position, {column}, name FROM items WHERE entry = ? AND position > ? ORDER BY position LIMIT ?",
         (entry.id if entry else None, cursor, count),
     ).fetchall()
     return [found[-1][0] if len(found) == count else 0, [row[1] for row in found], [row[2] for row in found]]
+
+
+def scan_names(rows: Rows, command: Command, cursor: int, count: int) -> list[Any]:
+    return scan(rows, command, cursor, count, "NULL")[::2]
 
 
 def read_receipt(rows: Rows, _: Command, receipt_id: bytes) -> list[bytes] | None:

@@ -4,10 +4,11 @@ import sqlite3
 import time
 from dataclasses import dataclass
 
-from flow_memory.backends.interface import IDEMPOTENCY_MS, KEEP_EXPIRY, Command, Namespace
+from flow_memory.backends.interface import COMPANIONS, IDEMPOTENCY_MS, KEEP_EXPIRY, Command, Namespace
 from flow_memory.backends.refusals import refusal
 
 _SWEEP = 32
+_OF_COMPANIONS = f"namespace = ? AND key IN ({', '.join('?' * len(COMPANIONS))})"
 
 
 @dataclass(slots=True)
@@ -19,6 +20,8 @@ class Entry:
     expiry: int | None
     own_expiry: int | None
     value: bytes
+    key: str
+    stamp: bytes | None = None
 
 
 def now_ms() -> int:
@@ -26,17 +29,18 @@ def now_ms() -> int:
 
 
 class Rows:
-    def __init__(self, connection: sqlite3.Connection, namespace: Namespace) -> None:
+    def __init__(self, connection: sqlite3.Connection, namespace: Namespace, stamp: bytes = b"") -> None:
         self.execute = connection.execute
         self.execute_many = connection.executemany
         self.path = namespace.path
         self.now = now_ms()
+        self.stamp = stamp
         self._lease_end = self.now + namespace.lease_ms if namespace.lease_ms else None
 
     def find(self, command: Command, kind: bytes | None = None) -> Entry | None:
         """The command's entry if it is live. With `kind`, any other kind is refused."""
         row = self.execute(
-            "SELECT id, kind, length, expiry, own_expiry, value FROM entries "
+            "SELECT id, kind, length, expiry, own_expiry, value, key, stamp FROM entries "
             "WHERE namespace = ? AND key = ? AND (expiry IS NULL OR expiry > ?)",
             (self.path, command.key, self.now),
         ).fetchone()
@@ -54,23 +58,41 @@ class Rows:
             "INSERT INTO entries (namespace, key, kind, length) VALUES (?, ?, ?, 0)",
             (self.path, command.key, kind),
         )
-        return Entry(made.lastrowid or 0, kind, 0, None, None, b"")
+        return Entry(made.lastrowid or 0, kind, 0, None, None, b"", command.key)
 
     def delete(self, command: Command) -> None:
         self.execute("DELETE FROM entries WHERE namespace = ? AND key = ?", (self.path, command.key))
 
-    def save(self, entry: Entry, ttl_ms: int = KEEP_EXPIRY) -> None:
-        own_expiry = entry.own_expiry if ttl_ms == KEEP_EXPIRY else self.now + ttl_ms if ttl_ms else None
+    def delete_companions(self, key: str) -> None:
+        self.execute(f"DELETE FROM entries WHERE {_OF_COMPANIONS}", self._companions(key))
+
+    def save(self, entry: Entry, ttl_ms: int = KEEP_EXPIRY, *, changed: bool = True) -> None:
+        """`changed` is whether the contents did, and not only the expiry."""
+        before = entry.own_expiry
+        entry.own_expiry = before if ttl_ms == KEEP_EXPIRY else self.now + ttl_ms if ttl_ms else None
         self.execute(
-            "UPDATE entries SET length = ?, expiry = ?, own_expiry = ?, value = ? WHERE id = ?",
+            "UPDATE entries SET length = ?, expiry = ?, own_expiry = ?, value = ?, stamp = ? WHERE id = ?",
             (
                 len(entry.value) or entry.length,
-                self._within_lease(own_expiry),
-                own_expiry,
+                self._within_lease(entry.own_expiry),
+                entry.own_expiry,
                 entry.value,
+                (changed and self.stamp) or entry.stamp,
                 entry.id,
             ),
         )
+        if entry.own_expiry != before:
+            self.share_expiry(entry)
+
+    def share_expiry(self, entry: Entry) -> None:
+        """Give the entry's companions its expiry."""
+        self.execute(
+            f"UPDATE entries SET expiry = ?, own_expiry = ? WHERE {_OF_COMPANIONS} AND (expiry IS NULL OR expiry > ?)",
+            (self._within_lease(entry.own_expiry), entry.own_expiry, *self._companions(entry.key), self.now),
+        )
+
+    def _companions(self, key: str) -> tuple[str, ...]:
+        return self.path, *(start + key for start in COMPANIONS)
 
     def receipt(self, receipt_id: str) -> bytes | None:
         row = self.execute(
@@ -94,9 +116,9 @@ class Rows:
                 {"end": self._lease_end, "path": self.path, "now": self.now},
             )
 
-    def clear(self) -> None:
-        for table in ("entries", "receipts"):
-            self.execute(f"DELETE FROM {table} WHERE namespace = ?", (self.path,))
+    def clear(self, spared: str) -> None:
+        self.execute("DELETE FROM entries WHERE namespace = ? AND key != ?", (self.path, spared))
+        self.execute("DELETE FROM receipts WHERE namespace = ?", (self.path,))
 
     def sweep(self, written: int) -> None:
         """Delete expired rows of any namespace, faster than writes can make them."""

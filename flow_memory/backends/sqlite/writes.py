@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import orjson
 
-from flow_memory.backends.interface import DICTIONARY, LIST, VALUE, Command
+from flow_memory.backends.interface import DICTIONARY, HISTORY, LIST, VALUE, Command
 from flow_memory.backends.refusals import refusal
 from flow_memory.backends.sqlite.reads import holds, position_of
 from flow_memory.backends.sqlite.rows import Entry, Rows
@@ -32,11 +32,24 @@ def set_(rows: Rows, command: Command, if_absent: int, kind: bytes, *parts: byte
     return b"1"
 
 
+def set_versioned(rows: Rows, command: Command, keep: int, rest: bytes, if_absent: int, *contents: bytes) -> bytes:
+    if set_(rows, command, if_absent, *contents) == b"0":
+        return b"0"
+    push(rows, Command("push", HISTORY + command.key), keep, 0, keep, b"", b"[%b,%b" % (rows.stamp, rest), b"-")
+    return expire(rows, Command("expire", command.key))
+
+
+def restamp(rows: Rows, command: Command, stamp: bytes) -> bytes:
+    rows.execute("UPDATE entries SET stamp = ? WHERE namespace = ? AND key = ?", (stamp, rows.path, command.key))
+    return b"1"
+
+
 def delete(rows: Rows, command: Command, *description: bytes) -> bytes:
     entry = rows.find(command)
     if entry is None or (description and not holds(rows, entry, *description)):
         return b"0"
     rows.delete(command)
+    rows.delete_companions(command.key)
     return b"1"
 
 
@@ -44,7 +57,8 @@ def expire(rows: Rows, command: Command, *description: bytes) -> bytes:
     entry = rows.find(command)
     if entry is None or (description and not holds(rows, entry, *description)):
         return b"0"
-    rows.save(entry, command.ttl_ms)
+    rows.save(entry, command.ttl_ms, changed=False)
+    rows.share_expiry(entry)
     return b"1"
 
 
@@ -92,7 +106,7 @@ def increment(rows: Rows, command: Command, by: bytes) -> bytes:
 def push(rows: Rows, command: Command, limit: int, unique: int, cap: int, pinned: bytes, *parts: bytes) -> bytes:
     entry = rows.find(command, LIST) or rows.create(command, LIST)
     if unique and position_of(rows, entry, parts[-1]) is not None:
-        rows.save(entry, command.ttl_ms)
+        rows.save(entry, command.ttl_ms, changed=False)
         return b"0"
     _insert(rows, entry, [None] * (len(parts) // 2), parts[::2], parts[1::2])
     if cap and entry.length > cap:
@@ -108,6 +122,18 @@ def push(rows: Rows, command: Command, limit: int, unique: int, cap: int, pinned
     if entry.length > limit:
         raise refusal("items", command, str(limit))
     rows.save(entry, command.ttl_ms)
+    return b"1"
+
+
+def push_first(rows: Rows, command: Command, item: bytes, digest: bytes) -> bytes:
+    entry = rows.find(command, LIST) or rows.create(command, LIST)
+    rows.execute(
+        "INSERT INTO items (entry, position, value, digest) "
+        "SELECT :entry, coalesce(min(position), 2) - 1, :item, :digest FROM items WHERE entry = :entry",
+        {"entry": entry.id, "item": item, "digest": digest},
+    )
+    entry.length += 1
+    rows.save(entry)
     return b"1"
 
 

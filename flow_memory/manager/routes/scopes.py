@@ -12,8 +12,8 @@ from flow_memory.store.browsing import Browser
 
 router = APIRouter(prefix="/store")
 
-Kind = Literal["project", "group", "flow", "run"]
-_ORDER = ("project", "group", "flow", "run")
+Kind = Literal["project", "group", "flow", "deployment", "run"]
+_ORDER = ("project", "group", "flow", "deployment", "run")
 _KEYS_SHOWN = 4
 
 

@@ -28,6 +28,7 @@ function writes.append(entry, at, _, ttl)
   characters, bytes = characters + ARGV[at + 2], bytes + ARGV[at + 3]
   if bytes > tonumber(ARGV[at]) then refuse('text', ARGV[at]) end
 
+  touch(entry)
   set_ttl(entry, ttl)
   if entry.kind then
     if several and not entry.made and not entry.saved then

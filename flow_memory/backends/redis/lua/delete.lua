@@ -2,5 +2,6 @@
 function writes.delete(entry, at, last)
   if not entry.kind or at <= last and not holds(entry, at, last) then return '0' end
   erase(entry)
+  each_companion(entry, erase)
   return '1'
 end

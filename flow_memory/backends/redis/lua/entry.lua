@@ -1,12 +1,12 @@
 -- The start of every script.
 -- KEYS[1]  the namespace's prefix. No key has this name, so while the slot is being moved a cluster
 --          answers ASK instead of running the script on half of the namespace.
--- ARGV     lease in ms (0: none), sender, the sender's request number, then for each command:
+-- ARGV     lease in ms (0: none), sender, the sender's request number, the stamp or "", then for each command:
 --          op, key, ttl in ms (0: none, -1: keep), receipt id, number of arguments, the arguments
 -- Reply    one reply for each command, or the error "REFUSED <reason> <command's number> <detail>"
 -- Each op is called with its entry, the positions of its first and last argument in ARGV, and its ttl.
 local call = redis.call
-local FIRST_COMMAND, CHUNK = 4, 1000
+local FIRST_COMMAND, CHUNK = 5, 1000
 local ops, entries, refusal = {}, {}, nil
 
 local format, last_receipt = unpack(call('MGET', FORMAT, RECEIPT .. ARGV[2]))
@@ -29,6 +29,7 @@ local function open(name)
   entry = {
     name = name, key = key, kind = false, empty = false,
     touched = false, existed = false, made = false, own_expiry = false, old_expiry = false,
+    stamp = false,
   }
   if native == 'string' then
     local short = call('STRLEN', key) == 2 and call('GET', key)

@@ -9,8 +9,11 @@ local function within_lease(expiry)
 end
 
 local function set_ttl(entry, ttl)
-  touch(entry)
-  if ttl >= 0 then entry.own_expiry = ttl > 0 and now + ttl end
+  watch(entry)
+  if ttl < 0 then return end
+  local expiry = ttl > 0 and now + ttl
+  if expiry or entry.own_expiry then entry.shares_expiry = true end
+  entry.own_expiry = expiry
 end
 
 local function expire_all(expiry, ...)
@@ -28,6 +31,7 @@ end
 local function unlist(name)
   call('ZREM', INDEX, name)
   call('ZREM', EXPIRIES, name)
+  call('HDEL', STAMPS, name)
 end
 
 -- Tells whether the index changed.
@@ -42,6 +46,7 @@ local function settle_entry(entry)
     unlist(name)
     return true
   end
+  if entry.stamp and entry.stamp ~= '' then call('HSET', STAMPS, name, entry.stamp) end
   if entry.existed and not expiry and not entry.old_expiry then return false end
   call('ZADD', INDEX, '0', name)
   if expiry then call('ZADD', EXPIRIES, expiry, name) else call('ZREM', EXPIRIES, name) end
@@ -50,6 +55,14 @@ local function settle_entry(entry)
 end
 
 local function settle()
+  for _, entry in ipairs(touched) do
+    if entry.shares_expiry and entry.kind then
+      each_companion(entry, function(companion)
+        watch(companion)
+        companion.own_expiry = entry.own_expiry
+      end)
+    end
+  end
   local changed = false
   for _, entry in ipairs(touched) do changed = settle_entry(entry) or changed end
   local due = call('EXISTS', EXPIRIES) == 1 and call('ZRANGEBYSCORE', EXPIRIES, '-inf', now, 'LIMIT', '0', SWEEP + #touched)
@@ -63,8 +76,8 @@ local function settle()
 
   -- The index goes with the last of its keys.
   local count = call('ZCARD', INDEX)
-  if count == 0 then return call('DEL', FORMAT) end
+  if count == 0 then return call('DEL', FORMAT, STAMPS) end
   if not format then call('SET', FORMAT, VERSION) end
   local last = count == call('ZCARD', EXPIRIES) and tonumber(call('ZRANGE', EXPIRIES, -1, -1, 'WITHSCORES')[2])
-  expire_all(last, INDEX, EXPIRIES, FORMAT)
+  expire_all(last, INDEX, EXPIRIES, FORMAT, STAMPS)
 end

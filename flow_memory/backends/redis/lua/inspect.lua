@@ -1,6 +1,12 @@
--- stat() -> {kind, length, ms left or -1} or nil
+-- stat() -> {kind, length, ms left or -1, stamp or nil} or nil
 function ops.stat(entry)
-  return entry.kind and {entry.kind, length(entry), call('PTTL', entry.key)}
+  return entry.kind and {entry.kind, length(entry), call('PTTL', entry.key), call('HGET', STAMPS, entry.name)}
+end
+
+-- clock() -> the time in ms
+function ops.clock()
+  local time = call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
 -- keys(prefix, after, count) -> {where to go on or "", {key, ...}}

@@ -18,3 +18,11 @@ function writes.push(entry, at, last, ttl)
   set_ttl(entry, ttl)
   return '1'
 end
+
+-- push_first(item, digest) -> "1"
+function writes.push_first(entry, at)
+  filled(entry, 'list')
+  make_room(entry, 'list')
+  give(entry, 'L', ARGV[at], ARGV[at + 1])
+  return '1'
+end

@@ -32,11 +32,23 @@ function ops.get_items(entry, at, last)
   return missing
 end
 
--- scan(cursor, count) -> {next cursor or 0, values, item keys}
-function ops.scan(entry, at)
-  if not filled(entry, 'dictionary') then return {0, {}, {}} end
+-- scan_names(cursor, count) -> {next cursor or 0, item keys}
+function ops.scan_names(entry, at)
+  if not filled(entry, 'dictionary') then return {0, {}} end
   local order, count = ORDER .. entry.name, tonumber(ARGV[at + 1])
   local names = call('ZRANGEBYSCORE', order, '(' .. ARGV[at], '+inf', 'LIMIT', 0, count)
-  local cursor = names[count] and tonumber(call('ZSCORE', order, names[count])) or 0
+  return {names[count] and tonumber(call('ZSCORE', order, names[count])) or 0, names}
+end
+
+-- scan(cursor, count) -> {next cursor or 0, values, item keys}
+function ops.scan(entry, at)
+  local cursor, names = unpack(ops.scan_names(entry, at))
   return {cursor, values_of(entry, names, 1, #names), names}
+end
+
+-- contains(digest, ...) -> {1 or 0, ...}
+function ops.contains(entry, at, last)
+  local any, counts, found = filled(entry, 'list'), COUNTS .. entry.name, {}
+  for i = at, last do found[i - at + 1] = any and call('HEXISTS', counts, ARGV[i]) or 0 end
+  return found
 end

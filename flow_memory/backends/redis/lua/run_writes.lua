@@ -10,7 +10,11 @@ local minute = string.format('%d', math.floor(now / 60000))
 local replies, written = {}, {ARGV[3] .. ' ' .. minute}
 
 local function write(op, entry, at, last)
-  if next_earlier_reply then return next_earlier_reply() end
+  if next_earlier_reply then
+    local reply = next_earlier_reply()
+    -- An item that a clear has erased since is one that the pop did not find.
+    return reply == ERASED and ARGV[at] == 'pop' and '' or reply
+  end
   local receipt = ARGV[at + 3]
   local reply = receipt ~= '' and find_receipt(receipt)
   if reply then return reply end
@@ -43,7 +47,7 @@ end
 drop_set_aside()
 settle()
 for id, reply in pairs(new_receipts) do store_receipt(id, reply, now + IDEMPOTENCY_MS) end
--- Renewing twice does no harm, and a receipt could outlive the clear that ends a run.
+-- Renewing twice does no harm, so it needs no receipt.
 if ARGV[FIRST_COMMAND] == 'renew' then
   expire_receipt_list()
   return replies

@@ -8,8 +8,8 @@ local function parts(name)
   return DATA .. name, DIGESTS .. name, COUNTS .. name, ORDER .. name, SIZE .. name
 end
 
--- Comes before any change to an entry.
-local function touch(entry)
+-- Comes before any change to an entry's expiry.
+local function watch(entry)
   if entry.touched then return end
   touched[#touched + 1], entry.touched = entry, true
   if entry.kind then
@@ -21,6 +21,21 @@ local function touch(entry)
   else
     entry.made = true
     call('UNLINK', parts(entry.name))  -- left behind if the data alone was evicted or deleted by hand
+  end
+end
+
+-- Comes before any change to an entry's contents.
+local function touch(entry)
+  watch(entry)
+  entry.stamp = ARGV[4]
+end
+
+local function each_companion(entry, action)
+  local name = entry.name
+  if call('EXISTS', DATA .. HISTORY .. name, DATA .. DEADLINES .. name, DATA .. ATTEMPTS .. name) == 0 then return end
+  for _, start in ipairs({HISTORY, DEADLINES, ATTEMPTS}) do
+    local companion = open(start .. name)
+    if companion.kind then action(companion) end
   end
 end
 

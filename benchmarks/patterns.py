@@ -1,0 +1,78 @@
+"""Watermarks, queues, dedupe, stamps and waiting: python -m benchmarks.patterns"""
+
+import statistics
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count
+from unittest.mock import patch
+
+from prefect import flow
+from prefect.testing.utilities import prefect_test_harness
+
+from benchmarks.measuring import in_turns, redis_url, report
+from flow_memory import Memory
+from flow_memory.store import store as store_module
+
+_numbers = count(10**8)
+
+
+def at_two_sizes(backend, url):
+    stores = [Memory(url).scope("group", size) for size in (100_000, 100)]
+    for store, size in zip(stores, (100_000, 100), strict=True):
+        store.put("jobs", list(range(size)))
+        for item in range(size):  # real records, each with its deadline
+            with store.once("done", item, remember_for=3600):
+                pass
+
+    def once(store):
+        with store.once("done", next(_numbers), remember_for=3600):
+            pass
+
+    def take(store):
+        with store.take("jobs"):
+            store.add_to_list("jobs", next(_numbers))
+
+    for case, work in {"once": once, "take": take, "advance": lambda store: store.advance("k", next(_numbers))}.items():
+        times = in_turns(*(partial(work, store) for store in stores), rounds=20, calls=10)
+        report(f"{backend}: {case}, 100,000 / 100", *times, target=1.5)
+
+
+@flow
+def stamps(backend, url):
+    store, stamp, is_on = Memory(url).scope("project"), store_module.stamp, [True]
+
+    def put(stamped):
+        is_on[0] = stamped
+        store.put("k", "x" * 248)
+
+    with patch.object(store_module, "stamp", lambda store: stamp(store) if is_on[0] else b""):
+        report(
+            f"{backend}: put in a flow, stamped / not", *in_turns(partial(put, True), partial(put, False)), target=1.1
+        )
+
+
+def waiting(backend, url):
+    store, delays = Memory(url).scope("project"), []
+    with ThreadPoolExecutor(1) as thread:
+        for number in range(40):
+            seen = thread.submit(lambda key: store.wait_for_key(key, timeout=10) and time.perf_counter(), number)
+            time.sleep(0.2 + number / 1000)
+            store.put(number, True)
+            written = time.perf_counter()
+            delays.append((seen.result() - written) * 1000)
+    print(
+        f"{f'{backend}: noticing a change':<44} median {statistics.median(delays):.0f} ms, longest {max(delays):.0f}   target 100"
+    )
+
+
+if __name__ == "__main__":
+    with redis_url() as redis, tempfile.TemporaryDirectory() as folder:
+        stores = {"Redis": redis, "SQLite": f"sqlite:///{folder}/memory.db"}
+        for measure in (at_two_sizes, waiting):
+            for each in stores.items():
+                measure(*each)
+        with prefect_test_harness(server_startup_timeout=120):
+            for each in stores.items():
+                stamps(*each)

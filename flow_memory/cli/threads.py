@@ -1,0 +1,41 @@
+"""The command for threads."""
+
+from typing import Any
+
+import orjson
+
+from flow_memory.cli import output
+from flow_memory.cli.options import HERE, AsJson, Where
+from flow_memory.errors import NotFound
+from flow_memory.threads.browsing import ThreadBrowser, list_threads
+from flow_memory.threads.log import DEFAULT_STORAGE_KEY
+
+
+def threads(
+    thread_id: str | None = None, /, *, storage_key: str | None = None, where: Where = HERE, as_json: AsJson = False
+) -> None:
+    """List the conversation threads, or print one.
+
+    Args:
+        thread_id: The thread to print.
+        storage_key: The set of threads. By default all in the list, and agent-memory for one thread.
+    """
+    memory = where.memory()
+    if thread_id is None:
+        found = list_threads(memory, storage_key)
+        if as_json:
+            return output.say_json([{"storage_key": key, "thread_id": name} for key, name in found])
+        return output.table(("Storage key", "Thread"), found, "No threads yet.")
+    storage_key = storage_key or DEFAULT_STORAGE_KEY
+    messages = ThreadBrowser(memory, storage_key, thread_id).items()
+    if not messages:
+        raise NotFound(f"There is no thread {thread_id!r} under {storage_key!r}. `flow-memory threads` lists them.")
+    return output.say_json(messages) if as_json else output.table(("Role", "Message"), map(_spoken, messages), "")
+
+
+def _spoken(message: Any) -> tuple[object, str]:
+    """A framework's own items, and all but plain text, are shown as JSON."""
+    fields = message if isinstance(message, dict) else {}
+    is_plain = isinstance(fields.get("content"), str) and not fields.get("tool_calls")
+    role = fields.get("role") or fields.get("type") or fields.get("kind") or ""
+    return role, fields["content"] if is_plain else orjson.dumps(message).decode()

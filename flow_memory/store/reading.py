@@ -1,0 +1,113 @@
+"""Reads of several keys, and reads that wait for a value."""
+
+from collections.abc import Callable, Iterable
+from time import monotonic
+from typing import Any
+
+from flow_memory.aliases import Duration, Name
+from flow_memory.backends.interface import NO_EXPIRY
+from flow_memory.codec import arguments, values
+from flow_memory.codec.arguments import stored_key
+from flow_memory.codec.conversion import converter, entry_reader
+from flow_memory.engine import commands
+from flow_memory.engine.leases import Lease
+from flow_memory.engine.plans import Plan, Resolve, poll, run
+from flow_memory.errors import Conflict, TimedOut
+from flow_memory.store.scopes import Scoped
+from flow_memory.store.stamps import stamp
+from flow_memory.store.writing import write
+
+
+def get_many(self: Scoped, keys: Iterable[Name], *, default: Any = None) -> Plan[dict[Any, Any]]:
+    """Each key with its value, or with `default`, read at one instant."""
+    given = arguments.several(keys, "keys")
+    values.check_call(self._settings, len(given), 0, "get_many")
+    reads = [commands.read(stored_key(arguments.name(self._settings, key, "key"))) for key in given]
+    replies = (yield from run(self._namespace, *reads)) if reads else []
+    return {key: values.decode_entry(reply) if reply else default for key, reply in zip(given, replies, strict=True)}
+
+
+def wait_for_key(
+    self: Scoped,
+    key: Name,
+    *,
+    timeout: Duration | None,
+    until: Callable[[Any], object] | None = None,
+    return_as: Any = None,
+) -> Plan[Any]:
+    """The value, once the key exists and `until(value)` holds. Raises `TimedOut` after `timeout`."""
+    name = arguments.name(self._settings, key, "key")
+    stored, seconds, convert = (
+        stored_key(name),
+        arguments.timeout(timeout, f"key {name!r}"),
+        entry_reader(return_as, name),
+    )
+    if until is not None:
+        arguments.function(until, f"until for key {name!r}")
+    seen, read_again_at = None, 0.0
+
+    def look() -> Plan[tuple[Any] | None]:
+        """A value is read again when its stamp changes, and each second for a writer that leaves none."""
+        nonlocal seen, read_again_at
+        (stat,) = yield from run(self._namespace, commands.stat(stored))
+        if not stat or (seen == (stat[1], stat[3]) and monotonic() < read_again_at):
+            return None
+        (reply,) = yield from run(self._namespace, commands.read(stored))
+        seen, read_again_at = (stat[1], stat[3]), monotonic() + 1
+        value = convert(reply) if reply else None
+        return (value,) if reply and (until is None or (yield Resolve(until(value)))) else None
+
+    if found := (yield from poll(look, seconds)):
+        return found[0]
+    state = "did not meet until=" if seen else "was not written"
+    raise TimedOut(f"Key {name!r} {state} within {seconds:g} s. Check the scope and the writer, or wait longer.")
+
+
+def get_or_set(
+    self: Scoped,
+    key: Name,
+    fn: Callable[[], Any],
+    *,
+    ttl: Duration | None = None,
+    timeout: Duration | None = 60,
+    return_as: Any = None,
+) -> Plan[Any]:
+    """The value. When it is missing, one caller stores `fn()`, and the others wait for that up to `timeout`.
+
+    If `fn` raises or its caller is killed, a waiting one takes over.
+    """
+    name = arguments.name(self._settings, key, "key")
+    arguments.function(fn, f"fn for key {name!r}")
+    stored, ttl_ms, convert = stored_key(name), arguments.ttl_ms(ttl, name, NO_EXPIRY), entry_reader(return_as, name)
+    seconds = arguments.timeout(timeout, f"key {name!r}")
+    # Short enough that those who wait outlast a killed caller's lease.
+    lease = Lease(self._backend, self._namespace, int(min(max(seconds / 3, 2), 20) * 1000), f"~fill:{name}")
+
+    def look() -> Plan[tuple[Any] | None]:
+        (reply,) = yield from run(self._namespace, commands.read(stored))
+        if reply:
+            return (convert(reply),)
+        if not (yield from lease.is_free()):
+            return None
+        try:
+            yield from lease.acquire([commands.expect(stored, None)], stamp=stamp(self))
+        except Conflict:
+            return None
+        try:
+            contents = values.encode(self._settings, (yield Resolve(fn())), f"What fn returned for key {name!r}")
+            value = converter(return_as, name)(values.contents_json(contents))
+            (written,) = yield from write(self, commands.set_(stored, contents, ttl_ms, if_absent=True))
+        except GeneratorExit:
+            lease.strand()
+            raise
+        except BaseException:
+            yield from lease.abandon()
+            raise
+        yield from lease.abandon()
+        return (value,) if written == b"1" else (yield from look())
+
+    if found := (yield from poll(look, seconds)):
+        return found[0]
+    raise TimedOut(
+        f"Another caller took more than {seconds:g} s to make the value of key {name!r}. Wait longer with timeout=."
+    )

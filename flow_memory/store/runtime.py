@@ -1,0 +1,66 @@
+"""What the store needs to know of the flow that calls it. `flow_memory.nodes` gives the answers for Prefect."""
+
+import logging
+import sys
+from collections.abc import Callable, Hashable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from flow_memory.store.journal import Journal
+
+
+class Origin(Protocol):
+    """The flow run that a call comes from."""
+
+    def json(self) -> bytes:
+        """Its id and its flow's name, as the end of a stamp."""
+
+    def is_running(self) -> bool: ...
+
+    def journal(self) -> "Journal | None":
+        """The journal of its Run memory, if it keeps one."""
+
+
+class Watch:
+    """Follows what a block's success depends on beyond its own end."""
+
+    def close(self, succeeded: bool, settle: Callable[[bool], None]) -> bool | None:
+        """The block has ended. Gives whether its work succeeded, or None if `settle` will be told later."""
+        return succeeded
+
+
+class Runtime:
+    """These are the answers outside any flow."""
+
+    def origin(self) -> Origin | None:
+        return None
+
+    def caller(self) -> Hashable:
+        """Equal for two calls that the same flow run or task run makes, directly or through a node."""
+        return None
+
+    def watch(self, what: str) -> Watch:
+        """A block begins, which `what` names in the log."""
+        return Watch()
+
+    def skipped(self) -> None:
+        """A block was not run, since its item was done already."""
+
+    def warn(self, message: str) -> None:
+        logging.getLogger("flow_memory").warning("%s", message)
+
+    def block_memory(self) -> Any:
+        """The `Memory` that the nodes use, if this is a flow and a Prefect block chooses it."""
+        return None
+
+
+_outside = _current = Runtime()
+
+
+def runtime() -> Runtime:
+    """A flow that uses `Memory` alone has not imported the nodes, and must behave like one that has."""
+    global _current
+    if _current is _outside and "prefect.context" in sys.modules:
+        _current = import_module("flow_memory.nodes.runtime").PrefectRuntime()
+    return _current

@@ -1,0 +1,70 @@
+"""A key's kept versions, and going back to one."""
+
+from typing import Any
+
+from flow_memory.aliases import Name
+from flow_memory.backends.interface import HISTORY, KEEP_EXPIRY, Command
+from flow_memory.codec import arguments, values
+from flow_memory.codec.arguments import stored_key
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Plan, retry_on_conflict, run
+from flow_memory.engine.transactions import as_item
+from flow_memory.errors import LimitExceeded, NotFound
+from flow_memory.settings import Settings
+from flow_memory.store.scopes import Scoped
+from flow_memory.store.stamps import Version, version
+from flow_memory.store.writing import write
+
+MOST_VERSIONS = 1000
+
+
+def kept(settings: Settings, setting: Command, contents: values.Contents, history: int) -> Command:
+    """The command that sets the contents, made to keep `history` versions."""
+    if type(history) is int and not history:
+        return setting
+    key = arguments.users_key(setting.key)
+    keep, json = arguments.count(history, f"history for key {key!r}", least=0), values.contents_json(contents)
+    if keep > MOST_VERSIONS or len(json) > settings.max_value_bytes + 2:
+        raise LimitExceeded(
+            f"The history of key {key!r} can keep {MOST_VERSIONS:,} values of {settings.max_value_bytes:,} bytes "
+            f"each, not {keep:,} of {len(json):,}. Keep fewer or smaller ones, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
+        )
+    return commands.versioned(setting, keep, json) if keep else setting
+
+
+def history(self: Scoped, key: Name) -> Plan[list[Version]]:
+    """The values that were written with `history=` or by `advance`, newest first."""
+    stored = stored_key(arguments.name(self._settings, key, "key"))
+    exists, versions = yield from run(self._namespace, commands.stat(stored), commands.range_(HISTORY + stored))
+    return [version(each) for each in values.decode_list(versions[::-1])] if exists else []
+
+
+def revert(self: Scoped, key: Name, steps: int = 1) -> Plan[Any]:
+    """Store and return the kept value that lies `steps` before the present one. It joins the history as the newest."""
+    settings = self._settings
+    name = arguments.name(settings, key, "key")
+    stored, steps = stored_key(name), arguments.count(steps, f"steps for key {name!r}", least=1)
+
+    def attempt() -> Plan[Any]:
+        old, newest = yield from run(
+            self._namespace, commands.read(stored), commands.range_(HISTORY + stored, -steps - 1)
+        )
+        versions = values.decode_list(newest[::-1]) if old else []
+        present = values.stored_contents(old) if old else None
+        # A write without `history=` is not among the versions, and then the newest of them is one step back.
+        if versions and present and values.stored_item(values.json_text(old)).digest == as_item(versions[0][2]).digest:
+            earlier = versions[1:]
+        else:
+            earlier = versions
+        if len(earlier) < steps:
+            raise NotFound(
+                f"Key {name!r} has {len(earlier):,} earlier values in its history, too few to go back {steps:,}. "
+                "Values are kept when they are written with history=N."
+            )
+        value = earlier[steps - 1][2]
+        contents = values.encode(settings, value, f"The earlier value of key {name!r}")
+        setting = kept(settings, commands.set_(stored, contents, KEEP_EXPIRY), contents, versions[0][1])
+        yield from write(self, commands.expect(stored, present), setting)
+        return value
+
+    return (yield from retry_on_conflict(attempt))

@@ -1,0 +1,66 @@
+"""Compares a watermark with what is stored, which is JSON and has lost its type."""
+
+import re
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from flow_memory.aliases import Name
+from flow_memory.backends.interface import KEEP_EXPIRY
+from flow_memory.codec import arguments, values
+from flow_memory.engine import commands
+from flow_memory.errors import InvalidInput, WrongKind
+from flow_memory.settings import Settings
+from flow_memory.store.versions import kept
+
+DEFAULT_HISTORY = 20
+_NANOSECONDS = re.compile(r"[.,]\d{6}(\d+)")
+
+
+class Advance:
+    def __init__(self, settings: Settings, key: Name, value: Any, history: int) -> None:
+        self._name = arguments.name(settings, key, "key")
+        self._value = value = arguments.native(value)
+        self.contents = values.encode(settings, value, f"The watermark for key {self._name!r}")
+        if isinstance(value, bool) or not isinstance(value, int | float | Decimal | str | date):
+            found = "None, as from an empty batch of rows" if value is None else f"a {type(value).__name__}"
+            raise InvalidInput(
+                f"The watermark for key {self._name!r} is {found}. Pass a number, text, date or datetime."
+            )
+        setting = commands.set_(arguments.stored_key(self._name), self.contents, KEEP_EXPIRY)
+        self.command = kept(settings, setting, self.contents, history)
+
+    def over(self, stored: Any) -> tuple[bool, Any]:
+        """Whether it moves the stored value forward, and where the watermark then stands."""
+        if stored is None:
+            return True, self._value
+        old, new = self._comparable(stored), self._comparable(values.decode(self.contents.items[0].json))
+        if isinstance(old[0], datetime) and (old[0].tzinfo is None) != (new[0].tzinfo is None):
+            raise InvalidInput(
+                f"Of the watermark at key {self._name!r} and the datetime given, only one has a time zone, so they "
+                "cannot be compared. Give the datetime the same form, or replace the watermark with put."
+            )
+        if new >= old:
+            return new > old, self._value
+        # 5.0 for a float and 5 for an int, where that loses nothing.
+        kind = float if isinstance(self._value, float) else int if isinstance(self._value, int) else None
+        return False, kind(old[0]) if kind and kind(old[0]) == old[0] else old[0]
+
+    def _comparable(self, stored: Any) -> tuple[Any, ...]:
+        """In the type given, with the digits that a pandas Timestamp has beyond a datetime's."""
+        given, is_number = self._value, type(stored) in (int, float)
+        try:
+            if isinstance(given, datetime):
+                return datetime.fromisoformat(stored), "".join(_NANOSECONDS.findall(stored)).rstrip("0")
+            if isinstance(given, date):
+                return (date.fromisoformat(stored),)
+            if isinstance(given, Decimal) and (number := Decimal(str(stored))).is_finite():
+                return (number,)
+            if isinstance(stored, str) if isinstance(given, str) else is_number:
+                return (stored,)
+        except (TypeError, ValueError, ArithmeticError):
+            pass
+        raise WrongKind(
+            f"Key {self._name!r} holds a value that cannot be compared with a {type(given).__name__}. "
+            "Advance it with the type that it has, or replace it with put."
+        )

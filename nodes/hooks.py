@@ -1,0 +1,77 @@
+"""Finds the Prefect transaction that the user opened, and hears of its end."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from prefect.transactions import BaseTransaction, get_transaction
+
+from flow_memory.errors import FlowMemoryError
+from flow_memory.store.batch import Postponed
+
+
+def open_transactions() -> list[BaseTransaction]:
+    """The outermost comes first."""
+    chain: list[BaseTransaction] = []
+    transaction = get_transaction()
+    # One that has ended before a task that it submitted names the innermost as its parent.
+    while transaction and not any(transaction is each for each in chain):
+        chain.insert(0, transaction)
+        transaction = transaction.get_parent()
+    return chain
+
+
+def users_transaction() -> BaseTransaction | None:
+    """The outermost that the user opened, which commits or rolls back all inside it.
+
+    Prefect opens one around each task. That is the first to log for the task run, and it has a result store.
+    """
+    task_runs = set()
+    for transaction in open_transactions():
+        task_run = (getattr(transaction.logger, "extra", None) or {}).get("task_run_id")
+        if transaction.store is None or task_run is None or task_run in task_runs:
+            return transaction
+        task_runs.add(task_run)
+    return None
+
+
+class Hooks:
+    """One pair of hooks for all that waits on a transaction, since Prefect logs two lines for each hook."""
+
+    def __init__(self) -> None:
+        self.writes = Postponed()
+        self.on_end: list[Callable[[bool], Exception | None]] = []
+        """Each is told whether the transaction committed."""
+        self.errors: list[Exception] = []
+        self.sends_writes = False
+        self._has_failed = False
+        self.report: Callable[[Exception], None] = self.errors.append
+
+    @classmethod
+    def of(cls, transaction: BaseTransaction) -> Self:
+        for hook in transaction.on_commit_hooks:
+            if isinstance(found := getattr(hook, "__self__", None), cls):
+                return found
+        hooks = cls()
+        transaction.on_commit_hooks.append(hooks.record_in_flow_memory)
+        transaction.on_rollback_hooks.append(hooks.free_in_flow_memory)
+        return hooks
+
+    def send_writes(self, _: Any = None) -> None:
+        try:
+            self.writes.send()
+        except Exception as error:
+            self._has_failed = True
+            self.report(error)
+            raise
+
+    def record_in_flow_memory(self, _: Any) -> None:
+        if self._has_failed:  # before 3.9, Prefect goes on after a child has failed to commit
+            raise FlowMemoryError("A write of memory_transaction failed.")
+        self._end(committed=True)
+
+    def free_in_flow_memory(self, _: Any) -> None:
+        self._end(committed=False)
+
+    def _end(self, *, committed: bool) -> None:
+        waiting, self.on_end = self.on_end, []
+        self.errors += filter(None, [tell(committed) for tell in waiting])

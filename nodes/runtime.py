@@ -1,0 +1,63 @@
+"""Tells the store about the Prefect run that calls it."""
+
+import os
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any
+from uuid import UUID
+
+import orjson
+from prefect.context import FlowRunContext
+
+from flow_memory.settings import PREFIX
+from flow_memory.store.journal import Journal
+from flow_memory.store.runtime import Runtime, Watch
+
+from .blocks import BlockWatch, current_attempt, warn
+from .context import memory
+from .node import caller
+from .recorder import journal_for
+
+
+class _Origin:
+    def __init__(self, context: FlowRunContext) -> None:
+        self._context = context
+
+    def json(self) -> bytes:
+        flow_run, flow = self._context.flow_run, self._context.flow
+        assert flow_run is not None and flow is not None
+        return _json(flow_run.id.int, flow.name)
+
+    def is_running(self) -> bool:
+        flow_run = self._context.flow_run
+        return bool(flow_run and flow_run.state and flow_run.state.is_running())
+
+    def journal(self) -> Journal | None:
+        return journal_for(self._context)
+
+
+@lru_cache(maxsize=256)
+def _json(flow_run_id: int, flow_name: str) -> bytes:
+    return orjson.dumps([UUID(int=flow_run_id), flow_name])[1:-1]
+
+
+class PrefectRuntime(Runtime):
+    def origin(self) -> _Origin | None:
+        context = FlowRunContext.get()
+        return _Origin(context) if context and context.flow_run and context.flow else None
+
+    def caller(self) -> Hashable:
+        return caller()
+
+    def watch(self, what: str) -> Watch:
+        return BlockWatch(what)
+
+    def skipped(self) -> None:
+        if attempt := current_attempt.get():
+            attempt.skipped()
+
+    def warn(self, message: str) -> None:
+        warn(message)
+
+    def block_memory(self) -> Any:
+        return memory() if os.environ.get(PREFIX + "BLOCK") and FlowRunContext.get() else None

@@ -1,0 +1,34 @@
+import time
+
+import pytest
+
+from flow_memory import Memory, TimedOut
+
+
+def test_one_holds_it_and_each_gets_a_greater_fence(store):
+    with pytest.raises(KeyError), store.lock("l") as first:
+        with pytest.raises(TimedOut, match="'l' stayed taken"), store.lock("l", timeout=0.02):
+            pytest.fail("two holders")
+        raise KeyError
+    with store.lock("l", timeout=0) as second, store.lock("other", timeout=0):
+        assert (first, second, store.keys()) == (1, 2, [])
+
+
+def test_work_that_outlasts_the_lease_keeps_the_lock(real_url, project):
+    store = Memory(real_url).scope("project")
+    with store.lock("l", lease=1):
+        time.sleep(1.3)
+        with pytest.raises(TimedOut), store.lock("l", timeout=0):
+            pytest.fail("two holders")
+
+
+def test_a_holder_that_lost_it_is_warned_and_does_not_free_the_next(flow_memory, caplog):
+    store = flow_memory.scope("project")
+    cut_off, following = store.lock("l", lease=0.05), store.lock("l")
+    with cut_off:
+        cut_off._held.stop()
+        following.__enter__()
+    assert "another may have held it too" in caplog.text
+    with pytest.raises(TimedOut), store.lock("l", timeout=0):
+        pytest.fail("two holders")
+    following.__exit__()

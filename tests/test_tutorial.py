@@ -27,7 +27,7 @@ def is_up(port):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(600)
 def test_each_step_prints_what_the_tutorial_shows(tmp_path):
     program("redis-server")
     prefect_port, checked = free_port(), 0
@@ -50,7 +50,7 @@ def test_each_step_prints_what_the_tutorial_shows(tmp_path):
                 terminals.callback(stop, subprocess.Popen(["sh", "-ec", block], start_new_session=True, **where))
                 wait_until(lambda block=block: not block.startswith("prefect") or is_up(prefect_port), 150)
             elif language == "sh":
-                printed = subprocess.check_output(["sh", "-ec", block], text=True, timeout=300, **where)
+                printed = subprocess.check_output(["sh", "-ec", block], text=True, timeout=150, **where)
             elif language == "text":
                 assert printed == block
                 checked += 1

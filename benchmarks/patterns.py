@@ -62,9 +62,8 @@ def waiting(backend, url):
             store.put(number, True)
             written = time.perf_counter()
             delays.append((seen.result() - written) * 1000)
-    print(
-        f"{f'{backend}: noticing a change':<44} median {statistics.median(delays):.0f} ms, longest {max(delays):.0f}   target 100"
-    )
+    case = f"{backend}: noticing a change"
+    print(f"{case:<44} median {statistics.median(delays):.0f} ms, longest {max(delays):.0f}   target 100")
 
 
 if __name__ == "__main__":

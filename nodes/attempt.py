@@ -17,9 +17,11 @@ from prefect.logging import get_run_logger
 from prefect.states import return_value_to_state
 from prefect.utilities.asyncutils import run_coro_as_sync
 
+from flow_memory.engine.leases import Holdings, current_holdings
 from flow_memory.errors import FlowMemoryError
 from flow_memory.store.lifetime import RunMemory
 from flow_memory.store.store import Store
+from flow_memory.store.writing import current_work
 
 from .ancestry import root_of
 from .blocks import Unsettled, current_attempt
@@ -47,13 +49,19 @@ class Attempt:
         self._context = context.model_copy(update={"task_runner": self._recorder})
         self._retries = self._run.empirical_policy.retries or 0
         self._unsettled = Unsettled()
+        self._holdings = Holdings()
         self.result: Any = None
 
     def begin(self) -> None:
         if root_of(self._run).id != self._run.id:
+            if self._run.run_count > 1:
+                self._unsettled.warning_on_skip = (
+                    "This subflow's retry skips the items that it has finished, while its body writes to Run scope "
+                    "again, which can double or replace what is there. Put retries= on the outermost flow."
+                )
             return
         store, may_go_on = current(), bool(self._retries or self._run.deployment_id)
-        memory = RunMemory(store, journaled=may_go_on and not self._keep)
+        memory = RunMemory(store, journaled=may_go_on)
         # Prefect does not count a resume as an attempt, but remembers the pause until the next retry.
         resumed = bool(self._run.empirical_policy.pause_keys)
         if resumed or self._run.run_count > 1:
@@ -64,24 +72,39 @@ class Attempt:
                 self._owned = store, memory
 
     def _take_over(self, store: Store, memory: RunMemory, attempt: str) -> None:
+        found = memory.restart(keep=self._keep)
         if self._keep:
-            memory.renew()
-            found = len(store.keys())
-            self._logger.info("%s: Run memory was kept, with %d keys.", attempt, found)
+            keys = len(store.keys())
+            found += keys
+            self._logger.info("%s: Run memory was kept, with %d keys.", attempt, keys)
         else:
-            found = memory.restart()
             but = f", but for what {found:,} finished blocks wrote" if found else ""
             self._logger.info("%s: Run memory was emptied%s.", attempt, but)
-        self._unsettled.lost_memory = not found and self._run.run_count > self._retries + 1
+        if not found and self._run.run_count > self._retries + 1:
+            self._unsettled.warning_on_skip = (
+                "This retry began after the run had ended, when its Run memory was deleted. It skips the items that "
+                "earlier attempts finished, so anything that those blocks wrote to Run scope is missing."
+            )
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        token = current_attempt.set(self._unsettled)
+        # A generator that is left inside a block leaves that block current, which must not reach the next attempt.
+        attempt, work = current_attempt.set(self._unsettled), current_work.set(current_work.get())
+        holdings = current_holdings.set(self._holdings if self._owned else current_holdings.get())
         try:
             with self._context:
                 yield
         finally:
-            current_attempt.reset(token)
+            current_attempt.reset(attempt)
+            current_work.reset(work)
+            current_holdings.reset(holdings)
+
+    async def cancel_holders(self, own: asyncio.Task[Any] | None) -> None:
+        """After `gather` has raised, its other tasks go on. The next attempt would skip the items that they hold."""
+        loop = asyncio.get_running_loop()
+        others = [task for task in list(self._holdings.tasks) if task is not own and task.get_loop() is loop]
+        if running := [task for task in others if task.cancel()]:
+            await asyncio.wait(running)
 
     def wait_for_tasks(self, *, failed: bool) -> None:
         """Unless the flow has an error of its own, raises one that a block or a transaction met after its end."""
@@ -106,26 +129,28 @@ class Attempt:
         goes_on = self._keep or error is not None
         with self._logging_failure("Whether another attempt follows could not be told"):
             goes_on = self._another_attempt_follows(error)
-        if goes_on and self._keep:
-            with self._logging_failure("The lease on Run memory was not renewed"):
-                memory.renew()
-            return
         # An earlier attempt's copy could hold a key that the last one removed.
         if self._snapshot and not goes_on:
             with self._logging_failure("Run memory was not copied into an artifact"):
                 publish_snapshot(store)
 
-        def delete() -> None:
-            with self._logging_failure("Run memory was not deleted, and will expire with its lease"):
-                memory.empty(for_good=not goes_on)
+        def hand_on() -> None:
+            if goes_on and self._keep:
+                with self._logging_failure("The lease on Run memory was not renewed"):
+                    memory.renew()
+            else:
+                with self._logging_failure("Run memory was not deleted, and will expire with its lease"):
+                    memory.empty(for_good=not goes_on)
 
         def after_the_last_task() -> None:
             self._unsettled.settle()
-            delete()
+            if error is not None and not self._unsettled.blocks:  # a time-out can come between any two steps
+                self._holdings.free()
+            hand_on()
             memory.close()
 
         if self._recorder.after_stragglers(after_the_last_task):
-            delete()
+            hand_on()
         else:
             after_the_last_task()
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
+from hashlib import sha256
 from typing import Any
 
 from prefect.context import FlowRunContext
@@ -18,7 +19,7 @@ from flow_memory.errors import FlowMemoryError
 from flow_memory.store.runtime import Watch
 
 from .hooks import Hooks, open_transactions, users_transaction
-from .recorder import Recorder
+from .recorder import Recorder, is_in_remote_transaction
 
 
 def warn(message: str) -> None:
@@ -37,8 +38,8 @@ class Unsettled:
         self.errors: list[Exception] = []
         """From callbacks and hooks, whose own exceptions Prefect swallows."""
         self._around = open_transactions()
-        self.lost_memory = False
-        """Whether this is a retry by hand, of a run whose memory was deleted."""
+        self.warning_on_skip = ""
+        """For a retry that cannot restore what finished blocks wrote to Run scope."""
 
     def encloses(self, transaction: BaseTransaction) -> bool:
         """Whether the transaction ends before the attempt does."""
@@ -50,33 +51,81 @@ class Unsettled:
             block.settle_now(self)
 
     def skipped(self) -> None:
-        if self.lost_memory:
-            self.lost_memory = False
-            warn(
-                "This retry began after the run had ended, when its Run memory was deleted. It skips the items that "
-                "earlier attempts finished, so anything that those blocks wrote to Run scope is missing."
-            )
+        if message := self.warning_on_skip:
+            self.warning_on_skip = ""
+            warn(message)
 
 
 current_attempt: ContextVar[Unsettled | None] = ContextVar("flow_memory_attempt", default=None)
 
 
 class _BlockRecorder(Recorder):
-    def __init__(self, runner: TaskRunner[Any], watch: "BlockWatch") -> None:
+    def __init__(self, runner: TaskRunner[Any], record: Callable[[PrefectFuture[Any]], None]) -> None:
         super().__init__(runner)
-        self._watch = watch
+        self._tell = record
 
     def duplicate(self) -> Any:
         return self._runner.duplicate()
 
     def _record(self, future: PrefectFuture[Any]) -> None:
-        self._watch.add(future)
+        self._tell(future)
+
+
+class _CallNumbers(dict[str, Any]):
+    """Prefect gives a retry the result of the earlier subflow that had the same number among the flow's calls.
+
+    Skipping a block would shift those numbers, so each block counts from a start that only its item has.
+    """
+
+    def __init__(self, of_flow: dict[str, Any], identity: str) -> None:
+        self._of_flow, self._identity = of_flow, identity
+
+    def __contains__(self, _: object) -> bool:
+        return True
+
+    def __missing__(self, task_key: str) -> int:
+        name = f"{self._identity}:{task_key}"
+        tries = self._of_flow[name] = self._of_flow.get(name, 0) + 1
+        return int.from_bytes(sha256(f"{name}:{tries}".encode()).digest()[:7])
+
+
+def _enter(record: Callable[[PrefectFuture[Any]], None], identity: str = "") -> FlowRunContext | None:
+    """Have `record` told of each task that is submitted from here on."""
+    if not (context := FlowRunContext.get()):
+        return None
+    changes: dict[str, Any] = {"task_runner": _BlockRecorder(context.task_runner, record)}
+    if identity:
+        changes["task_run_dynamic_keys"] = _CallNumbers(context.task_run_dynamic_keys, identity)
+    return context.model_copy(update=changes).__enter__()
+
+
+def _leave(context: FlowRunContext | None) -> None:
+    # A generator that holds the block can end in another context, or in a later attempt.
+    if context and FlowRunContext.get() is context:
+        with suppress(ValueError):
+            context.__exit__()
+
+
+class Submitted:
+    """The tasks that are submitted within its `with` block."""
+
+    def __enter__(self) -> None:
+        self._futures: list[PrefectFuture[Any]] = []
+        self._context = _enter(self._futures.append)
+
+    def __exit__(self, *_: object) -> None:
+        _leave(self._context)
+
+    def wait(self) -> bool:
+        """Tells whether all have succeeded, and so have those that they submit."""
+        outcomes = [_has_completed(future) for future in self._futures]
+        return all(outcomes)
 
 
 class BlockWatch(Watch):
     """It never waits. Whichever ends last, the block, a task or the transaction, settles the item."""
 
-    def __init__(self, what: str) -> None:
+    def __init__(self, what: str, identity: str) -> None:
         self._what = what
         self._lock = threading.RLock()
         self._tasks: dict[int, PrefectFuture[Any]] = {}
@@ -85,10 +134,11 @@ class BlockWatch(Watch):
         self._attempt = current_attempt.get()
         self._transaction = users_transaction()
         self._variables = copy_context()
-        self._context = context = FlowRunContext.get()
-        if context:
-            self._context = context.model_copy(update={"task_runner": _BlockRecorder(context.task_runner, self)})
-            self._context.__enter__()
+        self._context = _enter(self.add, identity)
+        if self._context and is_in_remote_transaction(self._context):
+            warn(
+                f"A block on {what} is in another process than the flow's transaction, whose rollback will not free it."
+            )
 
     def add(self, future: PrefectFuture[Any]) -> None:
         with self._lock:
@@ -96,9 +146,7 @@ class BlockWatch(Watch):
         future.add_done_callback(lambda _: self._variables.copy().run(self._task_ended, future))
 
     def close(self, succeeded: bool, settle: Callable[[bool], None]) -> bool | None:
-        if self._context:
-            with suppress(ValueError):  # a generator that holds the block can end in another context
-                self._context.__exit__()
+        _leave(self._context)
         self._variables = copy_context()
         with self._lock:
             # A task's result can reach the block before its callbacks have run.

@@ -112,7 +112,11 @@ class _Lifetime:
             with attempt.running():
                 try:
                     yield attempt
+                except asyncio.CancelledError:
+                    await uninterrupted(attempt.cancel_holders(asyncio.current_task()))
+                    raise
                 except (Exception, GeneratorExit):
+                    await attempt.cancel_holders(asyncio.current_task())
                     await asyncio.to_thread(attempt.wait_for_tasks, failed=True)
                     raise
                 await asyncio.to_thread(attempt.wait_for_tasks, failed=False)

@@ -56,18 +56,25 @@ class Hooks:
         transaction.on_rollback_hooks.append(hooks.free_in_flow_memory)
         return hooks
 
-    def send_writes(self, _: Any = None) -> None:
+    def rehearse_writes(self, _: Any = None) -> None:
+        """Comes before anything commits, so that a write which is refused can still roll all back."""
+        self._attempt(self.writes.rehearse)
+
+    def record_in_flow_memory(self, transaction: BaseTransaction) -> None:
+        """Comes after the tasks have committed. A failure from here on repeats work, and loses none."""
+        # Before 3.9, Prefect goes on after a part has failed to commit.
+        if self._has_failed or not all(child.is_committed() for child in transaction.children):
+            raise FlowMemoryError("A part of the transaction did not commit, so nothing is stored in Flow Memory.")
+        self._attempt(self.writes.send)
+        self._end(committed=True)
+
+    def _attempt(self, step: Callable[[], None]) -> None:
         try:
-            self.writes.send()
+            step()
         except Exception as error:
             self._has_failed = True
             self.report(error)
             raise
-
-    def record_in_flow_memory(self, _: Any) -> None:
-        if self._has_failed:  # before 3.9, Prefect goes on after a child has failed to commit
-            raise FlowMemoryError("A write of memory_transaction failed.")
-        self._end(committed=True)
 
     def free_in_flow_memory(self, _: Any) -> None:
         self._end(committed=False)

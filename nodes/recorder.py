@@ -15,8 +15,14 @@ from flow_memory.store.lifetime import hand_over, journal_of
 
 from .ancestry import root_of
 from .context import memory
+from .hooks import users_transaction
 
-_LABEL = "flow-memory.journal"
+_LABEL, _IN_TRANSACTION = "flow-memory.journal", "flow-memory.in-transaction"
+
+
+def is_in_remote_transaction(context: FlowRunContext) -> bool:
+    """Whether this task was sent here from a transaction, which does not reach across processes."""
+    return bool(context.detached and context.flow_run and context.flow_run.labels.get(_IN_TRANSACTION))
 
 
 def journal_for(context: FlowRunContext) -> Journal | None:
@@ -80,9 +86,11 @@ class Recorder(TaskRunner[PrefectFuture[Any]]):
         context = FlowRunContext.get()
         if isinstance(self._runner, Recorder | ThreadPoolTaskRunner) or not context or not context.flow_run:
             return nullcontext()
-        if not (journal := journal_for(context)):
-            return nullcontext()
-        labels = {**context.flow_run.labels, _LABEL: json.dumps(hand_over(journal))}
+        labels = dict(context.flow_run.labels)
+        if journal := journal_for(context):
+            labels[_LABEL] = json.dumps(hand_over(journal))
+        if users_transaction():
+            labels[_IN_TRANSACTION] = True
         return context.model_copy(update={"flow_run": context.flow_run.model_copy(update={"labels": labels})})
 
     def _record(self, future: PrefectFuture[Any]) -> None:

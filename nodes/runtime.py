@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 from uuid import UUID
@@ -28,6 +29,13 @@ class _Origin:
         assert flow_run is not None and flow is not None
         return _json(flow_run.id.int, flow.name)
 
+    def run_id(self) -> str:
+        assert self._context.flow_run is not None
+        return str(self._context.flow_run.id)
+
+    def retried_at(self) -> datetime | None:
+        return self._context.start_time if self._context.flow_run and self._context.flow_run.run_count > 1 else None
+
     def is_running(self) -> bool:
         flow_run = self._context.flow_run
         return bool(flow_run and flow_run.state and flow_run.state.is_running())
@@ -49,8 +57,8 @@ class PrefectRuntime(Runtime):
     def caller(self) -> Hashable:
         return caller()
 
-    def watch(self, what: str) -> Watch:
-        return BlockWatch(what)
+    def watch(self, what: str, identity: str) -> Watch:
+        return BlockWatch(what, identity)
 
     def skipped(self) -> None:
         if attempt := current_attempt.get():

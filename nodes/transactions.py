@@ -1,5 +1,6 @@
 """`memory_transaction`: a Prefect transaction whose writes to memory are stored only if all of it succeeds."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
@@ -10,7 +11,7 @@ from flow_memory.concurrency import store_workers, uninterrupted
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.store.batch import Writes
 
-from .blocks import current_attempt, warn
+from .blocks import Submitted, current_attempt
 from .context import current
 from .hooks import Hooks, users_transaction
 
@@ -21,17 +22,23 @@ def memory_transaction(
 ) -> Iterator[Writes]:
     """Prefect's `transaction()`, and a batch for that scope, which is stored only if all of the block succeeds.
 
-    If the batch is refused, the transaction rolls back and the error is raised. Inside another transaction,
-    it waits for that one's commit.
+    It waits for the tasks submitted in the block. If the batch is refused, the transaction rolls back and the
+    error is raised. Inside another transaction, it waits for that one's commit.
     """
     store, outer = current(scope, group_id=group_id, flow_name=flow_name), _outer_hooks()
     with transaction() as own:
-        hooks = outer or _own_hooks(own)
+        hooks, tasks = outer or _own_hooks(own), Submitted()
         with hooks.writes.collect(store) as writes:
-            yield writes
-        if not outer and _may_commit(own):
-            hooks.send_writes()
-            # Left to Prefect, it would wait for the task around it, whose failure would undo all but our writes.
+            try:
+                with tasks:
+                    yield writes
+            except Exception:
+                tasks.wait()
+                raise
+            _check_block(own, tasks.wait())
+        if not outer:
+            hooks.rehearse_writes()
+            # Left to Prefect, it would wait for the task around it, where a failed write would go unnoticed.
             _check_commit(own.commit(), hooks)
 
 
@@ -42,16 +49,22 @@ async def async_memory_transaction(
     """The same for `async with`. The writes are only collected, so they are not awaited."""
     store, outer = current(scope, group_id=group_id, flow_name=flow_name), _outer_hooks()
     async with atransaction() as own:
-        hooks = outer or _own_hooks(own)
+        hooks, tasks = outer or _own_hooks(own), Submitted()
 
         async def commit() -> None:
-            await store_workers.run(hooks.send_writes)
             _check_commit(await own.commit(), hooks)
 
         with hooks.writes.collect(store) as writes:
-            yield writes
-        if not outer and _may_commit(own):
-            await uninterrupted(commit())  # a cancellation between the two would undo all but our writes
+            try:
+                with tasks:
+                    yield writes
+            except Exception:
+                await asyncio.to_thread(tasks.wait)
+                raise
+            _check_block(own, await asyncio.to_thread(tasks.wait))
+        if not outer:
+            await store_workers.run(hooks.rehearse_writes)
+            await uninterrupted(commit())
 
 
 def _own_hooks(own: BaseTransaction) -> Hooks:
@@ -61,7 +74,7 @@ def _own_hooks(own: BaseTransaction) -> Hooks:
 
 
 def _outer_hooks() -> Hooks | None:
-    """Those of a transaction around this one, made to send the writes before anything else commits."""
+    """Those of a transaction around this one, made to rehearse the writes before anything else commits."""
     outer = users_transaction()
     if outer is None or outer.is_committed():
         return None
@@ -74,14 +87,17 @@ def _outer_hooks() -> Hooks | None:
                 "Make the outer one a memory_transaction too, or open it inside a @memory_flow."
             )
         hooks.sends_writes, hooks.report = True, attempt.errors.append
-        outer.children.insert(0, Transaction(on_commit_hooks=[hooks.send_writes], logger=outer.logger))
+        outer.children.insert(0, Transaction(on_commit_hooks=[hooks.rehearse_writes], logger=outer.logger))
     return hooks
 
 
-def _may_commit(own: BaseTransaction) -> bool:
-    if own.is_rolled_back():
-        warn("A task failed inside memory_transaction, so Prefect rolled it back, and its writes were not stored.")
-    return not own.is_rolled_back()
+def _check_block(own: BaseTransaction, tasks_succeeded: bool) -> None:
+    """Prefect says nothing when it rolls back for a task whose error was caught, or whose next try succeeded."""
+    if own.is_rolled_back() or not tasks_succeeded:
+        raise FlowMemoryError(
+            "A task in memory_transaction failed at least once, so the transaction is rolled back and its writes are "
+            "not stored. Put retries on the flow or task around the transaction, not on the tasks in it."
+        )
 
 
 def _check_commit(committed: bool, hooks: Hooks) -> None:
@@ -89,6 +105,6 @@ def _check_commit(committed: bool, hooks: Hooks) -> None:
         raise hooks.errors[0]
     if not committed:
         raise FlowMemoryError(
-            "The writes of memory_transaction were stored, and then Prefect rolled back, since a task's commit hook "
-            "or result failed. See the run's log, and undo the writes with revert if the work is to be repeated."
+            "A task's commit hook or result failed, so memory_transaction is rolled back and its writes are not "
+            "stored. The run's log has the cause."
         )

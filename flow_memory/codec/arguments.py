@@ -85,8 +85,8 @@ def timeout(given: object, what: str) -> float:
 
 
 def several(given: object, what: str) -> list[Any]:
-    """Text and dictionaries are refused, since they would be taken apart."""
-    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+    """Text, dictionaries and data frames are refused, since they would be taken apart."""
+    if isinstance(given, str | bytes | Mapping) or hasattr(given, "columns") or not isinstance(given, Iterable):
         raise InvalidInput(f"{what} is a {type(given).__name__}. Pass a list.")
     return list(given)
 

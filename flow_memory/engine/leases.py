@@ -1,5 +1,6 @@
 """Leases: what a process holds in the store for as long as it lives, and the one thread that renews them all."""
 
+import asyncio
 import logging
 import math
 import os
@@ -8,14 +9,16 @@ import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from time import monotonic
 from typing import Any
+from weakref import WeakSet
 
 from flow_memory.backends.interface import VALUE, Backend, Command, Namespace, Run
 from flow_memory.codec import values
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, run
+from flow_memory.engine.plans import Plan, follow, run
 from flow_memory.errors import Conflict, FlowMemoryError, StoreUnavailable
 
 logger = logging.getLogger("flow_memory")
@@ -23,7 +26,7 @@ logger = logging.getLogger("flow_memory")
 _RENEWED_AT_ONCE = 1000
 _STRANDED_KEPT = 10_000
 # What frees each key that an outage may have left claimed, so that a retry is not told that its own work is taken.
-_stranded: OrderedDict[tuple[str, Namespace, str], Command] = OrderedDict()
+_stranded: OrderedDict[tuple[str, Namespace, str], list[Command]] = OrderedDict()
 
 
 class Lease:
@@ -32,10 +35,12 @@ class Lease:
     With a `key`, one holder at a time has it. Without, it is the lease on all of the namespace.
     """
 
-    def __init__(self, backend: Backend, namespace: Namespace, ms: int, key: str = "") -> None:
+    def __init__(self, backend: Backend, namespace: Namespace, ms: int, key: str = "", *, of: str = "") -> None:
+        """`of` names what is held, where each holder has a key of its own."""
         self.backend, self.namespace, self.key = backend, namespace, key
         self._ms = ms
-        self._place = (backend.location, namespace, key)
+        self._place = (backend.location, namespace, of or key)
+        self._holdings: Holdings | None = None
         self._token = values.Contents(VALUE, [values.stored_item(b'"%b"' % secrets.token_hex(8).encode())])
         self.interval = min(ms, namespace.lease_ms or ms, 10_800_000) / 3000
         """Seconds between renewals."""
@@ -48,22 +53,29 @@ class Lease:
         Raises `Conflict` if another holds it. After any other error, too, it is not held.
         """
         _renewer.start()
-        if stranded := _stranded.get(self._place):
-            yield from run(self.namespace, stranded)
-            _stranded.pop(self._place, None)
+        yield from self.free_stranded()
         sent = [*before, commands.expect(self.key, None), commands.set_(self.key, self._token, self._ms), *after]
+        self._holdings = current_holdings.get()
         try:
+            if self._holdings:
+                self._holdings.add(self)
             replies: list[Any] = yield Run(self.namespace, sent, stamp=stamp)
-        except StoreUnavailable:
+            self.hold()
+        except (StoreUnavailable, GeneratorExit):
             self.strand()
             raise
-        except (FlowMemoryError, GeneratorExit):
+        except FlowMemoryError:
+            self._freed()
             raise
         except BaseException:
             yield from self.abandon()
             raise
-        self.hold()
         return replies[len(sent) - len(after) :]
+
+    def free_stranded(self) -> Plan[None]:
+        if removals := _stranded.get(self._place):
+            yield from run(self.namespace, *removals)
+            _stranded.pop(self._place, None)
 
     def is_free(self) -> Plan[bool]:
         """Whether `acquire` is worth a try. It only reads."""
@@ -80,22 +92,25 @@ class Lease:
     def renewal(self) -> Command:
         return commands.expire(self.key, self._ms, self._token) if self.key else commands.renew()
 
-    def release(self, *others: Command, send: Callable[..., Plan[list[Any]]] | None = None) -> Plan[bool]:
-        """Free the key, in one request with other commands. Tells whether it was held to the end."""
+    def release(self, *others: Command, send: Callable[..., Plan[list[Any]]] | None = None) -> Plan[list[Any]]:
+        """Free the key, in one request with other commands. The last reply is b"1" if it was held to the end."""
         self.stop()
         try:
-            *_, held = yield from (send or partial(run, self.namespace))(
-                *others, commands.delete(self.key, self._token)
-            )
-        except StoreUnavailable:
+            replies = yield from (send or partial(run, self.namespace))(*others, commands.delete(self.key, self._token))
+        except BaseException:
             self.strand()
             raise
-        return bool(held == b"1")
+        self._freed()
+        return replies
+
+    def _freed(self) -> None:
+        if self._holdings:
+            self._holdings.discard(self)
 
     def strand(self) -> None:
         """Stop renewing a key that cannot be freed now. This process frees it before it next asks for it."""
         self.stop()
-        _stranded[self._place] = commands.delete(self.key, self._token)
+        _stranded.setdefault(self._place, []).append(commands.delete(self.key, self._token))
         if len(_stranded) > _STRANDED_KEPT:
             _stranded.popitem(last=False)
 
@@ -103,6 +118,41 @@ class Lease:
         """Free the key if the store can be reached. Otherwise it runs out."""
         with suppress(Conflict, StoreUnavailable):
             yield from self.release()
+
+
+class Holdings:
+    """The leases that one piece of work has asked for and not freed, so that it can free them when it is cut short."""
+
+    def __init__(self) -> None:
+        self._thread = threading.current_thread()
+        self._leases: dict[Lease, threading.Thread] = {}
+        self.tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
+        """The asyncio tasks that have asked for one."""
+
+    def add(self, lease: Lease) -> None:
+        self._leases[lease] = threading.current_thread()
+        with suppress(RuntimeError):
+            if task := asyncio.current_task():
+                self.tasks.add(task)
+
+    def discard(self, lease: Lease) -> None:
+        self._leases.pop(lease, None)
+
+    def free(self) -> None:
+        """Those that another thread may still be using are left."""
+        failing: set[Backend] = set()
+        for lease, thread in list(self._leases.items()):
+            if thread is self._thread or not thread.is_alive():
+                if lease.backend in failing:
+                    lease.strand()
+                    continue
+                try:
+                    follow(lease.backend, lease.release())
+                except StoreUnavailable:
+                    failing.add(lease.backend)
+
+
+current_holdings: ContextVar[Holdings | None] = ContextVar("flow_memory_holdings", default=None)
 
 
 class _Renewer:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -12,28 +12,30 @@ from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.methods import described
 from flow_memory.engine.plans import Plan, follow, follow_async, retry_on_conflict, run
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import Conflict, InvalidInput
 from flow_memory.settings import Settings
 from flow_memory.store import actions
 from flow_memory.store.actions import Action
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.watermarks import DEFAULT_HISTORY, Advance
-from flow_memory.store.writing import write
+from flow_memory.store.writing import Work, owner_of_write, write
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Queue = Sequence[Action[Any] | Advance]
+Queue = Sequence[tuple[Action[Any] | Advance, Work | None]]
+"""Each write, and the block that it was collected in."""
 
 
 def advance(self: Scoped, key: Name, value: T, *, history: int = DEFAULT_HISTORY) -> Plan[T]:
     """Move a watermark forward only, and give where it stands, in the type given: a number, text, date or datetime."""
-    (standing,) = yield from _send(self, [Advance(self._settings, key, value, history)])
+    (standing,) = yield from _send(self, [(Advance(self._settings, key, value, history), owner_of_write(self))])
     result: T = standing
     return result
 
 
-def _send(store: Scoped, queue: Queue) -> Plan[list[Any]]:
+def _send(store: Scoped, owned: Queue, *, dry_run: bool = False) -> Plan[list[Any]]:
     """Gives each write's result. A watermark is read first, and all is tried again if it moves meanwhile."""
+    queue = [each for each, _ in owned]
     size = sum([commands.size(each.command) for each in queue])
     items = sum([each.items if isinstance(each, Action) else 1 for each in queue])
     values.check_call(store._settings, items, size, "The batch")
@@ -46,7 +48,12 @@ def _send(store: Scoped, queue: Queue) -> Plan[list[Any]]:
             queue, {key: old and values.decode_entry(old) for key, old in stored.items()}
         )
         checks = [commands.expect(key, values.stored_contents(old) if old else None) for key, old in stored.items()]
-        replies = (yield from write(store, *checks, *sent.values()))[len(checks) :] if sent else []
+        if dry_run:
+            with suppress(Conflict):  # which the last command always meets, and which takes all back
+                yield from run(store._namespace, *sent.values(), commands.expect_item("~never", "", b"0"))
+            return []
+        owners = [*[owned[0][1]] * len(checks), *(owned[at][1] for at in sent)]
+        replies = (yield from write(store, *checks, *sent.values(), owners=owners))[len(checks) :] if sent else []
         by_place = dict(zip(sent, replies, strict=True))
         return [
             each.decode(by_place[at]) if isinstance(each, Action) else standings[at] for at, each in enumerate(queue)
@@ -55,7 +62,9 @@ def _send(store: Scoped, queue: Queue) -> Plan[list[Any]]:
     return (yield from retry_on_conflict(attempt))
 
 
-def _settle_watermarks(queue: Queue, stored: dict[str, Any]) -> tuple[dict[int, Command], dict[int, Any]]:
+def _settle_watermarks(
+    queue: Sequence[Action[Any] | Advance], stored: dict[str, Any]
+) -> tuple[dict[int, Command], dict[int, Any]]:
     """By place in the queue: the commands to send, and where each watermark stands."""
     sent: dict[int, Command] = {}
     standings: dict[int, Any] = {}
@@ -77,7 +86,7 @@ def _queued(
     action: Callable[Concatenate[Settings, P], Action[Any]],
 ) -> Callable[Concatenate["Writes", P], None]:
     def method(self: "Writes", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        self._open_queue().append(action(self._store._settings, *args, **kwargs))
+        self._add(action(self._store._settings, *args, **kwargs))
 
     return described(method, action, None)
 
@@ -90,7 +99,7 @@ class Writes:
 
     def __init__(self, store: Scoped) -> None:
         self._store = store
-        self._queue: list[Action[Any] | Advance] | None = None
+        self._queue: list[tuple[Action[Any] | Advance, Work | None]] | None = None
         self.results = []
 
     put = _queued(actions.put)
@@ -106,12 +115,12 @@ class Writes:
 
     def advance(self, key: Name, value: Any, *, history: int = DEFAULT_HISTORY) -> None:
         """Move a watermark forward only. Its result is where it then stands."""
-        self._open_queue().append(Advance(self._store._settings, key, value, history))
+        self._add(Advance(self._store._settings, key, value, history))
 
-    def _open_queue(self) -> list[Action[Any] | Advance]:
+    def _add(self, action: Action[Any] | Advance) -> None:
         if self._queue is None:
             raise InvalidInput("This batch is not open. Add its writes inside its `with` block.")
-        return self._queue
+        self._queue.append((action, owner_of_write(self._store)))
 
     def _open(self) -> Self:
         if self._queue is not None:
@@ -161,8 +170,11 @@ class Postponed:
         if queue:
             self._queues[store._backend.location, store._namespace].append((writes, queue))
 
-    def __bool__(self) -> bool:
-        return bool(self._queues)
+    def rehearse(self) -> None:
+        """Raise what sending them now would, and store nothing."""
+        for batches in self._queues.values():
+            store = batches[0][0]._store
+            follow(store._backend, _send(store, [each for _, queue in batches for each in queue], dry_run=True))
 
     def send(self) -> None:
         while self._queues:

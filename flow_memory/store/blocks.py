@@ -1,7 +1,6 @@
 """A `with` block that holds an item under a lease, and settles it when its work has succeeded or failed."""
 
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from typing import Generic, TypeVar
 
 from flow_memory.concurrency import uninterrupted
@@ -17,6 +16,8 @@ T = TypeVar("T")
 
 class Block(ABC, Generic[T]):
     _lease: Lease
+    _is_one_of_a_kind = True
+    """Whether an equal item is the same piece of work."""
     _entered = False
     _work: Work | None = None
 
@@ -51,10 +52,10 @@ class Block(ABC, Generic[T]):
             return given
         try:
             self._work = work = Work(self._item_id(), self._journal)
-            self._watch = runtime().watch(f"key {self._name!r}")
+            self._watch = runtime().watch(f"key {self._name!r}", work.item if self._is_one_of_a_kind else work.id)
             if work.journal:
                 work.journal.open_blocks.append(work)
-            self._token = current_work.set(work)
+            current_work.set(work)
         except BaseException:  # such as Prefect's time-out, which can come at any point
             self._lease.strand()
             raise
@@ -64,8 +65,8 @@ class Block(ABC, Generic[T]):
         """What is to be done now, if anything."""
         if (work := self._work) is None:
             return None
-        with suppress(ValueError):  # a generator that holds the block can end in another context
-            current_work.reset(self._token)
+        if current_work.get() is work:  # a generator that holds the block can end anywhere
+            current_work.set(work.enclosing)
         if work.journal:
             work.journal.open_blocks.remove(work)
         outcome = self._watch.close(succeeded, lambda later: follow(self._store._backend, self._settle(work, later)))
@@ -78,7 +79,7 @@ class Block(ABC, Generic[T]):
                 yield from self._fail()
                 return
             if work.journal and work.is_noted:
-                yield from work.journal.finish(work.id, work.item)
+                yield from work.journal.finish(work.id, work.item, work.enclosing_ids())
             yield from self._succeed()
         except BaseException:
             self._lease.strand()

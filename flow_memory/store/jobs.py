@@ -65,11 +65,18 @@ class _Taking(Block[Job | None]):
                 "dead_letter": stored_key(arguments.name(store._settings, dead_letter, "dead_letter")),
             }
 
+    _is_one_of_a_kind = False
+
     def _item_id(self) -> str:
         return f"{self._store._namespace.path}:{self._taken}:{self._item.digest.hex()}"
 
     def _begin(self) -> Plan[Job | None]:
-        return poll(self._look, self._timeout)
+        yield from self._new_lease().free_stranded()
+        return (yield from poll(self._look, self._timeout))
+
+    def _new_lease(self) -> Lease:
+        key = f"~job:{secrets.token_hex(12)}"
+        return Lease(self._store._backend, self._store._namespace, self._lease_ms, key, of=self._taken)
 
     def _look(self) -> Plan[Job | None]:
         yield from self._put_back_abandoned(everywhere=False)
@@ -89,7 +96,7 @@ class _Taking(Block[Job | None]):
         if not head:
             return None
         self._item = item = values.stored_item(head[0])
-        self._lease = lease = Lease(store._backend, namespace, self._lease_ms, f"~job:{secrets.token_hex(12)}")
+        self._lease = lease = self._new_lease()
         transaction, digest = Transaction(namespace, commands.NO_LIMIT), item.digest.hex()
         # Equal items cannot be told apart, so each takes one of the counts that equal ones have left.
         failures = (yield from transaction.get(self._attempts, digest)) if any_failed else None
@@ -151,9 +158,8 @@ class _Taking(Block[Job | None]):
         transaction.add(commands.push_first(self._key, item), commands.expire(self._key, KEEP_EXPIRY))
 
     def _succeed(self) -> Plan[None]:
-        self._lease.stop()
         ending = commands.delete_items(self._taken, [self._lease.key]), commands.delete_if_empty(self._taken)
-        was_mine, *_ = yield from run(self._store._namespace, *ending, commands.delete(self._lease.key))
+        was_mine, *_ = yield from self._lease.release(*ending)
         if was_mine != b"1":
             runtime().warn(f"The lease on a job of key {self._name!r} lapsed during the work, so it may be done again.")
 
@@ -164,6 +170,7 @@ class _Taking(Block[Job | None]):
                 self._store._namespace, commands.NO_LIMIT, partial(self._put_back, self._lease.key, began)
             )
         except FlowMemoryError as error:  # the block's own exception matters more
+            self._lease.strand()
             runtime().warn(f"A failed job of key {self._name!r} goes back only when its lease ends. {error}")
 
 

@@ -1,15 +1,17 @@
-"""Carries what finished `once` and `take` blocks wrote to Run scope into an attempt that starts empty.
+"""Carries what finished `once` and `take` blocks wrote to Run scope into the flow's next attempt.
 
 The next attempt skips those blocks and runs the rest of the flow's body again. So each block's write is noted with
 how often the body had written that key, and is made again at the same point: `put("total", 0)` above a loop does
-not wipe it. If the body takes another way, the write is made when its block is skipped.
+not wipe it. If the body takes another way, the write is made when its block is skipped. Where Run memory
+is kept, that is needed only for the keys which the body replaces.
 
 The journal is a list in Run scope, whose items are:
     {"counts": {key: the body's writes so far}, "first": whether an attempt starts here}
-    {"block": id, "commands": [...]}
-    {"block": id, "finished": its item}
+    {"block": id, "commands": [...], "is_update": whether it built on the old value}
+    {"block": id, "finished": its item, "within": the blocks around it}
 """
 
+import math
 import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
@@ -21,6 +23,7 @@ from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, run
 from flow_memory.engine.transactions import as_item
 from flow_memory.store import leftovers
+from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 
@@ -30,7 +33,7 @@ _BYTES_AT_ONCE = 4 << 20
 
 
 class _Write(NamedTuple):
-    after: int
+    after: float
     """How many of the body's writes to its key came before it."""
     block: str
     command: Command
@@ -50,40 +53,61 @@ class Journal:
         self._counts: Counter[str] = Counter()
         self._unsaved: dict[str, int] = {}
         self._is_first = True
+        self._intact: set[str] = set()  # in memory that was kept, the keys that still hold the blocks' writes
         self._waiting: defaultdict[str, deque[_Write]] = defaultdict(deque)
         self._finished: defaultdict[str, deque[str]] = defaultdict(deque)
         self._keys_of: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def restart(self) -> Plan[int]:
+    def restart(self, *, keep: bool) -> Plan[int]:
         """Begin another attempt. Gives the number of blocks that earlier ones finished."""
-        yield from empty(self.store, for_good=False)
+        if not keep:
+            yield from empty(self.store, for_good=False)
         entries: list[Any] = []
         while page := (yield from run(self.store._namespace, commands.range_(KEY, len(entries), len(entries) + _PAGE)))[
             0
         ]:
             entries += values.decode_list(page)
-        finished = {entry["block"]: entry["finished"] for entry in entries if "finished" in entry}
-        for block_id, item in finished.items():
-            self._finished[item].append(block_id)
-        counts: dict[str, int] = {}
-        for entry in entries:
-            if "counts" in entry:
-                counts = {} if entry["first"] else counts
-                counts.update(entry["counts"])
-            elif entry["block"] in finished:
-                for command in map(_loaded, entry.get("commands", ())):
-                    self._waiting[command.key].append(_Write(counts.get(command.key, 0), entry["block"], command))
-                    self._keys_of[entry["block"]][command.key] += 1
+        finished = {entry["block"]: entry for entry in entries if "finished" in entry}
+        for block_id, entry in finished.items():
+            self._finished[entry["finished"]].append(block_id)
+        self._load(entries, finished)
         self.restored = set(self._waiting)
+        self._intact = set(self._waiting) if keep else set()
         yield from self._repeat_due(self.restored)
         return len(finished)
 
-    def note(self, block_id: str, written: Sequence[Command]) -> Command:
-        """To send in one request with the block's writes."""
-        return _entry({"block": block_id, "commands": [_dumped(command) for command in written]})
+    def _load(self, entries: list[Any], finished: dict[str, Any]) -> None:
+        counts: dict[str, int] = {}
+        failed: defaultdict[str, set[str]] = defaultdict(set)  # for each key, the unfinished blocks that wrote it
+        mixed = set()
+        for entry in entries:
+            if "counts" in entry:
+                counts, failed = ({}, defaultdict(set)) if entry["first"] else (counts, failed)
+                counts.update(entry["counts"])
+                continue
+            for command in map(_loaded, entry.get("commands", ())):
+                key, block_id = command.key, entry["block"]
+                if block_id not in finished:
+                    failed[key].add(block_id)
+                    continue
+                # A block around this one has written the key and will run again, so only a skip tells the time.
+                after = math.inf if failed[key] & set(finished[block_id]["within"]) else counts.get(key, 0)
+                self._waiting[key].append(_Write(after, block_id, command))
+                self._keys_of[block_id][key] += 1
+                if entry["is_update"] and failed[key]:
+                    mixed.add(key)
+        for key in sorted(mixed):
+            runtime().warn(
+                f"A finished block's update of the Run key {key!r} built on what a failed block wrote, which that "
+                "block may now write again. Use increment or add_to_list, whose writes can be told apart."
+            )
 
-    def finish(self, block_id: str, item: str) -> Plan[None]:
-        yield from run(self.store._namespace, _entry({"block": block_id, "finished": item}))
+    def note(self, block_id: str, written: Sequence[Command], is_update: bool) -> Command:
+        """To send in one request with the block's writes."""
+        return _entry({"block": block_id, "commands": list(map(_dumped, written)), "is_update": is_update})
+
+    def finish(self, block_id: str, item: str, within: list[str]) -> Plan[None]:
+        yield from run(self.store._namespace, _entry({"block": block_id, "finished": item, "within": within}))
 
     def save_counts(self) -> Plan[None]:
         """Comes before a block's write is noted."""
@@ -95,10 +119,14 @@ class Journal:
                 self._is_first = False
                 self._unsaved = {key: count for key, count in self._unsaved.items() if unsaved.get(key) != count}
 
-    def body_wrote(self, keys: set[str]) -> Plan[None]:
+    def body_wrote(self, keys: set[str], replaced: set[str]) -> Plan[None]:
         with self._lock:
             for key in keys:
                 self._counts[key] = self._unsaved[key] = self._counts[key] + 1
+            for key in replaced & self._intact:
+                self._intact.remove(key)
+                while self._waiting[key] and self._waiting[key][0].after < self._counts[key]:
+                    self._next(key)  # the earlier attempt's body replaced these too
         if self._waiting:
             yield from self._repeat_due(keys)
 
@@ -112,6 +140,7 @@ class Journal:
             for key in list(keys):
                 while keys[key]:
                     due.append(self._next(key))
+            due = [command for command in due if command.key not in self._intact]
         yield from self._send(due)
         return True
 
@@ -120,12 +149,12 @@ class Journal:
 
     def keys_left(self) -> list[str]:
         """Those with a write that has not been made again."""
-        return sorted(key for key, waiting in self._waiting.items() if waiting)
+        return sorted(key for key, waiting in self._waiting.items() if waiting and key not in self._intact)
 
     def _repeat_due(self, keys: Iterable[str]) -> Plan[None]:
         due = []
         with self._lock:
-            for key in keys:
+            for key in set(keys) - self._intact:
                 while (waiting := self._waiting.get(key)) and waiting[0].after <= self._counts[key]:
                     due.append(self._next(key))
         yield from self._send(due)

@@ -12,7 +12,7 @@ from flow_memory.errors import Conflict, WrongKind
 from flow_memory.store.journal import KEY, Journal, empty, journals
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.store import Store
-from flow_memory.store.writing import current_work, noted_block
+from flow_memory.store.writing import noted_block, owner_of_write
 
 _PAGE = 50
 
@@ -21,7 +21,7 @@ class RunMemory:
     """Run scope, for one attempt of the flow that owns it."""
 
     def __init__(self, store: Store, *, journaled: bool) -> None:
-        """`journaled` is for a run whose next attempt, if there is one, starts empty."""
+        """`journaled` is for a run that can have another attempt."""
         self._store = store
         self._lease = Lease(store._backend, store._namespace, store._namespace.lease_ms)
         self._journal = Journal(store) if journaled else None
@@ -29,10 +29,10 @@ class RunMemory:
     def renew(self) -> None:
         follow(self._store._backend, run(self._store._namespace, commands.renew()))
 
-    def restart(self) -> int:
-        """Empty it, but for what finished blocks wrote. Gives the number of those."""
+    def restart(self, *, keep: bool) -> int:
+        """Keep it, or empty it but for what finished blocks wrote. Gives the number of those."""
         self._journal = self._journal or Journal(self._store)
-        finished = follow(self._store._backend, self._journal.restart())
+        finished = follow(self._store._backend, self._journal.restart(keep=keep))
         self.renew()
         return finished
 
@@ -70,7 +70,7 @@ def journal_of(store: Scoped) -> Journal | None:
 def hand_over(journal: Journal) -> dict[str, Any]:
     """What a task that is sent to another process needs, to make a `Journal` there."""
     follow(journal.store._backend, journal.save_counts())
-    return {"block_id": noted_block(journal, current_work.get()), "restored": sorted(journal.restored)}
+    return {"block_id": noted_block(journal, owner_of_write(journal.store)), "restored": sorted(journal.restored)}
 
 
 def is_first_to(store: Scoped, deed: str) -> bool:

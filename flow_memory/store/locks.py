@@ -45,7 +45,7 @@ class _Locking:
     def _release(self) -> Plan[None]:
         assert self._held is not None
         try:
-            if not (yield from self._held.release()):
+            if (yield from self._held.release()) != [b"1"]:
                 runtime().warn(f"The lock {self._name!r} lapsed while it was held, so another may have held it too.")
         except StoreUnavailable as error:  # the work under it is done, and must not look as if it had failed
             runtime().warn(f"The lock {self._name!r} is free only when its lease ends. {error}")

@@ -21,7 +21,7 @@ from flow_memory.errors import Conflict, WrongKind
 from flow_memory.store.blocks import Awaited, Block, Blocking
 from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
-from flow_memory.store.stamps import stamp
+from flow_memory.store.stamps import key_info, stamp
 from flow_memory.store.writing import write
 
 T = TypeVar("T")
@@ -104,8 +104,20 @@ class _Claim(Block[bool]):
         try:
             yield from self._lease.acquire([commands.expect_unlisted(key, self._item)], stamp=stamp(store))
         except Conflict:
+            yield from self._warn_of_own_claim()
             return False
         return True
+
+    def _warn_of_own_claim(self) -> Plan[None]:
+        """A run that is scheduled again after a kill finds the claim that it died with."""
+        origin = self._store._flow()
+        if origin and (began := origin.retried_at()):
+            claim = key_info((yield from run(self._store._namespace, commands.stat(self._lease.key)))[0])
+            if claim and claim.written_at and claim.written_at < began and claim.flow_run_id == origin.run_id():
+                runtime().warn(
+                    f"An item of key {self._name!r} is skipped although it is not done: an earlier attempt of this "
+                    "run still has it claimed. A run after that claim's lease has ended will do it."
+                )
 
     def _look(self) -> Plan[tuple[bool, int]]:
         """Whether the item is listed, and the list's length, after forgetting it and some others if they are due."""
@@ -150,14 +162,11 @@ class _Claim(Block[bool]):
                     commands.set_items(DEADLINES + key, deadline, commands.NO_LIMIT),
                     commands.expire(key, KEEP_EXPIRY),
                 )
-            held = yield from self._lease.release(*record, send=partial(write, self._store))
+            *_, held = yield from self._lease.release(*record, send=partial(write, self._store))
         except WrongKind:
             yield from self._lease.abandon()
             raise
-        except BaseException:
-            self._lease.strand()
-            raise
-        if not held:
+        if held != b"1":
             runtime().warn(f"A claim on key {self._name!r} lapsed during the work, so another may have done it too.")
 
     def _fail(self) -> Plan[None]:

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Hashable
+from datetime import datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -16,7 +17,12 @@ class Origin(Protocol):
     def json(self) -> bytes:
         """Its id and its flow's name, as the end of a stamp."""
 
+    def run_id(self) -> str: ...
+
     def is_running(self) -> bool: ...
+
+    def retried_at(self) -> datetime | None:
+        """When this attempt began, unless it is the first."""
 
     def journal(self) -> "Journal | None":
         """The journal of its Run memory, if it keeps one."""
@@ -40,8 +46,8 @@ class Runtime:
         """Equal for two calls that the same flow run or task run makes, directly or through a node."""
         return None
 
-    def watch(self, what: str) -> Watch:
-        """A block begins, which `what` names in the log."""
+    def watch(self, what: str, identity: str) -> Watch:
+        """A block begins. `what` names it in the log, and `identity` is that of no other block of the run."""
         return Watch()
 
     def skipped(self) -> None:

@@ -52,6 +52,7 @@ def update(
             commands.expect(stored, values.stored_contents(old) if old else None),
             *([commands.write_receipt(receipt, json)] if receipt else []),
             kept(settings, commands.set_(stored, contents, ttl_ms), contents, history),
+            is_update=True,
         )
         return result
 

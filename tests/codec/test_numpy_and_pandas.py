@@ -51,6 +51,7 @@ def test_a_missing_time_is_no_expiry_and_a_boolean_no_number(flow_memory, store)
     for call in (
         lambda: store.put("k", 1, ttl=pd.NaT),
         lambda: store.put(np.True_, 1),
+        lambda: store.unseen("k", pd.DataFrame({"id": [1]})),
         lambda: store.increment("k", np.True_),
         lambda: flow_memory.facts("ada").add_memory("One", expires_at=pd.NaT),
     ):

@@ -1,14 +1,16 @@
 """An item is done when its block's tasks have succeeded, and its transaction has committed."""
 
 import threading
+import time
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from prefect import flow, task
 from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.transactions import transaction
 
-from flow_memory import Memory, WrongKind
+from flow_memory import FlowMemoryError, Memory, WrongKind
 from flow_memory.nodes import add_to_list, aio, current, get, memory_flow, memory_transaction
 from tests.servers import wait_until
 
@@ -179,18 +181,30 @@ def test_what_a_task_committed_is_not_half_undone_when_the_task_fails_later(stor
     assert (store.get("watermark"), load.ends) == (5, ["committed"])
 
 
-def test_what_prefect_would_hide_is_said(store, caplog):
+def test_what_prefect_would_hide_is_said(store):
+    def bad_hook(_):
+        raise KeyError
+
+    hooked = task(lambda: None)
+    hooked.on_commit(bad_hook)
+    failing = task(lambda: time.sleep(0.1) or 1 / 0)
+
     @flow
     def caught():
-        with memory_transaction("project") as writes:
-            task(lambda: 1 / 0)(return_state=True)
-            writes.put("k", 1)
+        for work in (partial(failing, return_state=True), failing.submit, hooked):
+            with (
+                pytest.raises(FlowMemoryError, match="rolled back"),
+                store.once("done", 1),
+                memory_transaction("project") as writes,
+            ):
+                work()
+                writes.put("k", 1)
         with transaction(), memory_transaction("project"):
             pass
 
     with pytest.raises(ValueError, match="inside a plain transaction"):
         caught()
-    assert "its writes were not stored" in caplog.text and store.keys() == []
+    assert store.keys() == [] and is_free(store, 1)
 
 
 @pytest.mark.parametrize("fails", [False, True])

@@ -1,8 +1,9 @@
 """What a `once` or `take` block wrote to Run scope, when the flow is tried again."""
 
 import asyncio
+import contextvars
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 from prefect import flow, task
@@ -11,7 +12,7 @@ from prefect.flow_runs import suspend_flow_run
 from prefect.runtime import flow_run
 from prefect.states import Scheduled
 
-from flow_memory.nodes import add_to_list, aio, current, get, memory_flow
+from flow_memory.nodes import add_to_list, aio, current, get, memory_flow, memory_transaction
 from tests.nodes.test_flows import suspend_then_resume
 
 pytestmark = pytest.mark.usefixtures("flow_store")
@@ -84,10 +85,11 @@ def test_three_attempts_end_as_one_would(either_store, loop, caplog):
     assert load.done == list("abcd") and "WARNING" not in caplog.text
 
 
-def test_a_body_that_empties_a_key_between_blocks_sees_the_same_again():
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_body_that_empties_a_key_between_blocks_sees_the_same_again(keep):
     load = Files("d")
 
-    @memory_flow(retries=1)
+    @memory_flow(retries=1, keep_between_attempts=keep)
     def in_groups():
         groups = []
         for group in ("ab", "cd"):
@@ -224,3 +226,122 @@ def test_a_retry_by_hand_says_what_is_missing(client, caplog):
     with suppress(AssertionError):
         run_flow(by_hand, flow_run=client.read_flow_run(run_id))
     assert caplog.text.count("This retry began after the run had ended") == 1
+
+
+def test_a_subflow_in_a_block_is_not_taken_for_that_of_a_skipped_block():
+    load = Files("b")
+
+    @flow(persist_result=True)
+    def child(file):
+        load(file)
+        return file.upper()
+
+    @memory_flow(retries=1, persist_result=True)
+    def parent():
+        for file in "abc":
+            with current("flow").once("done", file) as mine:
+                if mine:
+                    current().add_to_list("list", child(file))
+        return current().get("list"), child("after")
+
+    assert (parent(), load.done) == ((["A", "B", "C"], "AFTER"), ["a", "b", "c", "after"])
+
+
+async def test_blocks_that_outlive_a_failed_gather_are_done_by_the_retry():
+    async def handle(file):
+        async with aio.current("flow").once("done", file) as mine:
+            if mine:
+                await aio.current().add_to_list("list", file)
+                if flow_run.run_count == 1:
+                    await (asyncio.Event().wait() if file == "a" else asyncio.sleep(0.1))
+                    raise OSError
+
+    @memory_flow(retries=1)
+    async def gathering():
+        await asyncio.gather(*map(handle, "ab"))
+        return sorted(await aio.current().get("list"))
+
+    assert await gathering() == ["a", "b"]
+
+
+def test_what_a_failed_attempt_still_holds_is_freed_for_the_retry(flow_store):
+    load, store = Files("b"), flow_store.scope("project")
+    store.put("jobs", [1])
+
+    def new(files):
+        for file in files:
+            with store.once("done", file) as mine:
+                if mine:
+                    yield file
+
+    @memory_flow(retries=1)
+    def careless():
+        store.lock("l", timeout=0).__enter__()  # as when a time-out comes just then
+        job, generators[flow_run.run_count] = store.take("jobs").__enter__(), new("abc")
+        for file in generators[flow_run.run_count]:
+            load(file)
+            current().add_to_list("list", file)
+        return job.attempt, current().get("list")
+
+    generators = {}
+    assert careless() == (2, ["a", "b", "c"])
+
+
+def test_a_batch_belongs_to_the_blocks_that_filled_it():
+    @memory_flow(retries=1)
+    def batched():
+        with memory_transaction() as writes:
+            writes.increment("attempts")
+            for file in "ab":
+                with current("flow").once("done", file) as mine:
+                    if mine:
+                        writes.add_to_list("list", file)
+        assert flow_run.run_count == 2
+        return current().get_many(["attempts", "list"])
+
+    assert batched() == {"attempts": 1, "list": ["a", "b"]}
+
+
+def test_a_block_that_is_done_again_keeps_its_finished_inner_blocks_writes():
+    load = Files(2)
+
+    @memory_flow(retries=1)
+    def nested():
+        with current("flow").once("files", "f"):
+            current().put("rows", 0)
+            for row in range(4):
+                with current("flow").once("rows", row) as mine:
+                    if mine:
+                        load(row)
+                        current().increment("rows")
+        return current().get("rows")
+
+    assert nested() == 4
+
+
+def test_what_a_retry_cannot_put_right_is_warned_of(flow_store, caplog):
+    store = flow_store.scope("project")
+
+    @memory_flow(retries=1)
+    def child():
+        with store.once("done", "child"):
+            pass
+        assert flow_run.run_count == 2
+
+    @memory_flow(retries=1)
+    def parent():
+        if flow_run.run_count == 1:
+            child()
+            contextvars.Context().run(held.enter_context, current("project").once("done", "killed"))
+        for file in ("fails", "succeeds", "killed"):
+            with suppress(OSError), store.once("done", file) as mine:
+                if mine:
+                    current().update("n", lambda old: old + 1, default=0)
+                    if file == "fails":
+                        raise OSError
+        assert flow_run.run_count == 2
+
+    with ExitStack() as held:
+        parent()
+    for warning in ("This subflow's retry skips", "built on what a failed block wrote", "still has it claimed"):
+        assert caplog.text.count(warning) == 1

@@ -3,7 +3,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from flow_memory import AsyncMemory, InvalidInput, Job, Memory, WrongKind
+from flow_memory import AsyncMemory, InvalidInput, Job, Memory, StoreUnavailable, WrongKind
 from flow_memory.admin.backup import backup
 from tests.servers import wait_until
 
@@ -91,3 +91,14 @@ async def test_a_cancelled_taker_leaves_the_job_in_the_list(real_url, project, t
     holder.cancel()
     await asyncio.wait([holder])
     assert holder.cancelled() and await store.get("jobs") == [1]
+
+
+def test_a_job_that_an_outage_left_taken_is_given_to_the_retry(proxy, project, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.3")
+    store = Memory(proxy.url).scope("project")
+    store.put("jobs", ["a"])
+    proxy.lose_reply = lambda request: b"\r\nsplice\r\n" in request
+    with pytest.raises(StoreUnavailable):
+        fail(store)
+    proxy.lose_reply = lambda request: False
+    assert fail(store).item == "a"

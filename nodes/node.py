@@ -17,6 +17,7 @@ from prefect.utilities.annotations import opaque
 from pydantic import BaseModel
 
 from flow_memory.aliases import Name
+from flow_memory.codec.values import room_after
 from flow_memory.concurrency import Workers, store_workers
 from flow_memory.errors import InvalidInput
 
@@ -31,6 +32,7 @@ _STORED = {"value", "item", "item_value", "message", "attributes"}
 _NAMING = ("signal", "key", "thread_id")
 # Bytes of JSON. Below this, the search is quick, and shows Prefect which tasks the parts came from.
 _WORTH_SKIPPING = 100
+_TOO_LARGE_TO_TRY = 64 << 20
 _node_caller: ContextVar[Hashable] = ContextVar("flow_memory_node_caller", default=None)
 
 
@@ -129,6 +131,8 @@ else:
 def _unwalked(argument: Any) -> Any:
     """Prefect searches every argument for futures, slowly. What orjson can write holds none."""
     if type(argument) in (list, dict, tuple):
+        if room_after(argument, _TOO_LARGE_TO_TRY, 200) < 0:
+            return argument
         try:
             json = orjson.dumps(argument, option=orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS)
         except TypeError:

@@ -1,13 +1,16 @@
 """The backup file: JSON Lines, sealed with a checksum. docs/stored-format.md describes it."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from hashlib import sha256
 from typing import Any, BinaryIO, NamedTuple
 
 import orjson
 
 from flow_memory.backends.interface import DICTIONARY, FORMAT_VERSION, LIST, VALUE
-from flow_memory.errors import InvalidInput
+from flow_memory.codec.values import dumps
+from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.settings import Settings
 
 SIGNATURE = b'{"format":"flow-memory-backup",'
 ENTRY_START = b'{"namespace":'
@@ -72,17 +75,24 @@ def project_of(header: bytes) -> str | None:
         return None
 
 
-def read_pieces(file: BinaryIO, name: str) -> Iterator[Piece]:
+def read_pieces(file: BinaryIO, name: str, settings: Settings) -> Iterator[Piece]:
     """The pieces in order. Only a reader that reaches the end knows that the file is whole."""
     header = file.readline(1 << 16)
     if not header.startswith(SIGNATURE):
         raise InvalidInput(f"{name} is not a Flow Memory backup, or its start is damaged. Pass a file made by backup.")
     checksum = sha256(header)
     number, previous = 1, None
+    # An item's escapes can make it six times as long, and a journal's entry holds a whole call.
+    longest = 8 * settings.max_value_bytes + 4 * settings.max_call_bytes
     try:
         if (version := orjson.loads(header)["version"]) > FORMAT_VERSION:
             raise InvalidInput(f"{name} has format version {version}, which is newer than this release. Upgrade.")
-        for number, line in enumerate(file, 2):  # noqa: B007
+        for number, line in enumerate(iter(partial(file.readline, longest + 1), b""), 2):
+            if len(line) > longest:
+                raise LimitExceeded(
+                    f"{name} has more than {longest:,} bytes in line {number:,}. Use another copy, or the "
+                    "FLOW_MEMORY_MAX_VALUE_BYTES of the store that it was made from."
+                )
             data = orjson.loads(line)
             if "sha256" in data:
                 if data["sha256"] != checksum.hexdigest() or not line.endswith(b"\n") or file.read(1):
@@ -103,7 +113,7 @@ def _piece(data: dict[str, Any], previous: Piece | None) -> Piece:
         data["key"],
         data["kind"].encode(),
         data["expires_at_ms"],
-        [orjson.dumps(item) for item in data["items"]],
+        [dumps(item) for item in data["items"]],
         [name.encode() for name in data["names"]],
         data["continued"],
         orjson.dumps(data["stamp"]) if data.get("stamp") else None,

@@ -71,9 +71,19 @@ def _warnings(server: dict[str, str], settings: Settings) -> Iterator[str]:
         yield "This server is a replica. Point the URL at the master."
 
 
+def _has_checkpoint_race(version: str) -> bool:
+    major, minor, patch = map(int, version.split(".")[:3])
+    return (major, minor, patch) < (3, 51, 3) and patch < {44: 6, 50: 7}.get(minor, patch + 1)
+
+
 def _notes(server: dict[str, str], settings: Settings) -> Iterator[str]:
     if "integrity" in server:
         yield "A SQLite file serves one machine. In a container, keep it on a volume."
+        if _has_checkpoint_race(server["sqlite_version"]):
+            yield (
+                "This SQLite has the rare WAL-reset bug, mended in 3.51.3. Flow Memory's own writes avoid it. Do not "
+                "let release 0.1 or another program write the file at the same time, and forget users at a quiet time."
+            )
     if server.get("aof_enabled") == "1" and "appendfsync" not in server:
         yield "This Redis user may not run CONFIG GET, so appendfsync could not be checked."
     if server.get("connected_slaves", "0") != "0" and not settings.wait_for_replicas:

@@ -40,7 +40,7 @@ def restore(memory: Bound, path: Path, progress: Progress, *, replace: bool = Fa
             memory._backend.perform(Clear(_namespace(memory, names)))
         file.seek(0)
         loader = _Loader(memory)
-        for names, pieces in groupby(read_pieces(file, str(path)), lambda piece: piece.namespace):
+        for names, pieces in groupby(read_pieces(file, str(path), memory._settings), lambda piece: piece.namespace):
             for _ in loader.load(_namespace(memory, names), pieces):
                 progress(size + file.tell(), size * 2)
     return loader.restored, loader.expired
@@ -49,7 +49,7 @@ def restore(memory: Bound, path: Path, progress: Progress, *, replace: bool = Fa
 def _check(memory: Bound, file: BinaryIO, name: str, report: Callable[[], None]) -> set[tuple[str, ...]]:
     namespaces = set()
     length = longest = 0
-    for piece in read_pieces(file, name):
+    for piece in read_pieces(file, name, memory._settings):
         namespaces.add(piece.namespace)
         length = len(piece.items) + (length if piece.continued else 0)
         longest = max(longest, length)

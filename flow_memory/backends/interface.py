@@ -69,6 +69,8 @@ class Run(NamedTuple):
     """Seconds to spend on it, if that is less than the setting."""
     stamp: bytes = b""
     """JSON that says who writes, and when. It is kept with each entry whose contents change."""
+    reads: int = 0
+    """How many items it is known to read, if those are many. It is given time for them."""
 
 
 class Clear(NamedTuple):

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.memory import Memory
+from flow_memory.settings import load_settings
 from flow_memory.store.browsing import parse_json
 from flow_memory.store.store import Store
 
@@ -58,8 +59,12 @@ HERE, PROJECT_SCOPE = Where(), Scope()
 def typed_value(text: str, as_json: bool) -> Any:
     """A value from the command line, where - stands for standard input."""
     if text == "-":
+        settings = load_settings()
+        limit = max(settings.max_call_bytes, settings.max_value_bytes)
+        if len(data := sys.stdin.buffer.read(limit + 1)) > limit:
+            raise LimitExceeded(f"Standard input has more than {limit:,} bytes, which is all that one call takes.")
         try:
-            text = sys.stdin.buffer.read().decode("utf-8-sig")
+            text = data.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise InvalidInput("Standard input is not UTF-8 text. Convert it first.") from None
     return parse_json(text, "The value") if as_json else text

@@ -1,8 +1,8 @@
 """The one place where values become bytes, and bytes become values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import orjson
@@ -14,6 +14,8 @@ from flow_memory.settings import Settings
 
 # orjson would drop a dataclass's _fields and ignore an OrderedDict's order.
 _ONLY_PLAIN = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATETIME
+# What orjson returns keeps its whole buffer, 4 kB or more. Cutting a newline off makes a copy of the right size.
+_NEWLINE = orjson.OPT_APPEND_NEWLINE
 
 
 class DamagedValue(StoreUnavailable):
@@ -40,18 +42,18 @@ class Contents(NamedTuple):
 
 def encode_item(settings: Settings, value: object, what: str, *, inside: int = 1) -> Item:
     """Check and encode one item, which will lie `inside` that many lists or dictionaries."""
-    data, json = _checked(value, settings.max_depth - inside, what)
+    data, json = _checked(settings, value, settings.max_depth - inside, what)
     return _item(settings, data, json, what)
 
 
 def encode(settings: Settings, value: object, what: str) -> Contents:
     """Check and encode a whole entry. A list or a dictionary is split, so that it can be added to."""
-    data, json = _checked(value, settings.max_depth, what)
+    data, json = _checked(settings, value, settings.max_depth, what)
     if not isinstance(data, list | tuple | dict):
         return Contents(VALUE, [_item(settings, data, json, what)])
     check_call(settings, len(data), len(json), what)
     parts = data.values() if isinstance(data, dict) else data
-    jsons = list(map(orjson.dumps, parts))
+    jsons = [orjson.dumps(part, option=_NEWLINE)[:-1] for part in parts]
     if len(json) > settings.max_value_bytes:
         for step, part, its_json in zip(data if isinstance(data, dict) else count(), parts, jsons, strict=False):
             if len(its_json) > settings.max_value_bytes:
@@ -67,6 +69,48 @@ def check_call(settings: Settings, items: int, size: int, what: str) -> None:
             f"{what} has {items:,} items in {size:,} bytes, and one call takes {settings.max_call_items:,} items "
             f"and {settings.max_call_bytes:,} bytes. Add them in several calls or batches."
         )
+
+
+def refuse_oversized(settings: Settings, value: object, what: str) -> None:
+    """Comes before encoding, which takes several times a value's size, and in orjson crashes when that is lacking."""
+    limit = max(settings.max_call_bytes, settings.max_value_bytes)
+    if room_after(value, limit, settings.max_depth) < 0:
+        raise LimitExceeded(
+            f"{what} has more than {limit:,} bytes, which is all that one call takes, and the limit for a text or an "
+            f"item is {settings.max_value_bytes:,}. Split it, or store a reference to it."
+        )
+
+
+def room_after(value: object, room: int, depth: int) -> int:
+    """What is left of `room` bytes, at most, after the value's JSON. It stops counting below 0."""
+    if isinstance(value, str):
+        return room - len(value)
+    if isinstance(value, dict):
+        parts: Iterable[object] = chain(value, value.values())
+    elif isinstance(value, list | tuple):
+        parts = value
+    else:
+        return room
+    room -= len(value)
+    if room < 0 or depth < 0:  # what is nested too deeply is refused for that
+        return room
+    for part in parts:
+        kind = type(part)
+        if kind is str:
+            room -= len(part)  # type: ignore[arg-type]
+        elif kind is not int and kind is not float and (room := room_after(part, room, depth - 1)) < 0:
+            break
+    return room
+
+
+def dumps(data: object) -> bytes:
+    return orjson.dumps(data, option=_NEWLINE)[:-1]
+
+
+def item_of(data: object) -> Item:
+    """For plain data, with no check."""
+    json = dumps(data)
+    return Item(json, _digest(data, json))
 
 
 def stored_item(json: bytes) -> Item:
@@ -88,7 +132,7 @@ def json_text(reply: Sequence[Any]) -> bytes:
     if kind == LIST:
         return b"[%b]" % b",".join(values)
     pairs = zip(names, values, strict=True)
-    return b"{%b}" % b",".join([b"%b:%b" % (orjson.dumps(name.decode()), value) for name, value in pairs])
+    return b"{%b}" % b",".join([b"%b:%b" % (dumps(name.decode()), value) for name, value in pairs])
 
 
 def contents_json(contents: Contents) -> bytes:
@@ -120,10 +164,11 @@ def decode_list(items: Sequence[bytes]) -> list[Any]:
         raise DamagedValue from None
 
 
-def _checked(value: object, depth: int, what: str) -> tuple[Any, bytes]:
+def _checked(settings: Settings, value: object, depth: int, what: str) -> tuple[Any, bytes]:
     """Data that orjson writes faithfully, and its JSON. Walking it in Python is the slow way round."""
+    refuse_oversized(settings, value, what)
     try:
-        json = orjson.dumps(value, option=_ONLY_PLAIN)
+        json = orjson.dumps(value, option=_ONLY_PLAIN | _NEWLINE)[:-1]
     except TypeError:
         pass
     else:
@@ -136,7 +181,8 @@ def _checked(value: object, depth: int, what: str) -> tuple[Any, bytes]:
         ):
             return value, json
     data = to_jsonable(value, depth, what)
-    return data, orjson.dumps(data)
+    refuse_oversized(settings, data, what)
+    return data, dumps(data)
 
 
 def _fits(value: object, json: bytes, depth: int) -> bool:

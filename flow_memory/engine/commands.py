@@ -5,14 +5,17 @@ refused with `WrongKind` on another, and takes a missing entry for an empty one.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
 from itertools import chain
 from typing import Any
 
 import orjson
 
 from flow_memory.backends.interface import DICTIONARY, ERASED, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command
-from flow_memory.codec.values import Contents, Item, decode
+from flow_memory.codec.values import Contents, Item, decode, dumps
 from flow_memory.errors import StoreUnavailable
+
+_RENEWED_AT_ONCE = 400
 
 NO_LIMIT = 2**53
 """For a list or dictionary that must take one more item, since refusing it would lose or repeat work."""
@@ -37,9 +40,9 @@ def expect(key: str, contents: Contents | None) -> Command:
     return Command("expect", key, _description(contents) if contents else (b"",))
 
 
-def expect_item(key: str, name: str, json: bytes | None) -> Command:
-    """Likewise for one item of a dictionary, as `get_items` gave it."""
-    return Command("expect_item", key, (name.encode(), json or b""))
+def expect_items(key: str, items: Mapping[str, bytes | None]) -> Command:
+    """Likewise for items of a dictionary, as `get_items` gave them."""
+    return Command("expect_items", key, [part for name, json in items.items() for part in (name.encode(), json or b"")])
 
 
 def expect_unlisted(key: str, item: Item) -> Command:
@@ -92,6 +95,20 @@ def scan_names(key: str, cursor: int, count: int) -> Command:
     return Command("scan_names", key, (cursor, count))
 
 
+def page(key: str, cursor: int, count: int, size: int) -> Command:
+    """Items of any entry, from cursor 0: [the next cursor or 0, their JSON, their digests, a dictionary's keys].
+
+    All the pages of one request share `count` items and `size` bytes, which one item can pass. Once those are used up,
+    the reply is None, as it is for a missing entry.
+    """
+    return Command("page", key, (cursor, count, size))
+
+
+def outline(key: str) -> Command:
+    """[the digests of a list or dictionary in order, a dictionary's keys]."""
+    return Command("outline", key)
+
+
 def read_receipt(receipt: str) -> Command:
     """[the reply that the receipt holds], or None."""
     return Command("read_receipt", "", (receipt.encode(),))
@@ -118,7 +135,8 @@ def set_(
 
 def versioned(setting: Command, keep: int, json: bytes) -> Command:
     """A `set_` that also adds [the request's stamp, `keep`, the value] to the key's history, of at most `keep`."""
-    return setting._replace(op="set_versioned", args=(keep, b"%d,%b]" % (keep, json), *setting.args))
+    rest = b"%d,%b]" % (keep, json)
+    return setting._replace(op="set_versioned", args=(keep, rest, sha256(rest).digest()[:16], *setting.args))
 
 
 def restamp(key: str, stamp: bytes) -> Command:
@@ -136,9 +154,12 @@ def expire(key: str, ttl_ms: int, only: Contents | None = None) -> Command:
     return Command("expire", key, _description(only) if only else (), ttl_ms)
 
 
-def renew() -> Command:
-    """Start the namespace's lease again, for every entry and receipt. It is sent alone."""
-    return Command("renew", "")
+def renew(cursor: bytes = b"") -> Command:
+    """Start the namespace's lease again for a slice of its entries and receipts. The next cursor, or b"1" at the end.
+
+    It is sent alone.
+    """
+    return Command("renew", "", (cursor, _RENEWED_AT_ONCE))
 
 
 def append(key: str, text: str, separator: str, limit: int, ttl_ms: int = KEEP_EXPIRY, *, receipt: str = "") -> Command:
@@ -148,7 +169,7 @@ def append(key: str, text: str, separator: str, limit: int, ttl_ms: int = KEEP_E
 
 def increment(key: str, by: float = 1, ttl_ms: int = KEEP_EXPIRY, *, receipt: str = "") -> Command:
     """The JSON of the new number."""
-    return Command("increment", key, (orjson.dumps(by),), ttl_ms, receipt)
+    return Command("increment", key, (dumps(by),), ttl_ms, receipt)
 
 
 def push(

@@ -44,6 +44,9 @@ class Lease:
         self._token = values.Contents(VALUE, [values.stored_item(b'"%b"' % secrets.token_hex(8).encode())])
         self.interval = min(ms, namespace.lease_ms or ms, 10_800_000) / 3000
         """Seconds between renewals."""
+        self.cursor = b""
+        """Where the renewal of a namespace goes on, which takes a request for each slice."""
+        self.began = 0.0
 
     def acquire(
         self, before: Sequence[Command] = (), after: Sequence[Command] = (), stamp: bytes = b""
@@ -90,7 +93,13 @@ class Lease:
         _renewer.discard(self)
 
     def renewal(self) -> Command:
-        return commands.expire(self.key, self._ms, self._token) if self.key else commands.renew()
+        return commands.expire(self.key, self._ms, self._token) if self.key else commands.renew(self.cursor)
+
+    def renew(self) -> Plan[None]:
+        """Renew all of the namespace now."""
+        cursor = b""
+        while (cursor := (yield from run(self.namespace, commands.renew(cursor)))[0]) != b"1":
+            pass
 
     def release(self, *others: Command, send: Callable[..., Plan[list[Any]]] | None = None) -> Plan[list[Any]]:
         """Free the key, in one request with other commands. The last reply is b"1" if it was held to the end."""
@@ -232,8 +241,12 @@ class _Renewer:
             for lease, reply in zip(leases, replies, strict=True):
                 if reply == b"0":  # it has run out, which its holder learns when it ends
                     self._due.pop(lease, None)
-                elif lease in self._due:
-                    self._due[lease] = began + lease.interval if reply else monotonic() + min(lease.interval / 2, 5)
+                elif lease in self._due and reply is None:
+                    self._due[lease] = monotonic() + min(lease.interval / 2, 5)
+                elif lease in self._due and reply:
+                    lease.began = lease.began if lease.cursor else began
+                    lease.cursor = b"" if reply == b"1" else reply
+                    self._due[lease] = lease.began + (0 if lease.cursor else lease.interval)
 
 
 _renewer = _Renewer()

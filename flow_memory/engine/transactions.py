@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-import orjson
-
 from flow_memory.backends.interface import Command, Namespace, Run
 from flow_memory.codec import values
 from flow_memory.engine import commands
@@ -19,7 +17,7 @@ PAGE = 1000
 
 def as_item(data: object) -> values.Item:
     """For data whose parts were checked on the way in. The limit is not applied again to what holds them."""
-    return values.stored_item(orjson.dumps(data))
+    return values.item_of(data)
 
 
 def fetch(namespace: Namespace, key: str, names: Iterable[str]) -> Plan[dict[str, bytes | None]]:
@@ -93,7 +91,7 @@ class Transaction:
                 writes.append(commands.set_items(key, kept, self._max_items))
         if not writes and not self._added:
             return []
-        checks = [commands.expect_item(key, *item) for key, items in self._read.items() for item in items.items()]
+        checks = [commands.expect_items(key, items) for key, items in self._read.items() if items]
         return [*checks, *writes, *self._added]
 
     def commit(self) -> Plan[list[Any]]:

@@ -19,7 +19,9 @@ from flow_memory.facts.vectors import vectors_for
 from flow_memory.search.embeddings import Embedder
 from flow_memory.search.index import Index
 
-_PARTITIONS_KEPT = 128
+# Estimates of the bytes that a cache takes, for each fact and for each character, from tracemalloc.
+_EMPTY, _FACT, _CHARACTER, _INDEXED_FACT, _INDEXED_CHARACTER = 2000, 500, 2, 500, 60
+_PARSED = 2000
 _RECENT_CHANGES = 8
 _EMBED_AT_ONCE = 128
 
@@ -35,6 +37,14 @@ class Cache:
         self._index: Index | None = None
         self._model: str | None = None
         self._without_vector: set[str] = set()
+        self._characters = 0
+
+    def size(self) -> int:
+        """About how many bytes it takes."""
+        indexed = self._index is not None
+        vectors = self._index.vectors.size() if self._index and self._index.vectors else 0
+        facts = len(self.items) * (_FACT + indexed * _INDEXED_FACT) + len(self.parsed) * _PARSED
+        return _EMPTY + facts + self._characters * (_CHARACTER + indexed * _INDEXED_CHARACTER) + vectors
 
     def current(self) -> list[MemoryItem]:
         """The items that have not expired, oldest first."""
@@ -62,6 +72,7 @@ class Cache:
     def _note(self, item_id: str, item: MemoryItem | None) -> None:
         old = self.items.get(item_id)
         self.parsed.pop(item_id, None)
+        self._characters += len(item.content if item else "") - len(old.content if old else "")
         if item is None:
             self.items.pop(item_id, None)
             self._without_vector.discard(item_id)
@@ -115,15 +126,32 @@ class _Caches:
     def reset(self) -> None:
         self._lock = threading.Lock()
         self._kept: OrderedDict[tuple[str, Namespace, Partition], Cache] = OrderedDict()
+        self._sizes: dict[tuple[str, Namespace, Partition], int] = {}
+        self._total = 0
 
     def of(self, repository: Repository, partition: Partition) -> Cache:
         key = (repository.location, repository.namespace, partition)
         with self._lock:
             cache = self._kept[key] = self._kept.get(key) or Cache(partition)
             self._kept.move_to_end(key)
-            if len(self._kept) > _PARTITIONS_KEPT:
-                self._kept.popitem(last=False)
         return cache
+
+    def weigh(self, repository: Repository, used: Sequence[Cache]) -> None:
+        """Note the sizes of the caches just used, and drop the least recently used others beyond the limit."""
+        with self._lock:
+            for cache in used:
+                if self._kept.get(key := (repository.location, repository.namespace, cache.partition)) is cache:
+                    size = cache.size()
+                    self._total += size - self._sizes.get(key, 0)
+                    self._sizes[key] = size
+            while (
+                self._total > repository.settings.cache_bytes and self._kept[key := next(iter(self._kept))] not in used
+            ):
+                self._drop(key)
+
+    def _drop(self, key: tuple[str, Namespace, Partition]) -> None:
+        del self._kept[key]
+        self._total -= self._sizes.pop(key, 0)
 
     def held(self, repository: Repository, partition: Partition) -> bool:
         with self._lock:
@@ -132,7 +160,7 @@ class _Caches:
     def drop(self, namespace: Namespace) -> None:
         with self._lock:
             for key in [key for key in self._kept if key[1] == namespace]:
-                del self._kept[key]
+                self._drop(key)
 
 
 _caches = _Caches()
@@ -151,6 +179,7 @@ def cached(repository: Repository, partitions: Sequence[Partition]) -> Iterator[
         recent = repository.run(*(commands.range_(partition.changes, -_RECENT_CHANGES) for partition in partitions))
         for cache, changes in zip(caches, recent, strict=True):
             cache.catch_up(repository, changes)
+        locks.callback(_caches.weigh, repository, caches)
         yield caches
 
 
@@ -168,6 +197,7 @@ def indexed(
     with ExitStack() as locks:
         for cache in caches:
             locks.enter_context(cache.lock)
+        locks.callback(_caches.weigh, repository, caches)
         yield caches
 
 

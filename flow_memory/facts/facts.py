@@ -1,5 +1,6 @@
 """The way in to facts. Files and tools are imported when used, to keep the command's start short."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
@@ -14,7 +15,7 @@ from flow_memory.errors import Conflict, InvalidInput, NotFound
 from flow_memory.facts import categories, compaction, editing, identity, importing, permissions, remembering, searching
 from flow_memory.facts.cache import cached, purge_caches
 from flow_memory.facts.compaction import CompactionReport, write_and_compact
-from flow_memory.facts.files.document import Document, format_named
+from flow_memory.facts.files.document import MAX_EXPORT_BYTES, Document, format_named, size_limit
 from flow_memory.facts.importing import ImportReport
 from flow_memory.facts.items import (
     DEFAULT_CATEGORY,
@@ -202,7 +203,7 @@ class Facts(Bound):
     def compact(self, dry_run: bool = False) -> CompactionReport:
         """Merge duplicates, move out what has expired, and prune old history. What is moved can be restored."""
         dry_run = arguments.flag(dry_run, "dry_run")
-        return compaction.compact(self._repository, self._repository.partitions, dry_run=dry_run, ask_model=True)
+        return compaction.compact(self._repository, self._repository.partitions, dry_run=dry_run)
 
     def export(self, format: str = "json") -> str:
         """The facts that the caller sees, as `"json"`, `"yaml"`, `"markdown"` or `"txt"`."""
@@ -210,7 +211,10 @@ class Facts(Bound):
 
         format = format_named(format)
         drafts = [Draft(**vars(item)) for item in searching.listed(self._repository, self._repository.partitions)]
-        return write_document(Document(drafts, list(self.categories()), self.identity()), format)
+        text = write_document(Document(drafts, list(self.categories()), self.identity()), format)
+        if len(text) * 4 > MAX_EXPORT_BYTES and len(text.encode()) > MAX_EXPORT_BYTES:
+            logging.getLogger("flow_memory").warning("This export is over 1 GiB, so it must be split to be imported.")
+        return text
 
     def import_file(
         self,
@@ -224,7 +228,7 @@ class Facts(Bound):
         """Add a file's facts, all or none. With a language `model`, the file can be any text."""
         from flow_memory.files.text import read_bytes
 
-        data = read_bytes(path)
+        data = read_bytes(path, size_limit)
         return self.import_text(
             data, name=Path(path).name, model=model, format=format, dry_run=dry_run, progress=progress
         )

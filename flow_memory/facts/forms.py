@@ -3,7 +3,6 @@
 from flow_memory import language_model
 from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound
-from flow_memory.files.text import MAX_FILE_BYTES as MAX_FILE_BYTES
 
 
 def checked_name(memory: Bound, given: str, what: str) -> str:

@@ -1,11 +1,13 @@
-"""Stores a document's facts, all or none."""
+"""Stores a document's facts: all or none, up to the limits of one call."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
-from flow_memory.codec import values
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction
+from flow_memory.errors import FlowMemoryError
 from flow_memory.facts import identity, records
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.files.document import Document
@@ -40,7 +42,6 @@ def _checked_drafts(settings: Settings, document: Document) -> list[Draft]:
         )
         for draft in document.facts
     ]
-    values.check_call(settings, len(drafts), sum(len(draft.content.encode()) for draft in drafts), "The import")
     return drafts
 
 
@@ -50,20 +51,45 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
     attributes = identity.checked_attributes(repository.settings, document.identity)
     if attributes or any(draft.owner == "self" for draft in drafts):
         repository.require_agent("A part of this file")
-    partitions = [repository.partition(draft.owner) for draft in drafts]
+    for owner in {draft.owner for draft in drafts}:
+        repository.partition(owner)
 
-    def work(transaction: Transaction) -> Plan[ImportReport]:
-        for name in sorted(empty):
-            transaction.set(repository.partitions[0].categories, name, True)
-        yield from identity.merge(repository.partitions[-1], attributes, {}, transaction)
-        added, skipped = yield from _store_drafts(transaction, drafts, partitions)
-        return ImportReport(added, skipped, document)
+    def work(part: list[Draft], is_first: bool, transaction: Transaction) -> Plan[tuple[list[Draft], list[Draft]]]:
+        if is_first:
+            for name in sorted(empty):
+                transaction.set(repository.partitions[0].categories, name, True)
+            yield from identity.merge(repository.partitions[-1], attributes, {}, transaction)
+        by_owner = {owner: repository.partition(owner) for owner in {draft.owner for draft in part}}
+        return (yield from _store_drafts(transaction, part, [by_owner[draft.owner] for draft in part]))
 
-    report = write_and_compact(repository, work, dry_run=dry_run)
+    report = ImportReport([], [], document)
+    for number, part in enumerate(_parts(repository.settings, drafts)):
+        try:
+            added, skipped = write_and_compact(repository, partial(work, part, not number), dry_run=dry_run)
+        except FlowMemoryError as error:
+            if not number or dry_run:
+                raise
+            raise type(error)(
+                f"{error} The first {len(report.added):,} facts were stored; import again for the rest."
+            ) from None
+        report.added.extend(added)
+        report.skipped.extend(skipped)
     if not dry_run:
         for warning in filter(None, (length_warning(draft.content) for draft in report.added)):
             logger.warning(warning)
     return report
+
+
+def _parts(settings: Settings, drafts: list[Draft]) -> Iterator[list[Draft]]:
+    """Each is within the limits of one call. Only an export can have more than one."""
+    start = size = 0
+    for end, draft in enumerate(drafts):
+        its_size = len(draft.content.encode())
+        if end > start and (end - start == settings.max_call_items or size + its_size > settings.max_call_bytes):
+            yield drafts[start:end]
+            start, size = end, 0
+        size += its_size
+    yield drafts[start:]
 
 
 def _store_drafts(

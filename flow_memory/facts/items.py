@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
 from flow_memory.codec import arguments
+from flow_memory.codec.values import refuse_oversized
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 
@@ -63,6 +64,7 @@ def checked_draft(settings: Settings, content: str, category: str, expires_at: M
 
 def checked_content(settings: Settings, content: object) -> str:
     """The text without the space around it."""
+    refuse_oversized(settings, content, "The fact")
     if not isinstance(content, str) or not content.strip():
         raise InvalidInput("A fact is text that is not empty. Pass one short sentence.")
     size = len(arguments.utf8(content, "The fact"))

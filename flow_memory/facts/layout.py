@@ -8,6 +8,7 @@ from flow_memory.facts.items import HistoryItem, MemoryItem, wording
 
 USER_KIND, AGENT_KIND = "facts", "agent-facts"
 IDS, AGENTS, TOOLS, WRITES = "ids", "agents", "tools", "writes"
+COMPACTED_TO = "compacted-to"
 
 Record = dict[str, Any]
 

@@ -22,10 +22,10 @@ def compact_everyone(memory: Bound, dry_run: bool) -> Iterator[CompactionReport]
     for user_id in follow(memory._backend, _names(memory, USER_KIND)):
         repository = Repository(memory, user_id, None)
         partitions = [partition_of(None), *(partition_of(agent_id) for agent_id, _ in repository.scan(AGENTS))]
-        yield compact(repository, partitions, dry_run=dry_run, ask_model=True)
+        yield compact(repository, partitions, dry_run=dry_run)
     for agent_id in follow(memory._backend, _names(memory, AGENT_KIND)):
         repository = Repository(memory, None, agent_id)
-        yield compact(repository, repository.partitions, dry_run=dry_run, ask_model=True)
+        yield compact(repository, repository.partitions, dry_run=dry_run)
 
 
 def forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:

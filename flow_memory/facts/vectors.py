@@ -36,6 +36,6 @@ def vectors_for(
     if new:
         # Storing only saves other processes the work, so a full store must not fail the search.
         with suppress(Conflict, StoreUnavailable):
-            checks = [commands.expect_item(partition.items, item_id, unchanged[item_id]) for item_id in new]
-            repository.run(*checks, commands.set_items(partition.vectors, new, repository.settings.max_items))
+            check = commands.expect_items(partition.items, {item_id: unchanged[item_id] for item_id in new})
+            repository.run(check, commands.set_items(partition.vectors, new, repository.settings.max_items))
     return vectors

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 
@@ -29,7 +30,8 @@ class Place:
             raise self.refusal(error, type(error)) from None
 
 
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
+def read_bytes(path: str | os.PathLike[str], limit_for: Callable[[bytes], int] = lambda _: MAX_FILE_BYTES) -> bytes:
+    """`limit_for` gives the limit for a file that starts so."""
     if not isinstance(path, str | os.PathLike):
         raise InvalidInput(f"The path is a {type(path).__name__}. Pass text or a Path.")
     if "\n" in str(path) or "\0" in str(path) or len(str(path)) > 4096:
@@ -37,20 +39,24 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
     try:
         with open(os.path.expanduser(path), "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
+            limit = limit_for(data)
+            _check_size(os.fstat(file.fileno()).st_size, Path(path).name, limit)
+            while len(data) <= limit and (more := file.read(min(limit + 1 - len(data), 64 * MIB))):
+                data += more
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    _check_size(len(data), Path(path).name)
+    _check_size(len(data), Path(path).name, limit)
     return data
 
 
-def decode_text(data: bytes | str, name: str = "") -> str:
+def decode_text(data: bytes | str, name: str = "", limit: int = MAX_FILE_BYTES) -> str:
     """UTF-8, UTF-16 or UTF-32 as text, with no byte order mark and with every line ending in a line feed."""
     if not isinstance(data, bytes | str):
         raise InvalidInput(f"The text is a {type(data).__name__}. Pass text or bytes.")
-    _check_size(len(data), name)
+    _check_size(len(data), name, limit)
     try:
         data = data.encode() if isinstance(data, str) else data
-        _check_size(len(data), name)
+        _check_size(len(data), name, limit)
         text = data.decode(json.detect_encoding(data))
     except UnicodeEncodeError as error:
         raise _not_text(name, error.object[: error.start]) from None
@@ -62,9 +68,9 @@ def decode_text(data: bytes | str, name: str = "") -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
 
 
-def _check_size(size: int, name: str) -> None:
-    if size > MAX_FILE_BYTES:
-        raise LimitExceeded(f"{name or 'The text'} is over the limit of 10 MiB. Split it.")
+def _check_size(size: int, name: str, limit: int) -> None:
+    if size > limit:
+        raise LimitExceeded(f"{name or 'The text'} is over the limit of {limit // MIB:,} MiB. Split it.")
 
 
 def _not_text(name: str, before: str) -> InvalidInput:

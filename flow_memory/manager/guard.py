@@ -62,7 +62,9 @@ def _check_change(request: Request, settings: ManagerSettings) -> None:
     if "transfer-encoding" in request.headers:
         raise HTTPException(411, "The request must state its length.")
     if int(request.headers.get("content-length", 0)) > MAX_FORM_BYTES:
-        raise HTTPException(413, "This is too large to send. A file to import can have up to 10 MiB.")
+        raise HTTPException(
+            413, "This is too large to send. Import an export of more than 64 MiB with the command line."
+        )
 
 
 def _visitor(page: Page) -> Visitor | None:

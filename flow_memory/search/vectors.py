@@ -36,6 +36,10 @@ class Vectors:
         """A row for each of `ids`."""
         return self._matrix[: len(self.ids)]
 
+    def size(self) -> int:
+        """The bytes of its arrays."""
+        return self._matrix.nbytes + (0 if self._gram is None else self._gram.nbytes)
+
     def put(self, item_id: str, vector: bytes) -> None:
         self.remove(item_id)
         values, row = decoded(vector), len(self.ids)

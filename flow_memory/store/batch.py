@@ -12,7 +12,7 @@ from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.methods import described
 from flow_memory.engine.plans import Plan, follow, follow_async, retry_on_conflict, run
-from flow_memory.errors import Conflict, InvalidInput
+from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 from flow_memory.store import actions
 from flow_memory.store.actions import Action
@@ -36,9 +36,6 @@ def advance(self: Scoped, key: Name, value: T, *, history: int = DEFAULT_HISTORY
 def _send(store: Scoped, owned: Queue, *, dry_run: bool = False) -> Plan[list[Any]]:
     """Gives each write's result. A watermark is read first, and all is tried again if it moves meanwhile."""
     queue = [each for each, _ in owned]
-    size = sum([commands.size(each.command) for each in queue])
-    items = sum([each.items if isinstance(each, Action) else 1 for each in queue])
-    values.check_call(store._settings, items, size, "The batch")
     marks = list(dict.fromkeys(each.command.key for each in queue if isinstance(each, Advance)))
 
     def attempt() -> Plan[list[Any]]:
@@ -50,7 +47,7 @@ def _send(store: Scoped, owned: Queue, *, dry_run: bool = False) -> Plan[list[An
         checks = [commands.expect(key, values.stored_contents(old) if old else None) for key, old in stored.items()]
         if dry_run:
             with suppress(Conflict):  # which the last command always meets, and which takes all back
-                yield from run(store._namespace, *sent.values(), commands.expect_item("~never", "", b"0"))
+                yield from run(store._namespace, *sent.values(), commands.expect_items("~never", {"": b"0"}))
             return []
         owners = [*[owned[0][1]] * len(checks), *(owned[at][1] for at in sent)]
         replies = (yield from write(store, *checks, *sent.values(), owners=owners))[len(checks) :] if sent else []
@@ -96,6 +93,7 @@ class Writes:
 
     results: list[Any]
     """What each write returned, once they have been sent."""
+    _refusal: LimitExceeded | None = None
 
     def __init__(self, store: Scoped) -> None:
         self._store = store
@@ -120,16 +118,27 @@ class Writes:
     def _add(self, action: Action[Any] | Advance) -> None:
         if self._queue is None:
             raise InvalidInput("This batch is not open. Add its writes inside its `with` block.")
+        self._items += action.items if isinstance(action, Action) else 1
+        self._size += commands.size(action.command)
+        try:
+            values.check_call(self._store._settings, self._items, self._size, "The batch")
+        except LimitExceeded as error:
+            self._refusal = error
+            raise
         self._queue.append((action, owner_of_write(self._store)))
 
     def _open(self) -> Self:
         if self._queue is not None:
             raise InvalidInput("This batch is already open. Call store.batch() for another.")
         self._queue, self.results = [], []
+        self._items = self._size = 0
+        self._refusal = None
         return self
 
     def _close(self, failed: bool) -> Plan[None]:
         queue, self._queue = self._queue, None
+        if self._refusal and not failed:  # it was caught in the block, and the batch is all or nothing
+            raise self._refusal
         if queue and not failed:
             self.results = yield from _send(self._store, queue)
 
@@ -167,6 +176,8 @@ class Postponed:
             yield writes
         finally:
             queue, writes._queue = writes._queue, None
+        if writes._refusal:
+            raise writes._refusal
         if queue:
             self._queues[store._backend.location, store._namespace].append((writes, queue))
 

@@ -125,14 +125,14 @@ class Browser:
         if isinstance(place, int):
             self._write(key, commands.splice(name, place, json, item))
         else:
-            check = commands.expect_item(name, place, json)
+            check = commands.expect_items(name, {place: json})
             self._write(key, check, commands.set_items(name, {place: item}, settings.max_items))
 
     def remove_item(self, key: str, place: int | str, seen: str) -> None:
         """Remove one item. The entry keeps its expiry."""
         name, json = stored_key(key), self._unchanged(key, place, seen)
         if isinstance(place, str):
-            self._write(key, commands.expect_item(name, place, json), commands.delete_items(name, [place]))
+            self._write(key, commands.expect_items(name, {place: json}), commands.delete_items(name, [place]))
         else:
             self._write(key, commands.splice(name, place, json, None))
 

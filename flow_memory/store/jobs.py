@@ -25,6 +25,7 @@ from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 
+TAKEN = "~taken:"
 _OLDEST_CHECKED = 16
 _QUEUES_KEPT = 1000
 _next_full_check: OrderedDict[tuple[Namespace, str], float] = OrderedDict()
@@ -50,7 +51,7 @@ class _Taking(Block[Job | None]):
         name = arguments.name(store._settings, key, "key")
         super().__init__(store, name)
         self._key = stored_key(name)
-        self._taken, self._attempts = f"~taken:{self._key}", ATTEMPTS + self._key
+        self._taken, self._attempts = TAKEN + self._key, ATTEMPTS + self._key
         self._timeout = arguments.timeout(timeout, f"key {name!r}")
         self._lease_ms = arguments.milliseconds(lease, f"lease for key {name!r}")
         self._rules: dict[str, Any] = {}

@@ -27,7 +27,7 @@ class RunMemory:
         self._journal = Journal(store) if journaled else None
 
     def renew(self) -> None:
-        follow(self._store._backend, run(self._store._namespace, commands.renew()))
+        follow(self._store._backend, self._lease.renew())
 
     def restart(self, *, keep: bool) -> int:
         """Keep it, or empty it but for what finished blocks wrote. Gives the number of those."""

@@ -143,11 +143,11 @@ class _Claim(Block[bool]):
         if not due:
             return 0
         deadlines = DEADLINES + self._key
-        checks = [commands.expect_item(deadlines, *each) for each in due.items()]
+        check = commands.expect_items(deadlines, due)
         removals = [commands.remove_item(self._key, values.Item(b"", bytes.fromhex(digest))) for digest in due]
         tidying = commands.delete_items(deadlines, due), commands.delete_if_empty(deadlines)
-        replies = yield from run(self._store._namespace, *checks, *removals, *tidying)
-        return replies[len(due) : 2 * len(due)].count(b"1")
+        replies = yield from run(self._store._namespace, check, *removals, *tidying)
+        return replies[1 : len(due) + 1].count(b"1")
 
     def _succeed(self) -> Plan[None]:
         key, digest = self._key, self._item.digest.hex()

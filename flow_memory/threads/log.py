@@ -134,6 +134,7 @@ class Log:
 
     def _encode(self, items: Sequence[Any]) -> list[values.Item]:
         what = f"A message for thread {self.thread_id!r}"
+        values.refuse_oversized(self._settings, items, f"What is added to thread {self.thread_id!r}")
         encoded = [values.encode_item(self._settings, item, what) for item in items]
         size = sum([len(item.json) for item in encoded])
         values.check_call(self._settings, len(encoded), size, f"What is added to thread {self.thread_id!r}")

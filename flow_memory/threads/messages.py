@@ -8,6 +8,7 @@ import orjson
 
 from flow_memory.codec import arguments
 from flow_memory.codec.jsonable import to_jsonable
+from flow_memory.codec.values import refuse_oversized
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
@@ -88,6 +89,7 @@ def read_message(message: Message) -> Reading:
 
 def checked_messages(settings: Settings, given: object, thread_id: str) -> list[Message]:
     """One message or several, as plain dicts with the role in lower case."""
+    refuse_oversized(settings, given, f"What is added to thread {thread_id!r}")
     several: Iterable[object] = given if isinstance(given, list | tuple) else [given]
     return [
         _checked(settings, message, f"Message {number} for thread {thread_id!r}")

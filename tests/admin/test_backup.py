@@ -1,9 +1,10 @@
 import stat
+from itertools import count
 
 import pytest
 
 from flow_memory import Conflict, InvalidInput, Memory
-from flow_memory.admin import backup as backing_up
+from flow_memory.admin import reading
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
 from tests.servers import wait_until
@@ -41,7 +42,7 @@ def target(request, tmp_path, project):
 
 @pytest.mark.parametrize("at_once", [50_000, 10], ids=["whole", "in pages"])
 def test_a_project_comes_back_whole_in_any_store(source, target, real_url, project, tmp_path, monkeypatch, at_once):
-    monkeypatch.setattr(backing_up, "_ITEMS_AT_ONCE", at_once)
+    monkeypatch.setattr(reading, "_ITEMS_AT_ONCE", at_once)
     Memory(real_url, project + "x").scope("project").put("foreign", 1)
     source.scope("run", "r").put("k", 1)
     source.thread("t", max_messages=1).add({"role": "user", "content": "Hi"})
@@ -100,13 +101,13 @@ def test_data_that_is_there_is_replaced_only_when_asked(flow_memory, tmp_path):
 
 
 def test_a_backup_that_fails_leaves_the_last_one_and_overwrites_nothing_else(flow_memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(backing_up, "_ITEMS_AT_ONCE", 10)
-    store, file = flow_memory.scope("project"), tmp_path / "backup"
-    store.put("queue", list(range(2500)))
+    monkeypatch.setattr(reading, "_ITEMS_AT_ONCE", 10)
+    store, file, numbers = flow_memory.scope("project"), tmp_path / "backup", count(0, 25)
+    store.put("queue", list(range(25)))
     backup(flow_memory, file, quiet)
     before = file.read_bytes()
     with pytest.raises(Conflict, match="'queue'"):
-        backup(flow_memory, file, lambda *_: store.pop_from_list("queue", end="first"))
+        backup(flow_memory, file, lambda *_: store.put("queue", list(range(start := next(numbers), start + 25))))
     assert (file.read_bytes(), list(tmp_path.iterdir())) == (before, [file])
     file.write_text("notes")
     with pytest.raises(InvalidInput, match="not a backup"):

@@ -1,5 +1,6 @@
 """Reads Redis URLs."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -34,10 +35,11 @@ class Address:
 
 def parse_address(url: str) -> Address:
     """No error quotes the URL: in a malformed one, the password could be anywhere."""
+    url = re.sub("^valkey", "redis", url, flags=re.IGNORECASE)
     if url.partition("://")[0].lower() not in _SCHEMES:
         raise InvalidInput(
-            "The store's URL (url= or FLOW_MEMORY_URL) must start with sqlite:///, redis://, rediss://, unix://, "
-            "redis+sentinel:// or redis+cluster://. Leave it unset to use the local SQLite file."
+            "The store's URL (url= or FLOW_MEMORY_URL) must start with sqlite:///, redis://, rediss://, valkey://, "
+            "unix://, redis+sentinel:// or redis+cluster://. Leave it unset to use the local SQLite file."
         )
     try:
         return _parse(url)

@@ -44,6 +44,8 @@ class Send(NamedTuple):
     deadline: float
     to_sentinel: bool = False
     sender: Sender | None = None
+    allowance: float = 0
+    """Seconds to wait for the replies beyond the usual."""
 
 
 def _connection(module: Any, address: Address, send: Send, timeout: float | None) -> Any:
@@ -83,7 +85,7 @@ class Pool:
 
     def _exchange(self, send: Send) -> list[Any]:
         idle = self._idle[send.node]
-        timeout = min(self._patience, max(send.deadline - monotonic(), 0.01))
+        timeout = min(self._patience + send.allowance, max(send.deadline - monotonic(), 0.01))
         try:
             connection = idle.pop()
         except IndexError:
@@ -135,7 +137,7 @@ class AsyncPool:
             else:
                 await self._permits.acquire()
             try:
-                async with asyncio.timeout(min(self._patience, send.deadline - monotonic())):
+                async with asyncio.timeout(min(self._patience + send.allowance, send.deadline - monotonic())):
                     return await self._exchange(send)
             finally:
                 self._permits.release()

@@ -10,6 +10,9 @@ _NO_ENTRY = "Redis refused the user name or password. Correct them in the URL."
 _BAD_FILE = "a TLS file is missing or not valid. Check ssl_ca_certs, ssl_certfile and ssl_keyfile in the URL."
 _MOVING = "its slot is being moved to another node. Try again, or if the move is stuck run redis-cli --cluster fix."
 
+_TOO_MANY_CLIENTS = "the server has reached its maxclients. Raise that, or lower FLOW_MEMORY_MAX_CONNECTIONS."
+_NO_WAIT = "WAIT is disabled on this server or for this user. Allow it, or unset FLOW_MEMORY_WAIT_FOR_REPLICAS."
+
 _PASSING = {"ASK", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "BUSY", "LOADING", "UNBLOCKED"}
 _ADVICE = {
     "OOM": "Redis is out of memory. Remove keys or raise maxmemory; reads and removals still work.",
@@ -33,6 +36,7 @@ _MISTAKES = {
     "ACL failure in script": _NO_PERMISSION,
     "cluster support disabled": "the server is not part of a cluster. Start the URL with redis://.",
     "CERTIFICATE_REQUIRED": "the server wants a client certificate. Give ssl_certfile and ssl_keyfile in the URL.",
+    "undeclared key": "the server refuses scripts that use undeclared keys, as Dragonfly does. Use Redis or Valkey.",
     "[X509": _BAD_FILE,
     "PEM lib": _BAD_FILE,
 }
@@ -56,6 +60,11 @@ def read_error(error: redis.RedisError, address: Address, *, first_try: bool = T
     said = str(error).partition(", with args")[0].rstrip(". ")
     if mistake := _mistake(error, said, address):
         return Failure(mistake)
+
+    if "max number of clients" in said:
+        return Failure(_TOO_MANY_CLIENTS, may_pass=True)
+    if "unknown command 'wait'" in said.lower() or "'wait' command" in said.lower():
+        return Failure(_NO_WAIT, in_doubt=True)
 
     code = getattr(error, "status_code", None) or ""
     if isinstance(error, redis.ResponseError) or code in _ADVICE:

@@ -40,3 +40,7 @@ def indexed_namespace(key: bytes) -> Namespace | None:
     """The namespace whose index `key` is, if it is one."""
     path, _, suffix = key.decode().removeprefix(_ROOT).partition("}:")
     return Namespace.from_path(path) if suffix == SUFFIXES["INDEX"] else None
+
+
+def data_key(namespace_prefix: str, key: str) -> str:
+    return namespace_prefix + SUFFIXES["DATA"] + key

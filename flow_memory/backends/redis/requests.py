@@ -12,7 +12,7 @@ import redis
 
 from flow_memory.backends import refusals
 from flow_memory.backends.command_table import writes
-from flow_memory.backends.interface import Clear, Command, Inspect, ListNamespaces, Request, Run
+from flow_memory.backends.interface import LIST, Clear, Command, Inspect, ListNamespaces, Request, Run
 from flow_memory.backends.redis import keys
 from flow_memory.backends.redis.address import Address
 from flow_memory.backends.redis.connections import Send, Sender, pack_command
@@ -25,6 +25,11 @@ from flow_memory.settings import Settings
 
 T = TypeVar("T")
 logger = logging.getLogger("flow_memory")
+
+# A large request gets time beyond the time-out, so that it is not resent for being large. This is several times what
+# it takes on a slow machine, and ends well before its receipt does.
+_SECONDS_A_PART, _SECONDS_A_BYTE, _LONGEST_ALLOWANCE = 30e-6, 0.25e-6, 100
+_SMALL = 10_000
 
 
 @dataclass
@@ -64,7 +69,12 @@ class Requests:
         sender.has_sent = False
         deadline = monotonic() + (min(self._timeout, request.timeout) if isinstance(request, Run) else self._timeout)
         try:
-            return (yield from self._call(request, commands, sender, deadline))
+            while True:
+                replies = yield from self._call(request, commands, sender, deadline)
+                if type(replies[0]) is not int or commands[0].op not in ("read", "range"):
+                    return replies
+                if reply := (yield from self._read_long_list(request, commands[0], replies[0], deadline)):
+                    return [reply]
         except CancelledError:
             if sender.has_sent and writes(request):
                 yield from self._settle(request, sender)
@@ -81,7 +91,42 @@ class Requests:
         stamp = request.stamp if isinstance(request, Run) else b""
         sender.number += 1
         call = (1, prefix, request.namespace.lease_ms, sender.name, sender.number, stamp, *arguments(commands))
-        return self._persist(request, deadline, script.writes, self._evaluate, prefix, script, call, sender)
+        packed = pack_command((b"EVALSHA", script.sha, *call))
+        parts = len(call) + (request.reads if isinstance(request, Run) else 0)
+        allowance = (
+            min(parts * _SECONDS_A_PART + len(packed) * _SECONDS_A_BYTE, _LONGEST_ALLOWANCE)
+            if parts + len(packed) > _SMALL
+            else 0
+        )
+        return self._persist(
+            request,
+            deadline + allowance,
+            script.writes,
+            self._evaluate,
+            prefix,
+            script,
+            call,
+            packed,
+            sender,
+            allowance,
+        )
+
+    def _read_long_list(self, request: Run | Clear, command: Command, length: int, deadline: float) -> Dialogue[Any]:
+        """One command is atomic too. None if the list has been emptied or replaced since the script saw it."""
+        prefix, allowance = keys.prefix(request.namespace), min(length * _SECONDS_A_PART, _LONGEST_ALLOWANCE)
+        question = pack_command(("LRANGE", keys.data_key(prefix, command.key), *(command.args or (0, -1))))
+
+        def ask(deadline: float) -> Asking[Any]:
+            node = yield from self._topology.node_for(prefix, deadline)
+            try:
+                (items,) = yield Send(node, [question], deadline, allowance=allowance)
+            except redis.ResponseError as error:
+                if "WRONGTYPE" not in str(error):
+                    raise
+                return None
+            return [LIST, items, []] if items and command.op == "read" else items
+
+        return self._persist(request, deadline + allowance, False, ask)
 
     def _settle(self, request: Run | Clear, sender: Sender) -> Dialogue[None]:
         """A cancelled write may still be on its way. Once a later request of its sender is in, it cannot land."""
@@ -91,7 +136,14 @@ class Requests:
             logger.warning("A write was cancelled, and it may yet be applied. %s", error)
 
     def _evaluate(
-        self, deadline: float, prefix: str, script: Script, call: tuple[Any, ...], sender: Sender
+        self,
+        deadline: float,
+        prefix: str,
+        script: Script,
+        call: tuple[Any, ...],
+        packed: bytes,
+        sender: Sender,
+        allowance: float,
     ) -> Asking[Any]:
         node = yield from self._topology.node_for(prefix, deadline)
         wait = []
@@ -99,9 +151,11 @@ class Requests:
             # On the write's own connection, and brief: between waits, a change of master is noticed.
             wait.append(pack_command(("WAIT", self._replicas, int(self._timeout * 125) + 1)))
         try:
-            replies = yield Send(node, [pack_command((b"EVALSHA", script.sha, *call)), *wait], deadline, False, sender)
+            replies = yield Send(node, [packed, *wait], deadline, False, sender, allowance)
         except redis.exceptions.NoScriptError:
-            replies = yield Send(node, [pack_command((b"EVAL", script.source, *call)), *wait], deadline, False, sender)
+            replies = yield Send(
+                node, [pack_command((b"EVAL", script.source, *call)), *wait], deadline, False, sender, allowance
+            )
         if wait and replies[1] < self._replicas:
             raise Failure(
                 f"only {replies[1]} of the {self._replicas} replicas that FLOW_MEMORY_WAIT_FOR_REPLICAS "

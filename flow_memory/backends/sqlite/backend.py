@@ -126,7 +126,8 @@ def _apply(rows: Rows, command: Command) -> Any:
 def _inspect(connection: sqlite3.Connection) -> list[dict[str, str]]:
     (size,) = connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
     (integrity,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-    return [{"description": f"SQLite {sqlite3.sqlite_version}, {size / 1e6:,.1f} MB", "integrity": integrity}]
+    description = f"SQLite {sqlite3.sqlite_version}, {size / 1e6:,.1f} MB"
+    return [{"description": description, "integrity": integrity, "sqlite_version": sqlite3.sqlite_version}]
 
 
 def _namespaces(start: tuple[str, ...], connection: sqlite3.Connection) -> list[Namespace]:

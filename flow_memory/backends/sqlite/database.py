@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakSet
@@ -19,6 +19,7 @@ from flow_memory.concurrency import Gate
 T = TypeVar("T")
 
 _APPLICATION_ID = int.from_bytes(b"FlMe")
+_LOG_BYTES = 4 << 20
 _SCHEMA = (
     """CREATE TABLE entries (
         id INTEGER PRIMARY KEY, namespace TEXT NOT NULL, key TEXT NOT NULL, kind BLOB NOT NULL,
@@ -52,7 +53,9 @@ class Channel:
 
     def __init__(self, path: Path, location: str, *, writes: bool) -> None:
         self._path = path
+        self._log = f"{os.path.realpath(path)}-wal"
         self._location = location
+        self._writes = writes
         self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
         self._connection: sqlite3.Connection | None = None
         self.lock = threading.RLock()  # which knows its owner, so that only the holder can release it
@@ -68,6 +71,8 @@ class Channel:
             try:
                 connection.execute(self._begin)
                 self._check_version(connection)
+                if self._writes and self._log_is_long():
+                    self._checkpoint()
                 result = work(connection)
                 connection.execute("COMMIT")
             finally:
@@ -80,6 +85,22 @@ class Channel:
                 return attempt(connection)
 
         return self._when_free(through_gate if gate else attempt, deadline)
+
+    def _log_is_long(self) -> bool:
+        try:
+            return os.stat(self._log).st_size > _LOG_BYTES
+        except FileNotFoundError:
+            return False
+
+    def _checkpoint(self) -> None:
+        """For the holder of the write lock, and so on another connection.
+
+        Before 3.51.3, SQLite can damage a file if a checkpoint starts just as another connection's commit resets the
+        log. Its automatic checkpoints run after the lock is released. While it is held, nobody else can commit.
+        """
+        with closing(sqlite3.connect(self._path, timeout=0, isolation_level=None)) as other:
+            other.execute("PRAGMA synchronous = FULL")
+            other.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def empty_log(self, deadline: float) -> None:
         """Move the write-ahead log into the file and cut it to nothing, old pages included."""
@@ -128,6 +149,8 @@ class Channel:
                 "synchronous = FULL",
                 "secure_delete = ON",
                 "foreign_keys = ON",
+                "wal_autocheckpoint = 0",
+                f"journal_size_limit = {_LOG_BYTES}",
             ):
                 connection.execute(f"PRAGMA {pragma}")
             if is_new:

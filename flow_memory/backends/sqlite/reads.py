@@ -1,5 +1,6 @@
 """The commands that change nothing. Each function has its command's name and arguments."""
 
+from contextlib import closing
 from typing import Any
 
 from flow_memory.backends.interface import DICTIONARY, LIST, VALUE, Command
@@ -75,6 +76,42 @@ def scan_names(rows: Rows, command: Command, cursor: int, count: int) -> list[An
     return scan(rows, command, cursor, count, "NULL")[::2]
 
 
+def page(rows: Rows, command: Command, cursor: int, count: int, size: int) -> list[Any] | None:
+    entry = rows.find(command) if rows.items_read < count and rows.bytes_read < size else None
+    if entry is None:
+        return None
+    if entry.kind == VALUE:
+        rows.items_read, rows.bytes_read = rows.items_read + 1, rows.bytes_read + len(entry.value)
+        return [0, [entry.value], [], []]
+    values: list[bytes] = []
+    digests: list[bytes] = []
+    names: list[bytes] = []
+    is_list, last = entry.kind == LIST, cursor
+    found = rows.execute(
+        "SELECT position, value, digest, name FROM items WHERE entry = ? AND position > ? "
+        "ORDER BY position LIMIT -1 OFFSET ?",
+        (entry.id, -(2**63), cursor) if is_list else (entry.id, cursor, 0),
+    )
+    with closing(found):
+        for position, value, digest, name in found:
+            if rows.items_read >= count or rows.bytes_read >= size:
+                return [cursor + len(values) if is_list else last, values, digests, names]
+            values.append(value)
+            digests.append(digest)
+            names += [] if is_list else [name]
+            rows.items_read, rows.bytes_read, last = rows.items_read + 1, rows.bytes_read + len(value), position
+    return [0, values, digests, names]
+
+
+def outline(rows: Rows, command: Command) -> list[Any]:
+    entry = rows.find(command)
+    return (
+        [_column(rows, entry, "digest"), _column(rows, entry, "name") if entry.kind == DICTIONARY else []]
+        if entry
+        else [[], []]
+    )
+
+
 def read_receipt(rows: Rows, _: Command, receipt_id: bytes) -> list[bytes] | None:
     reply = rows.receipt(receipt_id.decode())
     return None if reply is None else [reply]
@@ -85,8 +122,8 @@ def expect(rows: Rows, command: Command, *description: bytes) -> None:
         raise refusal("conflict", command)
 
 
-def expect_item(rows: Rows, command: Command, name: bytes, value: bytes) -> None:
-    if get_items(rows, command, name) != [value or None]:
+def expect_items(rows: Rows, command: Command, *pairs: bytes) -> None:
+    if get_items(rows, command, *pairs[::2]) != [value or None for value in pairs[1::2]]:
         raise refusal("conflict", command)
 
 

@@ -8,6 +8,7 @@ from flow_memory.backends.interface import COMPANIONS, IDEMPOTENCY_MS, KEEP_EXPI
 from flow_memory.backends.refusals import refusal
 
 _SWEEP = 32
+_SWEPT_ITEMS, _SWEPT_BYTES = 1000, 1 << 20
 _OF_COMPANIONS = f"namespace = ? AND key IN ({', '.join('?' * len(COMPANIONS))})"
 
 
@@ -35,6 +36,7 @@ class Rows:
         self.path = namespace.path
         self.now = now_ms()
         self.stamp = stamp
+        self.items_read = self.bytes_read = self.items_written = 0
         self._lease_end = self.now + namespace.lease_ms if namespace.lease_ms else None
 
     def find(self, command: Command, kind: bytes | None = None) -> Entry | None:
@@ -53,12 +55,21 @@ class Rows:
 
     def create(self, command: Command, kind: bytes) -> Entry:
         """An empty entry in place of whatever was there. `save` gives it its contents."""
+        self.set_aside(command.key, only_expired=True)
         self.delete(command)
         made = self.execute(
             "INSERT INTO entries (namespace, key, kind, length) VALUES (?, ?, ?, 0)",
             (self.path, command.key, kind),
         )
         return Entry(made.lastrowid or 0, kind, 0, None, None, b"", command.key)
+
+    def set_aside(self, key: str, *, only_expired: bool = False) -> None:
+        """Leave an entry to the sweep, which deletes a long one a slice at a time."""
+        self.execute(
+            "UPDATE entries SET key = '~expired:' || id, expiry = 0 "
+            "WHERE namespace = ? AND key = ? AND (NOT ? OR expiry <= ?)",
+            (self.path, key, only_expired, self.now),
+        )
 
     def delete(self, command: Command) -> None:
         self.execute("DELETE FROM entries WHERE namespace = ? AND key = ?", (self.path, command.key))
@@ -108,25 +119,41 @@ class Rows:
             (self.path, receipt_id, self._within_lease(own_expiry), own_expiry, reply),
         )
 
-    def renew(self) -> None:
-        for table in ("entries", "receipts"):
-            self.execute(
-                f"UPDATE {table} SET expiry = min(coalesce(own_expiry, :end), :end) "
-                "WHERE namespace = :path AND expiry > :now",
-                {"end": self._lease_end, "path": self.path, "now": self.now},
-            )
+    def renew(self, table: str, column: str, after: str, count: int) -> str | None:
+        """Renew the next rows in the order of a column. Gives the last of them, unless there are no more."""
+        found = self.execute(
+            f"SELECT rowid, {column} FROM {table} WHERE namespace = ? AND {column} > ? ORDER BY {column} LIMIT ?",
+            (self.path, after, count),
+        ).fetchall()
+        self.execute_many(
+            f"UPDATE {table} SET expiry = min(coalesce(own_expiry, ?), ?) WHERE rowid = ? AND expiry > ?",
+            [(self._lease_end, self._lease_end, rowid, self.now) for rowid, _ in found],
+        )
+        return found[-1][1] if len(found) == count else None
 
     def clear(self, spared: str) -> None:
         self.execute("DELETE FROM entries WHERE namespace = ? AND key != ?", (self.path, spared))
         self.execute("DELETE FROM receipts WHERE namespace = ?", (self.path,))
 
     def sweep(self, written: int) -> None:
-        """Delete expired rows of any namespace, faster than writes can make them."""
-        for table in ("entries", "receipts"):
-            self.execute(
-                f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE expiry <= ? LIMIT ?)",
-                (self.now, _SWEEP + written),
-            )
+        """Delete expired rows of any namespace, faster than writes can make them, and never many more."""
+        self.execute(
+            "DELETE FROM receipts WHERE rowid IN (SELECT rowid FROM receipts WHERE expiry <= ? LIMIT ?)",
+            (self.now, _SWEEP + written),
+        )
+        items, size = _SWEPT_ITEMS + self.items_written, _SWEPT_BYTES * written + _SWEPT_ITEMS * self.items_written
+        due = "SELECT id, length(value) FROM entries WHERE expiry <= ? LIMIT ?"
+        for entry_id, its_size in self.execute(due, (self.now, _SWEEP + written)).fetchall():
+            found = self.execute("SELECT rowid, length(value) FROM items WHERE entry = ? LIMIT ?", (entry_id, items))
+            size -= its_size or 0
+            for rowid, item_size in found.fetchall():
+                self.execute("DELETE FROM items WHERE rowid = ?", (rowid,))
+                items, size = items - 1, size - item_size
+                if items <= 0 or size <= 0:
+                    return
+            self.execute("DELETE FROM entries WHERE id = ?", (entry_id,))
+            if size <= 0:
+                return
 
     def _within_lease(self, expiry: int | None) -> int | None:
         return min(expiry, self._lease_end) if expiry and self._lease_end else expiry or self._lease_end

@@ -5,6 +5,7 @@ They may refuse after a change: the transaction takes it back.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import orjson
 
@@ -13,6 +14,7 @@ from flow_memory.backends.refusals import refusal
 from flow_memory.backends.sqlite.reads import holds, position_of
 from flow_memory.backends.sqlite.rows import Entry, Rows
 
+_MANY = 10_000
 _INT64 = range(-(2**63), 2**63)
 
 
@@ -32,10 +34,21 @@ def set_(rows: Rows, command: Command, if_absent: int, kind: bytes, *parts: byte
     return b"1"
 
 
-def set_versioned(rows: Rows, command: Command, keep: int, rest: bytes, if_absent: int, *contents: bytes) -> bytes:
+def set_versioned(
+    rows: Rows, command: Command, keep: int, rest: bytes, digest: bytes, if_absent: int, *contents: bytes
+) -> bytes:
     if set_(rows, command, if_absent, *contents) == b"0":
         return b"0"
-    push(rows, Command("push", HISTORY + command.key), keep, 0, keep, b"", b"[%b,%b" % (rows.stamp, rest), b"-")
+    push(
+        rows,
+        Command("push", HISTORY + command.key),
+        keep,
+        0,
+        keep,
+        b"",
+        b"[%b,%b" % (rows.stamp, rest),
+        rows.stamp + digest,
+    )
     return expire(rows, Command("expire", command.key))
 
 
@@ -62,9 +75,12 @@ def expire(rows: Rows, command: Command, *description: bytes) -> bytes:
     return b"1"
 
 
-def renew(rows: Rows, _: Command) -> bytes:
-    rows.renew()
-    return b"1"
+def renew(rows: Rows, _: Command, cursor: bytes, count: int) -> bytes:
+    of_receipts = cursor.startswith(b"r")
+    last = rows.renew(*(("receipts", "id") if of_receipts else ("entries", "key")), cursor[1:].decode(), count)
+    if last is None:
+        return b"1" if of_receipts else b"r"
+    return (b"r" if of_receipts else b"k") + last.encode()
 
 
 def write_receipt(rows: Rows, command: Command, receipt_id: bytes, reply: bytes) -> bytes:
@@ -110,15 +126,7 @@ def push(rows: Rows, command: Command, limit: int, unique: int, cap: int, pinned
         return b"0"
     _insert(rows, entry, [None] * (len(parts) // 2), parts[::2], parts[1::2])
     if cap and entry.length > cap:
-        (head,) = rows.execute(
-            "SELECT digest FROM items WHERE entry = ? ORDER BY position LIMIT 1", (entry.id,)
-        ).fetchone()
-        rows.execute(
-            "DELETE FROM items WHERE rowid IN "
-            "(SELECT rowid FROM items WHERE entry = ? ORDER BY position LIMIT ? OFFSET ?)",
-            (entry.id, entry.length - cap, head == pinned),
-        )
-        entry.length = cap
+        entry = _trimmed(rows, command, entry, cap, pinned)
     if entry.length > limit:
         raise refusal("items", command, str(limit))
     rows.save(entry, command.ttl_ms)
@@ -217,6 +225,30 @@ def _insert(
         ),
     )
     entry.length += len(values)
+    rows.items_written += len(values)
+
+
+def _trimmed(rows: Rows, command: Command, entry: Entry, cap: int, pinned: bytes) -> Entry:
+    """With only its newest items, and its head if that is pinned. Where far more go than stay, those that stay move."""
+    head, digest = rows.execute(
+        "SELECT rowid, digest FROM items WHERE entry = ? ORDER BY position LIMIT 1", (entry.id,)
+    ).fetchone()
+    keeps_head = digest == pinned
+    if entry.length - cap <= max(cap, _MANY):
+        rows.execute(
+            "DELETE FROM items WHERE rowid IN "
+            "(SELECT rowid FROM items WHERE entry = ? ORDER BY position LIMIT ? OFFSET ?)",
+            (entry.id, entry.length - cap, keeps_head),
+        )
+        return replace(entry, length=cap)
+    rows.set_aside(command.key)
+    new = replace(entry, id=rows.create(command, LIST).id, length=cap)
+    rows.execute(
+        "UPDATE items SET entry = ? WHERE rowid IN "
+        "(SELECT * FROM (SELECT rowid FROM items WHERE entry = ? ORDER BY position DESC LIMIT ?) UNION ALL SELECT ?)",
+        (new.id, entry.id, cap - keeps_head, head if keeps_head else None),
+    )
+    return new
 
 
 def _remove_at(rows: Rows, entry: Entry, position: int) -> None:

@@ -1,6 +1,8 @@
 """Checks what a reader finds, and gathers it into a document."""
 
+import re
 from dataclasses import replace
+from itertools import islice
 
 from flow_memory.codec import arguments
 from flow_memory.errors import LimitExceeded
@@ -19,6 +21,13 @@ class Collector:
 
     def at(self, line: int) -> Place:
         return Place(self.name, line)
+
+    def expect_at_most(self, text: str, entry: re.Pattern[str]) -> None:
+        """Refuse a text with far too many entries before it is parsed. A fact may bring a heading of its own."""
+        most = self.settings.max_call_items
+        if extra := next(islice(entry.finditer(text), 3 * most + 1000, None), None):
+            problem = f"One import takes at most {most:,} facts. Split the file."
+            raise self.at(text.count("\n", 0, extra.start()) + 1).refusal(problem, LimitExceeded)
 
     def category(self, line: int, heading: str) -> str:
         """Adds the category that a heading such as "Code Style" stands for, and gives its name."""

@@ -1,12 +1,19 @@
 """What a file of facts holds, whatever its format."""
 
+import re
 from dataclasses import dataclass, field
 
 from flow_memory.codec import arguments
+from flow_memory.facts.files import markup
 from flow_memory.facts.items import Draft
+from flow_memory.files.text import MAX_FILE_BYTES
+from flow_memory.settings import MIB
 
 FORMATS = ("json", "yaml", "markdown", "txt")
 FORMAT_VERSION = 1
+MAX_EXPORT_BYTES = 1024 * MIB
+_TITLES = "|".join(map(re.escape, (markup.IDENTITY_SECTION, markup.AGENT_SECTION, markup.USER_SECTION)))
+_EXPORT = re.compile(rf'\ufeff?(?:\{{\s*"format_version"|format_version:|(?:# )?(?:{_TITLES})\r?\n)')
 OTHER_NAMES = {"md": "markdown", "yml": "yaml", "text": "txt"}
 
 
@@ -24,3 +31,15 @@ def format_named(name: str) -> str:
         name = name.strip().lower().removeprefix(".")
         name = OTHER_NAMES.get(name, name)
     return arguments.choice(name, "The format", FORMATS)
+
+
+def is_export(data: object) -> bool:
+    """Whether a file starts as `export` starts one. It may then be as large as a user's facts can be."""
+    start = (
+        data[:200].decode(errors="ignore") if isinstance(data, bytes) else data[:200] if isinstance(data, str) else ""
+    )
+    return bool(_EXPORT.match(start))
+
+
+def size_limit(data: object) -> int:
+    return MAX_EXPORT_BYTES if is_export(data) else MAX_FILE_BYTES

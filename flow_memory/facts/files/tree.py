@@ -2,17 +2,21 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import yaml
 
 from flow_memory.errors import LimitExceeded
 from flow_memory.facts.files.collecting import Collector
+from flow_memory.facts.files.document import size_limit
+from flow_memory.facts.items import Draft
 from flow_memory.files.text import MAX_FILE_BYTES
 
 _DEEPEST = 20
 _NODES_FOR_EACH_FACT = 16
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:"\[\]{}]++')
+# One string for each field's name, not one for each fact.
+_FIELDS = {f'"{field.name}"': field.name for field in fields(Draft)}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -36,8 +40,9 @@ class Node:
 
 
 class _Builder:
-    def __init__(self, found: Collector) -> None:
+    def __init__(self, found: Collector, text: str) -> None:
         self._found = found
+        self._limit = size_limit(text) if len(text) > MAX_FILE_BYTES // 4 else MAX_FILE_BYTES
         self._left = max(10_000, found.settings.max_call_items * _NODES_FOR_EACH_FACT)
         self._open: list[Node] = []
         self._size = 0
@@ -46,8 +51,8 @@ class _Builder:
     def add(self, node: Node, line: int) -> None:
         self._size += node.size
         self._left -= 1
-        if self._size > MAX_FILE_BYTES:
-            problem = "With its aliases written out, the file is over the limit of 10 MiB. Use fewer of them."
+        if self._size > self._limit:
+            problem = f"With its aliases written out, the file is over the limit of {self._limit >> 20:,} MiB."
             raise self._found.at(line).refusal(problem, LimitExceeded)
         if self._left < 0:
             raise self._found.at(line).refusal("There is too much for one import. Split the file.", LimitExceeded)
@@ -77,12 +82,12 @@ class _Builder:
 def json_tree(found: Collector, text: str) -> Node:
     try:
         # Only the verdict is wanted, since `json` cannot say which line a value is on.
-        json.loads(text, parse_int=str)
+        json.loads(text, parse_int=str, object_pairs_hook=len)
     except json.JSONDecodeError as error:
         raise found.at(error.lineno).refusal(f"This is not valid JSON. {_json_problem(error)}") from None
     except RecursionError:
         raise found.at(1).refusal("The nesting is too deep. Put the facts in a list.", LimitExceeded) from None
-    tree, line = _Builder(found), 1
+    tree, line = _Builder(found, text), 1
     for match in _JSON_TOKEN.finditer(text):
         token = match[0]
         if token == "\n":
@@ -92,7 +97,7 @@ def json_tree(found: Collector, text: str) -> Node:
         elif token in ("]", "}"):
             tree.close()
         elif token.startswith('"'):
-            tree.scalar("text", line, json.loads(token))
+            tree.scalar("text", line, _FIELDS.get(token) or json.loads(token))
         else:
             tree.scalar("literal", line, token)
     return tree.root
@@ -122,7 +127,7 @@ def yaml_tree(found: Collector, text: str) -> Node:
 
 
 def _from_events(found: Collector, text: str) -> Node:
-    tree = _Builder(found)
+    tree = _Builder(found, text)
     anchors: dict[str | None, Node] = {}
     # An anchor counts once its node is complete, so that no node can contain itself.
     pending: list[str | None] = []

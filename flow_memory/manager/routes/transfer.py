@@ -9,7 +9,7 @@ from starlette.datastructures import UploadFile
 
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.facts.files.document import Document, format_named
-from flow_memory.facts.forms import MAX_FILE_BYTES, offered_models
+from flow_memory.facts.forms import offered_models
 from flow_memory.facts.importing import ImportReport
 from flow_memory.facts.repository import AgentNeeded
 from flow_memory.manager.addresses import url
@@ -94,7 +94,7 @@ def _dry_run(page: UserPage, form: Form, agent_id: str | None) -> tuple[str, Imp
     if isinstance(upload, UploadFile) and upload.filename:
         if form["text"].strip():
             raise _BadField("file", "There is both a file and pasted text. Import one at a time.")
-        field, name, data = "file", upload.filename, upload.file.read(MAX_FILE_BYTES + 1)
+        field, name, data = "file", upload.filename, upload.file.read()
     elif form["text"].strip():
         field, name, data = "text", "", form["text"]
     else:

@@ -29,7 +29,7 @@ local function open(name)
   entry = {
     name = name, key = key, kind = false, empty = false,
     touched = false, existed = false, made = false, own_expiry = false, old_expiry = false,
-    stamp = false,
+    stamp = false, holes = 0,
   }
   if native == 'string' then
     local short = call('STRLEN', key) == 2 and call('GET', key)
@@ -50,7 +50,7 @@ end
 
 local function length(entry)
   if not entry.kind or entry.empty then return 0 end
-  return call(entry.kind == 'list' and 'LLEN' or entry.kind == 'value' and 'STRLEN' or 'HLEN', entry.key)
+  return call(entry.kind == 'list' and 'LLEN' or entry.kind == 'value' and 'STRLEN' or 'HLEN', entry.key) - entry.holes
 end
 
 local function failure(problem, number)

@@ -6,10 +6,12 @@ function ops.expect(entry, at, last)
   return false
 end
 
--- expect_item(item key, JSON or "" for a missing item)
-function ops.expect_item(entry, at)
-  local stored = filled(entry, 'dictionary') and call('HGET', entry.key, ARGV[at])
-  if (stored or '') ~= ARGV[at + 1] then refuse('conflict') end
+-- expect_items(item key, JSON or "" for a missing item, ...)
+function ops.expect_items(entry, at, last)
+  local any = filled(entry, 'dictionary')
+  for i = at, last, 2 do
+    if (any and call('HGET', entry.key, ARGV[i]) or '') ~= ARGV[i + 1] then refuse('conflict') end
+  end
   return false
 end
 

@@ -6,12 +6,19 @@ function writes.expire(entry, at, last, ttl)
   return '1'
 end
 
--- renew() -> "1". Starts the lease again for every entry and receipt.
-function writes.renew()
-  for _, name in ipairs(call('ZRANGE', INDEX, 0, -1)) do watch(open(name)) end
-  local receipts = call('ZRANGE', RECEIPTS, 0, -1, 'WITHSCORES')
-  for i = 1, #receipts, 2 do
-    call('PEXPIREAT', RECEIPT .. receipts[i], within_lease(tonumber(receipts[i + 1])))
+-- renew(where to go on, or "", count) -> where to go on, or "1" at the end
+-- Starts the lease again for some of the entries, and after those for some of the receipts.
+function writes.renew(_, at)
+  local of_receipts, cursor = string.match(ARGV[at], '^(r?)k?(%d*)$')
+  local page = call('ZSCAN', of_receipts == '' and INDEX or RECEIPTS, cursor == '' and '0' or cursor, 'COUNT', ARGV[at + 1])
+  local names = page[2]
+  for i = 1, #names, 2 do
+    if of_receipts == '' then
+      watch(open(names[i]))
+    else
+      call('PEXPIREAT', RECEIPT .. names[i], within_lease(tonumber(names[i + 1])))
+    end
   end
-  return '1'
+  if of_receipts == '' then return page[1] == '0' and 'r' or 'k' .. page[1] end
+  return page[1] == '0' and '1' or 'r' .. page[1]
 end

@@ -12,8 +12,11 @@ local function holds(entry, at, last)
   local digests = DIGESTS .. entry.name
   if entry.kind == 'list' then
     if length(entry) ~= last - at then return false end
-    for i, digest in ipairs(call('LRANGE', digests, 0, -1)) do
-      if digest ~= ARGV[at + i] then return false end
+    for _, digest in ipairs(call('LRANGE', digests, 0, -1)) do
+      if digest ~= '' then
+        at = at + 1
+        if digest ~= ARGV[at] then return false end
+      end
     end
   elseif entry.kind then
     if length(entry) * 2 ~= last - at then return false end

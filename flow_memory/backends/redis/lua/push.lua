@@ -1,3 +1,16 @@
+-- Building the list again from the items that stay costs less than taking out many more.
+local function keep_newest(entry, count)
+  local from, kept = -(count + entry.holes + 1), {}
+  local items, digests = call('LRANGE', entry.key, from, -1), call('LRANGE', DIGESTS .. entry.name, from, -1)
+  for i, item in ipairs(items) do
+    if item ~= '' then kept[#kept + 1], kept[#kept + 2] = item, digests[i] end
+  end
+  local own_expiry = entry.own_expiry
+  erase(entry)
+  entry.kind, entry.own_expiry = 'list', own_expiry
+  fill_list(entry, kept, #kept - 2 * count + 1, #kept)
+end
+
 -- push(limit, unique, cap or 0, digest of a head to keep or "", item, digest, ...) -> "1" or "0"
 function writes.push(entry, at, last, ttl)
   local limit, cap, pinned = tonumber(ARGV[at]), tonumber(ARGV[at + 2]), ARGV[at + 3]
@@ -12,7 +25,11 @@ function writes.push(entry, at, last, ttl)
   for i = at + 4, last, 2 do size = give(entry, 'R', ARGV[i], ARGV[i + 1]) end
   if cap > 0 and size > cap then
     local head = pinned ~= '' and call('LINDEX', DIGESTS .. entry.name, 0) == pinned and take(entry, 'L')
-    for _ = cap + 1, size do take(entry, 'L') end
+    if size - cap > math.max(cap / 2, 16) then
+      keep_newest(entry, head and cap - 1 or cap)
+    else
+      for _ = cap + 1, size do take(entry, 'L') end
+    end
     if head then give(entry, 'L', head, pinned) end
   end
   set_ttl(entry, ttl)

@@ -1,3 +1,13 @@
+-- A long list that is read alone is left to a plain LRANGE, which Redis answers without a copy in Lua.
+-- The script then replies with the number of items.
+local function long_length(entry, first, last)
+  if ARGV[FIRST_COMMAND + 5 + ARGV[FIRST_COMMAND + 4]] then return false end
+  local size = length(entry)
+  local from, to = first < 0 and size + first or first, last < 0 and size + last or last
+  size = math.min(to, size - 1) - math.max(from, 0) + 1
+  return size > CHUNK and size
+end
+
 local function values_of(entry, names, first, last)
   if first <= last and last - first < CHUNK then return call('HMGET', entry.key, unpack(names, first, last)) end
   local values = {}
@@ -14,14 +24,17 @@ function ops.read(entry)
   if not entry.kind then return false end
   if entry.empty then return {entry.kind, {}, {}} end
   if entry.kind == 'value' then return {entry.kind, {call('GET', entry.key)}, {}} end
-  if entry.kind == 'list' then return {entry.kind, call('LRANGE', entry.key, '0', '-1'), {}} end
+  if entry.kind == 'list' then
+    return long_length(entry, 0, -1) or {entry.kind, call('LRANGE', entry.key, '0', '-1'), {}}
+  end
   local names = call('ZRANGE', ORDER .. entry.name, '0', '-1')
   return {entry.kind, values_of(entry, names, 1, #names), names}
 end
 
 -- range(first, last) -> {item, ...}
 function ops.range(entry, at)
-  return filled(entry, 'list') and call('LRANGE', entry.key, ARGV[at], ARGV[at + 1]) or {}
+  if not filled(entry, 'list') then return {} end
+  return long_length(entry, tonumber(ARGV[at]), tonumber(ARGV[at + 1])) or call('LRANGE', entry.key, ARGV[at], ARGV[at + 1])
 end
 
 -- get_items(item key, ...) -> {value or nil, ...}

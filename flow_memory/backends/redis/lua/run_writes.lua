@@ -44,7 +44,7 @@ if not done then
   return failure(problem, #replies)
 end
 
-drop_set_aside()
+tidy_up()
 settle()
 for id, reply in pairs(new_receipts) do store_receipt(id, reply, now + IDEMPOTENCY_MS) end
 -- Renewing twice does no harm, so it needs no receipt.

@@ -1,22 +1,5 @@
 -- set(only if absent, kind, contents) -> "1" or "0"
 -- Contents: a value's JSON; a list's items, each with its digest; a dictionary's keys, values and digests.
-local function fill_list(entry, first, last)
-  local counts, seen = COUNTS .. entry.name, {}
-  for from = first, last, CHUNK * 2 do
-    local items, digests, tally, n = {}, {}, {}, 1
-    for i = from, math.min(from + CHUNK * 2 - 1, last), 2 do
-      local digest = ARGV[i + 1]
-      local count = (seen[digest] or 0) + 1
-      items[n], digests[n], seen[digest] = ARGV[i], digest, count
-      tally[2 * n - 1], tally[2 * n] = digest, count == 1 and '1' or count
-      n = n + 1
-    end
-    call('HSET', counts, unpack(tally))
-    call('RPUSH', entry.key, unpack(items))
-    call('RPUSH', DIGESTS .. entry.name, unpack(digests))
-  end
-end
-
 local function fill_dictionary(entry, first, last)
   for from = first, last, CHUNK * 3 do
     local values, digests, order, n = {}, {}, {}, 1
@@ -43,7 +26,7 @@ function writes.set(entry, at, last, ttl)
   elseif last == at + 1 then
     mark_if_emptied(entry)
   elseif kind == 'list' then
-    fill_list(entry, at + 2, last)
+    fill_list(entry, ARGV, at + 2, last)
   else
     fill_dictionary(entry, at + 2, last)
   end

@@ -67,6 +67,7 @@ local function erase(entry)
     call('UNLINK', parts(entry.name))
   end
   entry.kind, entry.empty, entry.made, entry.own_expiry = false, false, true, false
+  entry.holes, entry.places = 0, false
 end
 
 -- Comes before a first item is added.
@@ -81,7 +82,7 @@ end
 
 local function mark_if_emptied(entry)
   if call('SET', entry.key, entry.kind == 'list' and '[]' or '{}', 'NX') then
-    entry.empty = true
+    entry.empty, entry.places = true, false
     undo(entry, 'DEL', entry.key)
   end
 end
@@ -94,7 +95,14 @@ local function roll_back()
   end
 end
 
-local function drop_set_aside()
+local function tidy_up()
+  for _, entry in ipairs(touched) do
+    if entry.holes > 0 then
+      local count = entry.holes_near_end and -entry.holes or entry.holes
+      call('LREM', entry.key, count, '')
+      call('LREM', DIGESTS .. entry.name, count, '')
+    end
+  end
   for from = 1, #set_aside, CHUNK do
     call('UNLINK', unpack(set_aside, from, math.min(from + CHUNK - 1, #set_aside)))
   end

@@ -46,7 +46,7 @@ def measured(url, case):
     client = redis.Redis.from_url(url)
     client.config_set("slowlog-log-slower-than", 1000)
     client.slowlog_reset()
-    before, start = client.info(), time.perf_counter()
+    before, ours, start = client.info(), peak_mb(), time.perf_counter()
     yield
     seconds, after = time.perf_counter() - start, client.info()
     grown = {name: after[name] - before[name] for name in after if name.startswith(("used_cpu", "total_net"))}
@@ -54,7 +54,7 @@ def measured(url, case):
     print(
         f"{case:<44} {seconds:6.2f} s, Redis {grown['used_cpu_user'] + grown['used_cpu_sys']:5.2f} s, longest "
         f"{longest:5.0f} ms, sent {grown['total_net_input_bytes'] / 1e6:4.0f} MB, Redis's peak "
-        f"{after['used_memory_peak'] / 1e6:5,.0f} MB, ours {peak_mb():5,.0f} MB",
+        f"{after['used_memory_peak'] / 1e6:5,.0f} MB, ours {ours:,.0f} to {peak_mb():,.0f} MB",
         flush=True,
     )
 

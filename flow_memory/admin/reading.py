@@ -113,9 +113,11 @@ class Reader:
             for key in keys:
                 length += self._copy_pages(copy, key, 0)
             busy: dict[str, list[str]] = {}
-            for _ in range(_TRIES):
+            for tries in range(_TRIES):
                 try:
-                    outlines = self._outlines(copy, keys, busy, length)
+                    outlines = self._outlines(
+                        copy, keys, busy, length, _BYTES_AT_ONCE // len(keys or [0]) if tries else 0
+                    )
                     keys, before = list_keys(), keys
                     lacking = [key for key, outline in outlines.items() if not self._complete(copy, key, outline, busy)]
                 except WrongKind:  # a key was replaced by another kind
@@ -140,21 +142,28 @@ class Reader:
                 break
         return count
 
-    def _outlines(self, copy: Copy, keys: list[str], busy: dict[str, list[str]], length: int) -> dict[str, Any]:
-        """For each key its stat, digests and names, or a value's JSON. Items that keep changing are read with them."""
+    def _outlines(
+        self, copy: Copy, keys: list[str], busy: dict[str, list[str]], length: int, room: int
+    ) -> dict[str, Any]:
+        """For each key its stat, digests and names, or a value's JSON.
+
+        The items that keep changing are read with them, and so are the newest of each key, in `room` bytes.
+        """
         stats = self._run(*map(commands.stat, keys))
         plain = [key for key, stat in zip(keys, stats, strict=True) if stat and stat[0] == VALUE]
-        sent = [*map(commands.stat, keys), *map(commands.outline, keys), *map(commands.read, plain)]
+        sent = [*map(commands.stat, keys), *(commands.outline(key, room) for key in keys), *map(commands.read, plain)]
         replies = self._run(*sent, *(commands.get_items(*each) for each in busy.items()), reads=length)
         for (key, names), items in zip(busy.items(), replies[len(sent) :], strict=True):
             copy.add_named(key, names, items)
         contents = dict(zip(plain, replies[2 * len(keys) : len(sent)], strict=True))
         outlines = {}
-        for key, stat, (digests, names) in zip(
+        for key, stat, (digests, names, last) in zip(
             keys, self._stats(replies[: len(keys)]), replies[len(keys) :], strict=False
         ):
             if stat and stat[0] == VALUE and key not in contents:
                 raise WrongKind
+            if last:
+                copy.add(key, digests[-len(last) :], names[-len(last) :], last[::-1])
             if stat:
                 outlines[key] = stat, contents[key][1] if stat[0] == VALUE else digests, names
         return outlines

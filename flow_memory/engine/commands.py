@@ -104,9 +104,12 @@ def page(key: str, cursor: int, count: int, size: int) -> Command:
     return Command("page", key, (cursor, count, size))
 
 
-def outline(key: str) -> Command:
-    """[the digests of a list or dictionary in order, a dictionary's keys]."""
-    return Command("outline", key)
+def outline(key: str, size: int) -> Command:
+    """[a list's or dictionary's digests in order, its keys, the JSON of its last items, newest first].
+
+    Those are at most 1,000, in at most `size` bytes.
+    """
+    return Command("outline", key, (size,))
 
 
 def read_receipt(receipt: str) -> Command:

@@ -82,16 +82,18 @@ class Transaction:
         self._added += others
 
     def request(self) -> list[Command]:
-        """The checks, the writes and what was added; nothing if nothing is written."""
+        """The checks, the writes and what was added; nothing if nothing is written. It uses the changes up."""
         writes: list[Command] = []
-        for key, items in self.changes.items():
+        for key in list(self.changes):
+            items = self.changes.pop(key)
             if deleted := [name for name, value in items.items() if value is None]:
                 writes.append(commands.delete_items(key, deleted))
-            if kept := {name: as_item(value) for name, value in items.items() if value is not None}:
+            if kept := {name: as_item(items.pop(name)) for name in list(items) if items[name] is not None}:
                 writes.append(commands.set_items(key, kept, self._max_items))
         if not writes and not self._added:
             return []
         checks = [commands.expect_items(key, items) for key, items in self._read.items() if items]
+        self._read.clear()
         return [*checks, *writes, *self._added]
 
     def commit(self) -> Plan[list[Any]]:

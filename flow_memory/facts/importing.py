@@ -18,6 +18,8 @@ from flow_memory.settings import Settings
 
 logger = logging.getLogger("flow_memory")
 
+_TIMES = ("created_at", "updated_at", "expires_at")
+
 
 @dataclass(frozen=True)
 class ImportReport:
@@ -30,23 +32,21 @@ class ImportReport:
     """What was read. After a dry run, `import_document` stores exactly this."""
 
 
-def _checked_drafts(settings: Settings, document: Document) -> list[Draft]:
-    drafts = [
-        replace(
-            draft,
-            content=checked_content(settings, draft.content),
-            category=checked_category(draft.category),
-            created_at=checked_moment(draft.created_at, "created_at"),
-            updated_at=checked_moment(draft.updated_at, "updated_at"),
-            expires_at=checked_moment(draft.expires_at, "expires_at"),
-        )
-        for draft in document.facts
-    ]
-    return drafts
+def _checked(settings: Settings, draft: Draft) -> Draft:
+    checked = replace(
+        draft,
+        content=checked_content(settings, draft.content),
+        category=checked_category(draft.category),
+        created_at=checked_moment(draft.created_at, "created_at"),
+        updated_at=checked_moment(draft.updated_at, "updated_at"),
+        expires_at=checked_moment(draft.expires_at, "expires_at"),
+    )
+    is_same = all(getattr(checked, name) is getattr(draft, name) for name in ("content", *_TIMES))
+    return draft if is_same else checked  # which saves holding two of each
 
 
 def store_document(repository: Repository, document: Document, *, dry_run: bool) -> ImportReport:
-    drafts = _checked_drafts(repository.settings, document)
+    drafts = [_checked(repository.settings, draft) for draft in document.facts]
     empty = set(map(checked_category, document.categories)) - {draft.category for draft in drafts}
     attributes = identity.checked_attributes(repository.settings, document.identity)
     if attributes or any(draft.owner == "self" for draft in drafts):

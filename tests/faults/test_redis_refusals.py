@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from flow_memory import Memory, StoreUnavailable
+from flow_memory.backends.redis.address import parse_address
 from tests.servers import RedisServer, wait_until
 from tests.topologies import PASSWORD, PRODUCT_MARKS, replicated, subfolder
 
@@ -194,3 +195,24 @@ def test_a_write_that_misses_the_append_only_file_is_never_acknowledged(tmp_path
         server.start()
         assert contents(store) == {**OLD, "log": [f"{number:05000}" for number in range(written)]}
         assert written > 10
+
+
+def test_valkeys_own_scheme_is_taken(redis_server, project):
+    store = Memory(redis_server.url.replace("redis:", "valkey:")).scope("project")
+    assert store.increment("n") == Memory(redis_server.url).scope("project").get("n") == 1
+    assert parse_address("valkeys+cluster://host").tls
+
+
+def test_a_disabled_wait_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_WAIT_FOR_REPLICAS", "1")
+    with RedisServer(tmp_path, "--rename-command", "WAIT", "") as server:
+        with pytest.raises(StoreUnavailable, match=r"WAIT is disabled.*may have been applied"):
+            Memory(server.url).scope("project").put("k", 1)
+        assert Memory(server.url).scope("project").get("k") == 1
+
+
+def test_a_server_at_its_maxclients_is_named(tmp_path, connect):
+    with RedisServer(tmp_path) as server:
+        server.client.config_set("maxclients", 1)
+        with pytest.raises(StoreUnavailable, match="reached its maxclients"):
+            connect(server.url, timeout=0.5).scope("project").put("k", 1)

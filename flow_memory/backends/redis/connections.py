@@ -8,6 +8,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
+from io import BytesIO
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, NamedTuple
@@ -19,11 +20,18 @@ import redis.asyncio
 from flow_memory.backends.redis.address import Address, Node
 
 _pack: Callable[[Any], bytes] = hiredis.pack_command  # its stub admits only one argument
+_PACKED_AT_ONCE = 10_000
 
 
 def pack_command(parts: tuple[bytes | str | int, ...]) -> bytes:
     """hiredis 3.5 crashes if a signal handler raises while it formats an integer, as Prefect's do to end a run."""
-    return _pack(tuple([b"%d" % part if type(part) is int else part for part in parts]))
+    if len(parts) <= _PACKED_AT_ONCE:
+        return _pack(tuple([b"%d" % part if type(part) is int else part for part in parts]))
+    packed = BytesIO()  # hiredis holds its result twice
+    packed.write(b"*%d\r\n" % len(parts))
+    for start in range(0, len(parts), _PACKED_AT_ONCE):
+        packed.write(pack_command(parts[start : start + _PACKED_AT_ONCE]).partition(b"\n")[2])
+    return packed.getvalue()
 
 
 @dataclass(slots=True)

@@ -21,7 +21,7 @@ from flow_memory.backends.redis.inspection import describe_servers, list_namespa
 from flow_memory.backends.redis.scripts import Script, arguments, script_for
 from flow_memory.backends.redis.topology import Asking, Topology
 from flow_memory.errors import FlowMemoryError, StoreUnavailable
-from flow_memory.settings import Settings
+from flow_memory.settings import MIB, Settings
 
 T = TypeVar("T")
 logger = logging.getLogger("flow_memory")
@@ -29,7 +29,7 @@ logger = logging.getLogger("flow_memory")
 # A large request gets time beyond the time-out, so that it is not resent for being large. This is several times what
 # it takes on a slow machine, and ends well before its receipt does.
 _SECONDS_A_PART, _SECONDS_A_BYTE, _LONGEST_ALLOWANCE = 30e-6, 0.25e-6, 100
-_SMALL = 10_000
+_MANY_PARTS = 10_000
 
 
 @dataclass
@@ -91,25 +91,15 @@ class Requests:
         stamp = request.stamp if isinstance(request, Run) else b""
         sender.number += 1
         call = (1, prefix, request.namespace.lease_ms, sender.name, sender.number, stamp, *arguments(commands))
-        packed = pack_command((b"EVALSHA", script.sha, *call))
+        is_large = len(call) > _MANY_PARTS
+        # A server that lacks the script would have to be sent all of a large request again.
+        packed = pack_command((b"EVAL", script.source, *call) if is_large else (b"EVALSHA", script.sha, *call))
         parts = len(call) + (request.reads if isinstance(request, Run) else 0)
-        allowance = (
-            min(parts * _SECONDS_A_PART + len(packed) * _SECONDS_A_BYTE, _LONGEST_ALLOWANCE)
-            if parts + len(packed) > _SMALL
-            else 0
-        )
-        return self._persist(
-            request,
-            deadline + allowance,
-            script.writes,
-            self._evaluate,
-            prefix,
-            script,
-            call,
-            packed,
-            sender,
-            allowance,
-        )
+        allowance = 0.0
+        if parts > _MANY_PARTS or len(packed) > MIB:
+            allowance = min(parts * _SECONDS_A_PART + len(packed) * _SECONDS_A_BYTE, _LONGEST_ALLOWANCE)
+        sending = (prefix, script, call, packed, sender, allowance)
+        return self._persist(request, deadline + allowance, script.writes, self._evaluate, *sending)
 
     def _read_long_list(self, request: Run | Clear, command: Command, length: int, deadline: float) -> Dialogue[Any]:
         """One command is atomic too. None if the list has been emptied or replaced since the script saw it."""

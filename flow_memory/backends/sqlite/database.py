@@ -71,12 +71,12 @@ class Channel:
             try:
                 connection.execute(self._begin)
                 self._check_version(connection)
-                if self._writes and self._log_is_long():
-                    self._checkpoint()
                 result = work(connection)
                 connection.execute("COMMIT")
             finally:
                 connection.rollback()
+            if self._writes:
+                self._checkpoint_if_due(connection)
             return result
 
         def through_gate(connection: sqlite3.Connection) -> T:
@@ -86,21 +86,19 @@ class Channel:
 
         return self._when_free(through_gate if gate else attempt, deadline)
 
-    def _log_is_long(self) -> bool:
-        try:
-            return os.stat(self._log).st_size > _LOG_BYTES
-        except FileNotFoundError:
-            return False
-
-    def _checkpoint(self) -> None:
-        """For the holder of the write lock, and so on another connection.
-
-        Before 3.51.3, SQLite can damage a file if a checkpoint starts just as another connection's commit resets the
-        log. Its automatic checkpoints run after the lock is released. While it is held, nobody else can commit.
+    def _checkpoint_if_due(self, connection: sqlite3.Connection) -> None:
+        """Before 3.51.3, SQLite can damage a file if a checkpoint starts just as another connection's commit resets
+        the log, and its automatic checkpoints take no lock. So one connection keeps writers out while another does it.
         """
-        with closing(sqlite3.connect(self._path, timeout=0, isolation_level=None)) as other:
-            other.execute("PRAGMA synchronous = FULL")
-            other.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        with suppress(sqlite3.Error, OSError):  # the write is committed, and the next one tries this again
+            if os.stat(self._log).st_size > _LOG_BYTES:
+                try:
+                    connection.execute("BEGIN IMMEDIATE")
+                    with closing(sqlite3.connect(self._path, timeout=0, isolation_level=None)) as other:
+                        other.execute("PRAGMA synchronous = FULL")
+                        other.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                finally:
+                    connection.rollback()
 
     def empty_log(self, deadline: float) -> None:
         """Move the write-ahead log into the file and cut it to nothing, old pages included."""

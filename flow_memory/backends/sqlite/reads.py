@@ -103,13 +103,17 @@ def page(rows: Rows, command: Command, cursor: int, count: int, size: int) -> li
     return [0, values, digests, names]
 
 
-def outline(rows: Rows, command: Command) -> list[Any]:
-    entry = rows.find(command)
-    return (
-        [_column(rows, entry, "digest"), _column(rows, entry, "name") if entry.kind == DICTIONARY else []]
-        if entry
-        else [[], []]
-    )
+def outline(rows: Rows, command: Command, room: int) -> list[Any]:
+    if not (entry := rows.find(command)):
+        return [[], [], []]
+    last = []
+    newest = "SELECT value FROM items WHERE entry = ? ORDER BY position DESC LIMIT 1000"
+    with closing(rows.execute(newest, (entry.id,))) as found:
+        for (value,) in found:
+            if (room := room - len(value)) < 0:
+                break
+            last.append(value)
+    return [_column(rows, entry, "digest"), _column(rows, entry, "name") if entry.kind == DICTIONARY else [], last]
 
 
 def read_receipt(rows: Rows, _: Command, receipt_id: bytes) -> list[bytes] | None:

@@ -8,7 +8,7 @@ from flow_memory.backends.interface import COMPANIONS, IDEMPOTENCY_MS, KEEP_EXPI
 from flow_memory.backends.refusals import refusal
 
 _SWEEP = 32
-_SWEPT_ITEMS, _SWEPT_BYTES = 1000, 1 << 20
+_SWEPT_ITEMS, _SWEPT_BYTES = 100, 1 << 20
 _OF_COMPANIONS = f"namespace = ? AND key IN ({', '.join('?' * len(COMPANIONS))})"
 
 
@@ -141,7 +141,7 @@ class Rows:
             "DELETE FROM receipts WHERE rowid IN (SELECT rowid FROM receipts WHERE expiry <= ? LIMIT ?)",
             (self.now, _SWEEP + written),
         )
-        items, size = _SWEPT_ITEMS + self.items_written, _SWEPT_BYTES * written + _SWEPT_ITEMS * self.items_written
+        items, size = _SWEPT_ITEMS + self.items_written, _SWEPT_BYTES * written + 1000 * self.items_written
         due = "SELECT id, length(value) FROM entries WHERE expiry <= ? LIMIT ?"
         for entry_id, its_size in self.execute(due, (self.now, _SWEEP + written)).fetchall():
             found = self.execute("SELECT rowid, length(value) FROM items WHERE entry = ? LIMIT ?", (entry_id, items))

@@ -38,7 +38,7 @@ def main(urls):
         report(
             f"{backend}: put node, 1,000 items / empty task",
             *in_turns(partial(put, "many", many), empty, 60, 1),
-            target=3,
+            target=2,
         )
 
     with prefect_test_harness(server_startup_timeout=120):

@@ -166,7 +166,8 @@ def decode_list(items: Sequence[bytes]) -> list[Any]:
 
 def _checked(settings: Settings, value: object, depth: int, what: str) -> tuple[Any, bytes]:
     """Data that orjson writes faithfully, and its JSON. Walking it in Python is the slow way round."""
-    refuse_oversized(settings, value, what)
+    if type(value) is not str or len(value) > settings.max_value_bytes:
+        refuse_oversized(settings, value, what)
     try:
         json = orjson.dumps(value, option=_ONLY_PLAIN | _NEWLINE)[:-1]
     except TypeError:

@@ -101,7 +101,7 @@ def test_data_that_is_there_is_replaced_only_when_asked(flow_memory, tmp_path):
 
 
 def test_a_backup_that_fails_leaves_the_last_one_and_overwrites_nothing_else(flow_memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_ITEMS_AT_ONCE", 10)
+    monkeypatch.setattr(reading, "_BYTES_AT_ONCE", 40)
     store, file, numbers = flow_memory.scope("project"), tmp_path / "backup", count(0, 25)
     store.put("queue", list(range(25)))
     backup(flow_memory, file, quiet)

@@ -86,15 +86,15 @@ class Requests:
     def _call(
         self, request: Run | Clear, commands: Sequence[Command], sender: Sender, deadline: float
     ) -> Dialogue[Any]:
-        prefix = keys.prefix(request.namespace)
-        script = script_for(frozenset([command.op for command in commands]), isinstance(request, Run) and request.frees)
-        stamp = request.stamp if isinstance(request, Run) else b""
+        namespace, _, frees, _, stamp, reads = request if isinstance(request, Run) else Run(request.namespace, ())
+        prefix = keys.prefix(namespace)
+        script = script_for(frozenset([command.op for command in commands]), frees)
         sender.number += 1
-        call = (1, prefix, request.namespace.lease_ms, sender.name, sender.number, stamp, *arguments(commands))
+        call = (b"1", prefix, namespace.lease_ms, sender.name, sender.number, stamp, *arguments(commands))
         is_large = len(call) > _MANY_PARTS
         # A server that lacks the script would have to be sent all of a large request again.
         packed = pack_command((b"EVAL", script.source, *call) if is_large else (b"EVALSHA", script.sha, *call))
-        parts = len(call) + (request.reads if isinstance(request, Run) else 0)
+        parts = len(call) + reads
         allowance = 0.0
         if parts > _MANY_PARTS or len(packed) > MIB:
             allowance = min(parts * _SECONDS_A_PART + len(packed) * _SECONDS_A_BYTE, _LONGEST_ALLOWANCE)

@@ -8,11 +8,16 @@
 local call = redis.call
 local FIRST_COMMAND, CHUNK = 5, 1000
 local ops, entries, refusal = {}, {}, nil
+local several = ARGV[FIRST_COMMAND + 5 + ARGV[FIRST_COMMAND + 4]] ~= nil
 
-local format, last_receipt = unpack(call('MGET', FORMAT, RECEIPT .. ARGV[2]))
+-- The commonest request, to read one value, needs only this first call. It has no receipt to look up.
+local reads_one = not several and ARGV[FIRST_COMMAND] == 'read'
+local format, found = unpack(call('MGET', FORMAT, reads_one and DATA .. ARGV[FIRST_COMMAND + 1] or RECEIPT .. ARGV[2]))
 if format and (tonumber(format) or math.huge) > VERSION then
   return redis.error_reply('REFUSED format 0 ' .. format)
 end
+if reads_one and found and #found ~= 2 then return {{'value', {found}, {}}} end
+local last_receipt = found
 
 local function refuse(reason, detail)
   refusal = {reason, detail or ''}

@@ -1,7 +1,7 @@
 -- A long list that is read alone is left to a plain LRANGE, which Redis answers without a copy in Lua.
 -- The script then replies with the number of items.
 local function long_length(entry, first, last)
-  if ARGV[FIRST_COMMAND + 5 + ARGV[FIRST_COMMAND + 4]] then return false end
+  if several then return false end
   local size = length(entry)
   local from, to = first < 0 and size + first or first, last < 0 and size + last or last
   size = math.min(to, size - 1) - math.max(from, 0) + 1

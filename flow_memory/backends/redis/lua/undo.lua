@@ -1,7 +1,6 @@
 -- Redis does not roll back. A lone command checks everything before it writes; with several, each
 -- change notes its inverse. An entry that this script made needs none: undoing it is deleting it.
 local LEASE = tonumber(ARGV[1])
-local several = ARGV[FIRST_COMMAND + 5 + ARGV[FIRST_COMMAND + 4]] ~= nil
 local writes, touched, set_aside = {}, {}, {}
 
 local function parts(name)

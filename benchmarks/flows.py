@@ -4,7 +4,7 @@ import os
 import tempfile
 from functools import partial
 
-from benchmarks.measuring import in_turns, redis_url, report
+from benchmarks.measuring import in_turns, isolate_prefect, redis_url, report
 from benchmarks.store import value
 from flow_memory import Memory
 
@@ -49,7 +49,5 @@ def main(urls):
 
 if __name__ == "__main__":
     with redis_url() as url, tempfile.TemporaryDirectory() as folder:
-        os.environ.pop("FLOW_MEMORY_BLOCK", None)
-        os.environ.update(PREFECT_HOME=folder, PREFECT_LOGGING_LEVEL="WARNING", DO_NOT_TRACK="1")
-        os.environ.update(PREFECT_SERVER_ANALYTICS_ENABLED="false", PREFECT_SERVER_LOGGING_LEVEL="CRITICAL")
+        isolate_prefect(folder)
         main({"Redis": url, "SQLite": f"sqlite:///{folder}/memory.db"})

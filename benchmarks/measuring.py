@@ -1,5 +1,6 @@
 """Times rivals in turns, so that a change in the machine's speed touches them alike."""
 
+import os
 import statistics
 import tempfile
 import time
@@ -52,3 +53,10 @@ def report(case, ours, peer, target):
         f"target {target:g}× {'met' if ratio <= target else 'MISSED'}",
         flush=True,
     )
+
+
+def isolate_prefect(folder):
+    """Before Prefect is imported: a home of its own, little logging, and no telemetry."""
+    os.environ.pop("FLOW_MEMORY_BLOCK", None)
+    os.environ.update(PREFECT_HOME=folder, PREFECT_LOGGING_LEVEL="WARNING", DO_NOT_TRACK="1")
+    os.environ.update(PREFECT_SERVER_ANALYTICS_ENABLED="false", PREFECT_SERVER_LOGGING_LEVEL="CRITICAL")

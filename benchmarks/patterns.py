@@ -8,10 +8,7 @@ from functools import partial
 from itertools import count
 from unittest.mock import patch
 
-from prefect import flow
-from prefect.testing.utilities import prefect_test_harness
-
-from benchmarks.measuring import in_turns, redis_url, report
+from benchmarks.measuring import in_turns, isolate_prefect, redis_url, report
 from flow_memory import Memory
 from flow_memory.store import store as store_module
 
@@ -39,13 +36,12 @@ def at_two_sizes(backend, url):
         report(f"{backend}: {case}, 100,000 / 100", *times, target=1.5)
 
 
-@flow
 def stamps(backend, url):
     store, stamp, is_on = Memory(url).scope("project"), store_module.stamp, [True]
 
     def put(stamped):
         is_on[0] = stamped
-        store.put("k", "x" * 248)
+        store.put("k", f"{next(_numbers):0248}")  # SQLite does not sync a write that changes nothing
 
     with patch.object(store_module, "stamp", lambda store: stamp(store) if is_on[0] else b""):
         report(
@@ -72,6 +68,10 @@ if __name__ == "__main__":
         for measure in (at_two_sizes, waiting):
             for each in stores.items():
                 measure(*each)
+        isolate_prefect(folder)
+        from prefect import flow
+        from prefect.testing.utilities import prefect_test_harness
+
         with prefect_test_harness(server_startup_timeout=120):
             for each in stores.items():
-                stamps(*each)
+                flow(stamps)(*each)

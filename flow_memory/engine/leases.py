@@ -68,7 +68,7 @@ class Lease:
             self.strand()
             raise
         except FlowMemoryError:
-            self._freed()
+            self.note_freed()
             raise
         except BaseException:
             yield from self.abandon()
@@ -109,10 +109,10 @@ class Lease:
         except BaseException:
             self.strand()
             raise
-        self._freed()
+        self.note_freed()
         return replies
 
-    def _freed(self) -> None:
+    def note_freed(self) -> None:
         if self._holdings:
             self._holdings.discard(self)
 

@@ -170,6 +170,7 @@ class _Taking(Block[Job | None]):
             yield from transact(
                 self._store._namespace, commands.NO_LIMIT, partial(self._put_back, self._lease.key, began)
             )
+            self._lease.note_freed()
         except FlowMemoryError as error:  # the block's own exception matters more
             self._lease.strand()
             runtime().warn(f"A failed job of key {self._name!r} goes back only when its lease ends. {error}")

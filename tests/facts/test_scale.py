@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 
 import pytest
@@ -21,10 +22,13 @@ def test_an_export_past_the_limits_of_other_files_is_imported(flow_memory, monke
     assert sorted(item.content for item in other.get_memory()) == sorted(item.content for item in facts.get_memory())
 
 
-def test_far_too_many_lines_are_refused_before_they_are_parsed(flow_memory, monkeypatch):
-    monkeypatch.setattr("flow_memory.facts.files.reading.read_outline", pytest.fail)
+@pytest.mark.parametrize("format", FORMATS)
+def test_far_too_many_facts_are_refused_before_they_are_parsed(flow_memory, monkeypatch, format):
+    for parser in ("read_outline", "json_tree", "yaml_tree"):
+        monkeypatch.setattr(f"flow_memory.facts.files.reading.{parser}", lambda *_, **__: pytest.fail("parsed"))
+    text = json.dumps(["a"] * 400_000, indent=1) if format == "json" else "- fact\n" * 400_000
     with pytest.raises(LimitExceeded, match="at most 100,000 facts"):
-        flow_memory.facts("ada").import_text("- fact\n" * 1_300_000)
+        flow_memory.facts("ada").import_text(text, format=format)
 
 
 def test_automatic_compaction_does_a_bounded_share_and_gets_to_all(proxy, project, monkeypatch):

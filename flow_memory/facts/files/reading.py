@@ -16,6 +16,7 @@ from flow_memory.settings import Settings
 _OTHER_KINDS_OF_TEXT = ("csv", "tsv", "htm", "html", "xml", "rtf", "toml")
 # The further lines of a fact are indented, and are no list items.
 _ITEM_OR_LINE = re.compile(r"^(?:\S|[ \t]++[-*+•] )", re.MULTILINE)
+_TEXT_IN_A_LIST = re.compile(r'[\[,]\s*+"(?:[^"\\]++|\\.)*+"\s*+(?=[,\]])')
 _OPENING_FENCE = re.compile(r"\s*+```(\w*)[ \t]*\n")
 _JSON = re.compile(r'\s*+(?:\{\s*+["}]|\{\s*\n|\[\s*+["{\]])')
 _YAML_EXPORT = re.compile(r"^format_version: *[0-9]", re.MULTILINE)
@@ -36,10 +37,10 @@ def read_document(settings: Settings, data: bytes | str, *, name: str = "", form
     if is_export(data):  # it holds the user's facts and an agent's, each of up to max_items
         settings = replace(settings, max_call_items=max(settings.max_call_items, 2 * settings.max_items))
     found = Collector(settings, name)
+    found.expect_at_most(text, _TEXT_IN_A_LIST if format == "json" else _ITEM_OR_LINE)
     if format in ("json", "yaml"):
         read_tree(found, json_tree(found, text) if format == "json" else yaml_tree(found, text))
     else:
-        found.expect_at_most(text, _ITEM_OR_LINE)
         read_outline(found, text, markdown=format == "markdown")
     return found.document()
 

@@ -58,6 +58,7 @@ def test_overlapping_importers_share_the_files(import_files, tmp_path):
     assert sorted(name for report in reports for name in report["imported"]) == names
 
 
+@pytest.mark.slow
 def test_the_importer_comes_back_to_the_file_of_a_killed_run(import_files, tmp_path, prefect_server):
     file = tmp_path / "a.csv"
     os.mkfifo(file)

@@ -102,12 +102,12 @@ def test_data_that_is_there_is_replaced_only_when_asked(flow_memory, tmp_path):
 
 def test_a_backup_that_fails_leaves_the_last_one_and_overwrites_nothing_else(flow_memory, tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "_BYTES_AT_ONCE", 40)
-    store, file, numbers = flow_memory.scope("project"), tmp_path / "backup", count(0, 25)
-    store.put("queue", list(range(25)))
+    store, file, numbers = flow_memory.scope("project"), tmp_path / "backup", count(0, 100)
+    store.put("queue", list(range(100)))
     backup(flow_memory, file, quiet)
     before = file.read_bytes()
     with pytest.raises(Conflict, match="'queue'"):
-        backup(flow_memory, file, lambda *_: store.put("queue", list(range(start := next(numbers), start + 25))))
+        backup(flow_memory, file, lambda *_: store.put("queue", list(range(start := next(numbers), start + 100))))
     assert (file.read_bytes(), list(tmp_path.iterdir())) == (before, [file])
     file.write_text("notes")
     with pytest.raises(InvalidInput, match="not a backup"):

@@ -16,6 +16,7 @@ def is_free(store, item):
         return mine
 
 
+@pytest.mark.slow
 def test_a_thousand_holders_share_one_thread_and_keep_their_claims(real_url, project):
     store = Memory(real_url).scope("project")
     with ExitStack() as holders:
@@ -41,6 +42,7 @@ with store.once("done", 1) as mine:
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True\n"
 
 
+@pytest.mark.slow
 def test_a_store_that_hangs_does_not_cost_the_leases_in_another(flow_memory, tmp_path):
     healthy = flow_memory.scope("project")
     with RedisServer(tmp_path) as server:

@@ -55,6 +55,7 @@ def check_rivals(store, pool):
     assert marks == sorted(set(marks), reverse=True) and marks[0] == store.get("watermark") == WORKERS * ROUNDS - 1
 
 
+@pytest.mark.slow
 def test_rival_processes(real_url, project):
     check_rivals(
         Memory(real_url).scope("project"), partial(ProcessPoolExecutor, mp_context=multiprocessing.get_context("spawn"))
@@ -68,6 +69,7 @@ def test_lost_replies(proxy, project):
     assert proxy.lost > 100
 
 
+@pytest.mark.slow
 def test_a_killed_holder_gives_everything_back(real_url, project):
     code = f"""
 from flow_memory import Memory

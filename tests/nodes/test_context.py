@@ -76,6 +76,7 @@ def test_a_deployments_run_started_by_a_flow_has_its_own_run_scope(flow_store, c
     assert parent() == ("not shared", "shared")
 
 
+@pytest.mark.slow
 def test_a_later_run_in_another_process_finds_what_a_served_flow_stored(flow_store, prefect_server, client, tmp_path):
     (tmp_path / "served.py").write_text("""
 from __future__ import annotations
@@ -108,6 +109,7 @@ if __name__ == "__main__":
     assert flow_store.scope("run", run.id).keys() == []
 
 
+@pytest.mark.slow
 def test_a_store_given_to_a_subflow_shows_prefect_no_password(client):
     @flow
     def inner(given):

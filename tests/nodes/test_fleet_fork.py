@@ -16,11 +16,11 @@ def test_a_child_forked_while_a_thread_looks_for_the_outermost_run_can_look_too(
     slow, other = (FlowRun(flow_id=uuid4(), parent_task_run_id=uuid4()) for _ in range(2))
     asked, answer = threading.Event(), threading.Event()
 
-    def look_up(flow_run_id, _):
-        if flow_run_id == slow.id:
+    def look_up(flow_run, _):
+        if flow_run.id == slow.id:
             asked.set()
             answer.wait(60)
-        return ancestry.Root(flow_run_id, False)
+        return ancestry.Root(flow_run.id, flow_run.flow_id, None)
 
     monkeypatch.setattr(ancestry, "_look_up", look_up)
     child = multiprocessing.get_context("fork").Process(target=ancestry.root_of, args=[other])

@@ -54,6 +54,7 @@ def test_queued_tasks_are_run_even_if_nobody_waits(flow_store, redis_keys, fails
     assert not [key for key in redis_keys() if ":run:" in key]
 
 
+@pytest.mark.slow
 def test_a_plain_flow_leaves_its_keys_to_the_lease(monkeypatch, redis_keys):
     monkeypatch.setenv("FLOW_MEMORY_RUN_TTL", "3")
 
@@ -67,6 +68,7 @@ def test_a_plain_flow_leaves_its_keys_to_the_lease(monkeypatch, redis_keys):
 
 
 @pytest.mark.parametrize("backend", ["redis", "sqlite"])
+@pytest.mark.slow
 def test_the_lease_is_renewed_while_the_run_lives(monkeypatch, tmp_path, backend):
     monkeypatch.setenv("FLOW_MEMORY_RUN_TTL", "1.5")
     if backend == "sqlite":

@@ -125,6 +125,7 @@ def test_a_body_that_takes_another_way_gets_the_writes_or_a_warning(second_attem
     assert ("clear() deleted what" in caplog.text) == (second_attempt == "clears")
 
 
+@pytest.mark.slow
 def test_writes_from_tasks_subflows_and_threads_belong_to_their_block():
     load = Files("b")
 

@@ -87,6 +87,7 @@ def test_a_long_list_is_read_without_a_copy_in_lua_even_if_it_is_replaced_meanwh
         assert store.get("k") == replacement
 
 
+@pytest.mark.slow
 def test_a_lease_is_renewed_in_slices_that_reach_every_key_and_receipt(real_url, project, monkeypatch):
     monkeypatch.setenv("FLOW_MEMORY_RUN_TTL", "3")
     with Memory(real_url).scope("run", "r").batch() as batch:

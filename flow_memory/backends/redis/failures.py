@@ -11,7 +11,7 @@ _BAD_FILE = "a TLS file is missing or not valid. Check ssl_ca_certs, ssl_certfil
 _MOVING = "its slot is being moved to another node. Try again, or if the move is stuck run redis-cli --cluster fix."
 
 _TOO_MANY_CLIENTS = "the server has reached its maxclients. Raise that, or lower FLOW_MEMORY_MAX_CONNECTIONS."
-_NO_WAIT = "WAIT is disabled on this server or for this user. Allow it, or unset FLOW_MEMORY_WAIT_FOR_REPLICAS."
+_NO_WAIT = "WAIT is disabled on this server. Allow it, or unset FLOW_MEMORY_WAIT_FOR_REPLICAS."
 
 _PASSING = {"ASK", "TRYAGAIN", "CLUSTERDOWN", "MASTERDOWN", "BUSY", "LOADING", "UNBLOCKED"}
 _ADVICE = {
@@ -63,7 +63,7 @@ def read_error(error: redis.RedisError, address: Address, *, first_try: bool = T
 
     if "max number of clients" in said:
         return Failure(_TOO_MANY_CLIENTS, may_pass=True)
-    if "unknown command 'wait'" in said.lower() or "'wait' command" in said.lower():
+    if "unknown command 'wait'" in said.lower():
         return Failure(_NO_WAIT, in_doubt=True)
 
     code = getattr(error, "status_code", None) or ""

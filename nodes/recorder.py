@@ -1,23 +1,38 @@
 """Knows which submitted tasks have not ended yet, and tells those in other processes of the run's journal."""
 
 import json
+import re
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import lru_cache
 from typing import Any, Self
+from uuid import UUID
 
+import prefect
 from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, PrefectFutureList
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
 
 from flow_memory.store.journal import Journal, journals
 from flow_memory.store.lifetime import hand_over, journal_of
+from flow_memory.store.runtime import runtime
 
 from .ancestry import root_of
 from .context import memory
 from .hooks import users_transaction
 
 _LABEL, _IN_TRANSACTION = "flow-memory.journal", "flow-memory.in-transaction"
+# Such a process pool sends every task the context of its first.
+_REUSES_CONTEXT = tuple(map(int, re.findall(r"\d+", prefect.__version__)[:3])) < (3, 9, 4)
+
+
+@lru_cache(maxsize=64)
+def _warn_of_old_prefect(flow_run_id: UUID) -> None:
+    runtime().warn(
+        "Before Prefect 3.9.4, a task in a process pool cannot be told which once or take block it belongs to. "
+        "What it writes to Run scope will be missing if this run is tried again. Upgrade Prefect."
+    )
 
 
 def is_in_remote_transaction(context: FlowRunContext) -> bool:
@@ -88,7 +103,11 @@ class Recorder(TaskRunner[PrefectFuture[Any]]):
             return nullcontext()
         labels = dict(context.flow_run.labels)
         if journal := journal_for(context):
-            labels[_LABEL] = json.dumps(hand_over(journal))
+            handed = hand_over(journal)
+            if handed["block_id"] and _REUSES_CONTEXT and isinstance(self._runner, ProcessPoolTaskRunner):
+                handed["block_id"] = None
+                _warn_of_old_prefect(context.flow_run.id)
+            labels[_LABEL] = json.dumps(handed)
         if users_transaction():
             labels[_IN_TRANSACTION] = True
         return context.model_copy(update={"flow_run": context.flow_run.model_copy(update={"labels": labels})})

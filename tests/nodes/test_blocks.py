@@ -12,6 +12,7 @@ from prefect.transactions import transaction
 
 from flow_memory import FlowMemoryError, Memory, WrongKind
 from flow_memory.nodes import add_to_list, aio, current, get, memory_flow, memory_transaction
+from tests.nodes.versions import OLD_PREFECT
 from tests.servers import wait_until
 
 
@@ -164,7 +165,8 @@ def test_a_memory_transaction_stores_all_or_rolls_back_and_fails(store, within, 
     state = (memory_flow if within == "transaction" else flow)(lambda: body(), name="sync")(return_state=True)
     assert type(state.result(raise_on_failure=False)) is (failure or type(None))
     assert (store.get("watermark"), is_free(store, 1)) == ((None, True) if failure else (5, False))
-    assert load.ends == ["rolled back" if failure else "committed"]
+    commits_on = OLD_PREFECT and (within, failure) == ("transaction", WrongKind)
+    assert load.ends == ["rolled back" if failure and not commits_on else "committed"]
 
 
 def test_what_a_task_committed_is_not_half_undone_when_the_task_fails_later(store):

@@ -11,6 +11,7 @@ from prefect.task_runners import ProcessPoolTaskRunner
 from prefect_dask import DaskTaskRunner
 
 from flow_memory.nodes import add_to_list, current, get, increment, memory_flow, put
+from tests.nodes.versions import OLD_PREFECT
 from tests.servers import wait_until
 
 pytestmark = pytest.mark.slow
@@ -96,6 +97,7 @@ def test_tasks_that_nobody_waits_for_end_before_the_clean_up(runner, flow_store,
     assert redis_keys() == []
 
 
+@pytest.mark.skipif(OLD_PREFECT, reason="this Prefect makes no second attempt")
 def test_a_failed_future_that_is_returned_keeps_memory_for_the_retry(runner, redis_keys):
     @task
     def flaky():
@@ -111,7 +113,7 @@ def test_a_failed_future_that_is_returned_keeps_memory_for_the_retry(runner, red
 
 
 @pytest.mark.parametrize("kind", ["dask", "process pool"])
-def test_a_retry_keeps_what_a_finished_blocks_remote_tasks_wrote(runner, kind, redis_keys):
+def test_a_retry_keeps_what_a_finished_blocks_remote_tasks_wrote(runner, kind, redis_keys, caplog):
     @task
     def load(file, fails):
         add_to_list("results", file)
@@ -131,5 +133,7 @@ def test_a_retry_keeps_what_a_finished_blocks_remote_tasks_wrote(runner, kind, r
             future.result()
         return get("results"), get("parts"), len(futures)
 
-    assert spread() == (["a", "b"], 2, 1)
+    is_warned = OLD_PREFECT and kind == "process pool"
+    assert spread() == (["b"] if is_warned else ["a", "b"], 2, 1)
+    assert ("Upgrade Prefect" in caplog.text) == is_warned
     assert redis_keys() == []

@@ -19,6 +19,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from flow_memory import InvalidInput, Store, StoreUnavailable
 from flow_memory.nodes import add_to_list, aio, attempt, current, get, increment, memory_flow, put, remove, snapshot
+from tests.nodes.versions import OLD_PREFECT
 from tests.servers import wait_until
 
 pytestmark = pytest.mark.usefixtures("flow_store")
@@ -94,6 +95,8 @@ def test_the_lease_is_renewed_while_the_run_lives(monkeypatch, tmp_path, backend
 )
 @pytest.mark.parametrize("failure", ["exception", "state", "future", "timeout"])
 def test_after_a_retry_each_item_is_there_once(options, logged, failure, caplog, redis_keys, snapshots):
+    if OLD_PREFECT and failure in ("state", "future"):
+        pytest.skip("this Prefect makes no second attempt")
     attempts = []
 
     @task

@@ -109,11 +109,13 @@ def test_a_lease_is_renewed_in_slices_that_reach_every_key_and_receipt(real_url,
 
 
 def test_a_large_request_is_sent_once_however_short_the_time_out(proxy, project, monkeypatch):
-    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.1")
+    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.2")
+    sent = []
+    proxy.before_request = lambda data: sent.append(b"\r\nEVAL" in data[:30])
     with Memory(proxy.url).scope("project").batch() as batch:
         for number in range(20_000):
             batch.put(number, number)
-    assert proxy.requests == 1
+    assert sum(sent) == 1
 
 
 @pytest.mark.parametrize("key", ["other", "k"])

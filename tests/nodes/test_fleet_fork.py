@@ -1,6 +1,7 @@
 """A flow that forks."""
 
 import multiprocessing
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
@@ -23,7 +24,8 @@ def test_a_child_forked_while_a_thread_looks_for_the_outermost_run_can_look_too(
         return ancestry.Root(flow_run.id, flow_run.flow_id, None)
 
     monkeypatch.setattr(ancestry, "_look_up", look_up)
-    child = multiprocessing.get_context("fork").Process(target=ancestry.root_of, args=[other])
+    # The child ends at once, without the exit handlers that it has inherited from earlier flows.
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(ancestry.root_of(other).id != other.id))
     with ThreadPoolExecutor(1) as thread:
         thread.submit(ancestry.root_of, slow)
         assert asked.wait(30)

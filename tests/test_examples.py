@@ -31,6 +31,7 @@ pytestmark = pytest.mark.usefixtures("flow_store")
 
 
 @pytest.mark.parametrize("name", sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"scheduled_importer"}))
+@pytest.mark.slow
 def test_an_example_prints_what_it_should(name, capsys):
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     assert capsys.readouterr().out.splitlines() == OUTPUTS[name]

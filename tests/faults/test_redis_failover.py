@@ -51,6 +51,7 @@ def test_an_unconfirmed_write_applies_once_and_its_repeat_waits_too(pair, connec
 
 
 @pytest.mark.parametrize("op", ["increment", "clear"])
+@pytest.mark.slow
 def test_a_resend_on_a_new_connection_waits_for_the_first_try(pair, connect, op):
     master, replica = pair
     with Proxy(master.port) as proxy:

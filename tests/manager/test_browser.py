@@ -132,6 +132,7 @@ def test_any_text_is_a_name_and_a_value(memory, visit):
 
 
 @pytest.mark.parametrize("user_id", [MARKUP, None], ids=["user", "operator"])
+@pytest.mark.slow
 def test_every_page_shows_markup_as_text_and_fits_a_phone(memory, visit, user_id):
     text = MARKUP + "w" * 200
     agent = memory.facts(MARKUP, text)

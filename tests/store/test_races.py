@@ -24,6 +24,7 @@ def work(store, worker):
     [ThreadPoolExecutor, partial(ProcessPoolExecutor, mp_context=multiprocessing.get_context("spawn"))],
     ids=["threads", "processes"],
 )
+@pytest.mark.slow
 def test_eight_writers_lose_and_repeat_nothing(real_url, project, pool):
     store = Memory(real_url).scope("project")
     with pool(8) as workers:

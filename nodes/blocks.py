@@ -149,9 +149,7 @@ class BlockWatch(Watch):
         _leave(self._context)
         self._variables = copy_context()
         with self._lock:
-            # A task's result can reach the block before its callbacks have run.
-            for future in [each for each in self._tasks.values() if _is_done(each)]:
-                self._note_end(future)
+            self._note_ended_tasks()
             if not succeeded:
                 self._failure, self._transaction = "", None
             elif self._transaction and self._transaction.is_rolled_back():
@@ -170,8 +168,7 @@ class BlockWatch(Watch):
     def settle_now(self, attempt: Unsettled) -> None:
         """Prefect leaves out a rollback's hooks after one has raised, so a transaction may never report."""
         with self._lock:
-            for future in [each for each in self._tasks.values() if _is_done(each)]:
-                self._note_end(future)
+            self._note_ended_tasks()
             if self._transaction and attempt.encloses(self._transaction):
                 self._failure, self._transaction = "its transaction did not commit", None
             self._settle_if_over()
@@ -180,6 +177,11 @@ class BlockWatch(Watch):
         with self._lock:
             self._note_end(future)
             self._settle_if_over()
+
+    def _note_ended_tasks(self) -> None:
+        """A task's result can reach the block before its callbacks have run."""
+        for future in [each for each in self._tasks.values() if _is_done(each)]:
+            self._note_end(future)
 
     def _note_end(self, future: PrefectFuture[Any]) -> None:
         if self._tasks.pop(id(future), None) is not None and not _has_completed(future) and self._failure is None:

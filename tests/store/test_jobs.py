@@ -6,6 +6,7 @@ import pytest
 from flow_memory import AsyncMemory, InvalidInput, Job, Memory, StoreUnavailable, WrongKind
 from flow_memory.admin.backup import backup
 from tests.servers import wait_until
+from tests.store.cancelling import cancel_after
 
 
 def fail(store, **options):
@@ -85,11 +86,7 @@ async def test_a_cancelled_taker_leaves_the_job_in_the_list(real_url, project, t
         async with store.take("jobs"):
             await asyncio.Event().wait()
 
-    holder = asyncio.create_task(hold())
-    for _ in range(turns):
-        await asyncio.sleep(0)
-    holder.cancel()
-    await asyncio.wait([holder])
+    holder = await cancel_after(turns, hold())
     assert holder.cancelled() and await store.get("jobs") == [1]
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from flow_memory import AsyncMemory, LimitExceeded, Memory, StoreUnavailable, WrongKind
 from tests.servers import wait_until
+from tests.store.cancelling import cancel_after
 
 
 def is_mine(store, item="a.csv", **options):
@@ -68,11 +69,7 @@ async def test_a_cancelled_holder_frees_the_item(real_url, project, turns):
         async with store.once("done", 1):
             await asyncio.Event().wait()
 
-    holder = asyncio.create_task(hold())
-    for _ in range(turns):
-        await asyncio.sleep(0)
-    holder.cancel()
-    await asyncio.wait([holder])
+    await cancel_after(turns, hold())
     async with store.once("done", 1) as mine:
         assert mine is True
 

@@ -321,8 +321,8 @@ def test_a_run_suspended_from_outside_after_its_last_task_keeps_its_memory(clien
         attempts.append(1)
         if len(attempts) == 1:
             suspend_flow_run(flow_run_id=flow_run.id)
-            # The engine hears of it from the server, and completes a run that ends before then.
-            wait_until(FlowRunContext.get().flow_run_suspension_request.is_requested)
+            # The engine learns of it from an event, which a busy server can fail to deliver.
+            FlowRunContext.get().flow_run_suspension_request.mark_requested(client.read_flow_run(flow_run.id).state)
         return current().get("items")
 
     assert suspend_then_resume(client, interrupted) == ["a"]

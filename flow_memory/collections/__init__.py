@@ -1,0 +1,1 @@
+"""Records with fields, relations, filters and search, in SQLite or PostgreSQL."""

@@ -1,0 +1,129 @@
+"""From the arguments of `create` to a schema."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from flow_memory.codec import arguments
+from flow_memory.collections.schema import Schema, type_of
+from flow_memory.collections.values import TYPES, as_json, checked_value, unknown
+from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.settings import Settings
+
+MOST_FIELDS = 300
+GENERATED_KEY = "id"
+
+_KEY_TYPES = (str, int, date, datetime)
+_IN_AN_INDEX = (str, int, float, bool, Decimal, date, datetime)
+_OF_JSON_SCHEMA = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
+_OF_FORMAT = {"date": date, "date-time": datetime}
+
+
+def declared(
+    settings: Settings,
+    collection: str,
+    fields: object,
+    key: str | None = None,
+    index: Iterable[str] = (),
+    unique: Iterable[str] = (),
+    search: Iterable[str] = (),
+    links: Mapping[str, str] | None = None,
+) -> Schema:
+    if isinstance(fields, type) and hasattr(fields, "model_fields"):
+        schema = _of_model(settings, fields)
+    elif isinstance(fields, Mapping) and fields:
+        schema = Schema({checked_field_name(name): _type(kind, name) for name, kind in fields.items()}, GENERATED_KEY)
+    else:
+        raise InvalidInput("fields must be a pydantic model's class, or a dict of types such as {'name': str}.")
+    if len(schema.fields) > MOST_FIELDS:
+        raise LimitExceeded(f"A collection has up to {MOST_FIELDS} fields. Put the others in a field of type dict.")
+    if key is None:
+        schema = replace(schema, fields={GENERATED_KEY: int} | schema.fields, generates_keys=True)
+    if not isinstance(links, Mapping | None):
+        raise InvalidInput("links must be a dict from a field to a collection, such as {'company_id': 'companies'}.")
+
+    def named(option: str, given: object, types: tuple[type, ...]) -> list[str]:
+        names = [given] if isinstance(given, str) else arguments.several(() if given is None else given, option)
+        for name in names:
+            if (kind := type_of(schema, name, collection)) not in types:
+                allowed = ", ".join(each.__name__ for each in types)
+                raise InvalidInput(f"{option} takes a field of type {allowed}, and {name!r} is {kind.__name__}.")
+        return list(dict.fromkeys(names))
+
+    (key,) = named("key", [GENERATED_KEY], (int, str)) if key is None else named("key", [key], _KEY_TYPES)
+    return replace(
+        schema,
+        key=key,
+        required=[name for name in schema.required if name != key],
+        defaults={name: value for name, value in schema.defaults.items() if name != key},
+        index=named("index", index, _IN_AN_INDEX),
+        unique=named("unique", unique, _IN_AN_INDEX),
+        search=named("search", search, (str, list)),
+        links={name: checked_name(settings, (links or {})[name]) for name in named("links", [*links or ()], _KEY_TYPES)},
+    )
+
+
+def checked_name(settings: Settings, name: object) -> str:
+    """A collection's."""
+    what = "A collection's name"
+    checked: str = checked_value(settings, str, arguments.name(settings, name, what), what)
+    return checked
+
+
+def checked_field_name(name: object) -> str:
+    if not isinstance(name, str) or not 0 < len(name) <= 200 or not name.isprintable() or name != name.strip():
+        raise InvalidInput(f"{name!r:.80} cannot name a field. Pass up to 200 characters, with no space at either end.")
+    if "." in name or name[0] in "$-":
+        raise InvalidInput(f"{name!r} cannot name a field: a dot, and $ or - at the start, mean something in a query.")
+    return name
+
+
+def _alternatives(annotation: Any) -> list[Any]:
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        return _alternatives(get_args(annotation)[0])
+    if origin in (Union, UnionType):
+        return [each for part in get_args(annotation) for each in _alternatives(part)]
+    return [annotation]
+
+
+def _type(annotation: Any, name: str) -> type:
+    if isinstance(annotation, str):
+        kinds = {TYPES.get(annotation)}
+    else:
+        kinds = {_plain_type(each) for each in _alternatives(annotation) if each is not NoneType}
+    if len(kinds) != 1 or (kind := kinds.pop()) is None:
+        given = getattr(annotation, "__name__", None) or str(annotation)
+        raise InvalidInput(unknown(f"Field {name!r} cannot have the type", given, TYPES))
+    return kind
+
+
+def _plain_type(annotation: Any) -> type | None:
+    """An enum, a UUID or a nested model has the type that its JSON has."""
+    if (kind := get_origin(annotation) or annotation) in TYPES.values():
+        return TYPES[kind.__name__]
+    from pydantic import TypeAdapter
+
+    try:
+        described = TypeAdapter(annotation).json_schema(mode="serialization")
+    except Exception:  # pydantic's errors for what is no type have no common base
+        return None
+    if described.get("format") == "binary":
+        return None
+    return _OF_FORMAT.get(described.get("format", "")) or _OF_JSON_SCHEMA.get(described.get("type", "$ref" in described and "object"))
+
+
+def _of_model(settings: Settings, model: Any) -> Schema:
+    schema = Schema({}, GENERATED_KEY)
+    for name, info in model.model_fields.items():
+        kind = schema.fields[checked_field_name(name)] = _type(info.annotation, name)
+        # Another process has only the schema, so it cannot call a factory such as uuid4.
+        is_fixed = not info.is_required() and info.default_factory in (None, list, dict)
+        if is_fixed and (default := info.get_default(call_default_factory=True)) is not None:
+            schema.defaults[name] = as_json(checked_value(settings, kind, default, f"The default of {name!r}"))
+        if NoneType not in _alternatives(info.annotation) and (name in schema.defaults or not is_fixed):
+            schema.required.append(name)
+    return schema

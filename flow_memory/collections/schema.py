@@ -1,0 +1,108 @@
+"""What a collection's records look like, and the check of a record against that."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from flow_memory.codec.jsonable import to_jsonable
+from flow_memory.codec.values import dumps
+from flow_memory.collections.values import TYPES, checked_value, too_large, unknown
+from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.settings import Settings
+
+Record = dict[str, Any]
+
+INDEXED_BYTES = 1024
+"""An entry of an index holds a field and the key, and PostgreSQL's hold 2,704 bytes."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A collection's fields, and what `create` was told of them."""
+
+    fields: dict[str, type]
+    key: str
+    generates_keys: bool = False
+    """Whether a record that has no key is given one."""
+    required: list[str] = field(default_factory=list)
+    """The fields, besides the key, that cannot be None."""
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """For a field that a record leaves out, in the form that JSON has."""
+    index: list[str] = field(default_factory=list)
+    unique: list[str] = field(default_factory=list)
+    search: list[str] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    """For each field that holds another record's key, that record's collection."""
+
+    @cached_property
+    def indexed(self) -> frozenset[str]:
+        """The fields that have an index of any kind."""
+        return frozenset([self.key, *self.index, *self.unique, *self.links])
+
+
+def schema_to_json(schema: Schema) -> dict[str, Any]:
+    return dataclasses.asdict(schema) | {"fields": {name: kind.__name__ for name, kind in schema.fields.items()}}
+
+
+def schema_from_json(data: dict[str, Any]) -> Schema:
+    fields: dict[str, Any] = {"fields": {name: TYPES[kind] for name, kind in data["fields"].items()}}
+    return Schema(**data | fields)
+
+
+def type_of(schema: Schema, name: object, collection: str) -> type:
+    if not isinstance(name, str) or name not in schema.fields:
+        raise InvalidInput(unknown(f"Collection {collection!r} has no field", name, schema.fields))
+    return schema.fields[name]
+
+
+def checked_key(settings: Settings, schema: Schema, key: object, collection: str) -> Any:
+    return checked_value(settings, schema.fields[schema.key], key, f"The key {schema.key!r} of {collection!r}")
+
+
+def as_mapping(settings: Settings, record: object) -> Mapping[Any, Any]:
+    if hasattr(record, "model_dump") or dataclasses.is_dataclass(record):
+        record = to_jsonable(record, settings.max_depth, "The record")
+    if not isinstance(record, Mapping):
+        raise InvalidInput(f"A record is a dict or a pydantic model, and this is a {type(record).__name__}.")
+    return record
+
+
+def checked_fields(settings: Settings, schema: Schema, given: object, collection: str) -> Record:
+    """The fields that are given, each in its type."""
+    record = {}
+    for name, value in (given if type(given) is dict else as_mapping(settings, given)).items():
+        kind = type_of(schema, name, collection)
+        record[name] = None if value is None else checked_value(settings, kind, value, f"Field {name!r}")
+    return record
+
+
+def completed(settings: Settings, schema: Schema, given: Record) -> Record:
+    """A whole record from checked fields: those left out get their default, or None."""
+    record = dict.fromkeys(schema.fields) | given
+    for name, default in schema.defaults.items():
+        if name not in given:
+            record[name] = checked_value(settings, schema.fields[name], default, f"The default of {name!r}")
+    for name in schema.required:
+        if record[name] is None:
+            raise InvalidInput(f"Field {name!r} is required, and has no value.")
+    for name in schema.indexed:
+        if type(value := record[name]) is str and len(value) > INDEXED_BYTES // 4 and _bytes(value) > INDEXED_BYTES:
+            raise LimitExceeded(f"Field {name!r} has an index, and so takes up to {INDEXED_BYTES:,} bytes of text.")
+    if size_of(record) > settings.max_value_bytes:
+        raise too_large(settings, "The record")
+    return record
+
+
+def size_of(record: Record) -> int:
+    """Its text in UTF-8, its lists and dictionaries in JSON, and eight bytes for each other field."""
+    size = 0
+    for value in record.values():
+        kind = type(value)
+        size += _bytes(value) if kind is str else len(dumps(value)) if kind is list or kind is dict else 8
+    return size
+
+
+def _bytes(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())

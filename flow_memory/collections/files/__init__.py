@@ -1,0 +1,1 @@
+"""A collection's records, from and to users' files."""

@@ -1,0 +1,211 @@
+"""The rows under the header of a CSV, TSV or Excel file, one at a time."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from flow_memory.errors import InvalidInput
+from flow_memory.files import headers, workbooks
+from flow_memory.files.headers import Row, count_known, extent, filled, find_header, is_empty, looks_like_data
+from flow_memory.files.sources import Lines, Source
+
+TOTAL = re.compile(r"\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale)[:\s]*\Z", re.IGNORECASE)
+
+UNIT = re.compile(r"\s*(?:[-=–—]+|[%€$£]|\([^\d()]{1,12}\))\s*\Z")
+
+_Reader = Callable[[], Generator[Row]]
+_SAMPLE_ROWS = 30
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?', re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """What the user says of a table, in place of what would be found out."""
+
+    sheet: str | None
+    delimiter: str | None
+    header_row: int | None
+    last_row: int | None
+
+
+class Table:
+    """Finds its sheet or delimiter and its header when it is made, and can be iterated again and again."""
+
+    def __init__(
+        self,
+        source: Source,
+        format: str,
+        layout: Layout,
+        known_as: headers.KnownAs,
+        is_ignored: Callable[[str], bool],
+    ) -> None:
+        self._source, self._layout, self._known_as, self._is_ignored = source, layout, known_as, is_ignored
+        self._is_sheet = format == "xlsx"
+        self.delimiter: str | None = None
+        self._read = self._choose_sheet() if self._is_sheet else self._choose_delimiter(format)
+        above, header, below = self._top(self._read)
+        self.header_row = len(above) + 1
+        self._check_header(header)
+        self.is_padded = any(name != name.strip() for name in map(str, filled(header)))
+        """Whether spaces around cells are there for the looks."""
+        self.header = [str(cell).strip() for cell in header[: extent(header)]]
+        # Some programs end every row but the header with a delimiter.
+        self._lengths = {len(header), *(length for length, _ in Counter(map(len, below)).most_common(1))}
+        for number, row in enumerate(above, 1):
+            if filled(row):
+                source.note(f"Row {number} is above the header, and was passed over: {str(filled(row)[0])!r:.60}.")
+
+    def __iter__(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        header, width, last_row = self.header, len(self.header), self._layout.last_row
+        has_gaps = "" in header
+        previous = self.header_row
+        with closing(self._read()) as rows:
+            for number, row in enumerate(islice(rows, self.header_row, last_row), self.header_row + 1):
+                first = row[0] if row else ""
+                if type(first) is str and not first.strip():
+                    if not (cells := filled(row)):
+                        continue
+                    first = cells[0]
+                if last_row is None and type(first) is str and (number > previous + 1 or TOTAL.match(first)):
+                    self._refuse_summary(number, filled(row))
+                previous = number
+                if number == self.header_row + 1 and width > 1 and all(UNIT.match(str(cell)) for cell in filled(row)):
+                    self._source.note(f"Row {number} has only units or dashes, and was passed over.")
+                    continue
+                if has_gaps or len(row) != width:
+                    yield number, self._uneven(number, row)
+                else:
+                    yield number, dict(zip(header, row, strict=False))
+        if last_row is not None:
+            self._source.note(f"Whatever is below row {last_row} was passed over.")
+
+    def _refusal(self, number: int, problem: str) -> InvalidInput:
+        return InvalidInput(f"{self._source.name}, row {number}: {problem}")
+
+    def _refuse_summary(self, number: int, cells: Row) -> None:
+        is_total = TOTAL.match(cells[0]) and not any(str(cell)[:1].isalpha() for cell in cells[1:])
+        is_footnote = len(cells) == 1 and len(self.header) > 1 and " " in cells[0].strip()
+        if is_total or is_footnote:
+            raise self._refusal(
+                number,
+                f"This looks like a row of totals or a footnote. Remove it, or pass last_row={number - 1} to stop "
+                "above it. If it is a record, pass the table's last row as last_row=.",
+            )
+
+    def _uneven(self, number: int, row: Row) -> dict[str, Any]:
+        width = len(self.header)
+        if self._is_sheet:
+            row += [""] * (width - len(row))
+        elif len(row) < width or len(row) not in self._lengths:
+            raise self._refusal(
+                number,
+                f"The header in row {self.header_row} has {width} cells, and this row has {len(row)}. Put quotes "
+                "around a cell that holds the delimiter, or pass delimiter=, header_row= or last_row=.",
+            )
+        for index, cell in enumerate(row):
+            if (index >= width or not self.header[index]) and not is_empty(cell):
+                if not self._is_ignored(name := f"column {index + 1}"):
+                    raise self._refusal(
+                        number,
+                        f"Column {index + 1} has a value, and no name in the header (row {self.header_row}). "
+                        f"Name it, or pass ignore=[{name!r}] or header_row=.",
+                    )
+                self._source.note(f"Column {index + 1} was ignored.")
+        return {name: cell for name, cell in zip(self.header, row, strict=False) if name}
+
+    def _check_header(self, header: Row) -> None:
+        if not (cells := filled(header)):
+            where = f" in row {self.header_row}" if self._layout.header_row else ""
+            raise InvalidInput(f"{self._source.name} has no header{where}. A table needs a row that names its columns.")
+        if any("\0" in str(cell) for cell in cells):
+            raise self._refusal(self.header_row, "This is not plain text. Pass the file's format= or encoding=.")
+        if errors := [cell for cell in cells if isinstance(cell, InvalidInput)]:
+            raise self._refusal(self.header_row, str(errors[0]))
+        is_guess = self._layout.header_row is None and not count_known(header, self._known_as)
+        if is_guess and (data := list(filter(looks_like_data, cells))):
+            raise self._refusal(
+                self.header_row,
+                f"This should be the header, and {str(data[0])!r:.40} looks like data. "
+                "Add a row that names the columns, or pass its number as header_row=.",
+            )
+        for name, count in Counter(str(cell).strip() for cell in cells).items():
+            if count > 1 and not self._is_ignored(name):
+                raise self._refusal(self.header_row, f"{count} columns are named {name!r:.60}. Rename or remove one.")
+
+    def _top(self, read: _Reader) -> tuple[list[Row], Row, list[Row]]:
+        """The rows above the header, the header, and some rows below it."""
+        given = self._layout.header_row
+        sample: list[Row] = []
+        with closing(read()) as rows:
+            try:
+                for row in islice(rows, (given or 0) + _SAMPLE_ROWS):
+                    sample.append(row)
+            except InvalidInput:
+                if not any(map(filled, sample[(given or 1) - 1 :])):
+                    raise
+        index = given - 1 if given else find_header(sample, self._known_as)
+        if index is None or index >= len(sample):
+            return [[]] * (index or 0), [], []
+        return sample[:index], sample[index], list(filter(filled, sample[index + 1 :]))
+
+    def _fit(self, read: _Reader) -> tuple[float, ...]:
+        """How much the rows look like a table when they are read that way."""
+        with suppress(InvalidInput):  # if every way fails, the first is taken, and fails again
+            above, header, below = self._top(read)
+            names, known = filled(header), count_known(header, self._known_as)
+            is_table = len(names) > 1 and not all(map(looks_like_data, names))
+            if self._is_sheet:
+                return known, is_table, bool(below)
+            even = sum(len(row) == len(header) for row in below) / (len(below) or 1)
+            return known, -len(above) if known else 0, is_table, is_table * even, -len(above), is_table * len(names)
+        return (-1,)
+
+    def _choose_sheet(self) -> _Reader:
+        names, given = workbooks.sheet_names(self._source), self._layout.sheet
+        readers = {name: partial(workbooks.sheet_rows, self._source, name) for name in names}
+        fitting = [name for name in names if given is None or name.casefold() == given.casefold()]
+        if not fitting:
+            raise InvalidInput(f"{self._source.name} has no sheet {given!r:.60}. It has: {str(names)[1:-1]:.400}.")
+        chosen = max(fitting, key=lambda name: self._fit(readers[name])) if fitting[1:] else fitting[0]
+        if others := [name for name in names if name != chosen]:
+            self._source.note(f"Only the sheet {chosen!r} was read. Pass sheet= for {str(others)[1:-1]:.400}.")
+        return readers[chosen]
+
+    def _choose_delimiter(self, format: str) -> _Reader:
+        declared = _SEP_LINE.fullmatch(next(iter(Lines(self._source)), ""))
+        if declared:
+            self._source.note("Row 1 names the delimiter, and was passed over.")
+        given = self._layout.delimiter or (declared and declared[1])
+        readers = {
+            each: partial(_delimited_rows, self._source, each, bool(declared))
+            for each in given or ("\t,;|" if format == "tsv" else ",;\t|")
+        }
+        self.delimiter = max(readers, key=lambda each: self._fit(readers[each]))
+        _, header, _ = self._top(readers[self.delimiter])
+        if any(cell.startswith(" ") for cell in filled(header)):
+            self._source.note("Spaces after the delimiters were passed over.")
+            return partial(readers[self.delimiter], skips_spaces=True)
+        return readers[self.delimiter]
+
+
+def _delimited_rows(source: Source, delimiter: str, has_sep_line: bool, skips_spaces: bool = False) -> Generator[Row]:
+    # The limit is the whole process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), min(source.longest_row, 2**31 - 1)))
+    lines = Lines(source)
+    number = 1
+    try:
+        for row in csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=skips_spaces):
+            yield [] if has_sep_line and number == 1 else row
+            lines.start_row()
+            number += 1
+    except csv.Error as error:
+        raise InvalidInput(
+            f"{source.name}, row {number}: A cell's quote is not closed, or text follows it ({error}). "
+            "Put quotes around the whole cell, and double those inside it."
+        ) from None

@@ -1,0 +1,98 @@
+"""The rows of an Excel workbook's sheets."""
+
+import re
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.files.sources import Source
+from flow_memory.settings import MIB
+
+SHARED_BYTES = 256 * MIB
+"""Of all but the sheets. Excel keeps the texts apart from them, and openpyxl holds those in memory."""
+
+_ZEROS = re.compile("00+")
+
+
+def sheet_names(source: Source) -> list[str]:
+    """The hidden ones come last."""
+    with _workbook(source) as book:
+        return [sheet.title for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")]
+
+
+def sheet_rows(source: Source, sheet: str) -> Generator[list[Any]]:
+    """An empty cell is "", a number an int or a Decimal, and a cell that has no value to give an InvalidInput."""
+    with ExitStack() as stack:
+        formulas: Iterator[tuple[int, Any]] | None = None
+        for number, cells in _cells(stack.enter_context(_workbook(source)), sheet):
+            row = [_value(source, cell) for cell in cells]
+            # A formula that was never calculated looks like an empty cell with a style, until formulas are read too.
+            if doubts := [
+                index
+                for index, cell in enumerate(cells)
+                if cell.value is None and cell.data_type == "n" and hasattr(cell, "column")
+            ]:
+                formulas = formulas or _cells(stack.enter_context(_workbook(source, values=False)), sheet)
+                written = next(each for its_number, each in formulas if its_number == number)
+                for index in doubts:
+                    if written[index].data_type == "f":
+                        row[index] = InvalidInput(
+                            "The formula has no saved result. Open the file in Excel and save it."
+                        )
+            yield row
+
+
+def _cells(book: Any, sheet: str) -> Iterator[tuple[int, Any]]:
+    book[sheet].reset_dimensions()  # some programs write a wrong size, and rows past it would be left out
+    return enumerate(book[sheet].iter_rows())
+
+
+def _value(source: Source, cell: Any) -> Any:
+    value = cell.value
+    if cell.data_type == "e":
+        return InvalidInput(f"The cell has the error {value}. Mend it or empty it.")
+    if value is None or isinstance(value, str):
+        return value or ""
+    if type(value) in (int, float):
+        if abs(value) >= 10**15:
+            source.note("The sheet has numbers of over 15 digits, which Excel rounds. Check them, if they are ids.")
+        if value % 1 or (abs(value) > 2**53 and isinstance(value, float)):
+            return Decimal(repr(value))
+        return str(int(value)).zfill(len(cell.number_format)) if _ZEROS.fullmatch(cell.number_format) else int(value)
+    if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
+        return value.date()
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(abs(value.total_seconds()), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:02g}"
+    return value.isoformat() if isinstance(value, time) else value
+
+
+@contextmanager
+def _workbook(source: Source, *, values: bool = True) -> Iterator[Any]:
+    from zipfile import ZipFile
+
+    try:
+        import openpyxl
+    except ImportError:
+        raise InvalidInput("An Excel file needs the extra 'xlsx': pip install 'prefect-flow-memory[xlsx]'.") from None
+    with source.binary() as file:
+        try:
+            shared = [
+                part for part in ZipFile(file).infolist() if not re.match("xl/(worksheets|media)/", part.filename)
+            ]
+            if sum(part.file_size for part in shared) > SHARED_BYTES:
+                raise LimitExceeded(f"{source.name} has over {SHARED_BYTES // MIB} MiB of text. Save it as CSV.")
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles, which are not read
+                book = openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
+            with closing(book):
+                yield book
+        except InvalidInput:
+            raise
+        except Exception as error:  # the errors of zipfile, the XML parser and openpyxl have no common base
+            raise InvalidInput(
+                f"{source.name} is damaged, has a password, or is no xlsx file ({error!s:.100}). Save it as xlsx again."
+            ) from None

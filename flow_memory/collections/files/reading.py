@@ -1,0 +1,233 @@
+"""A file as records of a collection."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any
+
+from flow_memory.collections.declaring import GENERATED_KEY, MOST_FIELDS, checked_field_name, declared
+from flow_memory.collections.files.columns import Column
+from flow_memory.collections.files.escaping import unescaped
+from flow_memory.collections.files.names import matching, names_a_code, proposed_name
+from flow_memory.collections.files.spellings import MARKS, ORDERS
+from flow_memory.collections.schema import Record, Schema
+from flow_memory.collections.values import checked_value, unknown
+from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.files.objects import json_array, json_lines
+from flow_memory.files.sources import Source, checked_path, format_of
+from flow_memory.files.tables import Layout, Table
+from flow_memory.settings import Settings
+
+FORMATS = ("csv", "tsv", "xlsx", "json", "jsonl")
+
+_PROGRESS_ROWS = 2000
+_MOST_HEADERS = 10 * MOST_FIELDS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Described in docs/collection-files.md."""
+
+    format: str | None = None
+    encoding: str | None = None
+    date_order: str | None = None
+    decimal_mark: str | None = None
+    sheet: str | None = None
+    delimiter: str | None = None
+    header_row: int | None = None
+    last_row: int | None = None
+    ignore: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        is_one_character = isinstance(self.delimiter, str) and len(self.delimiter) == 1
+        for name, is_right, wanted in (
+            ("date_order", self.date_order in ORDERS, "'dmy', 'mdy' or 'ymd'"),
+            ("decimal_mark", self.decimal_mark in MARKS, "'.' or ','"),
+            ("sheet", isinstance(self.sheet, str), "a sheet's name"),
+            ("delimiter", is_one_character and self.delimiter not in ('"', "\r", "\n"), "one character, such as ';'"),
+            ("header_row", _is_row(self.header_row), "a row's number, from 1"),
+            ("last_row", _is_row(self.last_row), "a row's number, from 1"),
+            ("ignore", isinstance(self.ignore, list | tuple) and {*map(type, self.ignore)} <= {str}, "a list of names"),
+        ):
+            if not is_right and (given := getattr(self, name)) is not None:
+                raise InvalidInput(f"{name} takes {wanted}, and was given {given!r:.40}.")
+
+
+class FileRecords:
+    """Making one reads the file to settle its columns, and iterating reads it again. `progress` counts both."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        path: str | os.PathLike[str],
+        collection: str,
+        schema: Schema | None,
+        key: str | None,
+        options: Options,
+        progress: Callable[[int, int], None],
+    ) -> None:
+        if schema and key is not None and matching(str(key), schema.fields) != schema.key:
+            raise InvalidInput(
+                f"Collection {collection!r} has the key {schema.key!r}, not {key!r:.80}. Leave key= out."
+            )
+        self._settings, self._collection, self._options, self._progress = settings, collection, options, progress
+        self._given = schema
+        self._source = Source(checked_path(path), options.encoding, settings.max_value_bytes)
+        self._format = format_of(self._source.path, options.format, FORMATS)
+        self._unit = {"json": "record", "jsonl": "line"}.get(self._format, "row")
+        self.notes = self._source.notes
+        self._fields: dict[str, str | None] = {}
+        """For each header its field, or None if it is ignored."""
+        self._columns: dict[str, Column] = {}
+        self._table = self._opened_table()
+        self._survey()
+        self.schema = schema or self._proposed(key)
+
+    def __iter__(self) -> Iterator[tuple[str, Record]]:
+        settings, start = self._settings, self._place("")
+        steps = {
+            header: (name, self._columns[name].value, self.schema.fields[name], f"Field {name!r}")
+            for header, name in self._fields.items()
+            if name is not None
+        }
+        for number, cells in self._rows(passes_done=1):
+            record: Record = {}
+            for header, cell in cells.items():
+                if (step := steps.get(header)) is None:
+                    if header not in self._fields:
+                        raise InvalidInput(f"{self._source.name} changed while it was read. Import it again.")
+                    continue
+                name, value_of, kind, what = step
+                try:
+                    if name in record:
+                        raise InvalidInput(f"Another key is also the field {name!r}. Rename or remove one.")
+                    value = value_of(cell)
+                    record[name] = None if value is None else checked_value(settings, kind, value, what)
+                except InvalidInput as error:
+                    raise type(error)(f"{start}{number}, column {header!r:.80}: {error}") from None
+            yield f"{start}{number}", record
+        self._progress(2 * self._source.size, 2 * self._source.size)
+
+    def _place(self, number: object) -> str:
+        return f"{self._source.name}, {self._unit} {number}"
+
+    def _plain(self, header: str) -> str:
+        return unescaped(header) if self._format in ("csv", "tsv") else header
+
+    def _is_ignored(self, header: str) -> bool:
+        return any(matching(header, [name]) for name in self._options.ignore or ())
+
+    def _opened_table(self) -> Table | None:
+        options, fields = self._options, self._given.fields if self._given else {}
+        usable = {"sheet": ["xlsx"], "delimiter": FORMATS[:2], "header_row": FORMATS[:3], "last_row": FORMATS[:3]}
+        for name, formats in usable.items():
+            if getattr(options, name) is not None and self._format not in formats:
+                raise InvalidInput(f"{name}= means nothing for a {self._format} file. Leave it out.")
+        if self._unit != "row":
+            return None
+        layout = Layout(**{name: getattr(options, name) for name in usable})
+
+        def known_as(cell: str) -> str | None:
+            return matching(self._plain(cell.strip()), fields) if fields and len(cell) < 300 else None
+
+        return Table(self._source, self._format, layout, known_as, self._is_ignored)
+
+    def _rows(self, passes_done: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        source, table = self._source, self._table
+        # Files that were joined repeat the header, perhaps with a byte order mark.
+        header = {name: name for name in table.header if name} if table else {}
+        headers = [header, header | {name: "\ufeff" + name for name in list(header)[:1]}] if table else []
+        is_all_text = self._given and all(column.kind is str for column in self._columns.values())
+        done = 0
+        for count, row in enumerate(table or (json_array if self._format == "json" else json_lines)(source)):
+            if count % _PROGRESS_ROWS == 0:
+                done = max(done, min(source.position(), source.size))
+                self._progress(passes_done * source.size + done, 2 * source.size)
+            if row[1] not in headers:
+                yield row
+            elif is_all_text:
+                source.note(f"Row {row[0]} is like the header. Every field is text, so it was taken as a record.")
+                yield row
+            else:
+                source.note("Rows that repeat the header were passed over.")
+
+    def _survey(self) -> None:
+        table, fields, columns = self._table, self._fields, self._columns
+        if table:
+            for header in filter(None, table.header):
+                self._add(header, table.header_row)
+        waiting = {header: columns[name] for header, name in fields.items() if name and columns[name].is_open}
+        for number, cells in self._rows(passes_done=0) if waiting or not table else ():
+            if not table and not cells.keys() <= fields.keys():
+                for header in cells:
+                    if header not in fields and (name := self._add(header, number)):
+                        waiting[header] = columns[name]
+            for header, cell in cells.items():
+                if (column := waiting.get(header)) and column.is_open:
+                    column.see(cell)
+        # Where the comma is the decimal mark, programs part the cells with something else.
+        is_for_points = table is None or table.delimiter == ","
+        has_commas = any(column.marks == {","} for column in columns.values())
+        for column in columns.values():
+            column.assumes_point = is_for_points and not has_commas
+
+    def _add(self, header: str, number: int) -> str | None:
+        try:
+            name = self._fields[header] = self._field_for(header)
+        except InvalidInput as error:
+            raise type(error)(f"{self._place(number)}, column {header!r:.80}: {error}") from None
+        if name is None:
+            self._source.note(f"Column {header!r:.80} was ignored.")
+            return None
+        if name != header:
+            self._source.note(f"Column {header!r:.80} is the field {name!r}.")
+        if name not in self._columns:
+            is_code = self._table is not None and names_a_code(name)
+            self._columns[name] = Column(
+                header,
+                self._given.fields[name] if self._given else str if is_code else None,
+                self._source.note,
+                format=self._format,
+                is_padded=self._table is not None and self._table.is_padded,
+                decimal_mark=self._options.decimal_mark,
+                date_order=self._options.date_order,
+            )
+        return name
+
+    def _field_for(self, header: str) -> str | None:
+        if self._is_ignored(header):
+            return None
+        if len(self._columns) > MOST_FIELDS or len(self._fields) > _MOST_HEADERS:
+            raise LimitExceeded(f"A collection has up to {MOST_FIELDS} fields. Leave some columns out with ignore=.")
+        plain = self._plain(header)
+        name = matching(plain, self._given.fields) if self._given else checked_field_name(proposed_name(plain) or plain)
+        if name is None:
+            problem = unknown(
+                f"Collection {self._collection!r} has no field", header, self._given.fields if self._given else ()
+            )
+            raise InvalidInput(f"{problem} Rename the column, add the field, or pass ignore=[{header!r:.80}].")
+        if self._table and name in self._columns:
+            raise InvalidInput(
+                f"Column {self._columns[name].header!r} is also the field {name!r}. Rename or remove one."
+            )
+        return name
+
+    def _proposed(self, key: str | None) -> Schema:
+        if not self._columns:
+            raise InvalidInput(f"{self._source.name} has no columns to make fields of. Create the collection first.")
+        kinds = {
+            name: column.kind or column.proposed_kind(is_id=name.rpartition("_")[2] == "id")
+            for name, column in self._columns.items()
+        }
+        if key is not None and (key := matching(given := str(key), kinds)) is None:
+            raise InvalidInput(unknown(f"{self._source.name} has no column for the key", given, kinds))
+        if kinds.get(key or GENERATED_KEY, int) not in ((int, date, datetime) if key else (int,)):
+            kinds[key or GENERATED_KEY] = str
+        for name, column in self._columns.items():
+            column.kind = kinds[name]
+        return declared(self._settings, self._collection, kinds, key)
+
+
+def _is_row(number: object) -> bool:
+    return type(number) is int and 0 < number < 2**31

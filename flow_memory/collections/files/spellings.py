@@ -1,0 +1,118 @@
+"""The ways in which people write numbers, dates and booleans. Where a text has several readings, all are given."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import lru_cache
+
+MARKS = (".", ",")
+ORDERS = ("dmy", "mdy", "ymd")
+MISSING = frozenset(["null", "none", "nan", "nat", "na", "n/a", "-", "–", "—"])
+BOOLEANS = {
+    word: index == 0
+    for pair in (
+        *("true false", "yes no", "y n", "t f", "1 0", "on off", "wahr falsch", "ja nein", "vrai faux", "oui non"),
+        *("verdadero falso", "verdadeiro falso", "vero falso", "waar onwaar", "sí no", "sim não"),
+    )
+    for index, word in enumerate(pair.split())
+}
+ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d[\d:.]*)?)?", re.ASCII)
+
+_NUMBERS = {
+    mark: re.compile(
+        rf"(?P<sign>[-+−]?)(?=[{mark}]?\d)"
+        rf"(?P<whole>\d*|[1-9]\d{{0,2}}(?P<gap>[{other} '’\xa0\u202f\u2009])(?:\d{{3}}(?P=gap))*\d{{3}}"
+        rf"|[1-9]\d?(?:[{other}]\d\d)+,\d{{3}})"  # lakhs and crores
+        rf"(?:[{mark}](?P<fraction>\d+))?(?P<exponent>[eE][-+]?\d{{1,3}})?",
+        re.ASCII,
+    )
+    for mark, other in (MARKS, MARKS[::-1])
+}
+_MOMENT = re.compile(
+    r"(?P<day>.+?)(?:(?:,? (?:at )?|T)(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)?) ?"
+    r"(?P<utc>Z|UTC|GMT)?(?P<offset>[+-]\d\d?(?::?\d\d)?)?)?",
+    re.ASCII | re.IGNORECASE,
+)
+_IN_DIGITS = re.compile(r"(\d{4}|\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d?)\.?", re.ASCII)
+_WORDS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([^\s,./\d-]+)", re.ASCII)
+
+
+def numbers(text: str) -> dict[str, Decimal]:
+    """For each decimal mark with which the text is a number, that number."""
+    if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
+        text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
+    readings = {}
+    for mark, pattern in _NUMBERS.items():
+        if found := pattern.fullmatch(text):
+            sign, whole, _, fraction, exponent = found.groups("")
+            digits = whole if whole.isdigit() else re.sub(r"\D", "", whole)
+            readings[mark] = Decimal(f"{sign.replace('−', '-')}{digits}.{fraction}{exponent}")
+    return readings
+
+
+def moments(text: str) -> dict[str, date]:
+    """For each order of day, month and year in which the text is a date or a datetime, that value."""
+    if iso := ISO_MOMENT.fullmatch(text):
+        with suppress(ValueError):
+            return dict.fromkeys(ORDERS, (datetime if iso[1] else date).fromisoformat(text))
+    if len(text) > 80 or not (found := _MOMENT.fullmatch(" ".join(text.split()))):
+        return {}
+    days = _days(found["day"])
+    if not days or not found["clock"]:
+        return days
+    try:
+        clock = _clock(found["clock"] + " " + (found["offset"] or ("Z" if found["utc"] else "")))
+    except ValueError:
+        return {}
+    return {order: datetime.combine(day, clock) for order, day in days.items()}
+
+
+def has_short_year(text: str) -> bool:
+    return not re.search(r"(?<![\d.+])\d{4}|\.\d{4}\b", text.partition(":")[0])
+
+
+@lru_cache(4096)
+def _days(text: str) -> dict[str, date]:
+    if not (found := _IN_DIGITS.fullmatch(text)):
+        return dict.fromkeys(ORDERS, day) if (day := _named_day(text)) else {}
+    first, separator, second, third = found.groups()
+    if len(first) == 4:
+        return dict.fromkeys(ORDERS, day) if (day := _day(first, second, third)) else {}
+    if separator == "." and len(third) < 4 and len(text) < 8:  # a version, such as 1.2.10
+        return {}
+    days = {"dmy": _day(third, second, first), "mdy": _day(third, first, second), "ymd": _day(first, second, third)}
+    return {order: day for order, day in days.items() if day}
+
+
+def _named_day(text: str) -> date | None:
+    """dateutil's parser would fill in whatever is missing, so only its names are used."""
+    from dateutil.parser import parserinfo
+
+    names = parserinfo()
+    parts = _WORDS.findall(text)
+    digits = [number for number, _ in parts if number]
+    months = [names.month(word) for _, word in parts if word and word != "of" and names.weekday(word) is None]
+    if len(digits) != 2 or len(months) != 1 or months[0] is None:
+        return None
+    day, year = digits[::-1] if len(digits[0]) == 4 else digits
+    return _day(year, str(months[0]), day)
+
+
+def _day(year: str, month: str, day: str) -> date | None:
+    if len(year) == 2:
+        year = ("19" if year >= "69" else "20") + year
+    with suppress(ValueError):
+        return date(int(year), int(month), int(day)) if len(year) == 4 and len(day) <= 2 else None
+    return None
+
+
+@lru_cache(4096)
+def _clock(text: str) -> time:
+    from dateutil.parser import parse
+
+    moment = parse(text, default=datetime(2000, 1, 1))
+    moment.utcoffset()  # fails for an offset of a day or more
+    return moment.timetz()

@@ -25,6 +25,10 @@ from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
 register_earlier_modules()
 
 if TYPE_CHECKING:
+    from flow_memory.collections.awaited import AsyncCollection
+    from flow_memory.collections.collection import Collection
+    from flow_memory.collections.results import Hit, RecordsImported
+    from flow_memory.collections.schema import Schema
     from flow_memory.facts.awaited import AsyncFacts
     from flow_memory.facts.compaction import CompactionReport
     from flow_memory.facts.facts import Facts
@@ -33,33 +37,40 @@ if TYPE_CHECKING:
     from flow_memory.facts.items import Draft, HistoryItem, MemoryItem
     from flow_memory.facts.remembering import Remembered
 else:
-    _OF_FACTS = {
-        "AsyncFacts": "awaited",
-        "CompactionReport": "compaction",
-        "Document": "files.document",
-        "Draft": "items",
-        "Facts": "facts",
-        "HistoryItem": "items",
-        "ImportReport": "importing",
-        "MemoryItem": "items",
-        "Remembered": "remembering",
+    _LAZY = {
+        "AsyncCollection": "collections.awaited",
+        "Collection": "collections.collection",
+        "Hit": "collections.results",
+        "RecordsImported": "collections.results",
+        "Schema": "collections.schema",
+        "AsyncFacts": "facts.awaited",
+        "CompactionReport": "facts.compaction",
+        "Document": "facts.files.document",
+        "Draft": "facts.items",
+        "Facts": "facts.facts",
+        "HistoryItem": "facts.items",
+        "ImportReport": "facts.importing",
+        "MemoryItem": "facts.items",
+        "Remembered": "facts.remembering",
     }
 
     def __getattr__(name):
-        """Facts are imported on first use."""
-        if name not in _OF_FACTS:
+        """Facts and collections are imported on first use."""
+        if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"flow_memory.facts.{_OF_FACTS[name]}"), name)
+        return getattr(import_module(f"flow_memory.{_LAZY[name]}"), name)
 
     def __dir__():
-        return sorted({*globals(), *_OF_FACTS})
+        return sorted({*globals(), *_LAZY})
 
 
 __all__ = [
+    "AsyncCollection",
     "AsyncFacts",
     "AsyncMemory",
     "AsyncStore",
     "AsyncThread",
+    "Collection",
     "CompactionReport",
     "Conflict",
     "Document",
@@ -67,6 +78,7 @@ __all__ = [
     "Facts",
     "FlowMemoryError",
     "HistoryItem",
+    "Hit",
     "ImportReport",
     "InvalidInput",
     "Job",
@@ -76,7 +88,9 @@ __all__ = [
     "MemoryItem",
     "NotAllowed",
     "NotFound",
+    "RecordsImported",
     "Remembered",
+    "Schema",
     "ScopeUnavailable",
     "Store",
     "StoreUnavailable",

@@ -124,3 +124,4 @@ class Workers:
 store_workers = Workers("store", 32)
 # These wait for models, so there are enough that a burst of searches leaves some for other calls.
 facts_workers = Workers("facts", 256)
+collections_workers = Workers("collections", 256)

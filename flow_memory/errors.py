@@ -39,3 +39,8 @@ class StoreUnavailable(FlowMemoryError):
 
 class TimedOut(FlowMemoryError):
     """What was waited for did not come in time."""
+
+
+def describe(error: FlowMemoryError) -> str:
+    """As a model is told of it."""
+    return f"{type(error).__name__}: {error}"

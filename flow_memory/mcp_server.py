@@ -1,6 +1,6 @@
 """An agent's tools as an MCP server. Needs the extra `mcp`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -9,28 +9,38 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool, ToolAnnotations
 
-from flow_memory.errors import FlowMemoryError
+from flow_memory.errors import FlowMemoryError, describe
 from flow_memory.facts.facts import Facts
-from flow_memory.facts.tools import bound_tool, describe, offered_tools
+from flow_memory.facts.tools import bound_tool, offered_tools
 
-_INSTRUCTIONS = "Long-term memory. Read it before you answer, and save what will matter later, one short fact a call."
+_OF_FACTS = "Long-term memory. Read it before you answer, and save what will matter later, one short fact a call."
+_OF_COLLECTIONS = "Collections of records. Call describe_collections first, and then open_search."
+_READING = {"get_memory", "open_search", "describe_collections"}
+_DESTRUCTIVE = {"delete_memory", "put_records", "remove_record"}
 
 
-class FactsServer(MCPServer):
-    """The user's choice can change while it runs, so it is read for each listing and each call."""
+class ToolServer(MCPServer):
+    """The user's choice of tools for facts can change while it runs, so it is read for each listing and each call."""
 
-    def __init__(self, facts: Facts, allow: Iterable[str] | None = None) -> None:
-        super().__init__("flow-memory", instructions=_INSTRUCTIONS, log_level="WARNING")
+    def __init__(
+        self, facts: Facts | None, allow: Iterable[str] | None = None, of_collections: Sequence[Callable[..., Any]] = ()
+    ) -> None:
+        instructions = " ".join([_OF_FACTS] * bool(facts) + [_OF_COLLECTIONS] * bool(of_collections))
+        super().__init__("flow-memory", instructions=instructions, log_level="WARNING")
         self._facts = facts
-        for name in offered_tools(facts, allow):
+        of_facts = [bound_tool(facts, name, raises=True) for name in offered_tools(facts, allow)] if facts else []
+        self._of_facts = {tool.__name__ for tool in of_facts}
+        for tool in (*of_facts, *of_collections):
+            name = tool.__name__
             hints = ToolAnnotations(
-                read_only_hint=name == "get_memory", destructive_hint=name == "delete_memory", open_world_hint=False
+                read_only_hint=name in _READING, destructive_hint=name in _DESTRUCTIVE, open_world_hint=False
             )
-            self.add_tool(_with_reasons(bound_tool(facts, name, raises=True)), annotations=hints)
+            self.add_tool(_with_reasons(tool), annotations=hints)
 
     async def list_tools(self) -> list[Tool]:
-        chosen = await anyio.to_thread.run_sync(self._facts.authorized)
-        return [tool for tool in await super().list_tools() if chosen is None or tool.name in chosen]
+        chosen = await anyio.to_thread.run_sync(self._facts.authorized) if self._facts else None
+        hidden = set() if chosen is None else self._of_facts - set(chosen)
+        return [tool for tool in await super().list_tools() if tool.name not in hidden]
 
 
 def _with_reasons(tool: Callable[..., Any]) -> Callable[..., Any]:

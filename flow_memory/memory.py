@@ -1,11 +1,16 @@
 """The way in: one project's memory in one store."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from flow_memory.aliases import Duration, Name
+from flow_memory.aliases import Duration, Filter, Name
 from flow_memory.backends.opening import open_backend
 from flow_memory.codec import arguments
+from flow_memory.collections.locating import NOWHERE, collections_url
+from flow_memory.concurrency import collections_workers
+from flow_memory.engine.methods import in_thread
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import load_settings
@@ -18,8 +23,11 @@ from flow_memory.threads.messages import TokenCounter
 from flow_memory.threads.thread import AsyncThread, Thread
 from flow_memory.threads.window import Budget
 
-# Facts take long to import, which the command line and a flow that only stores would pay for.
+# Facts and collections take long to import, which the command line and a flow that only stores would pay for.
 if TYPE_CHECKING:
+    from flow_memory.collections.awaited import AsyncCollection
+    from flow_memory.collections.collection import Collection
+    from flow_memory.collections.session import Project
     from flow_memory.facts.awaited import AsyncFacts
     from flow_memory.facts.facts import Facts
 
@@ -43,8 +51,10 @@ def _forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:
 class _Project(Bound, Generic[AnyThread]):
     _thread: type[AnyThread]
 
-    def __init__(self, url: str | None = None, project: Name | None = None) -> None:
-        """Arguments left out come from `FLOW_MEMORY_URL` and `FLOW_MEMORY_PROJECT`. Nothing connects yet."""
+    def __init__(self, url: str | None = None, project: Name | None = None, collections_url: str | None = None) -> None:
+        """Arguments left out come from the `FLOW_MEMORY_*` settings of those names. Nothing connects yet."""
+        if not isinstance(collections_url, str | None):
+            raise InvalidInput(f"collections_url is a {type(collections_url).__name__}. Pass text.")
         if not isinstance(url, str | None):
             raise InvalidInput(f"url is a {type(url).__name__}. Pass text, such as 'redis://localhost:6379/0'.")
         settings = load_settings() if url is None else replace(load_settings(), url=url)
@@ -54,6 +64,8 @@ class _Project(Bound, Generic[AnyThread]):
                 "store or project. Call flow_memory.nodes.memory() for theirs, or pass url=."
             )
         project = arguments.name(settings, settings.project if project is None else project, "project")
+        if collections_url is not None:
+            settings = replace(settings, collections_url=collections_url)
         super().__init__(replace(settings, project=project), open_backend(settings))
 
     @property
@@ -64,6 +76,26 @@ class _Project(Bound, Generic[AnyThread]):
     def location(self) -> str:
         """The store's URL, without its password or options."""
         return self._backend.location
+
+    @property
+    def has_collections(self) -> bool:
+        """Whether there is a database for collections. With Redis, one has to be named."""
+        return collections_url(self._settings, self.location) is not None
+
+    @cached_property
+    def _collections(self) -> "Project":
+        from flow_memory.collections.session import Project
+
+        if (url := collections_url(self._settings, self.location)) is None:
+            raise InvalidInput(NOWHERE)
+        return Project(self._settings, url)
+
+    def _collection_names(self) -> list[str]:
+        return self._collections.read(lambda session: sorted(session.collections))
+
+    def _close_collections(self) -> None:
+        if "_collections" in vars(self):
+            self._collections.database.close()
 
     def thread(
         self,
@@ -102,6 +134,33 @@ class Memory(_Project[Thread]):
 
         return Facts(self, user_id, agent_id)
 
+    def collection(self, name: Name) -> "Collection":
+        """A collection of records. Its `create` makes it."""
+        from flow_memory.collections.collection import Collection
+
+        return Collection(self._collections, name)
+
+    def collections(self) -> list[str]:
+        """The sorted names of the project's collections."""
+        return self._collection_names()
+
+    def collection_tools(
+        self,
+        names: Iterable[Name] | Mapping[str, Filter | None],
+        where: Filter | None = None,
+        writes: bool = False,
+        *,
+        on_error: str = "output",
+    ) -> list[Callable[..., Any]]:
+        """Plain typed functions with which an agent searches these collections, and with `writes` changes them.
+
+        `where` confines every read and write in all of them. `names` can be a dict that gives each a filter of its own.
+        A mistake comes back to the model as `{"error": ...}`, or with `on_error="raise"` is raised.
+        """
+        from flow_memory.collections.tools import collection_tools
+
+        return collection_tools(self._collections, names, where, writes, on_error)
+
     def scope(self, scope: str, name: Name | None = None) -> Store:
         """A scope's store.
 
@@ -113,6 +172,7 @@ class Memory(_Project[Thread]):
     def close(self) -> None:
         """Drop idle connections now rather than at exit. A later call opens new ones."""
         self._backend.close()
+        self._close_collections()
 
     def __enter__(self) -> Self:
         return self
@@ -137,6 +197,31 @@ class AsyncMemory(_Project[AsyncThread]):
 
         return AsyncFacts(Facts(self, user_id, agent_id))
 
+    def collection(self, name: Name) -> "AsyncCollection":
+        """As `Memory.collection`."""
+        from flow_memory.collections.awaited import AsyncCollection
+        from flow_memory.collections.collection import Collection
+
+        return AsyncCollection(Collection(self._collections, name))
+
+    async def collections(self) -> list[str]:
+        """As `Memory.collections`."""
+        return await collections_workers.run(self._collection_names)
+
+    async def collection_tools(
+        self,
+        names: Iterable[Name] | Mapping[str, Filter | None],
+        where: Filter | None = None,
+        writes: bool = False,
+        *,
+        on_error: str = "output",
+    ) -> list[Callable[..., Any]]:
+        """As `Memory.collection_tools`, and the functions are async."""
+        from flow_memory.collections.tools import collection_tools
+
+        tools = await collections_workers.run(collection_tools, self._collections, names, where, writes, on_error)
+        return [in_thread(collections_workers, tool) for tool in tools]
+
     def scope(self, scope: str, name: Name | None = None) -> AsyncStore:
         """As `Memory.scope`."""
         return AsyncStore(self._settings, self._backend, scope_namespace(self._settings, scope, name))
@@ -144,6 +229,7 @@ class AsyncMemory(_Project[AsyncThread]):
     async def close(self) -> None:
         """As `Memory.close`."""
         await self._backend.close_async()
+        await collections_workers.run(self._close_collections)
 
     async def __aenter__(self) -> Self:
         return self

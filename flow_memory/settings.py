@@ -26,6 +26,7 @@ class Settings:
     """Described in docs/settings.md."""
 
     url: str | None = field(default=None, repr=False)
+    collections_url: str | None = field(default=None, repr=False)
     project: str = "default"
     block: str | None = None
     run_ttl: float = _number(86_400, gt=0, le=LONGEST_TTL)

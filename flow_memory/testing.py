@@ -12,5 +12,6 @@ def flow_memory(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Mo
     """An empty, private memory, which the nodes, `Memory()` and child processes use during the test."""
     monkeypatch.setenv("FLOW_MEMORY_URL", f"sqlite:///{tmp_path_factory.mktemp('flow-memory') / 'memory.db'}")
     monkeypatch.delenv("FLOW_MEMORY_BLOCK", raising=False)
+    monkeypatch.delenv("FLOW_MEMORY_COLLECTIONS_URL", raising=False)  # they are then beside the store
     with Memory() as memory:
         yield memory

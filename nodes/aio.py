@@ -1,5 +1,6 @@
 """The nodes for async flows. `current()` and `memory()` are not awaited; the calls on what they give are."""
 
+from . import aio_collections as collections
 from . import aio_facts as facts
 from . import store, threads
 from .context import async_current, async_memory
@@ -38,6 +39,7 @@ __all__ = [
     "advance",
     "agent_memory",
     "append",
+    "collections",
     "convert_text_to_json",
     "current",
     "exists",

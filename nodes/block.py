@@ -23,3 +23,8 @@ class FlowMemoryStore(Block):
         default=None,
         description="Projects never see each other's data. Left empty, FLOW_MEMORY_PROJECT decides.",
     )
+    collections_url: SecretStr | None = Field(
+        default=None,
+        title="Collections URL",
+        description="A PostgreSQL or SQLite URL. Left empty, FLOW_MEMORY_COLLECTIONS_URL decides.",
+    )

@@ -104,11 +104,14 @@ def _cached(environment: tuple[str | None, ...], flow_run_id: UUID | None) -> _M
 
 def _open() -> _Memories:
     settings = load_settings()
-    url = project = None
+    url = project = collections = None
     if settings.block:
         block = _load_block(settings.block)
         url, project = block.url.get_secret_value(), block.project or None
-    return _Memories(Memory(url, project), AsyncMemory(url, project), url is None and settings.url is None)
+        collections = (block.collections_url.get_secret_value() if block.collections_url else "") or None
+    return _Memories(
+        Memory(url, project, collections), AsyncMemory(url, project, collections), url is None and settings.url is None
+    )
 
 
 def _load_block(name: str) -> FlowMemoryStore:

@@ -19,6 +19,7 @@ from pydantic import BaseModel
 from flow_memory.aliases import Name
 from flow_memory.codec.values import room_after
 from flow_memory.concurrency import Workers, store_workers
+from flow_memory.engine.methods import in_thread
 from flow_memory.errors import InvalidInput
 
 from .context import async_current
@@ -28,8 +29,8 @@ R = TypeVar("R")
 
 # A list can never be one id, so a list of them is mapped. Other keyword-only arguments never are.
 _IDS = {"group_id", "flow_name", "user_id", "agent_id", "idempotency_key"}
-_STORED = {"value", "item", "item_value", "message", "attributes"}
-_NAMING = ("signal", "key", "thread_id")
+_STORED = {"value", "item", "item_value", "message", "attributes", "records", "changes", "where"}
+_NAMING = ("signal", "collection", "key", "thread_id")
 # Bytes of JSON. Below this, the search is quick, and shows Prefect which tasks the parts came from.
 _WORTH_SKIPPING = 100
 _TOO_LARGE_TO_TRY = 64 << 20
@@ -68,13 +69,7 @@ def node(fn: Callable[P, R]) -> Task[P, R]:
 
 def async_node(blocking: Task[P, R], workers: Workers = store_workers) -> Task[P, Coroutine[Any, Any, R]]:
     """The node for async flows. It works in a thread, since finding its scope can mean blocking API calls."""
-    fn = blocking.fn
-
-    @wraps(fn)
-    async def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        return await workers.run(fn, *args, **kwargs)
-
-    return node(call)
+    return node(in_thread(workers, blocking.fn))
 
 
 def native_node(blocking: Task[P, R]) -> Task[P, Coroutine[Any, Any, R]]:

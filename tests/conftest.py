@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 
 from flow_memory import AsyncMemory, Memory
 from flow_memory.backends.redis import scripts
-from tests.servers import Proxy, RedisServer, fake_redis
+from tests.servers import PostgresServer, Proxy, RedisServer, fake_redis
 from tests.topologies import DEPLOYMENTS
 
 # Before Prefect is imported: the tests see none of the developer's settings, servers or files.
@@ -43,6 +43,18 @@ settings.load_profile("seeded")
 def redis_server(tmp_path_factory):
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_url(postgres_server):
+    """Gives the URL of a database with pgvector, or of one without."""
+    return cache(lambda pgvector=False: postgres_server.database(pgvector=pgvector))
 
 
 @pytest.fixture(scope="session")

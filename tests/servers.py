@@ -5,9 +5,12 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import threading
 import time
+import uuid
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 import redis
@@ -165,3 +168,63 @@ class Proxy:
         with suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
+
+
+class PostgresServer:
+    """Its locale is not C, so that text which is compared by the locale shows up."""
+
+    def __init__(self, *, encoding="UTF8"):
+        self._programs = Path(program("postgres")).resolve().parent
+        self.port = free_port()
+        self.url = f"postgresql://postgres@127.0.0.1:{self.port}/postgres"
+        self._encoding = encoding
+        # The server will not run as root, and pytest's folders are closed to other users.
+        self._user = {"user": "nobody"} if hasattr(os, "geteuid") and os.geteuid() == 0 else {}
+        self._folder = tempfile.mkdtemp(prefix="flow-memory-postgres-")
+        if self._user:
+            shutil.chown(self._folder, "nobody")
+
+    def __enter__(self):
+        locale = ["--locale-provider=icu", "--icu-locale=en-US"] if self._encoding == "UTF8" else []
+        command = [self._programs / "initdb", "-U", "postgres", "-N", "-E", self._encoding, "--locale=C", *locale, "."]
+        subprocess.run(command, cwd=self._folder, check=True, capture_output=True, **self._user)
+        self.start()
+        return self
+
+    def start(self):
+        options = ["-D", ".", "-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-c", "timezone=Asia/Kathmandu"]
+        self.process = subprocess.Popen(
+            [self._programs / "postgres", *options], cwd=self._folder, stderr=subprocess.DEVNULL, **self._user
+        )
+        wait_until(self._answers)
+
+    def _answers(self):
+        import psycopg
+
+        assert self.process.poll() is None, "postgres ended"
+        with suppress(psycopg.OperationalError):
+            return self.run("SELECT 1")
+
+    def run(self, statement, url=None):
+        import psycopg
+
+        with psycopg.connect(url or self.url, autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.description and cursor.fetchall()
+
+    def database(self, *, pgvector):
+        """The URL of a new database. Only a superuser may add pgvector, so without it the owner is a plain role."""
+        if pgvector and not self.run("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("pgvector is not installed")
+        name = f"test_{uuid.uuid4().hex[:12]}"
+        self.run(f"CREATE ROLE {name} LOGIN PASSWORD 's3cret' {'SUPERUSER' * pgvector}")
+        self.run(f"CREATE DATABASE {name} OWNER {name}")
+        return f"postgresql://{name}:s3cret@127.0.0.1:{self.port}/{name}"
+
+    def stop(self):
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._folder)

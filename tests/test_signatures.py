@@ -35,7 +35,7 @@ def test_results_are_what_the_calls_give(flow_memory):
     assert pickle.loads(pickle.dumps(flow_memory.thread("t").retrieve))().thread_id == "t"
 
 
-@pytest.mark.parametrize("name", ["Memory", "Store", "Thread", "Facts"])
+@pytest.mark.parametrize("name", ["Memory", "Store", "Thread", "Facts", "Collection"])
 def test_every_call_is_async_too_and_gives_exported_types(name):
     blocking = methods(getattr(flow_memory, name))
     assert blocking.keys() == methods(getattr(flow_memory, f"Async{name}")).keys()

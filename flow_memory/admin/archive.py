@@ -7,13 +7,14 @@ from typing import Any, BinaryIO, NamedTuple
 
 import orjson
 
-from flow_memory.backends.interface import DICTIONARY, FORMAT_VERSION, LIST, VALUE
+from flow_memory.backends.interface import DICTIONARY, LIST, VALUE
 from flow_memory.codec.values import dumps
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 
 SIGNATURE = b'{"format":"flow-memory-backup",'
-ENTRY_START = b'{"namespace":'
+VERSION = 2
+ENTRY_STARTS = (b'{"namespace":', b'{"collection":')
 _LINE_ITEMS, _LINE_BYTES = 1000, 1 << 20
 
 
@@ -32,10 +33,11 @@ class Piece(NamedTuple):
 
 
 class Writer:
-    def __init__(self, file: BinaryIO, project: str) -> None:
+    def __init__(self, file: BinaryIO, project: str, *, has_collections: bool) -> None:
         self._file = file
         self._checksum = sha256()
-        self._line({"format": "flow-memory-backup", "version": FORMAT_VERSION, "project": project})
+        # Release 0.1 can restore a backup that has no collections.
+        self.line({"format": "flow-memory-backup", "version": VERSION if has_collections else 1, "project": project})
 
     def write(self, piece: Piece) -> None:
         for start, end in _spans(piece.items):
@@ -46,12 +48,12 @@ class Writer:
                 "continued": piece.continued or start > 0,
                 "stamp": orjson.Fragment(piece.stamp) if piece.stamp else None,
             }
-            self._line(line)
+            self.line(line)
 
     def seal(self) -> None:
-        self._line({"sha256": self._checksum.hexdigest()})
+        self.line({"sha256": self._checksum.hexdigest()})
 
-    def _line(self, data: dict[str, Any]) -> None:
+    def line(self, data: dict[str, Any]) -> None:
         line = orjson.dumps(data, option=orjson.OPT_APPEND_NEWLINE)
         self._checksum.update(line)
         self._file.write(line)
@@ -75,8 +77,8 @@ def project_of(header: bytes) -> str | None:
         return None
 
 
-def read_pieces(file: BinaryIO, name: str, settings: Settings) -> Iterator[Piece]:
-    """The pieces in order. Only a reader that reaches the end knows that the file is whole."""
+def read_lines(file: BinaryIO, name: str, settings: Settings) -> Iterator[Piece | dict[str, Any]]:
+    """The store's pieces, and the collections' lines as they are. Only the end shows that the file is whole."""
     header = file.readline(1 << 16)
     if not header.startswith(SIGNATURE):
         raise InvalidInput(f"{name} is not a Flow Memory backup, or its start is damaged. Pass a file made by backup.")
@@ -85,7 +87,7 @@ def read_pieces(file: BinaryIO, name: str, settings: Settings) -> Iterator[Piece
     # An item's escapes can make it six times as long, and a journal's entry holds a whole call.
     longest = 8 * settings.max_value_bytes + 4 * settings.max_call_bytes
     try:
-        if (version := orjson.loads(header)["version"]) > FORMAT_VERSION:
+        if (version := orjson.loads(header)["version"]) > VERSION:
             raise InvalidInput(f"{name} has format version {version}, which is newer than this release. Upgrade.")
         for number, line in enumerate(iter(partial(file.readline, longest + 1), b""), 2):
             if len(line) > longest:
@@ -99,7 +101,7 @@ def read_pieces(file: BinaryIO, name: str, settings: Settings) -> Iterator[Piece
                     raise InvalidInput(f"{name} is damaged: its checksum does not match. Use another copy.")
                 return
             checksum.update(line)
-            yield (previous := _piece(data, previous))
+            yield data if "collection" in data else (previous := _piece(data, previous))
     except InvalidInput:
         raise
     except (ValueError, KeyError, TypeError, AttributeError):

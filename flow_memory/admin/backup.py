@@ -2,33 +2,36 @@
 
 import os
 import tempfile
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from flow_memory.admin.archive import ENTRY_START, SIGNATURE, Writer, project_of
+from flow_memory.admin.archive import ENTRY_STARTS, SIGNATURE, Writer, project_of
 from flow_memory.admin.reading import Reader
-from flow_memory.engine.plans import Bound, follow, list_namespaces
+from flow_memory.aliases import Progress
+from flow_memory.engine.plans import follow, list_namespaces
 from flow_memory.errors import InvalidInput
-
-Progress = Callable[[int, int], None]
-"""Called with how much is done, and how much there is."""
+from flow_memory.memory import Memory
 
 
-def backup(memory: Bound, path: Path, progress: Progress) -> int:
-    """Gives the number of keys. The file appears only when it is whole, and only its owner can read it."""
+def backup(memory: Memory, path: Path, progress: Progress) -> tuple[int, int]:
+    """Counts the keys and the records. The file appears only when it is whole, and only its owner can read it."""
     namespaces = follow(memory._backend, list_namespaces(memory))
-    _refuse_to_overwrite(path, memory, is_empty=not namespaces)
-    keys = 0
+    has_collections = memory.has_collections and bool(memory.collections())
+    _refuse_to_overwrite(path, memory, is_empty=not (namespaces or has_collections))
+    keys = records = 0
     descriptor, unfinished = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:
-            writer = Writer(file, memory._settings.project)
+            writer = Writer(file, memory.project, has_collections=has_collections)
             for done, namespace in enumerate(namespaces):
                 for piece in Reader(memory, namespace, path.parent, partial(progress, done, len(namespaces))).pieces():
                     writer.write(piece)
                     keys += not piece.continued
+            if has_collections:
+                from flow_memory.collections.dumping import dump
+
+                records = dump(memory._collections, writer.line)
             writer.seal()
             file.flush()
             os.fsync(descriptor)
@@ -37,10 +40,10 @@ def backup(memory: Bound, path: Path, progress: Progress) -> int:
         with suppress(FileNotFoundError):
             os.unlink(unfinished)
     progress(len(namespaces), len(namespaces))
-    return keys
+    return keys, records
 
 
-def _refuse_to_overwrite(path: Path, memory: Bound, *, is_empty: bool) -> None:
+def _refuse_to_overwrite(path: Path, memory: Memory, *, is_empty: bool) -> None:
     """A mistyped project, or a URL that is not set where the backup is scheduled, must not cost the last good one."""
     if not path.parent.is_dir():
         raise InvalidInput(f"There is no folder {path.parent}. Create it, or choose another path.")
@@ -49,7 +52,7 @@ def _refuse_to_overwrite(path: Path, memory: Bound, *, is_empty: bool) -> None:
     header, has_keys = None, False
     if path.is_file():
         with path.open("rb") as file:
-            header, has_keys = file.readline(1 << 16), file.read(len(ENTRY_START)) == ENTRY_START
+            header, has_keys = file.readline(1 << 16), file.read(20).startswith(ENTRY_STARTS)
     if header is None or (header and not header.startswith(SIGNATURE)):
         raise InvalidInput(f"{path} exists and is not a backup. Choose another name.")
     project = memory._settings.project
@@ -59,4 +62,9 @@ def _refuse_to_overwrite(path: Path, memory: Bound, *, is_empty: bool) -> None:
         raise InvalidInput(
             f"Project {project!r} is empty in {memory._backend.location}, and the backup in {path} is not. "
             "Check the store's URL, or choose another name."
+        )
+    if not memory.has_collections and b'"version":1,' not in header[:60] and has_keys:
+        raise InvalidInput(
+            f"The backup in {path} has collections, and FLOW_MEMORY_COLLECTIONS_URL is not set. "
+            "Set it, or choose another name."
         )

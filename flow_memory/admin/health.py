@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from flow_memory.backends.interface import Inspect, Namespace, Run
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Bound
+from flow_memory.errors import FlowMemoryError
+from flow_memory.memory import Memory
 from flow_memory.settings import Settings
 
 _PROBES = 21
@@ -22,9 +23,11 @@ class Health:
     """The median of a few reads."""
     warnings: list[str]
     notes: list[str]
+    collections: str
+    """Where they are, on what, and how many."""
 
 
-def check_health(memory: Bound) -> Health:
+def check_health(memory: Memory) -> Health:
     settings, backend = memory._settings, memory._backend
     servers: list[dict[str, str]] = backend.perform(Inspect())
     probe = Run(Namespace(settings.project, "project"), [commands.stat("~probe")])
@@ -37,6 +40,7 @@ def check_health(memory: Bound) -> Health:
     notes = [text for server in servers for text in _notes(server, settings)]
     if settings.block:
         notes.append(f"The nodes use the Prefect block {settings.block!r}, which may name another store.")
+    collections = _check_collections(memory, warnings, notes)
     described = [server["description"] for server in servers]
     latency_ms = round(statistics.median(times) * 1000, 3)
     return Health(
@@ -44,8 +48,37 @@ def check_health(memory: Bound) -> Health:
         settings.project,
         described,
         latency_ms,
-        *(list(dict.fromkeys(each)) for each in (warnings, notes)),
+        list(dict.fromkeys(warnings)),
+        list(dict.fromkeys(notes)),
+        collections,
     )
+
+
+def _check_collections(memory: Memory, warnings: list[str], notes: list[str]) -> str:
+    if not memory.has_collections:
+        return "no database for collections; FLOW_MEMORY_COLLECTIONS_URL names one"
+    from flow_memory.collections.embedding import count_unembedded
+
+    try:
+        project = memory._collections
+        server = project.database.inspect(memory._settings.timeout)
+        unembedded = project.read(count_unembedded)
+    except FlowMemoryError as error:
+        warnings.append(str(error))
+        return "the collections cannot be reached"
+    if server.get("integrity", "ok") != "ok":
+        warnings.append("The collections' SQLite file is damaged. Restore a backup into a new file.")
+    for setting in ("fsync", "synchronous_commit"):
+        if server.get(setting) == "off":
+            warnings.append(f"PostgreSQL has {setting} off, so a crash loses the latest writes. Turn it on.")
+    if server.get("transaction_read_only") == "on":
+        warnings.append("PostgreSQL is read-only here. Point the collections' URL at the primary.")
+    if "integrity" in server and not memory.location.startswith("sqlite:"):
+        notes.append("The collections are in a SQLite file, which the other machines that use this Redis do not see.")
+    for name, (waiting, done) in unembedded.items():
+        if waiting and done:
+            notes.append(f"{waiting:,} records of {name!r} have no vector. Run `flow-memory collections embed`.")
+    return f"{len(unembedded):,} collections in {project.database.location} ({server['description']})"
 
 
 def _warnings(server: dict[str, str], settings: Settings) -> Iterator[str]:

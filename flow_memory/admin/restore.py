@@ -1,62 +1,96 @@
 """Streams a backup into a project."""
 
 import time
-from collections.abc import Callable, Iterable
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from itertools import groupby, takewhile
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, NamedTuple, cast
 
-from flow_memory.admin.archive import Piece, read_pieces
-from flow_memory.admin.backup import Progress
+from flow_memory.admin.archive import Piece, read_lines
+from flow_memory.aliases import Progress
 from flow_memory.backends.interface import KEEP_EXPIRY, LIST, NO_EXPIRY, Clear, Command, Namespace, Run
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, follow, list_namespaces
 from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
 from flow_memory.facts.layout import AGENT_KIND, USER_KIND, partition_of
+from flow_memory.memory import Memory
 from flow_memory.store.scopes import scope_namespace
 
 _ITEMS_AT_ONCE, _BYTES_AT_ONCE = 5000, 4 << 20
 _CHANGES = partition_of(None).changes.removesuffix("user")
 
 
-def restore(memory: Bound, path: Path, progress: Progress, *, replace: bool = False) -> tuple[int, int]:
-    """Check the whole file, then write it. Gives the keys restored, and those that had expired since.
+class Restored(NamedTuple):
+    keys: int
+    expired: int
+    """The keys that had expired since the backup."""
+    records: int
 
-    A scope, thread or user that is in the file and has data already is refused, or with `replace` emptied.
+
+def restore(
+    memory: Memory, path: Path, progress: Progress, *, replace: bool = False, only: str | None = None
+) -> Restored:
+    """Check the whole file, then write it. `only` is "store" or "collections".
+
+    A scope, thread, user or collection that is in the file and has data already is refused, or with `replace` emptied.
     """
     with path.open("rb") as file:
         if not file.seekable():
             raise InvalidInput(f"{path} must be a file, not a pipe: it is checked whole before anything is written.")
         size = path.stat().st_size
-        wanted = _check(memory, file, str(path), lambda: progress(file.tell(), size * 2))
+
+        def lines(done: int) -> Iterator[Piece | dict[str, Any]]:
+            file.seek(0)
+            for line in read_lines(file, str(path), memory._settings):
+                progress(done + file.tell(), size * 2)
+                if only in (None, "store" if isinstance(line, Piece) else "collections"):
+                    yield line
+
+        wanted, heads = _check(memory, lines(0), str(path))
         present = {(each.kind, *each.names) for each in follow(memory._backend, list_namespaces(memory))}
         if (clashes := sorted(wanted & present)) and not replace:
             raise Conflict(
                 f"Project {memory._settings.project!r} already has data in {len(clashes):,} of the backup's scopes, "
                 f"threads or users, such as {' '.join(clashes[0])}. Pass --replace, or restore into another project."
             )
+        records = 0
+        if heads:  # first, since they are all or none, and may be refused
+            from flow_memory.collections.dumping import load
+
+            def of_records() -> Iterator[dict[str, Any]]:
+                return (line for line in lines(size) if isinstance(line, dict) and "record" in line)
+
+            records = load(memory._collections, heads, of_records, replace)
         for names in clashes:
             memory._backend.perform(Clear(_namespace(memory, names)))
-        file.seek(0)
         loader = _Loader(memory)
-        for names, pieces in groupby(read_pieces(file, str(path), memory._settings), lambda piece: piece.namespace):
-            for _ in loader.load(_namespace(memory, names), pieces):
-                progress(size + file.tell(), size * 2)
-    return loader.restored, loader.expired
+        of_store = takewhile(lambda line: isinstance(line, Piece), lines(size))
+        for names, pieces in groupby(cast(Iterator[Piece], of_store), lambda piece: piece.namespace):
+            loader.load(_namespace(memory, names), pieces)
+    if heads:
+        from flow_memory.collections.dumping import embed_all
+
+        embed_all(memory._collections, heads, progress)
+    return Restored(loader.restored, loader.expired, records)
 
 
-def _check(memory: Bound, file: BinaryIO, name: str, report: Callable[[], None]) -> set[tuple[str, ...]]:
-    namespaces = set()
+def _check(
+    memory: Bound, lines: Iterable[Piece | dict[str, Any]], name: str
+) -> tuple[set[tuple[str, ...]], list[dict[str, Any]]]:
+    """Gives the namespaces, and the lines that describe a collection."""
+    namespaces, heads = set(), []
     length = longest = 0
-    for piece in read_pieces(file, name, memory._settings):
-        namespaces.add(piece.namespace)
-        length = len(piece.items) + (length if piece.continued else 0)
-        longest = max(longest, length)
-        report()
+    for line in lines:
+        if isinstance(line, Piece):
+            namespaces.add(line.namespace)
+            length = len(line.items) + (length if line.continued else 0)
+            longest = max(longest, length)
+        elif "schema" in line:
+            heads.append(line)
     if longest > memory._settings.max_items:
         raise LimitExceeded(f"{name} has a key of {longest:,} items. Raise FLOW_MEMORY_MAX_ITEMS to that.")
-    return namespaces
+    return namespaces, heads
 
 
 def _namespace(memory: Bound, names: tuple[str, ...]) -> Namespace:
@@ -70,8 +104,7 @@ class _Loader:
         self._memory = memory
         self.restored = self.expired = 0
 
-    def load(self, namespace: Namespace, pieces: Iterable[Piece]) -> Iterable[None]:
-        """Writes in batches, and yields after each."""
+    def load(self, namespace: Namespace, pieces: Iterable[Piece]) -> None:
         batch: list[Command] = []
         # A process takes a list of changes to mean that the facts are all there, so those go last.
         last: list[Command] = []
@@ -84,9 +117,10 @@ class _Loader:
                     batch.append(commands.restamp(piece.key, piece.stamp))
                 items, size = items + len(piece.items) + 1, size + sum(map(len, piece.items))
             if batch and (items > _ITEMS_AT_ONCE or size > _BYTES_AT_ONCE):
-                yield self._memory._backend.perform(Run(namespace, batch))
+                self._memory._backend.perform(Run(namespace, batch))
                 batch, items, size = [], 0, 0
-        yield self._memory._backend.perform(Run(namespace, batch + last)) if batch or last else None
+        if batch or last:
+            self._memory._backend.perform(Run(namespace, batch + last))
 
     def _command(self, piece: Piece) -> Command | None:
         left = piece.expires_at_ms and piece.expires_at_ms - time.time_ns() // 1_000_000

@@ -1,37 +1,52 @@
 """The commands that look after the store."""
 
 from pathlib import Path
+from typing import Literal
 
 from flow_memory.cli import output
 from flow_memory.cli.options import HERE, AsJson, Where
 
 
 def backup(file: Path, /, *, where: Where = HERE, as_json: AsJson = False) -> None:
-    """Write a whole project to a file: scopes, threads and facts, with their expiry."""
+    """Write a whole project to a file: scopes, threads, facts and collections."""
     from flow_memory.admin.backup import backup
 
     memory = where.memory()
     with output.progress_bar("Backing up") as progress:
-        keys = backup(memory, file, progress)
-    output.report(
-        as_json, {"keys": keys}, f"Wrote {output.counted(keys, 'key')} of project {memory.project!r} to {file}."
-    )
+        keys, records = backup(memory, file, progress)
+    counts, text = _counts(keys, records)
+    output.report(as_json, counts, f"Wrote {text} of project {memory.project!r} to {file}.")
 
 
-def restore(file: Path, /, *, replace: bool = False, where: Where = HERE, as_json: AsJson = False) -> None:
+def _counts(keys: int, records: int) -> tuple[dict[str, int], str]:
+    counts = {"keys": keys, "records": records} if records else {"keys": keys}
+    return counts, " and ".join(output.counted(count, name[:-1]) for name, count in counts.items())
+
+
+def restore(
+    file: Path,
+    /,
+    *,
+    replace: bool = False,
+    only: Literal["store", "collections"] | None = None,
+    where: Where = HERE,
+    as_json: AsJson = False,
+) -> None:
     """Check a backup whole, then write it into the project.
 
     Args:
         file: A file made by backup, of any store and project.
-        replace: First empty the scopes, threads and users that are in the backup and have data already.
+        replace: First empty the scopes, threads, users and collections that are in the backup and have data already.
+        only: Restore just the store with its threads and facts, or just the collections.
     """
     from flow_memory.admin.restore import restore
 
     memory = where.memory()
     with output.progress_bar("Restoring") as progress:
-        keys, expired = restore(memory, file, progress, replace=replace)
-    text = f"Restored {output.counted(keys, 'key')} into project {memory.project!r}."
-    output.report(as_json, {"keys": keys, "expired": expired}, text + (f" {expired:,} had expired." if expired else ""))
+        keys, expired, records = restore(memory, file, progress, replace=replace, only=only)
+    counts, counted = _counts(keys, records)
+    text = f"Restored {counted} into project {memory.project!r}."
+    output.report(as_json, counts | {"expired": expired}, text + (f" {expired:,} had expired." if expired else ""))
 
 
 def doctor(*, where: Where = HERE, as_json: AsJson = False) -> None:
@@ -41,6 +56,7 @@ def doctor(*, where: Where = HERE, as_json: AsJson = False) -> None:
     health = check_health(where.memory())
     lines = [("Store", health.store), ("Project", health.project), *(("Server", each) for each in health.servers)]
     lines.append(("Latency", f"{health.latency_ms:.2f} ms a read"))
+    lines.append(("Records", health.collections))
     lines += [("Warning", text) for text in health.warnings] or [("Risks", "none found")]
     lines += [("Note", text) for text in health.notes]
     output.report(as_json, health, "\n".join(f"{label:<9}{output.safe(text)}" for label, text in lines))

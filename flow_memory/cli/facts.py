@@ -4,12 +4,12 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from cyclopts import App, Parameter
 
 from flow_memory.cli import output
-from flow_memory.cli.options import HERE, AsJson, Where
+from flow_memory.cli.options import HERE, AsJson, Where, Yes, confirm
 from flow_memory.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
@@ -160,38 +160,16 @@ def compact(*, dry_run: bool = False, whose: Whose = NOBODY, as_json: AsJson = F
 
 
 @app.command
-def forget(
-    *, user: str, yes: Annotated[bool, Parameter(alias="-y")] = False, where: Where = HERE, as_json: AsJson = False
-) -> None:
+def forget(*, user: str, yes: Yes = False, where: Where = HERE, as_json: AsJson = False) -> None:
     """Erase all of a user's facts, and their agents', for good.
 
     Args:
         user: The user to forget.
-        yes: Do not ask first.
     """
     memory = where.memory()
     if not yes:
-        if not sys.stdin.isatty():
-            raise InvalidInput(f"This erases all the facts of user {user!r} for good. Pass --yes to confirm.")
-        if user not in memory.users():
+        if sys.stdin.isatty() and user not in memory.users():
             raise NotFound(f"User {user!r} has no facts in project {memory.project!r}. Check the id.")
-        print(f"Erase all the facts of user {user!r} for good? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise InvalidInput("Nothing was erased.")
+        confirm(f"all the facts of user {user!r}")
     memory.forget_user_facts(user)
     output.report(as_json, {"forgotten": user}, f"User {user!r} has no facts now.")
-
-
-def mcp(*, agent: str, user: str | None = None, allow: list[str] | None = None, where: Where = HERE) -> None:
-    """Serve an agent's memory tools over MCP, on standard input and output.
-
-    Args:
-        agent: The agent.
-        user: The user whom the agent works for.
-        allow: A tool to offer; repeat it for several. By default, all that the user has authorised.
-    """
-    try:
-        from flow_memory.mcp_server import FactsServer
-    except ImportError:
-        raise InvalidInput("The MCP server needs the extra mcp. Install prefect-flow-memory[mcp].") from None
-    FactsServer(where.memory().facts(user, agent), allow).run()

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from flow_memory.cli import admin, facts, items, manager, output, store, threads
+from flow_memory.cli import admin, collections, facts, items, manager, mcp, output, store, threads
 from flow_memory.errors import FlowMemoryError
 
 _CREDENTIALS = re.compile(r"(?<=://).+@|(?<=[?&])\w*password=[^&]+", re.DOTALL)
@@ -35,7 +35,8 @@ for command in (
 ):
     app.command(command)
 app.command(facts.app)
-for service in (facts.mcp, manager.ui, manager.link, admin.backup, admin.restore, admin.doctor):
+app.command(collections.app)
+for service in (mcp.mcp, manager.ui, manager.link, admin.backup, admin.restore, admin.doctor):
     app.command(service)
 
 

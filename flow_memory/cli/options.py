@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from flow_memory.cli.output import safe
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.memory import Memory
 from flow_memory.settings import load_settings
@@ -14,6 +15,7 @@ from flow_memory.store.browsing import parse_json
 from flow_memory.store.store import Store
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON, for scripts.")]
+Yes = Annotated[bool, Parameter(alias="-y", help="Do not ask first.")]
 Typed = Annotated[str, Parameter(allow_leading_hyphen=True)]
 TypedAsJson = Annotated[bool, Parameter(name="--json", help="Read the value as JSON, and print JSON.")]
 
@@ -25,9 +27,11 @@ class Where:
     """The store. By default FLOW_MEMORY_URL, which keeps a password out of the list of processes."""
     project: str | None = None
     """By default FLOW_MEMORY_PROJECT."""
+    collections_url: str | None = None
+    """The database of the collections. By default FLOW_MEMORY_COLLECTIONS_URL."""
 
     def memory(self) -> Memory:
-        return Memory(self.url, self.project)
+        return Memory(self.url, self.project, self.collections_url)
 
 
 @Parameter(name="*")
@@ -68,6 +72,15 @@ def typed_value(text: str, as_json: bool) -> Any:
         except UnicodeDecodeError:
             raise InvalidInput("Standard input is not UTF-8 text. Convert it first.") from None
     return parse_json(text, "The value") if as_json else text
+
+
+def confirm(what: str) -> None:
+    """Returns if the person at the terminal agrees that this be erased."""
+    if not sys.stdin.isatty():
+        raise InvalidInput(f"This erases {what} for good. Pass --yes to confirm.")
+    print(safe(f"Erase {what} for good? [y/N] "), end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InvalidInput("Nothing was erased.")
 
 
 def warn_of_text(what_happened: str) -> None:

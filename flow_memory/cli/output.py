@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from datetime import datetime
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 # Controls, line separators, the marks that reorder text, and what a bad file name leaves in a string.
@@ -53,7 +54,18 @@ def say_json(data: Any, indent: int | None = None) -> None:
 
 
 def _json_form(value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime) else asdict(value)
+    if isinstance(value, date | Decimal):
+        return value.isoformat() if isinstance(value, date) else format(value, "f")
+    return value.__name__ if isinstance(value, type) else asdict(value)
+
+
+def cell(value: Any) -> str:
+    """A record's value, for a table."""
+    if isinstance(value, date | Decimal):
+        return str(_json_form(value))
+    if isinstance(value, str | None):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False, default=_json_form)
 
 
 def report(as_json: bool, data: Any, text: str) -> None:
@@ -73,7 +85,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
     from rich.table import Column, Table
     from rich.text import Text
 
-    shown = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    shown = Table(*(Column(Text(safe(heading)), overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
         shown.add_row(*(Text(safe(str(cell))) for cell in row))
     if not shown.row_count:

@@ -10,12 +10,12 @@ from flow_memory.codec.values import decode, decode_entry, json_text
 from flow_memory.errors import InvalidInput
 
 
-def converter(return_as: Any, key: str) -> Callable[[bytes], Any]:
+def converter(return_as: Any, key: str, subject: str = "The value at key") -> Callable[[bytes], Any]:
     """A function from stored JSON to what the caller asked for."""
     if return_as is None:
         return decode
     if not isinstance(return_as, str):
-        return _validator(return_as, key)
+        return _validator(return_as, key, subject)
     if arguments.choice(return_as, "return_as", ("text", "json")) == "text":
         return lambda json: decode(json) if json.startswith(b'"') else json.decode()
     return lambda json: parse_json(decode(json), f"The text at key {key!r}") if json.startswith(b'"') else decode(json)
@@ -36,7 +36,7 @@ def _cached_adapter(wanted: Any) -> Any:
     return TypeAdapter(wanted)
 
 
-def _validator(wanted: Any, key: str) -> Callable[[bytes], Any]:
+def _validator(wanted: Any, key: str, subject: str) -> Callable[[bytes], Any]:
     from pydantic import PydanticUserError, TypeAdapter, ValidationError  # slow to import
 
     try:
@@ -54,7 +54,7 @@ def _validator(wanted: Any, key: str) -> Callable[[bytes], Any]:
             # Pydantic's messages can quote the value, so only their codes are passed on.
             problems = [f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['type']}" for each in error.errors()]
         raise InvalidInput(
-            f"The value at key {key!r} is not a valid {getattr(wanted, '__name__', wanted)} "
+            f"{subject} {key!r} is not a valid {getattr(wanted, '__name__', wanted)} "
             f"({'; '.join(problems[:5])}). Read it without return_as to see it as stored."
         )
 

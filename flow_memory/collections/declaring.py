@@ -42,7 +42,7 @@ def declared(
         raise LimitExceeded(f"A collection has up to {MOST_FIELDS} fields. Put the others in a field of type dict.")
     if key is None:
         schema = replace(schema, fields={GENERATED_KEY: int} | schema.fields, generates_keys=True)
-    if not isinstance(links, Mapping | None):
+    if not isinstance(links := {} if links is None else links, Mapping):
         raise InvalidInput("links must be a dict from a field to a collection, such as {'company_id': 'companies'}.")
 
     def named(option: str, given: object, types: tuple[type, ...]) -> list[str]:
@@ -62,7 +62,7 @@ def declared(
         index=named("index", index, _IN_AN_INDEX),
         unique=named("unique", unique, _IN_AN_INDEX),
         search=named("search", search, (str, list)),
-        links={name: checked_name(settings, (links or {})[name]) for name in named("links", [*links or ()], _KEY_TYPES)},
+        links={name: checked_name(settings, links[name]) for name in named("links", [*links], _KEY_TYPES)},
     )
 
 
@@ -113,7 +113,8 @@ def _plain_type(annotation: Any) -> type | None:
         return None
     if described.get("format") == "binary":
         return None
-    return _OF_FORMAT.get(described.get("format", "")) or _OF_JSON_SCHEMA.get(described.get("type", "$ref" in described and "object"))
+    json_type = "object" if "$ref" in described else described.get("type", "")  # a model that contains itself
+    return _OF_FORMAT.get(described.get("format", "")) or _OF_JSON_SCHEMA.get(json_type)
 
 
 def _of_model(settings: Settings, model: Any) -> Schema:

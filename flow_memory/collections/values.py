@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timezone
@@ -70,6 +71,8 @@ def _wrong(what: str, value: object, wanted: str) -> InvalidInput:
 
 
 def _expected(kind: type, value: object, what: str) -> object:
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
     if not isinstance(value, list | tuple | Mapping):
         value = to_jsonable(value, 200, what)
     if not isinstance(value, list | tuple if kind is list else Mapping):
@@ -167,3 +170,8 @@ _CHECKS: dict[type, Callable[[Any, str], Any]] = {
     date: _date,
     datetime: _datetime,
 }
+
+
+def folded(text: str) -> str:
+    """What `$contains` and `$startswith` compare."""
+    return unicodedata.normalize("NFC", text).casefold()

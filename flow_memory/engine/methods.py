@@ -1,9 +1,14 @@
 """Gives a method that is made from another function the name, signature and documentation that its callers see."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, TypeVar, cast, get_args
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_args
 
+from flow_memory.concurrency import Workers
+
+P = ParamSpec("P")
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -21,6 +26,27 @@ def described(method: F, source: Callable[..., Any], returns: Any) -> F:
     method.__annotations__ = {each.name: each.annotation for each in parameters} | {"return": returns}
     method.__doc__ = source.__doc__
     return cast(F, _Unnamed(method))
+
+
+def in_thread(workers: Workers, call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    @wraps(call)
+    async def awaited(*args: P.args, **kwargs: P.kwargs) -> T:
+        return await workers.run(call, *args, **kwargs)
+
+    return awaited
+
+
+class Threaded:
+    """Makes the methods of an async class from those of the blocking object that it keeps in `attribute`."""
+
+    def __init__(self, workers: Workers, attribute: str) -> None:
+        self._workers, self._attribute = workers, attribute
+
+    def __call__(self, call: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+        async def method(owner: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            return await self._workers.run(call, getattr(owner, self._attribute), *args, **kwargs)
+
+        return described(method, call, call.__annotations__["return"])
 
 
 class _Unnamed:

@@ -1,30 +1,13 @@
 """Facts for async code. The work is done in a thread, since ranking and embedding would block a loop."""
 
-from collections.abc import Callable, Coroutine, Iterable
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from flow_memory.concurrency import facts_workers
-from flow_memory.engine.methods import described
+from flow_memory.engine.methods import Threaded, in_thread
 from flow_memory.facts.facts import Facts
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def _in_thread(call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    @wraps(call)
-    async def awaited(*args: P.args, **kwargs: P.kwargs) -> T:
-        return await facts_workers.run(call, *args, **kwargs)
-
-    return awaited
-
-
-def _method(call: Callable[Concatenate[Facts, P], T]) -> Callable[Concatenate["AsyncFacts", P], Coroutine[Any, Any, T]]:
-    async def method(self: "AsyncFacts", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await facts_workers.run(call, self._facts, *args, **kwargs)
-
-    return described(method, call, call.__annotations__["return"])
+_method = Threaded(facts_workers, "_facts")
 
 
 class AsyncFacts:
@@ -62,4 +45,7 @@ class AsyncFacts:
 
     async def tools(self, allow: Iterable[str] | None = None, *, on_error: str = "raise") -> list[Callable[..., Any]]:
         """As `Facts.tools`, and the functions are async."""
-        return [_in_thread(tool) for tool in await facts_workers.run(self._facts.tools, allow, on_error=on_error)]
+        return [
+            in_thread(facts_workers, tool)
+            for tool in await facts_workers.run(self._facts.tools, allow, on_error=on_error)
+        ]

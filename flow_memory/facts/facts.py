@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from flow_memory.aliases import Name
+from flow_memory.aliases import Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import Conflict, InvalidInput, NotFound
@@ -31,7 +31,6 @@ from flow_memory.facts.layout import AGENTS, to_history_item
 from flow_memory.facts.remembering import Remembered
 from flow_memory.facts.repository import Repository, setting
 
-Progress = Callable[[int, int], None]
 """Called with the number of pieces done, and the number in all."""
 
 _PROMPT_CANDIDATES = 2000

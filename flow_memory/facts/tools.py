@@ -1,13 +1,11 @@
 """The seven tools that agents get. Their docstrings are what the model reads."""
 
-import inspect
 from collections.abc import Callable, Iterable
-from functools import wraps
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, WithJsonSchema
 
-from flow_memory.errors import FlowMemoryError
+from flow_memory.engine.tools import as_tool
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
 from flow_memory.facts.permissions import TOOL_NAMES, checked_tool_names
@@ -133,25 +131,7 @@ def offered_tools(facts: Facts, allow: Iterable[str] | None) -> list[str]:
 
 
 def bound_tool(facts: Facts, name: str, raises: bool) -> Callable[..., Any]:
-    """A plain function. Its user and agent are the host's choice, out of reach of any argument."""
-    method = getattr(_Tools(facts), name)
-
-    @wraps(method)
-    def tool(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return method(*args, **kwargs)
-        except FlowMemoryError as error:
-            if raises:
-                raise
-            return {"error": describe(error)}
-
-    tool.__qualname__ = name
-    tool.__doc__ = inspect.getdoc(method)
-    return tool
-
-
-def describe(error: FlowMemoryError) -> str:
-    return f"{type(error).__name__}: {error}"
+    return as_tool(getattr(_Tools(facts), name), raises)
 
 
 def _shown(item: MemoryItem) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def _default() -> Embedder | None:
     try:
         return _chosen(DEFAULT_MODEL)
     except InvalidInput as error:
-        _logger.warning("This process ranks facts by keywords alone. %s", error)
+        _logger.warning("This process searches by keywords alone. %s", error)
         return None
 
 

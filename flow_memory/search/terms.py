@@ -3,6 +3,8 @@
 import threading
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import regex
 import Stemmer  # type: ignore[import-not-found]
@@ -33,16 +35,31 @@ _SPELLED_LENGTHS = range(3, 41)
 _local = threading.local()
 
 
+class _Term(NamedTuple):
+    text: str
+    tells: bool
+    """Whether it tells what the text is about."""
+    is_pair: bool = False
+    """Two neighbouring characters of a script that has no spaces."""
+
+
 def terms(text: str) -> list[str]:
-    return [term for term, _ in _read(text)]
+    """In the text's order, with the pairs of characters last, so that a phrase's terms stay together."""
+    found = _read(text)
+    return [term.text for term in found if not term.is_pair] + [term.text for term in found if term.is_pair]
+
+
+def phrase(text: str) -> list[str]:
+    """What stands together in the `terms` of any text that holds this one."""
+    return [term.text for term in _read(text) if not term.is_pair]
 
 
 def query_terms(query: str) -> list[str]:
     """Each term once. Those that say little are left out, unless the query has no others."""
     acronyms = set() if query.isupper() else {word.lower() for word in _ACRONYM.findall(query)}  # "IT", "US"
-    found = list(_read(query))
-    telling = [term for term, tells in found if tells or term in acronyms]
-    return list(dict.fromkeys(telling or (term for term, _ in found)))
+    found = _read(query)
+    telling = [term for term in found if term.tells or term.text in acronyms]
+    return list(dict.fromkeys(term.text for term in telling or found))
 
 
 def trigrams(term: str) -> set[str]:
@@ -53,18 +70,26 @@ def trigrams(term: str) -> set[str]:
     return {padded[start : start + 3] for start in range(len(term))}
 
 
-def _read(text: str) -> Iterator[tuple[str, bool]]:
-    """Each term, and whether it tells what the text is about."""
+def _read(text: str) -> list[_Term]:
+    return [term for word in text.split() for term in (_of_word(word) if len(word) < 30 else _of_text(word))]
+
+
+@lru_cache(maxsize=20_000)
+def _of_word(word: str) -> tuple[_Term, ...]:
+    return tuple(_of_text(word))
+
+
+def _of_text(text: str) -> Iterator[_Term]:
     for token in _TOKEN.finditer(_folded(text)):
         if not token["run"]:
-            yield _stem(token[0]), token[0] not in STOP_WORDS
+            yield _Term(_stem(token[0]), token[0] not in STOP_WORDS)
             continue
         characters = _CHARACTER.findall(token[0])
         for place, character in enumerate(characters):
             is_word = len(characters) == 1 or _HAN.match(character) or (place == 0 and _HANGUL.match(character))
-            yield character, bool(is_word)
+            yield _Term(character, bool(is_word))
             if place:
-                yield characters[place - 1] + character, True
+                yield _Term(characters[place - 1] + character, True, True)
 
 
 def _folded(text: str) -> str:

@@ -1,5 +1,6 @@
 """The vectors of one index, in one matrix. Needs numpy."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,11 @@ def encoded(vector: Floats) -> bytes:
 
 def decoded(vector: bytes) -> Floats:
     return np.frombuffer(vector, _STORED).astype(np.float32)
+
+
+def matrix_of(vectors: Sequence[bytes]) -> Floats:
+    """A row for each. There must be at least one."""
+    return decoded(b"".join(vectors)).reshape(len(vectors), -1)
 
 
 def product(matrix: NDArray[np.floating[Any]], vector: Floats) -> Floats:

@@ -48,9 +48,9 @@ def test_a_project_comes_back_whole_in_any_store(source, target, real_url, proje
     source.thread("t", max_messages=1).add({"role": "user", "content": "Hi"})
     facts = source.facts("ada", "reviewer")
     item = facts.update_memory(facts.add_memory("One", owner="self").item_id, "Two")
-    keys = backup(source, tmp_path / "backup", quiet)
+    keys, _ = backup(source, tmp_path / "backup", quiet)
 
-    assert restore(target, tmp_path / "backup", quiet) == (keys, 0)
+    assert restore(target, tmp_path / "backup", quiet) == (keys, 0, 0)
     group = target.scope("group", "a:b")
     assert repr({key: group.get(key) for key in VALUES}) == repr(VALUES)
     assert group.add_to_list("list", {"a": 0.1, "b": 2499}, unique=True) is False
@@ -65,9 +65,9 @@ def test_expiry_goes_on_running(flow_memory, target, tmp_path):
     flow_memory.scope("project").put("soon", [1], ttl=2)
     flow_memory.scope("project").put("never", 1)
     backup(flow_memory, tmp_path / "backup", quiet)
-    assert restore(target, tmp_path / "backup", quiet) == (2, 0)
+    assert restore(target, tmp_path / "backup", quiet) == (2, 0, 0)
     wait_until(lambda: target.scope("project").keys() == ["never"])
-    wait_until(lambda: restore(target, tmp_path / "backup", quiet, replace=True) == (1, 1))
+    wait_until(lambda: restore(target, tmp_path / "backup", quiet, replace=True) == (1, 1, 0))
 
 
 def test_a_file_cut_or_changed_anywhere_is_refused_before_any_write(flow_memory, tmp_path):
@@ -116,10 +116,10 @@ def test_a_backup_that_fails_leaves_the_last_one_and_overwrites_nothing_else(flo
 
 def test_the_wrong_project_or_an_empty_store_does_not_replace_a_backup(flow_memory, tmp_path):
     file, other, empty = tmp_path / "backup", Memory(project="other"), Memory(f"sqlite:///{tmp_path}/empty.db")
-    assert [backup(empty, file, quiet), backup(empty, file, quiet)] == [0, 0]
+    assert [backup(empty, file, quiet), backup(empty, file, quiet)] == [(0, 0)] * 2
     for memory in (flow_memory, other):
         memory.scope("project").put("k", 1)
-    assert [backup(flow_memory, file, quiet), backup(flow_memory, file, quiet)] == [1, 1]
+    assert [backup(flow_memory, file, quiet), backup(flow_memory, file, quiet)] == [(1, 0)] * 2
     before = file.read_bytes()
     for memory, message in ((other, "not of 'other'"), (empty, "is empty in sqlite")):
         with pytest.raises(InvalidInput, match=message):

@@ -60,7 +60,7 @@ def test_an_emptied_queue_leaves_nothing_of_its_own(real_url, project, tmp_path)
     fail(store)
     with store.take("jobs"):
         pass
-    assert backup(memory, tmp_path / "backup", lambda *_: None) == 1
+    assert backup(memory, tmp_path / "backup", lambda *_: None) == (1, 0)
 
 
 def test_a_holder_that_lost_its_lease_is_warned_and_frees_no_other(real_url, project, caplog):

@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Callable
 from functools import cache, partial
 from json import JSONDecodeError
-from pathlib import Path
 from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,23 +12,21 @@ from weakref import WeakValueDictionary
 from flow_memory.backends import command_table, refusals
 from flow_memory.backends.interface import Clear, Command, Inspect, Namespace, Request, Run, path_of
 from flow_memory.backends.sqlite import reads, writes
-from flow_memory.backends.sqlite.database import Busy, Channel, code_of
+from flow_memory.backends.sqlite.database import DAMAGED, Channel, code_of, explained, inspected, path_in
 from flow_memory.backends.sqlite.rows import Rows, now_ms
+from flow_memory.backends.sqlite.tables import STORE
 from flow_memory.concurrency import current_gate, store_workers
-from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
-
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class SQLiteBackend:
     def __init__(self, url: str, settings: Settings) -> None:
-        path = _path_in(url)
+        path = path_in(url)
         self.location = f"sqlite:///{path}"
         self._timeout = settings.timeout
         # Apart, so that reads go on while a write waits for another process.
-        self._reader = Channel(path, self.location, writes=False)
-        self._writer = Channel(path, self.location, writes=True)
+        self._reader = Channel(path, self.location, STORE, writes=False)
+        self._writer = Channel(path, self.location, STORE, writes=True)
         self._turns: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
 
     def perform(self, request: Request) -> Any:
@@ -56,23 +53,16 @@ class SQLiteBackend:
                 self._writer.transact(partial(_clear, request), deadline, current_gate.get())
                 return self._writer.empty_log(deadline) if request.scrub else None
             if isinstance(request, Inspect):
-                return self._reader.transact(_inspect, deadline)
+                return [self._reader.transact(inspected, deadline)]
             return self._reader.transact(partial(_namespaces, request.start), deadline)
         except JSONDecodeError:
             raise refusals.damaged_value(self.location, refusals.keys_of(request)) from None
         except (sqlite3.Error, OSError) as error:
-            if code_of(error) in _DAMAGED:
+            if code_of(error) in DAMAGED:
                 self.close()  # or a sound file put in its place would go unnoticed
-            raise refusals.unavailable(self.location, self._explain(error), refusals.keys_of(request)) from None
-
-    def _explain(self, error: Exception) -> str:
-        if isinstance(error, Busy):
-            return f"the file stayed locked for {self._timeout:g} s. End the process that holds it, and try again."
-        if code_of(error) in _DAMAGED:
-            return "the file is damaged, or is no SQLite database. Restore a backup, or choose another path."
-        if code_of(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-            return f"{error}. The disk is full or failing; free some space and try again."
-        return f"{error}. Check the path, its permissions and the free space."
+            raise refusals.unavailable(
+                self.location, explained(error, self._timeout), refusals.keys_of(request)
+            ) from None
 
     def close(self) -> None:
         self._reader.close()
@@ -80,19 +70,6 @@ class SQLiteBackend:
 
     async def close_async(self) -> None:
         await store_workers.run(self.close)
-
-
-def _path_in(url: str) -> Path:
-    scheme, _, text = url.partition(":///")
-    if scheme.lower() != "sqlite" or text in ("", ":memory:"):
-        raise InvalidInput("A SQLite URL names a file: sqlite:///relative.db or sqlite:////absolute/path.db.")
-    path = Path(text).expanduser()
-    if not path.is_absolute() and not path.parent.is_dir():
-        raise InvalidInput(
-            f"The SQLite path {text!r} is relative, and there is no folder {str(path.parent)!r} here. "
-            f"Create it, or write an absolute path with four slashes: sqlite:////{text}"
-        )
-    return path.absolute()
 
 
 @cache
@@ -121,13 +98,6 @@ def _apply(rows: Rows, command: Command) -> Any:
     if command.receipt:
         rows.store_receipt(command.receipt, reply)
     return reply
-
-
-def _inspect(connection: sqlite3.Connection) -> list[dict[str, str]]:
-    (size,) = connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
-    (integrity,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-    description = f"SQLite {sqlite3.sqlite_version}, {size / 1e6:,.1f} MB"
-    return [{"description": description, "integrity": integrity, "sqlite_version": sqlite3.sqlite_version}]
 
 
 def _namespaces(start: tuple[str, ...], connection: sqlite3.Connection) -> list[Namespace]:

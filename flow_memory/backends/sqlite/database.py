@@ -6,37 +6,21 @@ import random
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from weakref import WeakSet
 
 from flow_memory.backends.interface import FORMAT_VERSION
 from flow_memory.backends.refusals import newer_format
 from flow_memory.concurrency import Gate
+from flow_memory.errors import InvalidInput
 
 T = TypeVar("T")
 
-_APPLICATION_ID = int.from_bytes(b"FlMe")
 _LOG_BYTES = 4 << 20
-_SCHEMA = (
-    """CREATE TABLE entries (
-        id INTEGER PRIMARY KEY, namespace TEXT NOT NULL, key TEXT NOT NULL, kind BLOB NOT NULL,
-        length INTEGER NOT NULL, expiry INTEGER, own_expiry INTEGER, value BLOB, UNIQUE (namespace, key))""",
-    "CREATE INDEX entries_by_expiry ON entries (expiry) WHERE expiry IS NOT NULL",
-    """CREATE TABLE items (
-        entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE, position INTEGER NOT NULL,
-        name BLOB, digest BLOB NOT NULL, value BLOB NOT NULL, UNIQUE (entry, position))""",
-    "CREATE INDEX items_by_digest ON items (entry, digest, position) WHERE name IS NULL",
-    "CREATE UNIQUE INDEX items_by_name ON items (entry, name) WHERE name IS NOT NULL",
-    """CREATE TABLE receipts (
-        namespace TEXT NOT NULL, id TEXT NOT NULL, expiry INTEGER NOT NULL, own_expiry INTEGER NOT NULL,
-        reply BLOB NOT NULL, UNIQUE (namespace, id))""",
-    "CREATE INDEX receipts_by_expiry ON receipts (expiry)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
+DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Busy(sqlite3.OperationalError):
@@ -48,10 +32,51 @@ def code_of(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+def path_in(url: str) -> Path:
+    scheme, _, text = url.partition(":///")
+    if scheme.lower() != "sqlite" or text in ("", ":memory:"):
+        raise InvalidInput("A SQLite URL names a file: sqlite:///relative.db or sqlite:////absolute/path.db.")
+    path = Path(text).expanduser()
+    if not path.is_absolute() and not path.parent.is_dir():
+        raise InvalidInput(
+            f"The SQLite path {text!r} is relative, and there is no folder {str(path.parent)!r} here. "
+            f"Create it, or write an absolute path with four slashes: sqlite:////{text}"
+        )
+    return path.absolute()
+
+
+def explained(error: Exception, timeout: float) -> str:
+    if isinstance(error, Busy):
+        return f"the file stayed locked for {timeout:g} s. End the process that holds it, and try again."
+    if code_of(error) in DAMAGED:
+        return "the file is damaged, or is no SQLite database. Restore a backup, or choose another path."
+    if code_of(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        return f"{error}. The disk is full or failing; free some space and try again."
+    return f"{error}. Check the path, its permissions and the free space."
+
+
+def inspected(connection: sqlite3.Connection) -> dict[str, str]:
+    (size,) = connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
+    (integrity,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    description = f"SQLite {sqlite3.sqlite_version}, {size / 1e6:,.1f} MB"
+    return {"description": description, "integrity": integrity, "sqlite_version": sqlite3.sqlite_version}
+
+
+class Layout(NamedTuple):
+    """What one kind of file holds."""
+
+    application_id: bytes
+    statements: Sequence[str]
+    """These fill a new file."""
+    prepare: Callable[[sqlite3.Connection], None]
+    """Called with each new connection."""
+
+
 class Channel:
     """One connection, opened on first use and used by one thread at a time."""
 
-    def __init__(self, path: Path, location: str, *, writes: bool) -> None:
+    def __init__(self, path: Path, location: str, layout: Layout, *, writes: bool) -> None:
+        self._layout = layout
         self._path = path
         self._log = f"{os.path.realpath(path)}-wal"
         self._location = location
@@ -153,31 +178,24 @@ class Channel:
                 connection.execute(f"PRAGMA {pragma}")
             if is_new:
                 connection.execute("BEGIN IMMEDIATE")
-                for statement in _SCHEMA if self._is_new(connection) else ():
-                    connection.execute(statement)
+                if self._is_new(connection):
+                    for statement in self._layout.statements:
+                        connection.execute(statement)
+                    connection.execute(f"PRAGMA application_id = {int.from_bytes(self._layout.application_id)}")
+                    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
                 connection.execute("COMMIT")
-            self._add_stamps(connection)
+            self._check_version(connection)
+            self._layout.prepare(connection)
         except BaseException:
             connection.close()
             raise
         return connection
 
-    def _add_stamps(self, connection: sqlite3.Connection) -> None:
-        """Release 0.1 has no such column, and works on beside it."""
-        question = "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'stamp'"
-        if not connection.execute(question).fetchone():
-            connection.execute("BEGIN IMMEDIATE")
-            self._check_version(connection)
-            if not connection.execute(question).fetchone():
-                connection.execute("ALTER TABLE entries ADD COLUMN stamp BLOB")
-            connection.execute("COMMIT")
-
-    @staticmethod
-    def _is_new(connection: sqlite3.Connection) -> bool:
+    def _is_new(self, connection: sqlite3.Connection) -> bool:
         owner, tables = connection.execute(
             "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
         ).fetchone()
-        if owner != _APPLICATION_ID and (owner or tables):
+        if owner != int.from_bytes(self._layout.application_id) and (owner or tables):
             raise sqlite3.DatabaseError("it is another program's database")
         return not owner
 

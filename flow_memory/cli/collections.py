@@ -1,0 +1,215 @@
+"""The commands for collections."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from flow_memory.cli import output
+from flow_memory.cli.options import HERE, AsJson, Typed, Where, Yes, confirm
+from flow_memory.store.browsing import parse_json
+
+app = App(name="collections", help="See, search, import and export collections of records.")
+
+Filter = Annotated[str | None, Parameter(name="--where", help='A filter in JSON, such as \'{"age": {"$gte": 30}}\'.')]
+Several = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)]
+
+
+def parsed_filter(text: str | None) -> Any:
+    return None if text is None else parse_json(text, "--where")
+
+
+def _table(records: list[dict[str, Any]], empty: str, scores: list[float] | None = None) -> None:
+    rows = [[output.cell(value) for value in record.values()] for record in records]
+    headings = list(records[0]) if records else []
+    if scores is not None:
+        headings, rows = ["Score", *headings], [[f"{score:.3f}", *row] for score, row in zip(scores, rows, strict=True)]
+    output.table(headings, rows, empty)
+
+
+@app.command(name="list")
+def list_(*, where: Where = HERE, as_json: AsJson = False) -> None:
+    """List the collections, with their sizes and fields."""
+    memory = where.memory()
+    found = [(each.name, each.count(), each.schema()) for each in map(memory.collection, memory.collections())]
+    if as_json:
+        output.say_json([{"name": name, "records": count, "schema": schema} for name, count, schema in found])
+    else:
+        rows = ((name, f"{count:,}", schema.key, ", ".join(schema.fields)) for name, count, schema in found)
+        output.table(("Collection", "Records", "Key", "Fields"), rows, "No collections here.")
+
+
+@app.command
+def find(
+    name: str,
+    /,
+    *,
+    matching: Filter = None,
+    order_by: Several = None,
+    limit: int = 50,
+    offset: int = 0,
+    expand: list[str] | None = None,
+    where: Where = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Show the records that match a filter.
+
+    Args:
+        name: The collection.
+        order_by: A field to sort by, with - before it to descend; repeat it for several.
+        limit: The most records to show.
+        offset: How many records to skip.
+        expand: A link to replace with its record; repeat it for several.
+    """
+    collection, wanted = where.memory().collection(name), parsed_filter(matching)
+    records = collection.find(wanted, order_by=order_by, limit=limit, offset=offset, expand=expand)
+    if as_json:
+        output.say_json(records)
+    else:
+        _table(records, "No record matches.")
+    if len(records) == limit and (total := collection.count(wanted)) > offset + limit:
+        output.complain(f"warning: {limit:,} of {total:,} records are shown. Pass --limit or --offset for others.")
+
+
+@app.command
+def search(
+    name: str,
+    query: Typed,
+    /,
+    *,
+    matching: Filter = None,
+    limit: int = 10,
+    min_score: float | None = None,
+    where: Where = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Find records by words, best first.
+
+    Args:
+        name: The collection.
+        query: What to look for.
+        limit: The most records to show.
+        min_score: Leave out those that score less, from 0 to 1.
+    """
+    hits = where.memory().collection(name).search(query, parsed_filter(matching), limit, min_score)
+    if as_json:
+        output.say_json(hits)
+    else:
+        _table([hit.record for hit in hits], "No record matches.", [hit.score for hit in hits])
+
+
+@app.command(name="import")
+def import_(
+    name: str,
+    file: Path,
+    /,
+    *,
+    key: str | None = None,
+    search: list[str] | None = None,
+    dry_run: bool = False,
+    format: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    decimal_mark: str | None = None,
+    date_order: str | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    last_row: int | None = None,
+    ignore: list[str] | None = None,
+    where: Where = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Store the records of a file, all or none. A collection that does not exist is made to fit the file.
+
+    Args:
+        name: The collection.
+        file: CSV, TSV, xlsx, JSON or JSON Lines.
+        key: The key field of a new collection. Without it, records get an id.
+        search: A field to search by words; repeat it for several.
+        dry_run: Check the file and show the fields, and store nothing.
+        format: csv, tsv, xlsx, json or jsonl. By default the file's extension.
+        encoding: For text that is not UTF-8 or UTF-16, such as cp1252.
+        delimiter: The character between cells.
+        decimal_mark: . or , which settles what 1,234 means.
+        date_order: dmy, mdy or ymd, which settles what 03/04/2026 means.
+        sheet: The sheet of a workbook.
+        header_row: The number of the row that names the columns.
+        last_row: The number of the last row to read.
+        ignore: A column to leave out; repeat it for several.
+    """
+    with output.progress_bar("Importing") as progress:
+        done = (
+            where.memory()
+            .collection(name)
+            .import_file(
+                *(file, key, dry_run),
+                search=search,
+                progress=progress,
+                format=format,
+                encoding=encoding,
+                delimiter=delimiter,
+                decimal_mark=decimal_mark,
+                date_order=date_order,
+                sheet=sheet,
+                header_row=header_row,
+                last_row=last_row,
+                ignore=ignore,
+            )
+        )
+    if done.created and not as_json:
+        fields = (
+            (field, kind.__name__, "key" * (field == done.schema.key)) for field, kind in done.schema.fields.items()
+        )
+        output.table(("Field", "Type", ""), fields, "")
+    counts = f"{output.counted(done.added, 'record')} to {name!r}"
+    summary = f"Would add {counts}, and update" if dry_run else f"Added {counts}, and updated"
+    output.report(as_json, done, "\n".join([*map(output.safe, done.notes), f"{summary} {done.updated:,}."]))
+
+
+@app.command
+def export(
+    name: str,
+    file: Path,
+    /,
+    *,
+    matching: Filter = None,
+    format: str | None = None,
+    where: Where = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Write the records to a file.
+
+    Args:
+        name: The collection.
+        file: The file to write.
+        format: csv or jsonl. By default the file's extension.
+    """
+    count = where.memory().collection(name).export(file, parsed_filter(matching), format=format)
+    output.report(as_json, {"records": count}, f"Wrote {output.counted(count, 'record')} to {file}.")
+
+
+@app.command
+def embed(name: str, /, *, where: Where = HERE, as_json: AsJson = False) -> None:
+    """Embed the records that were written with no model, or with another one.
+
+    Args:
+        name: The collection.
+    """
+    with output.progress_bar("Embedding") as progress:
+        count = where.memory().collection(name).embed(progress=progress)
+    output.report(as_json, {"embedded": count}, f"Embedded {output.counted(count, 'record')}.")
+
+
+@app.command
+def drop(name: str, /, *, yes: Yes = False, where: Where = HERE, as_json: AsJson = False) -> None:
+    """Erase a collection with its records, for good.
+
+    Args:
+        name: The collection.
+    """
+    collection = where.memory().collection(name)
+    what = f"collection {name!r} with its {output.counted(collection.count(), 'record')}"
+    if not yes:
+        confirm(what)
+    collection.drop()
+    output.report(as_json, {"dropped": name}, f"Erased {what}.")

@@ -1,0 +1,233 @@
+"""Creates, extends and drops a collection's tables."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from flow_memory.collections import keywords, reading
+from flow_memory.collections.catalog import COLLECTIONS, RECEIPTS, SIGNS
+from flow_memory.collections.removing import links_to
+from flow_memory.collections.schema import INDEXED_BYTES, Schema
+from flow_memory.collections.session import Session
+from flow_memory.collections.tables import Tables, plain_name
+from flow_memory.collections.values import checked_value, unknown
+from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
+
+
+def merged(name: str, old: Schema, new: Schema) -> Schema:
+    """What `new` leaves out is kept, since the workers of a fleet are upgraded one at a time."""
+    remedy = "That could lose data. Add another field, or export the records, drop the collection and import them."
+    if old.key != new.key:
+        raise InvalidInput(f"The key of {name!r} is {old.key!r}, and cannot become {new.key!r}. {remedy}")
+    for field, kind in new.fields.items():
+        if (was := old.fields.get(field, kind)) is not kind:
+            raise InvalidInput(
+                f"Field {field!r} of {name!r} is {was.__name__}, and cannot become {kind.__name__}. {remedy}"
+            )
+    for field, target in new.links.items():
+        if old.links.get(field, None if field == old.key else target) != target:
+            raise InvalidInput(f"Field {field!r} of {name!r} cannot be linked to {target!r} now. {remedy}")
+    kept = old.fields.keys() - new.fields.keys()
+    required = {*(field for field in old.required if field in kept), *new.required}
+    fields = old.fields | new.fields
+    return Schema(
+        fields,
+        old.key,
+        old.generates_keys or new.generates_keys,
+        [field for field in fields if field in required],
+        {field: value for field, value in old.defaults.items() if field in kept} | new.defaults,
+        list(dict.fromkeys(old.index + new.index)),
+        list(dict.fromkeys(old.unique + new.unique)),
+        list(dict.fromkeys(old.search + new.search)),
+        old.links | new.links,
+    )
+
+
+def create(session: Session, name: str, wanted: Schema) -> Tables:
+    """Creates the collection, or adds to it what it lacks."""
+    session.lock_catalog()
+    _check_links(session, name, wanted)
+    if name in session.collections:
+        old = session.lock(name)
+        if (schema := merged(name, old.schema, wanted)) == old.schema:
+            return old
+    else:
+        old, schema = _with_key_alone(session, name, wanted), wanted
+    columns = dict(old.columns)
+    for field in schema.fields:
+        columns.setdefault(field, plain_name(field, columns.values()))
+    new = replace(old, schema=schema, columns=columns, life=secrets.token_hex(8))
+    if not old.schema.search:
+        new = replace(new, uses_pgvector=session.database.has_pgvector)
+    session.execute(COLLECTIONS.update().where(COLLECTIONS.c.id == new.id).values(definition=new.definition))
+    session.revise_catalog()
+    records = session.execute(sa.select(sa.func.count()).select_from(new.records)).scalar_one()
+    session.allow_for(records)
+    _add_columns(session, old, new)
+    if records:
+        _check_records(session, old.schema, new)
+    _run(session, _links_and_indexes(session, old.schema, new))
+    if schema.search != old.schema.search:
+        _index_text(session, old.schema, new)
+    return session.lock(name)
+
+
+def _check_links(session: Session, name: str, schema: Schema) -> None:
+    for field, collection in schema.links.items():
+        if collection != name and collection not in session.collections:
+            problem = unknown(f"Field {field!r} links to the unknown collection", collection, session.collections)
+            raise InvalidInput(f"{problem} Create that one first.")
+        if collection == name and field == schema.key:
+            raise InvalidInput(f"The key {field!r} cannot link to its own collection.")
+        other = schema if collection == name else session.tables(collection).schema
+        if (kind := other.fields[other.key]) is not schema.fields[field]:
+            raise InvalidInput(
+                f"Field {field!r} links to {collection!r}, so it must be of type {kind.__name__}, like that key."
+            )
+
+
+def _with_key_alone(session: Session, name: str, wanted: Schema) -> Tables:
+    """A new collection's other fields are added as they would be later."""
+    entries = session.execute(sa.select(COLLECTIONS.c.id, COLLECTIONS.c.table_name)).all()
+    number, key = 1 + max((each.id for each in entries), default=0), wanted.key
+    taken = {*(each.table_name for each in entries), *sa.inspect(session.connection).get_table_names()}
+    table_name = plain_name(f"{session.settings.project} {name}", taken)
+    links = {key: wanted.links[key]} if key in wanted.links else {}
+    schema = Schema({key: wanted.fields[key]}, key, links=links)
+    tables = Tables(session.sql, number, name, table_name, schema, {key: plain_name(key, ())}, False, "")
+    row = f"_row {_type(session, session.sql.row_id)} CONSTRAINT {tables.own_name('rows')} PRIMARY KEY"
+    column, *others = _column_definitions(session, tables, key)
+    _run(
+        session,
+        [
+            f'CREATE TABLE "{table_name}" ({", ".join([row, f"{column} NOT NULL", *others])})',
+            f'CREATE UNIQUE INDEX {tables.own_name("key")} ON "{table_name}" ("{tables.columns[key]}")',
+        ],
+    )
+    entry = {
+        "project": session.settings.project,
+        "name": name,
+        "table_name": table_name,
+        "definition": tables.definition,
+    }
+    session.execute(COLLECTIONS.insert().values(id=number, changes=0, last_key=0, **entry))
+    return tables
+
+
+def _run(session: Session, statements: Iterable[str]) -> None:
+    for statement in statements:
+        session.connection.exec_driver_sql(statement)
+
+
+def _type(session: Session, kind: sa.types.TypeEngine[object] | sa.types.TypeEngine[int]) -> str:
+    return kind.compile(session.connection.dialect)
+
+
+def _reference(session: Session, tables: Tables, field: str) -> str:
+    other = tables if tables.schema.links[field] == tables.name else session.tables(tables.schema.links[field])
+    # Deferred, so that the records of one call can link to each other.
+    return f'REFERENCES "{other.table_name}" ("{other.columns[other.schema.key]}") DEFERRABLE INITIALLY DEFERRED'
+
+
+def _column_definitions(session: Session, tables: Tables, field: str) -> list[str]:
+    first, *others = (f'"{column}" {_type(session, kind)}' for column, kind in tables.types(field).items())
+    return [f"{first} {_reference(session, tables, field)}" if field in tables.schema.links else first, *others]
+
+
+def _add_columns(session: Session, old: Tables, new: Tables) -> None:
+    added = [field for field in new.schema.fields if field not in old.schema.fields]
+    for field in added:
+        definitions = _column_definitions(session, new, field)
+        _run(session, (f'ALTER TABLE "{new.table_name}" ADD COLUMN {each}' for each in definitions))
+    for field in new.schema.defaults.keys() & added:
+        value = checked_value(session.settings, new.schema.fields[field], new.schema.defaults[field], field)
+        row = new.row_of(dict.fromkeys(new.schema.fields) | {field: value})
+        session.execute(new.records.update().values({column: row[column] for column in new.types(field)}))
+
+
+def _check_records(session: Session, old: Schema, new: Tables) -> None:
+    """The stored records must keep the rules that are added."""
+
+    def exists(statement: sa.Select[Any]) -> bool:
+        return session.execute(statement.select_from(new.records).limit(1)).first() is not None
+
+    schema, any_row = new.schema, sa.select(sa.literal(1))
+    for field, kind in schema.fields.items():
+        column, named = new.compared(field), f"Field {field!r} of {new.name!r} cannot"
+        if field in schema.required and field not in old.required and exists(any_row.where(column.is_(None))):
+            raise InvalidInput(f"{named} be required: stored records lack it. Make it optional, or give it a default.")
+        is_long = any_row.where(session.sql.bytes_in(column) > INDEXED_BYTES)
+        if kind is str and field in schema.indexed - old.indexed and exists(is_long):
+            raise LimitExceeded(f"{named} have an index: a stored text is over {INDEXED_BYTES:,} bytes.")
+        present = any_row.where(column.is_not(None))
+        is_repeated = present.group_by(column).having(sa.func.count() > 1)
+        if field in schema.unique and field not in old.unique and exists(is_repeated):
+            raise Conflict(f"{named} be unique: stored records share a value. Find them with aggregate(group_by=).")
+        if field in schema.links and field not in old.links:
+            other = session.tables(schema.links[field])
+            key = other.compared(other.schema.key, other.records.alias())
+            if exists(present.where(~sa.exists().where(key == column))):
+                raise InvalidInput(f"{named} be a link: stored records have values that are no key of {other.name!r}.")
+
+
+def _links_and_indexes(session: Session, old: Schema, new: Tables) -> Iterator[str]:
+    schema, table = new.schema, f'"{new.table_name}"'
+    for field in (field for field in schema.fields if field != schema.key):
+        column = new.compared(field)
+        wanted = _indexes(new, schema, field)
+        existing = _indexes(new, old, field)
+        if field in old.fields and field in schema.links and field not in old.links:
+            yield from (f'DROP INDEX "{name}"' for name in existing)
+            yield from session.sql.add_link(
+                table, f'"{column.name}"', _type(session, column.type), _reference(session, new, field)
+            )
+            existing = {}
+        yield from (statement for name, statement in wanted.items() if name not in existing)
+
+
+def _indexes(tables: Tables, schema: Schema, field: str) -> dict[str, str]:
+    """By name, the statement that creates each."""
+    column, key = (f'"{tables.compared(each).name}"' for each in (field, schema.key))
+    kinds = {"unique": ("UNIQUE INDEX", column)} if field in schema.unique else {}
+    if field in schema.index or field in schema.links:
+        orders = tables.sql.index_orders(column, key)
+        kinds |= {
+            part: ("INDEX", order)
+            for part, order in zip(("by", "down"), orders if field in schema.index else orders[:1], strict=False)
+        }
+    named = {tables.own_name(f"{part}_{tables.columns[field]}"): each for part, each in kinds.items()}
+    return {name: f'CREATE {kind} "{name}" ON "{tables.table_name}" ({order})' for name, (kind, order) in named.items()}
+
+
+def _index_text(session: Session, old: Schema, new: Tables) -> None:
+    if not old.search:
+        for table in (new.words, new.vectors):
+            table.create(session.connection)
+        _run(session, session.sql.words_index(new))
+    row, last = new.records.c._row, 0
+    while page := session.execute(sa.select(new.records).where(row > last).order_by(row).limit(reading.PAGE)).all():
+        texts = {each._row: keywords.text_of(new.schema, new.record_of(each)) for each in page}
+        keywords.index(session, new, texts, session.advance(new, len(page)), are_new=False)
+        last = page[-1]._row
+
+
+def drop(session: Session, names: Iterable[str]) -> list[str]:
+    """Gives those that existed. They may link to each other."""
+    session.lock_catalog()
+    dropped = [session.lock(name) for name in names if name in session.collections]
+    existing = [tables.name for tables in dropped]
+    for name in existing:
+        for other, field in links_to(session, name):
+            if other not in existing:
+                raise Conflict(f"Field {field!r} of {other!r} links to {name!r}. Drop that collection first.")
+    for tables in dropped:
+        own = map(tables.own_name, ("vectors", "words", "fts"))
+        _run(session, (session.sql.drop_table(each) for each in (*own, tables.table_name)))
+        for table in (RECEIPTS, SIGNS):
+            session.execute(table.delete().where(table.c.collection == tables.id))
+        session.execute(COLLECTIONS.delete().where(COLLECTIONS.c.id == tables.id))
+    session.revise_catalog()
+    return existing

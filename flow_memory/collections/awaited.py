@@ -1,0 +1,45 @@
+"""Collections for async code. The work is done in a thread, since checking and embedding would block a loop."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from flow_memory.aliases import Fields, Filter
+from flow_memory.collections.collection import Collection
+from flow_memory.concurrency import collections_workers
+from flow_memory.engine.methods import Threaded
+
+_method = Threaded(collections_workers, "_collection")
+
+
+class AsyncCollection:
+    """The calls of `Collection`, awaited. From `AsyncMemory.collection`."""
+
+    def __init__(self, collection: Collection) -> None:
+        self._collection = collection
+        self.name = collection.name
+
+    create = _method(Collection.create)
+    schema = _method(Collection.schema)
+    drop = _method(Collection.drop)
+    put = _method(Collection.put)
+    update = _method(Collection.update)
+    remove = _method(Collection.remove)
+    remove_where = _method(Collection.remove_where)
+    get = _method(Collection.get)
+    get_many = _method(Collection.get_many)
+    find = _method(Collection.find)
+    count = _method(Collection.count)
+    aggregate = _method(Collection.aggregate)
+    search = _method(Collection.search)
+    embed = _method(Collection.embed)
+    import_file = _method(Collection.import_file)
+    export = _method(Collection.export)
+
+    async def iterate(
+        self, where: Filter | None = None, *, expand: Fields = None, return_as: Any = None
+    ) -> AsyncIterator[Any]:
+        """As `Collection.iterate`, for `async for`."""
+        pages = self._collection._pages(where, expand, return_as)
+        while page := await collections_workers.run(next, pages, list[Any]()):
+            for record in page:
+                yield record

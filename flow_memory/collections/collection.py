@@ -1,0 +1,323 @@
+"""The way to one collection. docs/collections.md is its guide."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from flow_memory.aliases import Fields, Filter, Name, Progress
+from flow_memory.codec import arguments
+from flow_memory.codec.conversion import converter
+from flow_memory.codec.values import dumps
+from flow_memory.collections import altering, operations, reading
+from flow_memory.collections.declaring import checked_name, declared
+from flow_memory.collections.embedding import count_waiting, embed
+from flow_memory.collections.importing import import_records
+from flow_memory.collections.results import Hit, RecordsImported
+from flow_memory.collections.schema import Record, Schema, checked_key, schema_from_json, schema_to_json
+from flow_memory.collections.searching import LONGEST_QUERY, MOST_HITS, Meaning, search, searchable
+from flow_memory.collections.session import Project, Session, logger
+from flow_memory.collections.tables import Tables
+from flow_memory.collections.values import as_json, checked_value
+from flow_memory.errors import InvalidInput, LimitExceeded, StoreUnavailable
+from flow_memory.search.embeddings import load_embedder
+
+T = TypeVar("T")
+
+CAUGHT_UP_BY_A_SEARCH = 512
+
+
+class Collection:
+    """Records with fields, links, filters and search. From `Memory.collection`. Each call is atomic."""
+
+    def __init__(self, project: Project, name: Name) -> None:
+        self._project, self._settings = project, project.settings
+        self.name = checked_name(project.settings, name)
+
+    def create(
+        self,
+        fields: Mapping[str, Any] | type,
+        key: str | None = None,
+        *,
+        index: Fields = None,
+        unique: Fields = None,
+        search: Fields = None,
+        links: Mapping[str, str] | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """Create the collection from a dict of types or a pydantic model, or add to it what it lacks.
+
+        With no `key`, records get an `id`. `links` names the collection whose keys a field holds. Nothing that the
+        collection has is taken away, and a change that would lose data is refused.
+        """
+        wanted = declared(self._settings, self.name, fields, key, index or (), unique or (), search or (), links)
+        stored = self._stored_schema()
+        if stored and (others := [name for name in stored.fields if name not in wanted.fields]):
+            logger.warning(
+                "Collection %r keeps the fields that this create leaves out (%s). A put without them empties them.",
+                *(self.name, ", ".join(others)),
+            )
+        if not stored or altering.merged(self.name, stored, wanted) != stored:
+            create = partial(altering.create, name=self.name, wanted=wanted)
+            operations.with_embedding(self._project, self.name, create, _checked_progress(progress))
+
+    def schema(self) -> Schema:
+        """Its fields, key, indexes and links."""
+        return schema_from_json(self._read(lambda _, tables: schema_to_json(tables.schema)))
+
+    def drop(self) -> bool:
+        """Erase the collection with its records, and say whether it existed. One that is linked to is a `Conflict`."""
+        return bool(self._project.write(lambda session: altering.drop(session, [self.name])))
+
+    def put(self, records: Any, *, idempotency_key: Name | None = None, progress: Progress | None = None) -> Any:
+        """Store a record, or a list of them, each in place of the one with its key. Gives the key, or the keys.
+
+        `progress` is called with how many of the texts have been embedded, and how many there are.
+        """
+        is_one = operations.is_one_record(records)
+        given = operations.gathered(self._settings, [records] if is_one else records)
+        keys = operations.put(self._project, self.name, given, idempotency_key, _checked_progress(progress))
+        return keys[0] if is_one else keys
+
+    def update(
+        self,
+        key: Any,
+        changes: Mapping[str, Any],
+        *,
+        if_matches: Filter | None = None,
+        idempotency_key: Name | None = None,
+    ) -> Record:
+        """Set some fields of a record, and give the whole of it.
+
+        Raises `NotFound` if there is no such record, and `Conflict` if the filter `if_matches` does not hold for it.
+        """
+        return operations.update(self._project, self.name, key, changes, if_matches, idempotency_key)
+
+    def remove(self, key: Any, *, cascade: bool = False, idempotency_key: Name | None = None) -> bool:
+        """Say whether there was such a record. Records that link to it are a `Conflict`, or with `cascade` go too."""
+
+        def by_key(tables: Tables) -> Filter:
+            return {tables.schema.key: checked_key(self._settings, tables.schema, key, self.name)}
+
+        return bool(operations.remove(self._project, self.name, by_key, cascade, idempotency_key))
+
+    def remove_where(self, where: Filter, *, cascade: bool = False, idempotency_key: Name | None = None) -> int:
+        """Remove the records that match, and count them."""
+        if where is None:
+            raise InvalidInput("remove_where needs a filter. To remove every record, pass {}.")
+        return operations.remove(self._project, self.name, lambda _: where, cascade, idempotency_key)
+
+    def get(self, key: Any, *, default: Any = None, expand: Fields = None, return_as: Any = None) -> Any:
+        """The record with this key, or `default`."""
+        (record,) = self._get([key], default, expand, return_as)
+        return record
+
+    def get_many(
+        self, keys: Iterable[Any], *, default: Any = None, expand: Fields = None, return_as: Any = None
+    ) -> dict[Any, Any]:
+        """For each key its record or `default`, read at one instant."""
+        if len(keys := arguments.several(keys, "keys")) > self._settings.max_call_items:
+            raise LimitExceeded(f"One call takes {self._settings.max_call_items:,} keys. Get them in several calls.")
+        return dict(zip(keys, self._get(keys, default, expand, return_as), strict=True))
+
+    def find(
+        self,
+        where: Filter | None = None,
+        *,
+        order_by: Fields = None,
+        limit: int | None = None,
+        offset: int = 0,
+        expand: Fields = None,
+        return_as: Any = None,
+    ) -> list[Any]:
+        """The records that match. `order_by="-age"` descends; missing values come last, and ties go by key."""
+        limit = None if limit is None else arguments.count(limit, "limit", least=0)
+        offset, order = arguments.count(offset, "offset", least=0), reading.names_in(order_by, "order_by")
+        return self._records(
+            partial(reading.find, where=where, order_by=order, limit=limit, offset=offset), expand, return_as
+        )
+
+    def iterate(self, where: Filter | None = None, *, expand: Fields = None, return_as: Any = None) -> Iterator[Any]:
+        """The records that match, by key, read a page at a time. The loop may write to the collection."""
+        return (record for page in self._pages(where, expand, return_as) for record in page)
+
+    def count(self, where: Filter | None = None) -> int:
+        """The number of records that match."""
+        return self._read(partial(reading.count, where=where))
+
+    def aggregate(self, where: Filter | None = None, *, group_by: Fields = None, sum: Fields = None) -> list[Record]:
+        """A row for each group, in their order: its fields, `count`, and `sum_<field>`. Sums are exact."""
+        groups, sums = reading.names_in(group_by, "group_by"), reading.names_in(sum, "sum")
+        return self._read(partial(reading.aggregate, where=where, group_by=groups, summed=sums))
+
+    def search(
+        self,
+        query: str,
+        where: Filter | None = None,
+        limit: int = 10,
+        min_score: float | None = None,
+        *,
+        expand: Fields = None,
+        return_as: Any = None,
+    ) -> list[Hit]:
+        """The best of the records that match `where`, by keywords and, with the extra `semantic`, by meaning."""
+        if not isinstance(query, str) or not query.strip():
+            raise InvalidInput("query must be text that is not blank. To list records by a filter alone, use find.")
+        if len(query) > LONGEST_QUERY or (limit := arguments.count(limit, "limit", least=0)) > MOST_HITS:
+            raise LimitExceeded(
+                f"A search takes a query of {LONGEST_QUERY:,} characters, and a limit of {MOST_HITS:,}."
+            )
+        least = 0 if min_score is None else checked_value(self._settings, float, min_score, "min_score")
+        if not 0 <= least <= 1:
+            raise InvalidInput("min_score must be from 0 to 1.")
+        query = checked_value(self._settings, str, query.replace("\0", " "), "query")
+        meaning, hits = self._meaning(query), list[Hit]()
+
+        def find(session: Session, tables: Tables) -> list[Record]:
+            hits[:] = search(session, searchable(tables), query, meaning, where, limit, least)
+            return [hit.record for hit in hits]
+
+        records = self._records(find, expand, return_as)
+        return [Hit(record, hit.score) for record, hit in zip(records, hits, strict=True)]
+
+    def embed(self, *, progress: Progress | None = None) -> int:
+        """Embed the records that were written with no model or with another one, and count them."""
+        if not (embedder := load_embedder(self._settings)):
+            raise InvalidInput(
+                "There is no embedding model. Install the extra `semantic`, and check FLOW_MEMORY_EMBEDDINGS."
+            )
+        waiting = self._read(lambda session, tables: count_waiting(session, searchable(tables), embedder.name))
+        return embed(self._project, self.name, embedder, waiting, _checked_progress(progress))
+
+    def import_file(
+        self,
+        path: str | os.PathLike[str],
+        key: str | None = None,
+        dry_run: bool = False,
+        *,
+        search: Fields = None,
+        progress: Progress | None = None,
+        idempotency_key: Name | None = None,
+        format: str | None = None,
+        encoding: str | None = None,
+        delimiter: str | None = None,
+        decimal_mark: str | None = None,
+        date_order: str | None = None,
+        sheet: str | None = None,
+        header_row: int | None = None,
+        last_row: int | None = None,
+        ignore: Sequence[str] | None = None,
+    ) -> RecordsImported:
+        """Store the records of a CSV, TSV, xlsx, JSON or JSON Lines file, all or none.
+
+        A collection that does not exist is made to fit the file. A stored record keeps the fields that the file lacks.
+        `progress` runs to its total for the reading, again for the writing, and again for the embedding.
+        """
+        from flow_memory.collections.files.reading import FileRecords, Options
+
+        options = Options(
+            format=format,
+            encoding=encoding,
+            delimiter=delimiter,
+            decimal_mark=decimal_mark,
+            date_order=date_order,
+            sheet=sheet,
+            header_row=header_row,
+            last_row=last_row,
+            ignore=[ignore] if isinstance(ignore, str) else ignore or (),
+        )
+        progress, stored = _checked_progress(progress), self._stored_schema()
+        records = FileRecords(self._settings, path, self.name, stored, key, options, progress)
+        searched = declared(
+            self._settings, self.name, records.schema.fields, records.schema.key, search=search or ()
+        ).search
+        schema = replace(records.schema, search=list(dict.fromkeys([*records.schema.search, *searched])))
+        return import_records(
+            *(self._project, self.name, schema, records),
+            alters=schema != stored,
+            dry_run=arguments.flag(dry_run, "dry_run"),
+            idempotency_key=idempotency_key,
+            progress=progress,
+        )
+
+    def export(self, path: str | os.PathLike[str], where: Filter | None = None, *, format: str | None = None) -> int:
+        """Write the records as of one instant to a CSV or JSON Lines file, and count them."""
+        from flow_memory.collections.files.writing import write_records
+
+        return self._read(
+            lambda session, tables: write_records(
+                path, tables.schema, reading.every_record(session, tables, where), format
+            )
+        )
+
+    def __repr__(self) -> str:
+        return f"<Collection {self.name!r} of project {self._settings.project!r} at {self._project.database.location}>"
+
+    def _read(self, work: Callable[[Session, Tables], T]) -> T:
+        return self._project.read(lambda session: work(session, session.tables(self.name)))
+
+    def _stored_schema(self) -> Schema | None:
+        tables = self._project.read(lambda session: session.collections.get(self.name))
+        return tables.schema if tables else None
+
+    def _records(self, find: Callable[[Session, Tables], list[Record]], expand: Fields, return_as: Any) -> list[Any]:
+        links = reading.names_in(expand, "expand")
+        records = self._read(lambda session, tables: reading.expanded(session, tables, find(session, tables), links))
+        if return_as is None or return_as is dict:
+            return records
+        convert = converter(return_as, self.name, "A record of")
+        return [convert(dumps(as_json(record))) for record in records]
+
+    def _get(self, keys: Sequence[Any], default: Any, expand: Fields, return_as: Any) -> list[Any]:
+        exists: list[bool] = []
+
+        def find(session: Session, tables: Tables) -> list[Record]:
+            checked = [checked_key(self._settings, tables.schema, key, self.name) for key in keys]
+            found = reading.by_keys(session, tables, checked)
+            records = [found.get(tables.comparable(tables.schema.key, key)) for key in checked]
+            exists[:] = map(bool, records)
+            return [dict(record) for record in records if record]
+
+        records = iter(self._records(find, expand, return_as))
+        return [next(records) if each else default for each in exists]
+
+    def _pages(self, where: Filter | None, expand: Fields, return_as: Any) -> Iterator[list[Any]]:
+        links, last, after = reading.names_in(expand, "expand"), None, None
+
+        def find(session: Session, tables: Tables) -> list[Record]:
+            nonlocal last
+            page = reading.page_after(session, tables, where, after)
+            last = dict(page[-1]) if page else None
+            return page
+
+        while page := self._records(find, links, return_as):
+            after = last
+            yield page
+
+    def _meaning(self, query: str) -> Meaning | None:
+        """Also embeds a share of the records that wait for it."""
+        if not (embedder := load_embedder(self._settings)):
+            return None
+        if waiting := self._read(lambda session, tables: count_waiting(session, tables, embedder.name)):
+            share = min(waiting, CAUGHT_UP_BY_A_SEARCH)
+            try:
+                embed(self._project, self.name, embedder, share, operations.no_progress, for_search=True)
+                waiting -= share
+            except StoreUnavailable as error:
+                logger.warning("A search could not store vectors. %s", error)
+        if waiting:
+            logger.warning(
+                "%s records of %r are not embedded yet, and are found by keywords alone. Each search embeds some; "
+                "embed() does them all.",
+                *(f"{waiting:,}", self.name),
+            )
+        (vector,) = embedder.embed([query])
+        return Meaning(embedder.name, vector, not waiting) if any(vector) else None
+
+
+def _checked_progress(progress: Progress | None) -> Progress:
+    if progress is None:
+        return operations.no_progress
+    arguments.function(progress, "progress")
+    return progress

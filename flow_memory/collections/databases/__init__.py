@@ -1,0 +1,1 @@
+"""SQLite and PostgreSQL: their transactions, and the SQL in which they differ."""

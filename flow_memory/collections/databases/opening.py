@@ -1,0 +1,33 @@
+"""From settings to the database of the collections."""
+
+import re
+from weakref import WeakValueDictionary
+
+from flow_memory.backends.sqlite.database import path_in
+from flow_memory.collections.databases.interface import Database
+from flow_memory.errors import InvalidInput
+from flow_memory.settings import Settings
+
+_open: WeakValueDictionary[tuple[object, ...], Database] = WeakValueDictionary()
+
+
+def open_database(url: str, settings: Settings) -> Database:
+    """It connects on first use, and memories with the same address share it."""
+    if url.lower().startswith("sqlite:"):
+        from flow_memory.collections.databases.sqlite import SQLite
+
+        path = path_in(url)
+        return _open.get((path,)) or _open.setdefault((path,), SQLite(path))
+    # Prefect's own URL names its driver, as in postgresql+asyncpg.
+    url, found = re.subn(r"(?i)^postgres(ql)?(\+\w+)?://", "postgresql://", url)
+    if not found:
+        raise InvalidInput(
+            "The collections' URL must start with sqlite:/// or postgresql://. "
+            "Correct FLOW_MEMORY_COLLECTIONS_URL, or leave it unset for a file beside a SQLite store."
+        )
+    try:
+        from flow_memory.collections.databases.postgres import Postgres
+    except ImportError as error:
+        raise InvalidInput("PostgreSQL needs the extra `postgres`. Install prefect-flow-memory[postgres].") from error
+    identity = (url, settings.timeout, settings.max_connections)
+    return _open.get(identity) or _open.setdefault(identity, Postgres(url, settings))

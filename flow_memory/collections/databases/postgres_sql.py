@@ -1,0 +1,117 @@
+"""PostgreSQL's SQL. None of it depends on the database's locale."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB, TSQUERY
+
+from flow_memory.codec.values import dumps
+from flow_memory.collections.databases.interface import Expression
+from flow_memory.collections.tables import Tables
+
+SCHEMA = "flow_memory"
+
+
+class PostgresSql:
+    has_decimals = True
+    text = sa.Text(collation="C")
+    row_id: sa.types.TypeEngine[int] = sa.BigInteger()
+
+    def among(self, column: Expression, ids: Sequence[int]) -> Expression:
+        return column == sa.any_(sa.cast(_text("{" + ",".join(map(str, ids)) + "}"), ARRAY(sa.BigInteger)))
+
+    def position(self, part: str, text: Expression) -> Expression:
+        return sa.func.strpos(text, part)
+
+    def folded_for(self, part: str, text: Expression) -> Expression:
+        """Only PostgreSQL 18 folds case as Python does, so the characters that bear on `part` are replaced here."""
+        bearing = {old: new for old, new in _case_folds().items() if not set(new).isdisjoint(part)}
+        single = {old: new for old, new in bearing.items() if len(new) == 1}
+        any_text: Expression = sa.func.translate(sa.func.normalize(text), "".join(single), "".join(single.values()))
+        for old in sorted(bearing.keys() - single.keys()):
+            any_text = sa.func.replace(any_text, old, bearing[old])
+        return any_text
+
+    def bytes_in(self, text: Expression) -> Expression:
+        return sa.func.octet_length(text)
+
+    def exact_sum(self, number: Expression) -> Expression:
+        if isinstance(number.type, sa.Double):
+            number = sa.cast(sa.cast(number, sa.Text), sa.Numeric)
+        return sa.cast(sa.func.sum(number), sa.Text)
+
+    def json_value(self, column: Expression, steps: Sequence[str], kind: type) -> Expression:
+        value = _at(column, steps)
+        if kind is str:
+            text = value.op("#>>", return_type=sa.Text)(sa.literal_column("'{}'"))
+            return sa.case((sa.func.jsonb_typeof(value) == "string", sa.cast(text, self.text)))
+        if kind is bool:
+            return sa.case((sa.func.jsonb_typeof(value) == "boolean", sa.cast(value, sa.Boolean)))
+        return sa.case((sa.func.jsonb_typeof(value) == "number", sa.cast(value, sa.Numeric)))
+
+    def json_number(self, number: float) -> Expression:
+        return sa.literal(Decimal(repr(number)), sa.Numeric)
+
+    def json_exists(self, column: Expression, steps: Sequence[str]) -> Expression:
+        return sa.func.coalesce(sa.func.jsonb_typeof(_at(column, steps)), "null") != "null"
+
+    def json_equals(self, column: Expression, steps: Sequence[str], value: Any) -> Expression:
+        return _at(column, steps) == _jsonb(value)
+
+    def json_has_item(self, column: Expression, steps: Sequence[str], item: Any) -> Expression:
+        value = _at(column, steps)
+        if not isinstance(item, list | dict):
+            return value.bool_op("@>")(_jsonb([item]))
+        # For these, @> would also take an item that has more in it.
+        items = sa.func.jsonb_array_elements(sa.case((sa.func.jsonb_typeof(value) == "array", value))).column_valued()
+        return sa.select(1).where(items == _jsonb(item)).correlate_except(items.table).exists()
+
+    def holding(self, tables: Tables, terms: Sequence[str]) -> sa.Select[Any]:
+        query = sa.cast(_text(" & ".join(f"'{term}'" for term in terms)), TSQUERY)
+        return (
+            sa.select(tables.words.c._row.label("row")).where(sa.column("lexemes").bool_op("@@")(query)).correlate(None)
+        )
+
+    def words_index(self, tables: Tables) -> list[str]:
+        words = tables.words.name
+        return [
+            f"ALTER TABLE {words} ADD COLUMN lexemes tsvector "
+            "GENERATED ALWAYS AS (array_to_tsvector(string_to_array(trim(words), ' '))) STORED",
+            f"CREATE INDEX {words}_lexemes ON {words} USING gin (lexemes) WITH (gin_pending_list_limit = 256)",
+        ]
+
+    def index_words(self, connection: sa.Connection, tables: Tables, rows: Sequence[int]) -> None:
+        """The column is generated."""
+
+    def add_link(self, table: str, column: str, kind: str, reference: str) -> list[str]:
+        return [f"ALTER TABLE {table} ADD FOREIGN KEY ({column}) {reference}"]
+
+    def drop_table(self, name: str) -> str:
+        return f'DROP TABLE IF EXISTS {SCHEMA}."{name}" CASCADE'
+
+    def index_orders(self, column: str, key: str) -> list[str]:
+        return [f"{column}, {key}", f"{column} DESC NULLS LAST, {key}"]
+
+
+def _text(value: str) -> Expression:
+    return sa.cast(sa.literal(value, sa.Text), sa.Text)
+
+
+def _jsonb(value: Any) -> Expression:
+    return sa.cast(_text(dumps(value).decode()), JSONB)
+
+
+def _at(column: Expression, steps: Sequence[str]) -> Expression:
+    value: Expression = sa.cast(column, JSONB)
+    for step in steps:
+        value = value.op("->", return_type=JSONB)(_text(step))
+    return value
+
+
+@cache
+def _case_folds() -> dict[str, str]:
+    """No character past the second plane has a case."""
+    return {each: each.casefold() for each in map(chr, range(0x20000)) if each.casefold() != each}

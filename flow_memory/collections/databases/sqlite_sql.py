@@ -1,0 +1,162 @@
+"""SQLite's SQL. It cannot fold case, add decimals or compare JSON, so those are functions in Python."""
+
+import sqlite3
+from collections.abc import Sequence
+from decimal import Context, Decimal
+from functools import lru_cache
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from flow_memory.codec.values import dumps
+from flow_memory.collections.databases.interface import Expression
+from flow_memory.collections.tables import Tables
+from flow_memory.collections.values import folded
+
+_EXACT = Context(prec=1000)  # the largest float and the smallest are 650 digits apart
+
+
+class SQLiteSql:
+    has_decimals = False
+    text = sa.Text()
+    row_id: sa.types.TypeEngine[int] = sa.Integer()
+
+    def among(self, column: Expression, ids: Sequence[int]) -> Expression:
+        return column.in_(sa.select(sa.column("value")).select_from(sa.func.json_each(_json(list(ids)))))
+
+    def position(self, part: str, text: Expression) -> Expression:
+        return sa.func.instr(text, part)
+
+    def folded_for(self, part: str, text: Expression) -> Expression:
+        return sa.func.folded(text)
+
+    def bytes_in(self, text: Expression) -> Expression:
+        return sa.func.length(sa.cast(text, sa.LargeBinary))
+
+    def exact_sum(self, number: Expression) -> Expression:
+        return sa.func.exact_sum(number)
+
+    def json_value(self, column: Expression, steps: Sequence[str], kind: type) -> Expression:
+        result: Any = {str: sa.Text, bool: sa.Boolean}.get(kind)
+        return sa.func.json_value(column, _json(steps), kind.__name__, type_=result)
+
+    def json_number(self, number: float) -> Expression:
+        return sa.literal(_number(number))
+
+    def json_exists(self, column: Expression, steps: Sequence[str]) -> Expression:
+        return sa.not_(self.json_equals(column, steps, None))
+
+    def json_equals(self, column: Expression, steps: Sequence[str], value: Any) -> Expression:
+        return sa.func.json_equals(column, _json(steps), _json(value), type_=sa.Boolean)
+
+    def json_has_item(self, column: Expression, steps: Sequence[str], item: Any) -> Expression:
+        return sa.func.json_has_item(column, _json(steps), _json(item), type_=sa.Boolean)
+
+    def holding(self, tables: Tables, terms: Sequence[str]) -> sa.Select[Any]:
+        index = _fts(tables)
+        return sa.select(index.c.rowid.label("row")).where(
+            index.c[index.name].match(" ".join(f'"{each}"' for each in terms))
+        )
+
+    def words_index(self, tables: Tables) -> list[str]:
+        index, words = _fts(tables).name, tables.words.name
+        return [
+            # The words are terms already, and this tokenizer splits them only at the spaces.
+            f"""CREATE VIRTUAL TABLE {index} USING fts5(
+                words, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '+#'")""",
+            f"""CREATE TRIGGER {words}_removed AFTER DELETE ON {words} BEGIN
+                INSERT INTO {index} ({index}, rowid, words) VALUES ('delete', old._row, old.words); END""",
+        ]
+
+    def index_words(self, connection: sa.Connection, tables: Tables, rows: Sequence[int]) -> None:
+        # A trigger would write a segment of the index for each row.
+        new = sa.select(tables.words.c._row, tables.words.c.words).where(self.among(tables.words.c._row, sorted(rows)))
+        connection.execute(_fts(tables).insert().from_select(["rowid", "words"], new))
+
+    def add_link(self, table: str, column: str, kind: str, reference: str) -> list[str]:
+        return [
+            f"ALTER TABLE {table} ADD COLUMN _new {kind} {reference}",
+            f"UPDATE {table} SET _new = {column}",
+            f"ALTER TABLE {table} DROP COLUMN {column}",
+            f"ALTER TABLE {table} RENAME COLUMN _new TO {column}",
+        ]
+
+    def drop_table(self, name: str) -> str:
+        return f'DROP TABLE IF EXISTS "{name}"'
+
+    def index_orders(self, column: str, key: str) -> list[str]:
+        return [f"{column}, {key}"]
+
+
+def _fts(tables: Tables) -> sa.TableClause:
+    return _fts_named(tables.own_name("fts"))
+
+
+@lru_cache(maxsize=256)
+def _fts_named(name: str) -> sa.TableClause:
+    return sa.table(name, sa.column("rowid"), sa.column("words"), sa.column(name))
+
+
+def add_functions(connection: sqlite3.Connection) -> None:
+    connection.create_function("folded", 1, lambda text: text and folded(text), deterministic=True)
+    for function in (_json_value, _json_equals, _json_has_item):
+        connection.create_function(function.__name__.removeprefix("_"), 3, function, deterministic=True)
+    connection.create_aggregate("exact_sum", 1, _ExactSum)  # type: ignore[arg-type]
+
+
+class _ExactSum:
+    def __init__(self) -> None:
+        self._whole, self._rest = 0, Decimal(0)
+
+    def step(self, number: float | str | None) -> None:
+        if type(number) is int:
+            self._whole += number
+        elif number is not None:
+            self._rest = _EXACT.add(self._rest, Decimal(str(number)))
+
+    def finalize(self) -> str:
+        return format(_EXACT.add(self._rest, self._whole), "f")
+
+
+def _json(value: Any) -> str:
+    return dumps(value).decode()
+
+
+_argument = lru_cache(maxsize=64)(orjson.loads)
+
+
+def _at(json: str | None, steps: str) -> Any:
+    value = json and orjson.loads(json)
+    for step in _argument(steps):
+        value = value.get(step) if type(value) is dict else None
+    return value
+
+
+def _number(number: float) -> float:
+    return number if -(2**63) <= number < 2**63 else float(number)
+
+
+def _json_value(json: str | None, steps: str, kind: str) -> Any:
+    value = _at(json, steps)
+    if type(value) is int:
+        return _number(value) if kind == "float" else None
+    return value if type(value).__name__ == kind else None
+
+
+def _same(one: Any, other: Any) -> bool:
+    """As ==, but that True is not 1."""
+    if one != other or (type(one) is bool) != (type(other) is bool):
+        return False
+    if type(one) is dict:
+        return all(_same(value, other[key]) for key, value in one.items())
+    return type(one) is not list or all(map(_same, one, other))
+
+
+def _json_equals(json: str | None, steps: str, wanted: str) -> bool:
+    return _same(_at(json, steps), _argument(wanted))
+
+
+def _json_has_item(json: str | None, steps: str, wanted: str) -> bool:
+    items = _at(json, steps)
+    return type(items) is list and any(_same(item, _argument(wanted)) for item in items)

@@ -1,0 +1,95 @@
+"""All of a project's collections as JSON, for backups, and back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from flow_memory.aliases import Progress
+from flow_memory.collections import altering, reading
+from flow_memory.collections.catalog import COLLECTIONS
+from flow_memory.collections.collection import Collection
+from flow_memory.collections.databases.interface import unavailable
+from flow_memory.collections.schema import checked_fields, schema_from_json, schema_to_json
+from flow_memory.collections.session import Project, Session, logger
+from flow_memory.collections.values import as_json
+from flow_memory.collections.writing import Given, Writer, batched
+from flow_memory.errors import Conflict, InvalidInput, StoreUnavailable
+from flow_memory.search.embeddings import load_embedder
+
+Line = dict[str, Any]
+"""`collection` and either its `schema` and `last_key`, or one `record`. The schemas come first."""
+
+
+def dump(project: Project, write: Callable[[Line], None]) -> int:
+    """As of one instant. Gives the number of records."""
+    has_begun = False
+
+    def read(session: Session) -> int:
+        nonlocal has_begun
+        if has_begun:
+            raise unavailable(project.database.location, "the connection was lost during the backup. Try again.")
+        last_keys = {entry.id: entry.last_key for entry in session.execute(COLLECTIONS.select())}
+        has_begun, count = True, 0
+        for name, tables in session.collections.items():
+            write({"collection": name, "schema": schema_to_json(tables.schema), "last_key": last_keys[tables.id]})
+        for name, tables in session.collections.items():
+            for record in reading.every_record(session, tables):
+                write({"collection": name, "record": as_json(record)})
+                count += 1
+        return count
+
+    return project.read(read)
+
+
+def _refuse_clashes(session: Session, names: Iterable[str]) -> None:
+    for name in names:
+        if name in session.collections and reading.count(session, session.tables(name)):
+            raise Conflict(
+                f"Project {session.settings.project!r} already has records in collection {name!r}. "
+                "Pass --replace, or restore into another project."
+            )
+
+
+def load(project: Project, heads: list[Line], records: Callable[[], Iterator[Line]], replaces: bool) -> int:
+    """In one transaction, in place of the collections of these names."""
+    schemas = {head["collection"]: schema_from_json(head["schema"]) for head in heads}
+
+    def write(session: Session) -> int:
+        session.lock_catalog()
+        if not replaces:
+            _refuse_clashes(session, [session.lock(name).name for name in schemas if name in session.collections])
+        altering.drop(session, schemas)
+        # Links can form a ring, so they are added when all the collections are there. Only a key's cannot wait.
+        for name, schema in schemas.items():
+            links = {field: target for field, target in schema.links.items() if field == schema.key}
+            altering.create(session, name, replace(schema, links=links))
+        for name, schema in schemas.items():
+            altering.create(session, name, schema)
+        writers = {
+            head["collection"]: Writer(
+                session, session.lock(head["collection"]), merges=False, highest=head["last_key"], links_later=True
+            )
+            for head in heads
+        }
+        for name, lines in groupby(records(), lambda line: line["collection"]):
+            checked = (checked_fields(project.settings, schemas[name], line["record"], name) for line in lines)
+            for batch in batched(Given(f"Collection {name!r}", fields) for fields in checked):
+                writers[name].write(batch)
+        for writer in writers.values():
+            writer.finish()
+        total = sum(writer.added for writer in writers.values())
+        session.allow_for(total)
+        return total
+
+    return project.write(write)
+
+
+def embed_all(project: Project, heads: list[Line], progress: Progress) -> None:
+    """A backup holds no vectors."""
+    try:
+        for head in heads:
+            if head["schema"]["search"] and load_embedder(project.settings):
+                Collection(project, head["collection"]).embed(progress=progress)
+    except (InvalidInput, StoreUnavailable) as error:
+        logger.warning("The collections are restored, but not yet embedded; embed() finishes that. %s", error)

@@ -1,0 +1,106 @@
+"""Imports a file, all or none. It is read and checked first, so that other writers wait only for the writing."""
+
+import pickle
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from flow_memory.aliases import Name, Progress
+from flow_memory.collections import altering
+from flow_memory.collections.operations import with_embedding
+from flow_memory.collections.results import RecordsImported
+from flow_memory.collections.schema import Record, Schema, schema_from_json, schema_to_json
+from flow_memory.collections.session import Project, Session, Write
+from flow_memory.collections.values import instant
+from flow_memory.collections.writing import Given, Writer, batched, repeated_key
+from flow_memory.errors import Conflict
+
+if TYPE_CHECKING:
+    from flow_memory.collections.files.reading import FileRecords
+
+
+class _DryRun(Exception):
+    """Rolls the transaction back."""
+
+
+class Spool:
+    """Checked records in a temporary file of this process's own, which finds keys that come twice."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._key = schema.key
+        self._file = sqlite3.connect("")
+        self._file.executescript("PRAGMA journal_mode = OFF; CREATE TABLE given (key TEXT UNIQUE, data BLOB)")
+        self.count = self.highest = self.repeats = 0
+
+    def add(self, records: Iterable[tuple[str, Record]]) -> None:
+        for place, fields in records:
+            key = fields.get(self._key)
+            self.highest = max(self.highest, key) if type(key) is int else self.highest
+            text = None if key is None else str(instant(key) if isinstance(key, datetime) else key)
+            try:
+                self._file.execute("INSERT INTO given VALUES (?, ?)", (text, pickle.dumps((place, fields))))
+                self.count += 1
+            except sqlite3.IntegrityError:
+                (data,) = self._file.execute("SELECT data FROM given WHERE key = ?", (text,)).fetchone()
+                if (earlier := Given(*pickle.loads(data))).fields != fields:
+                    raise repeated_key(earlier.place, place, self._key) from None
+                self.repeats += 1
+
+    def __iter__(self) -> Iterator[Given]:
+        return (Given(*pickle.loads(data)) for (data,) in self._file.execute("SELECT data FROM given ORDER BY rowid"))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def import_records(
+    project: Project,
+    name: str,
+    schema: Schema,
+    records: "FileRecords",
+    *,
+    alters: bool,
+    dry_run: bool,
+    idempotency_key: Name | None,
+    progress: Progress,
+) -> RecordsImported:
+    """With `alters`, the collection is first given this schema."""
+
+    def write(session: Session) -> dict[str, Any]:
+        created = name not in session.collections
+        tables = altering.create(session, name, schema) if alters else session.lock(name)
+        if any(tables.schema.fields.get(field) is not kind for field, kind in schema.fields.items()):
+            raise Conflict(f"Collection {name!r} was changed while the file was read. Import it again.")
+
+        def store() -> dict[str, Any]:
+            writer = Writer(session, tables, merges=True, highest=spool.highest)
+            for batch in batched(spool):
+                writer.write(batch)
+                progress(writer.added + writer.replaced, spool.count)
+            writer.finish()
+            return {
+                "added": writer.added,
+                "updated": writer.replaced,
+                "created": created,
+                "schema": schema_to_json(tables.schema),
+            }
+
+        result = session.once(tables, Write("import", idempotency_key, content=spool.count), store, lambda same: same)
+        if dry_run:
+            raise _DryRun(result)
+        return result
+
+    with closing(Spool(schema)) as spool:
+        spool.add(records)
+        try:
+            result = with_embedding(project, name, write, progress)
+        except _DryRun as undone:
+            result = undone.args[0]
+    notes = [
+        *records.notes,
+        *([f"{spool.repeats:,} rows that repeat an earlier row were stored once."] if spool.repeats else []),
+    ]
+    done: dict[str, Any] = result | {"schema": schema_from_json(result["schema"])}
+    return RecordsImported(**done, notes=notes, dry_run=dry_run)

@@ -1,0 +1,120 @@
+"""The index of the records' words. Both databases hold the same terms, and rank them by the same sum."""
+
+from collections.abc import Mapping, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from flow_memory.collections.filters import Allowed
+from flow_memory.collections.schema import Record, Schema
+from flow_memory.collections.session import Session
+from flow_memory.collections.tables import Tables
+from flow_memory.errors import LimitExceeded
+from flow_memory.search import scores
+from flow_memory.search.terms import terms
+
+# PostgreSQL's limits are 2,046 bytes for a term, and 1 MiB for a text's distinct terms.
+_LONGEST_TERM = 100
+_MOST_BYTES = 1_000_000
+
+
+def text_of(schema: Schema, record: Record) -> str:
+    values = (record[name] for name in schema.search)
+    parts = (part for value in values for part in (value if isinstance(value, list) else [value]))
+    return "\n".join(part if isinstance(part, str) else _text_in(part) for part in parts if part is not None)
+
+
+def _text_in(item: object) -> str:
+    inner = item.values() if isinstance(item, dict) else item if isinstance(item, list) else None
+    return str(item) if inner is None else " ".join(_text_in(each) for each in inner if each is not None)
+
+
+def shortened(found: Sequence[str]) -> list[str]:
+    return [term[:_LONGEST_TERM] for term in found]
+
+
+def spaced(found: Sequence[str]) -> str:
+    """With a space at each end, so that a phrase is a part of the text."""
+    return f" {' '.join(shortened(found))} "
+
+
+def index(session: Session, tables: Tables, texts: Mapping[int, str], change: int, *, are_new: bool) -> None:
+    """A text that has not changed keeps its words and its vector."""
+    words = tables.words
+    digests = {row: blake2b(text.encode(), digest_size=12).digest() for row, text in texts.items() if text.strip()}
+    if not are_new:
+        stored = session.execute(
+            sa.select(words.c._row, words.c.digest).where(session.sql.among(words.c._row, [*texts]))
+        )
+        before = dict(stored.tuples().all())
+        stale = [row for row in before if before[row] != digests.get(row)]
+        digests = {row: digest for row, digest in digests.items() if digest != before.get(row)}
+        if stale:
+            session.execute(words.delete().where(session.sql.among(words.c._row, stale)))
+    rows = []
+    for row, digest in digests.items():
+        found = terms(texts[row])
+        if len(found) > 2000 and sum(len(term.encode()) for term in set(shortened(found))) > _MOST_BYTES:
+            raise LimitExceeded("A record has over a million bytes of different words to search. Split it.")
+        rows.append({"_row": row, "length": len(found), "digest": digest, "words": spaced(found)})
+    if rows:
+        session.execute(words.insert(), rows)
+        session.sql.index_words(session.connection, tables, list(digests))
+        waiting = sa.select(words.c._row, sa.literal(""), sa.literal(change, sa.BigInteger))
+        waiting = waiting.where(session.sql.among(words.c._row, list(digests)))
+        session.execute(tables.vectors.insert().from_select(["_row", "model", "change"], waiting))
+
+
+class Statistics(NamedTuple):
+    change: int
+    texts: int
+    mean_length: float
+    holders: dict[str, int]
+    """How many texts have each term that was asked for."""
+
+
+def statistics(session: Session, tables: Tables, change: int, wanted: Sequence[str]) -> Statistics:
+    """Counting takes long, and the counts only weigh the terms, so they last until 1% of the records have changed."""
+    known: Statistics | None = tables.caches.get("statistics")
+    if not known or abs(change - known.change) > known.texts // 100 or len(known.holders) > 20_000:
+        texts, length = session.execute(sa.select(sa.func.count(), sa.func.sum(tables.words.c.length))).one()
+        known = tables.caches["statistics"] = Statistics(change, texts, int(length or 0) / (texts or 1), {})
+    if new := [term for term in wanted if term not in known.holders]:
+        holding = (session.sql.holding(tables, [term]) for term in new)
+        counts = (
+            each.with_only_columns(sa.func.count(), maintain_column_froms=True).scalar_subquery() for each in holding
+        )
+        known.holders.update(zip(new, session.execute(sa.select(*counts)).one(), strict=True))
+    return known
+
+
+def best_rows(
+    session: Session, tables: Tables, weights: Mapping[str, float], mean_length: float, allowed: Allowed, count: int
+) -> list[int]:
+    """By the score that they would have if no term stood twice in a text."""
+    if not weights:
+        return []
+    # Whole numbers add up alike in any order.
+    parts = [
+        session.sql.holding(tables, [term]).add_columns(sa.literal(round(weight * 10_000) + 1).label("weight"))
+        for term, weight in weights.items()
+    ]
+    hits = sa.union_all(*parts).subquery()
+    sums = sa.select(hits.c.row, sa.func.sum(hits.c.weight).label("weight")).group_by(hits.c.row).subquery()
+    words, (fixed, per_term) = tables.words, scores.length_factors(mean_length)
+    damping = sa.literal(1 + fixed, sa.Double) + sa.literal(per_term, sa.Double) * words.c.length
+    statement = sa.select(words.c._row).join_from(sums, words, words.c._row == sums.c.row).where(*allowed(words.c._row))
+    statement = statement.order_by(sums.c.weight.op("/")(damping).desc(), words.c._row).limit(count)
+    return list(session.execute(statement).scalars())
+
+
+def rows_with_phrase(
+    session: Session, tables: Tables, phrase: Sequence[str], allowed: Allowed, count: int
+) -> list[int]:
+    """The shortest texts first."""
+    words = tables.words
+    holders = session.sql.holding(tables, shortened(list(dict.fromkeys(phrase))[:20])).subquery()
+    statement = sa.select(words.c._row).join_from(holders, words, words.c._row == holders.c.row)
+    statement = statement.where(session.sql.position(spaced(phrase), words.c.words) > 0, *allowed(words.c._row))
+    return list(session.execute(statement.order_by(words.c.length, words.c._row).limit(count)).scalars())

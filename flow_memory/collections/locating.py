@@ -1,0 +1,20 @@
+"""Where a memory's collections are. It is apart from the rest, since SQLAlchemy is slow to import."""
+
+from pathlib import PurePath
+
+from flow_memory.settings import Settings
+
+NOWHERE = (
+    "Collections need a database, and the store is Redis. Set FLOW_MEMORY_COLLECTIONS_URL to postgresql://… "
+    "for a fleet, or to sqlite:///path for one machine."
+)
+
+
+def collections_url(settings: Settings, store_location: str) -> str | None:
+    """The configured URL or, for a SQLite store, a file beside it: memory.collections.db for memory.db."""
+    if settings.collections_url is not None:
+        return settings.collections_url.strip()
+    if not store_location.startswith("sqlite:///"):
+        return None
+    store = PurePath(store_location.removeprefix("sqlite:///"))
+    return f"sqlite:///{store.with_name(f'{store.stem}.collections{store.suffix}')}"

@@ -1,0 +1,179 @@
+"""Finds, counts and adds up records."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from flow_memory.codec import arguments
+from flow_memory.collections.databases.interface import Expression
+from flow_memory.collections.filters import MOST_LINKS, MOST_STEPS, Query, Target, linked
+from flow_memory.collections.schema import Record
+from flow_memory.collections.session import Session
+from flow_memory.collections.tables import Tables, value_of
+from flow_memory.errors import InvalidInput, LimitExceeded
+
+T = TypeVar("T")
+
+BATCH = 1000
+PAGE = 250
+_JSON_KINDS = (float, str, bool)
+
+
+def batches(items: Sequence[T], size: int = BATCH) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def names_in(given: object, what: str) -> list[Any]:
+    """One name, or several."""
+    names = [] if given is None else [given] if isinstance(given, str) else arguments.several(given, what)
+    if len(names) > 50:
+        raise LimitExceeded(f"{what} takes up to 50 fields.")
+    return names
+
+
+def by_keys(session: Session, tables: Tables, keys: Sequence[Any]) -> dict[Any, Record]:
+    """Those that exist, under their key as `comparable` gives it."""
+    name = tables.schema.key
+    found = {}
+    for batch in batches([tables.comparable(name, key) for key in keys]):
+        if len(batch) == 1 and not session.view:
+            rows = session.execute(_by_key(tables), {"key": batch[0]})
+        else:
+            query = Query(session, tables)
+            rows = session.execute(query.select(query.table).where(query.key.in_(batch)))
+        found.update({tables.comparable(name, record[name]): record for record in map(tables.record_of, rows.all())})
+    return found
+
+
+def _by_key(tables: Tables) -> Any:
+    """Building the statement would take as long as running it."""
+    if "by key" not in tables.caches:
+        key = tables.compared(tables.schema.key)
+        tables.caches["by key"] = sa.select(tables.records).where(key == sa.bindparam("key"))
+    return tables.caches["by key"]
+
+
+def find(session: Session, tables: Tables, where: Any, order_by: Any, limit: int | None, offset: int) -> list[Record]:
+    query = Query(session, tables)
+    order = []
+    for name in names_in(order_by, "order_by"):
+        descends = isinstance(name, str) and name.startswith("-")
+        for column in _sorted_by(session, query.target(name[1:] if descends else name), "order_by"):
+            directed = column.desc() if descends else column.asc()
+            order.append(directed if column is query.key else directed.nulls_last())
+    statement = query.select(query.table, where=where).order_by(*order, query.key).limit(limit).offset(offset or None)
+    return list(map(tables.record_of, session.execute(statement).all()))
+
+
+def page_after(session: Session, tables: Tables, where: Any, last: Record | None) -> list[Record]:
+    """In the order of the keys, so that no write between two pages can repeat or hide another record."""
+    query, name = Query(session, tables), tables.schema.key
+    statement = query.select(query.table, where=where).order_by(query.key).limit(PAGE)
+    if last is not None:
+        statement = statement.where(query.key > tables.comparable(name, last[name]))
+    return list(map(tables.record_of, session.execute(statement).all()))
+
+
+def every_record(session: Session, tables: Tables, where: Any = None) -> Iterator[Record]:
+    page = page_after(session, tables, where, None)
+    while page:
+        yield from page
+        page = page_after(session, tables, where, page[-1])
+
+
+def count(session: Session, tables: Tables, where: Any = None) -> int:
+    return int(session.execute(Query(session, tables).select(sa.func.count(), where=where)).scalar_one())
+
+
+def expanded(session: Session, tables: Tables, records: list[Record], expand: Any) -> list[Record]:
+    """Puts linked records in place of their keys. One that the caller may not see stays a key."""
+    further: dict[str, list[str]] = {}
+    for path in names_in(expand, "expand"):
+        name, _, rest = path.partition(".") if isinstance(path, str) else (path, "", "")
+        linked(session, tables, name)
+        further.setdefault(name, []).extend([rest] if rest else [])
+        if len(further) > MOST_LINKS or rest.count(".") >= MOST_STEPS:
+            raise LimitExceeded(f"A call follows up to {MOST_LINKS} links.")
+    for name, paths in further.items():
+        other = linked(session, tables, name)
+        found = by_keys(session, other, list({record[name] for record in records} - {None}))
+        expanded(session, other, list(found.values()), paths)
+        for record in records:
+            if target := found.get(tables.comparable(name, record[name])):
+                record[name] = dict(target)
+    return records
+
+
+def aggregate(session: Session, tables: Tables, where: Any, group_by: Any, summed: Any) -> list[Record]:
+    query = Query(session, tables)
+    groups = [query.target(name) for name in names_in(group_by, "group_by")]
+    sums = [query.target(name) for name in names_in(summed, "sum")]
+    headings = [*(each.path for each in groups), "count", *(f"sum_{each.path}" for each in sums)]
+    if twice := [name for name in headings if headings.count(name) > 1]:
+        raise InvalidInput(f"The rows would have two columns named {twice[0]!r}. Leave one out.")
+
+    # The groups are columns of a subquery, since PostgreSQL cannot tell that two parameters are equal.
+    chosen: list[Any] = [query.table.c._row]
+
+    def passed(column: Expression) -> str:
+        chosen.append(column.label(f"c{len(chosen)}"))
+        return f"c{len(chosen) - 1}"
+
+    keys = [[passed(column) for column in _sorted_by(session, each, "group_by")] for each in groups]
+    stored = [list(map(passed, _stored_in_two(each))) for each in groups]
+    numbers = [passed(_number(session, each)) for each in sums]
+    rows = query.select(*chosen, where=where).subquery().c
+    grouping = [rows[name] for names in keys for name in names]
+    shown: list[list[Any]] = [
+        [sa.func.min(rows[name]) for name in two] or [rows[name] for name in names]
+        for names, two in zip(keys, stored, strict=True)
+    ]
+    totals = [session.sql.exact_sum(rows[name]) for name in numbers]
+    statement = sa.select(*(column for columns in shown for column in columns), sa.func.count(rows._row), *totals)
+    statement = statement.group_by(*grouping).order_by(*(column.asc().nulls_last() for column in grouping))
+    results = []
+    for values in map(iter, session.execute(statement)):
+        found = [_group(each, [next(values) for _ in columns]) for each, columns in zip(groups, shown, strict=True)]
+        found += [next(values), *(_total(each, next(values)) for each in sums)]
+        results.append(dict(zip(headings, found, strict=True)))
+    return results
+
+
+def _sorted_by(session: Session, target: Target, what: str) -> list[Expression]:
+    """Inside a dict, numbers come before texts, and those before booleans."""
+    if target.steps:
+        return [session.sql.json_value(target.column, target.steps, kind) for kind in _JSON_KINDS]
+    if target.kind is list or target.kind is dict:
+        raise InvalidInput(f"{what} cannot take {target.path!r}, which is a {target.kind.__name__}.")
+    return [target.column]
+
+
+def _stored_in_two(target: Target) -> list[Expression]:
+    names = list(target.tables.types(target.field))
+    return [target.source.c[name] for name in names] if len(names) == 2 else []
+
+
+def _number(session: Session, target: Target) -> Expression:
+    if target.steps:
+        return session.sql.json_value(target.column, target.steps, float)
+    if target.kind not in (int, float, Decimal):
+        raise InvalidInput(f"sum takes numbers, and {target.path!r} is of type {target.kind.__name__}.")
+    return target.source.c[target.tables.columns[target.field]]
+
+
+def _group(target: Target, values: list[Any]) -> Any:
+    if not target.steps:
+        return values[0] if len(values) == 1 else value_of(*values)
+    number, text, flag = values
+    return _json_number(Decimal(str(number))) if number is not None else flag if text is None else text
+
+
+def _total(target: Target, text: str | None) -> Any:
+    total = Decimal(text or 0)
+    return _json_number(total) if target.steps else target.kind(total)
+
+
+def _json_number(number: Decimal) -> float:
+    return int(number) if number == number.to_integral_value() else float(number)

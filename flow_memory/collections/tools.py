@@ -1,0 +1,206 @@
+"""The tools that agents get for collections. Their docstrings are what the model reads."""
+
+import copy
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Annotated, Any
+
+from pydantic import WithJsonSchema
+
+from flow_memory.aliases import Filter, Name
+from flow_memory.codec import arguments
+from flow_memory.codec.parsing import parse_json
+from flow_memory.codec.values import dumps
+from flow_memory.collections import operations, reading
+from flow_memory.collections.collection import Collection
+from flow_memory.collections.declaring import checked_name
+from flow_memory.collections.filters import Query
+from flow_memory.collections.schema import Record
+from flow_memory.collections.session import Project, Session, View
+from flow_memory.collections.values import as_json, unknown
+from flow_memory.engine.tools import as_tool, is_absent
+from flow_memory.errors import InvalidInput, LimitExceeded
+
+MOST_RECORDS = 50
+MOST_CHARACTERS = 20_000
+
+_CUT = "… [cut: {:,} characters in all]"
+_WAS_CUT = re.compile(r"… \[cut: [\d,]+ characters in all\]")
+
+# Strict function calling admits no object with free keys, so models are shown text. An object works too.
+JsonText = Annotated[Any, WithJsonSchema({"type": "string"})]
+OptionalJsonText = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "null"}]})]
+
+
+class _Tools:
+    def __init__(self, project: Project, view: View) -> None:
+        self._project, self._view = replace(project, view=view), view
+
+    def describe_collections(self) -> dict[str, Any]:
+        """List the collections, with their fields, key, links and size. Call this before you write a filter."""
+
+        def describe(session: Session) -> list[dict[str, Any]]:
+            return [self._described(session, name) for name in self._view.filters if name in session.collections]
+
+        return {"collections": self._project.read(describe)}
+
+    def open_search(
+        self,
+        collection: str,
+        query: str | None = None,
+        where: OptionalJsonText = None,
+        order_by: str | None = None,
+        expand: list[str] | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+    ) -> dict[str, Any]:
+        """Find records by words, by a filter, or by both. With neither, it lists them.
+
+        Args:
+            collection: The collection's name, from describe_collections.
+            query: What to look for, in a few words, or an exact code or name. The best come first, scored 0 to 1.
+            where: A filter in JSON, such as {"status": "open", "total": {"$gte": 100}, "customer_id.country": "PT"}.
+                A value means equal, and null missing. Operators are $ne, $gt, $gte, $lt, $lte, $in, $nin, $contains,
+                $startswith, $and, $or and $not. A dot follows a link. Dates are ISO 8601.
+            order_by: Without a query, the field to sort by. Put - before it for the highest first.
+            expand: Link fields to replace with the records that they lead to.
+            limit: The most records to return: 10 unless given, and up to 50. Fewer records are shown more fully.
+            offset: How many records to skip, for the next page.
+        """
+        source, where = self._collection(collection), _parsed(where, "where")
+        limit = min(arguments.count(limit or 10, "limit", least=1), MOST_RECORDS)
+        offset, order = arguments.count(offset or 0, "offset", least=0), None if is_absent(order_by) else order_by
+        if query is None or is_absent(query):
+            records = source.find(where, order_by=order, limit=limit, offset=offset, expand=expand)
+            shown, total = _fitted(records), source.count(where)
+            more = {"next_offset": offset + len(shown)} if offset + len(shown) < total else {}
+            return {"records": shown, "total": total} | more
+        if order:
+            raise InvalidInput("A query's results come best first. Leave out either order_by or query.")
+        hits = source.search(query, where, offset + limit + 1, expand=expand)[offset:]
+        shown = _fitted([hit.record for hit in hits[:limit]])
+        more = {"next_offset": offset + len(shown)} if len(shown) < len(hits) else {}
+        return {"records": shown, "scores": [round(hit.score, 3) for hit in hits[: len(shown)]]} | more
+
+    def put_records(self, collection: str, records: JsonText) -> dict[str, Any]:
+        """Add records, or change those that have these keys. Fields that you leave out stay as they are.
+
+        Args:
+            collection: The collection's name, from describe_collections.
+            records: A record in JSON, such as {"id": 7, "status": "paid"}, or a list of up to 50, stored all or none.
+        """
+        name, given = self._collection(collection).name, _parsed(records, "records")
+        found = operations.gathered(self._project.settings, [given] if isinstance(given, Mapping) else given)
+        if len(found) > MOST_RECORDS:
+            raise LimitExceeded(f"One call takes {MOST_RECORDS} records. Put them in several calls.")
+        if _WAS_CUT.search(dumps(as_json(found)).decode()):
+            raise InvalidInput(
+                "A value is one that was cut for display, and would lose the rest. Leave that field out."
+            )
+        whole = [self._fixed(name) | dict(record) for record in found]
+        keys = operations.put(self._project, name, [*whole], None, operations.no_progress, merges=True)
+        return {"stored": as_json(keys)}
+
+    def remove_record(self, collection: str, key: str | int) -> dict[str, Any]:
+        """Erase one record for good.
+
+        Args:
+            collection: The collection's name, from describe_collections.
+            key: The value of the record's key field.
+        """
+        source = self._collection(collection)
+        schema = source.schema()
+        if schema.fields[schema.key] is int and isinstance(key, str) and re.fullmatch(r"-?[0-9]{1,19}", key):
+            key = int(key)
+        return {"removed": source.remove(str(key) if schema.fields[schema.key] is str else key)}
+
+    def _collection(self, name: object) -> Collection:
+        if not isinstance(name, str) or name not in self._view.filters:
+            raise InvalidInput(unknown("There is no collection", name, self._view.filters))
+        return Collection(self._project, name)
+
+    def _fixed(self, name: str) -> Record:
+        """The values that the host's filters leave no choice about, which the model need not know."""
+        pairs = (pair for where in self._view.filters[name] for pair in where.items())
+        return {
+            field: value
+            for field, value in pairs
+            if "." not in field and field[0] != "$" and not isinstance(value, Mapping)
+        }
+
+    def _described(self, session: Session, name: str) -> dict[str, Any]:
+        tables = session.tables(name)
+        schema = tables.schema
+        return {
+            "name": name,
+            "records": reading.count(session, tables),
+            "key": schema.key,
+            "key_is_generated": schema.generates_keys,
+            "fields": {field: kind.__name__ for field, kind in schema.fields.items()},
+            "required": [field for field in schema.required if field not in schema.defaults],
+            "searched_by_query": schema.search,
+            "links": {field: target for field, target in schema.links.items() if target in self._view.filters},
+        }
+
+
+def collection_tools(
+    project: Project,
+    names: Iterable[Name] | Mapping[str, Filter | None],
+    where: Filter | None,
+    writes: bool,
+    on_error: str,
+) -> list[Callable[..., Any]]:
+    own = (
+        names
+        if isinstance(names, Mapping)
+        else dict.fromkeys([names] if isinstance(names, str) else arguments.several(names, "names"))
+    )
+    if not own:
+        raise InvalidInput("names is empty. Name the collections that the agent may use.")
+    filters = {
+        checked_name(project.settings, name): [each for each in (where, own[name]) if each is not None] for name in own
+    }
+    if any(not isinstance(each, Mapping) for its in filters.values() for each in its):
+        raise InvalidInput("where must be a filter, such as {'tenant': 'acme'}.")
+    view = copy.deepcopy(View(filters, where))
+
+    def check(session: Session) -> None:
+        for name in filters.keys() & session.collections.keys():
+            Query(session, session.tables(name))
+
+    replace(project, view=view).read(check)
+    tools = _Tools(project, view)
+    offered: list[Callable[..., Any]] = [tools.open_search, tools.describe_collections]
+    offered += [tools.put_records, tools.remove_record] if arguments.flag(writes, "writes") else []
+    raises = arguments.choice(on_error, "on_error", ("raise", "output")) == "raise"
+    return [as_tool(method, raises) for method in offered]
+
+
+def _parsed(given: Any, what: str) -> Any:
+    return None if is_absent(given) else parse_json(given, what) if isinstance(given, str) else given
+
+
+def _fitted(records: list[Record]) -> list[Any]:
+    """As many as fit, and at least one, with long values cut."""
+    data, longest = as_json(records), MOST_CHARACTERS
+    while True:
+        shown = [{name: _cut(value, longest) for name, value in record.items()} for record in data]
+        size = len(dumps(shown).decode())
+        if size <= MOST_CHARACTERS or longest < 10:
+            return shown
+        if longest < 300 and len(data) > 1:
+            data = data[: max(1, min(len(data) - 1, len(data) * MOST_CHARACTERS // size))]
+        else:
+            longest = longest * 2 // 3
+
+
+def _cut(value: Any, longest: int) -> Any:
+    """An expanded record keeps its shape while that fits."""
+    if (
+        isinstance(value, dict)
+        and len(dumps(inner := {name: _cut(each, longest) for name, each in value.items()})) < 3 * longest
+    ):
+        return inner
+    text = value if isinstance(value, str) else dumps(value).decode() if isinstance(value, list | dict) else ""
+    return text[:longest] + _CUT.format(len(text)) if len(text) > longest + 40 else value

@@ -1,0 +1,203 @@
+"""Stores records in a locked collection, with errors that name the record and the field."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from flow_memory.collections import keywords
+from flow_memory.collections.filters import Query, confined
+from flow_memory.collections.reading import BATCH, batches
+from flow_memory.collections.schema import Record, checked_key, completed, size_of
+from flow_memory.collections.session import Session
+from flow_memory.collections.tables import Tables
+from flow_memory.collections.values import instant
+from flow_memory.errors import Conflict, InvalidInput, NotAllowed
+from flow_memory.settings import MIB
+
+_WORTH_ANALYZING = 5000
+
+
+class Given(NamedTuple):
+    place: str
+    """For errors, such as "contacts.csv, row 7". Empty for a record that came alone."""
+    fields: Record
+    """Checked already."""
+
+
+def located(place: str, error: Exception) -> Exception:
+    return type(error)(f"{place}: {error}") if place else error
+
+
+def repeated_key(first: str, second: str, key: str) -> InvalidInput:
+    return InvalidInput(f"{second}: Its {key!r} is also that of {first}, and one would replace the other. Keep one.")
+
+
+def batched(given: Iterable[Given]) -> Iterator[list[Given]]:
+    """Bounded in number and in bytes."""
+    batch, size = list[Given](), 0
+    for each in given:
+        batch.append(each)
+        size += size_of(each.fields)
+        if len(batch) == BATCH or size > 4 * MIB:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def highest_key(tables: Tables, given: Iterable[Given]) -> int:
+    keys = (each.fields.get(tables.schema.key) for each in given)
+    return max((key for key in keys if type(key) is int), default=0)
+
+
+class Writer:
+    """Takes batches in which no key comes twice, and is then told to finish.
+
+    With `merges`, a stored record keeps the fields that are not given. No key up to `highest` is generated.
+    With `links_later`, a link may lead to a record that another writer stores before this one finishes.
+    """
+
+    def __init__(
+        self, session: Session, tables: Tables, *, merges: bool, highest: int = 0, links_later: bool = False
+    ) -> None:
+        self._links_later = links_later
+        self._session, self._tables, self._merges = session, tables, merges
+        self._counters = session.counters(tables)
+        self._counters.last_key = max(self._counters.last_key, highest)
+        self.added = self.replaced = 0
+        # A link into the collection itself may lead to a record of a later batch.
+        self._unresolved: dict[str, dict[Any, str]] = {name: {} for name in tables.schema.links}
+        self._written: list[int] = []
+
+    def write(self, batch: Sequence[Given]) -> list[Record]:
+        session, tables, key = self._session, self._tables, self._tables.schema.key
+        stored = self._stored(batch)
+        self._check_visible([row._row for row in stored.values()], "has the key of one that is")
+        change = session.advance(tables, len(batch))
+        records, new, changed = {}, list[Any](), list[Any]()
+        for number, (place, fields) in enumerate(batch, change - len(batch) + 1):
+            row = stored.get(tables.comparable(key, fields.get(key)))
+            try:
+                record = self._whole(tables.record_of(row) | fields if row and self._merges else fields)
+            except InvalidInput as error:
+                raise located(place, error) from None
+            records[row._row if row else number] = Given(place, record)
+            (changed if row else new).append(tables.row_of(record) | ({"_old": row._row} if row else {"_row": number}))
+        self._check_unique(records, [row["_old"] for row in changed])
+        if changed:
+            session.execute(tables.records.update().where(tables.records.c._row == sa.bindparam("_old")), changed)
+        if new:
+            session.execute(tables.records.insert(), new)
+        self._check_links(records.values(), stored)
+        if tables.schema.search:
+            texts = {row: keywords.text_of(tables.schema, each.fields) for row, each in records.items()}
+            keywords.index(session, tables, texts, change, are_new=not changed)
+        self._written += records if session.view else ()
+        self.added, self.replaced = self.added + len(new), self.replaced + len(changed)
+        return [each.fields for each in records.values()]
+
+    def finish(self) -> None:
+        session, tables = self._session, self._tables
+        for name, places in self._unresolved.items():
+            self._refuse_missing(name, places)
+        self._check_visible(self._written, "would be")
+        session.advance(tables, 0)
+        session.allow_for(self.added + self.replaced)
+        if self.added >= _WORTH_ANALYZING:
+            for table in [tables.records, tables.words] if tables.schema.search else [tables.records]:
+                session.database.analyze(session.connection, table)
+
+    def _stored(self, batch: Sequence[Given]) -> dict[Any, sa.Row[Any]]:
+        tables, key = self._tables, self._tables.schema.key
+        keys = [tables.comparable(key, fields[key]) for _, fields in batch if fields.get(key) is not None]
+        rows = self._session.execute(sa.select(tables.records).where(tables.compared(key).in_(keys))) if keys else ()
+        return {tables.comparable(key, row._mapping[tables.columns[key]]): row for row in rows}
+
+    def _whole(self, fields: Record) -> Record:
+        settings, schema = self._session.settings, self._tables.schema
+        if fields.get(schema.key) is None:
+            if not schema.generates_keys:
+                raise InvalidInput(f"The record has no {schema.key!r}, which is the key of {self._tables.name!r}.")
+            self._counters.last_key += 1
+            made = secrets.token_hex(12) if schema.fields[schema.key] is str else self._counters.last_key
+            fields = fields | {schema.key: checked_key(settings, schema, made, self._tables.name)}
+        return completed(settings, schema, fields)
+
+    def _check_visible(self, rows: Sequence[int], problem: str) -> None:
+        if self._session.view and rows:
+            query = Query(self._session, self._tables)
+            visible = query.select(sa.func.count()).where(self._session.sql.among(query.table.c._row, rows))
+            if self._session.execute(visible).scalar_one() < len(rows):
+                raise NotAllowed(f"A record {problem} outside the part of {self._tables.name!r} that is offered here.")
+
+    def _check_unique(self, records: dict[int, Given], replaced: Sequence[int]) -> None:
+        session, tables, table = self._session, self._tables, self._tables.records
+        names = [name for name in tables.schema.unique if name != tables.schema.key]
+        if names and replaced:  # so that two records can swap their values
+            emptied = {tables.compared(name): None for name in names}
+            session.execute(table.update().where(session.sql.among(table.c._row, replaced)).values(emptied))
+        for name in names:
+            places: dict[Any, str] = {}
+            clash = None
+            for place, record in records.values():
+                if (value := tables.comparable(name, record[name])) is not None:
+                    clash = place if clash is None and value in places else clash
+                    places[value] = place
+            taken = session.execute(
+                sa.select(tables.compared(name)).where(tables.compared(name).in_(places)).limit(1)
+            ).first()
+            if taken or clash is not None:
+                place = clash if clash is not None else places[_as_compared(taken)]
+                raise located(
+                    place, Conflict(f"Field {name!r} is unique in {tables.name!r}, and another record has this value.")
+                )
+
+    def _check_links(self, records: Iterable[Given], stored: dict[Any, sa.Row[Any]]) -> None:
+        tables, key = self._tables, self._tables.schema.key
+        for name, collection in tables.schema.links.items():
+            places = {}
+            for place, record in records:
+                row, value = stored.get(tables.comparable(key, record[key])), tables.comparable(name, record[name])
+                if value is not None and not (
+                    row and value == tables.comparable(name, row._mapping[tables.columns[name]])
+                ):
+                    places[value] = place
+            if collection == tables.name or self._links_later:
+                self._unresolved[name] |= self._missing(name, places)
+            else:
+                self._refuse_missing(name, places)
+
+    def _missing(self, name: str, places: dict[Any, str]) -> dict[Any, str]:
+        session, other = self._session, self._session.tables(self._tables.schema.links[name])
+        missing = dict(places)
+        for values in batches(list(places)):
+            key = other.compared(other.schema.key, _linkable(session, other))
+            for value in session.execute(sa.select(key).where(key.in_(values))).scalars():
+                del missing[other.comparable(other.schema.key, value)]
+        return missing
+
+    def _refuse_missing(self, name: str, places: dict[Any, str]) -> None:
+        for value, place in self._missing(name, places).items():
+            problem = (
+                f"Field {name!r} links to {self._tables.schema.links[name]!r}, which has no record {str(value)!r:.80}."
+            )
+            raise located(place, InvalidInput(f"{problem} Put that record first."))
+
+
+def _as_compared(row: Any) -> Any:
+    """SQLite gives a time back without its zone."""
+    return instant(row[0]) if isinstance(row[0], datetime) else row[0]
+
+
+def _linkable(session: Session, other: Tables) -> sa.FromClause:
+    """An agent links only to what it sees or, in a collection that it is not offered, to what it would see."""
+    if session.view and other.name in session.view.filters:
+        return Query(session, other).table
+    if session.view and session.view.common:
+        with suppress(InvalidInput):  # the filter is about fields that this collection does not have
+            return confined(session, other, [session.view.common])
+    return other.records

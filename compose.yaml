@@ -1,4 +1,4 @@
-# A Redis that keeps every write it acknowledges. See docs/production.md.
+# A Redis that keeps every write it acknowledges, and PostgreSQL for collections. See docs/production.md.
 services:
   redis:
     image: redis:8
@@ -29,5 +29,24 @@ services:
       start_period: 1m
     restart: unless-stopped
 
+  # Started by `docker compose --profile collections up`.
+  postgres:
+    image: pgvector/pgvector:pg18
+    profiles: [collections]
+    environment:
+      POSTGRES_USER: flow_memory
+      # The server refuses to start without one.
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+    ports:
+      - 127.0.0.1:5432:5432
+    volumes:
+      - collections:/var/lib/postgresql
+    healthcheck:
+      test: [CMD, pg_isready, --username, flow_memory]
+      interval: 5s
+      start_period: 1m
+    restart: unless-stopped
+
 volumes:
   data:
+  collections:

@@ -176,7 +176,10 @@ def beside_chroma(database, url, corpus, peer, peers_load):
     tenth = corpus.recall(lambda number: search(number, where={"shard": {"$in": range(0, 100, 10)}}), 10)
     print(f"of the exact ten, 10% filter: {tenth}")
     command = [sys.executable, "-c", COLD, corpus.asked[0].hex(), corpus.queries[0]]
-    whole, imports = sorted(tuple(map(float, subprocess.check_output(command).split())) for _ in range(5))[2]
+    with tempfile.TemporaryDirectory() as bytecode:
+        environment = os.environ | {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        runs = [subprocess.check_output(command, env=environment) for _ in range(6)][1:]
+    whole, imports = sorted(tuple(map(float, each.split())) for each in runs)[2]
     print(f"a new process's first search: {whole:.2f} s, of which {imports:.2f} s are imports", flush=True)
     os.environ["FLOW_MEMORY_EMBEDDINGS"] = "off"
     plain = Memory().collection("requests")

@@ -24,6 +24,10 @@ OUTPUTS = {
         "Learned: Prefers spaces over tabs, in place of: Prefers tabs over spaces",
         *("Your identity:", "- role: code reviewer", "", "What you know about the user:", "- Prefers spaces over tabs"),
     ],
+    "support_desk": [
+        "Ana of Frio Norte owes 1250.40 on INV-2041, INV-2057.",
+        "Similar: The freezer truck arrived late and the fish had thawed (Refunded the delivery)",
+    ],
     "sensitive_data": ["Paid with a token of 32 characters. Left in memory: ['outcome']"],
 }
 
@@ -32,7 +36,8 @@ pytestmark = pytest.mark.usefixtures("flow_store")
 
 @pytest.mark.parametrize("name", sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"scheduled_importer"}))
 @pytest.mark.slow
-def test_an_example_prints_what_it_should(name, capsys):
+def test_an_example_prints_what_it_should(name, capsys, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_COLLECTIONS_URL", f"sqlite:///{tmp_path}/records.db")
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     assert capsys.readouterr().out.splitlines() == OUTPUTS[name]
 

@@ -23,6 +23,10 @@ def count_waiting(session: Session, tables: Tables, model: str, changes: range |
     """The texts that have no vector of this model: all of them, or those that some changes wrote."""
     if not tables.schema.search:
         return 0
+    if changes is None:  # the two ends of the index tell at once that there are none
+        ends = (sa.select(end(tables.vectors.c.model)).scalar_subquery() for end in (sa.func.min, sa.func.max))
+        if set(session.execute(sa.select(*ends)).one()) <= {model, None}:
+            return 0
     statement = sa.select(sa.func.count()).select_from(tables.vectors).where(_waiting(tables, model, changes))
     return int(session.execute(statement).scalar_one())
 

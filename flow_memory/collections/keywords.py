@@ -47,7 +47,7 @@ def index(session: Session, tables: Tables, texts: Mapping[int, str], change: in
         stored = session.execute(
             sa.select(words.c._row, words.c.digest).where(session.sql.among(words.c._row, [*texts]))
         )
-        before = dict(stored.tuples().all())
+        before = {each._row: each.digest for each in stored}
         stale = [row for row in before if before[row] != digests.get(row)]
         digests = {row: digest for row, digest in digests.items() if digest != before.get(row)}
         if stale:

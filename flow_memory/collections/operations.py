@@ -80,7 +80,7 @@ def put(
         def revived(keys: list[Any]) -> list[Any]:
             return [checked_key(settings, tables.schema, each, name) for each in keys]
 
-        about = sorted(map(str, order)) if idempotency_key is not None else ()
+        about = {None if type(each) is tuple else each for each in distinct}
         content = [each.fields for each in distinct.values()]
         return session.once(tables, Write("put", idempotency_key, about, content), store, revived)
 

@@ -276,7 +276,7 @@ def test_a_wrong_filter_is_named_and_never_just_matches_nothing(contacts):
     for options in ({"order_by": "-agee"}, {"order_by": "tags"}, {"expand": "age"}, {"limit": -1}):
         with pytest.raises(InvalidInput):
             contacts.find({"age": 0}, **options)
-    with pytest.raises(InvalidInput, match="pass {}"):
+    with pytest.raises(InvalidInput, match="To remove every record"):
         contacts.remove_where(None)
 
 

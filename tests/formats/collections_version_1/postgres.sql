@@ -1,0 +1,99 @@
+CREATE SCHEMA flow_memory;
+CREATE TABLE flow_memory._2_vectors (
+    _row bigint NOT NULL,
+    model text NOT NULL COLLATE pg_catalog."C",
+    change bigint NOT NULL,
+    vector bytea
+);
+CREATE TABLE flow_memory._2_words (
+    _row bigint NOT NULL,
+    length integer NOT NULL,
+    digest bytea NOT NULL,
+    words text NOT NULL COLLATE pg_catalog."C",
+    lexemes tsvector GENERATED ALWAYS AS (array_to_tsvector(string_to_array(TRIM(BOTH FROM words), ' '::text))) STORED
+);
+CREATE TABLE flow_memory._catalog (
+    version integer NOT NULL,
+    revision text NOT NULL
+);
+CREATE TABLE flow_memory._collections (
+    id integer NOT NULL,
+    project text NOT NULL,
+    name text NOT NULL,
+    table_name text NOT NULL,
+    definition text NOT NULL,
+    changes bigint NOT NULL,
+    last_key bigint NOT NULL
+);
+CREATE TABLE flow_memory._receipts (
+    collection integer NOT NULL,
+    id text NOT NULL,
+    expiry bigint NOT NULL,
+    digest text NOT NULL,
+    reply text NOT NULL
+);
+CREATE TABLE flow_memory._signs (
+    collection integer NOT NULL,
+    model text NOT NULL,
+    change bigint NOT NULL,
+    size bigint NOT NULL,
+    data bytea NOT NULL
+);
+CREATE TABLE flow_memory.default_customers (
+    _row bigint NOT NULL,
+    email text NOT NULL COLLATE pg_catalog."C",
+    name text COLLATE pg_catalog."C"
+);
+CREATE TABLE flow_memory.default_invoices (
+    _row bigint NOT NULL,
+    id bigint NOT NULL,
+    customer text COLLATE pg_catalog."C",
+    total numeric,
+    rate double precision,
+    paid boolean,
+    due date,
+    sent timestamp with time zone,
+    _offset_sent integer,
+    lines json,
+    more json
+);
+INSERT INTO flow_memory._2_vectors VALUES (2, 'sample', 4, '\xcc36673275314736cc34653940338e27');
+INSERT INTO flow_memory._2_words VALUES (2, 5, '\xfb78d72aff9e67b5e3b6b9a4', ' freez fish 冷 链 冷链 ', DEFAULT);
+INSERT INTO flow_memory._catalog VALUES (1, '61ce60d7f4420ba9');
+INSERT INTO flow_memory._collections VALUES (1, 'default', 'customers', 'default_customers', '{"schema":{"fields":{"email":"str","name":"str"},"key":"email","generates_keys":false,"required":[],"defaults":{},"index":[],"unique":["name"],"search":[],"links":{}},"columns":{"email":"email","name":"name"},"uses_pgvector":false,"life":"360e77e044fcd2e4"}', 1, 0);
+INSERT INTO flow_memory._collections VALUES (2, 'default', 'invoices', 'default_invoices', '{"schema":{"fields":{"id":"int","Customer":"str","total":"Decimal","rate":"float","paid":"bool","due":"date","sent":"datetime","lines":"list","more":"dict"},"key":"id","generates_keys":true,"required":[],"defaults":{},"index":["total"],"unique":[],"search":["lines"],"links":{"Customer":"customers"}},"columns":{"id":"id","Customer":"customer","total":"total","rate":"rate","paid":"paid","due":"due","sent":"sent","lines":"lines","more":"more"},"uses_pgvector":false,"life":"827165338b42dc33"}', 5, 3);
+INSERT INTO flow_memory._receipts VALUES (1, 'f8f1aac8887475815a3b519f4f0eb2f0', 1798236226, '', '["ana"]');
+INSERT INTO flow_memory._receipts VALUES (2, '21fb9a50d85b08950ecc730c12df62f8', 1798236226, '', '[1,2,3]');
+INSERT INTO flow_memory._receipts VALUES (2, 'e720986ec78e664363c2afe104bdbbb0', 1798236226, '', '1');
+INSERT INTO flow_memory.default_customers VALUES (1, 'ana', 'Ána');
+INSERT INTO flow_memory.default_invoices VALUES (1, 1, NULL, 5, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO flow_memory.default_invoices VALUES (2, 2, 'ana', 1200.10, 0.1, false, '2026-04-03', '2026-03-01 14:15:00+05:45', 3600, '["Frozen fish","冷链"]', '{"z":1,"a":[null]}');
+ALTER TABLE ONLY flow_memory.default_customers
+    ADD CONSTRAINT _1_rows PRIMARY KEY (_row);
+ALTER TABLE ONLY flow_memory.default_invoices
+    ADD CONSTRAINT _2_rows PRIMARY KEY (_row);
+ALTER TABLE ONLY flow_memory._2_vectors
+    ADD CONSTRAINT _2_vectors_pkey PRIMARY KEY (_row);
+ALTER TABLE ONLY flow_memory._2_words
+    ADD CONSTRAINT _2_words_pkey PRIMARY KEY (_row);
+ALTER TABLE ONLY flow_memory._collections
+    ADD CONSTRAINT _collections_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY flow_memory._receipts
+    ADD CONSTRAINT _receipts_pkey PRIMARY KEY (collection, id);
+ALTER TABLE ONLY flow_memory._signs
+    ADD CONSTRAINT _signs_pkey PRIMARY KEY (collection);
+CREATE UNIQUE INDEX _1_key ON flow_memory.default_customers USING btree (email);
+CREATE UNIQUE INDEX _1_unique_name ON flow_memory.default_customers USING btree (name);
+CREATE INDEX _2_by_customer ON flow_memory.default_invoices USING btree (customer, id);
+CREATE INDEX _2_by_total ON flow_memory.default_invoices USING btree (total, id);
+CREATE INDEX _2_down_total ON flow_memory.default_invoices USING btree (total DESC NULLS LAST, id);
+CREATE UNIQUE INDEX _2_key ON flow_memory.default_invoices USING btree (id);
+CREATE INDEX _2_vectors_by_model ON flow_memory._2_vectors USING btree (model, change);
+CREATE INDEX _2_words_lexemes ON flow_memory._2_words USING gin (lexemes) WITH (gin_pending_list_limit='256');
+CREATE INDEX _receipts_by_expiry ON flow_memory._receipts USING btree (collection, expiry);
+ALTER TABLE ONLY flow_memory._2_vectors
+    ADD CONSTRAINT _2_vectors__row_fkey FOREIGN KEY (_row) REFERENCES flow_memory._2_words(_row) ON DELETE CASCADE;
+ALTER TABLE ONLY flow_memory._2_words
+    ADD CONSTRAINT _2_words__row_fkey FOREIGN KEY (_row) REFERENCES flow_memory.default_invoices(_row) ON DELETE CASCADE;
+ALTER TABLE ONLY flow_memory.default_invoices
+    ADD CONSTRAINT default_invoices_customer_fkey FOREIGN KEY (customer) REFERENCES flow_memory.default_customers(email) DEFERRABLE INITIALLY DEFERRED;

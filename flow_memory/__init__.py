@@ -21,6 +21,7 @@ from flow_memory.store.jobs import Job
 from flow_memory.store.stamps import KeyInfo, Version
 from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
+from flow_memory.users import Forgotten
 
 register_earlier_modules()
 
@@ -77,6 +78,7 @@ __all__ = [
     "Draft",
     "Facts",
     "FlowMemoryError",
+    "Forgotten",
     "HistoryItem",
     "Hit",
     "ImportReport",

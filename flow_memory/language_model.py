@@ -93,7 +93,7 @@ async def _answer(settings: Settings, model: "str | Model", instructions: str, p
     outputs: list[Any] = [output_type]
     async with AsyncExitStack() as stack:
         if isinstance(model, str):
-            if _name_and_address(model)[1]:
+            if _name_and_address(model)[1] and output_type is not str:
                 # Local servers can hold even a small model to a schema. One that refuses to is asked in words.
                 template = "Answer with one JSON object that follows this schema:\n{schema}"
                 outputs = [NativeOutput(output_type, template=template), PromptedOutput(output_type, template=template)]

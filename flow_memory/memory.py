@@ -12,16 +12,19 @@ from flow_memory.collections.locating import NOWHERE, collections_url
 from flow_memory.concurrency import collections_workers
 from flow_memory.engine.methods import in_thread
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
+from flow_memory.engine.runtime import runtime
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import load_settings
 from flow_memory.store.listing import scope_names
-from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import scope_namespace
 from flow_memory.store.store import AsyncStore, Store
-from flow_memory.threads.log import DEFAULT_STORAGE_KEY, Log, thread_ids
-from flow_memory.threads.messages import TokenCounter
+from flow_memory.threads.browsing import storage_keys, thread_ids
+from flow_memory.threads.keys import DEFAULT_STORAGE_KEY
+from flow_memory.threads.log import Log
+from flow_memory.threads.reading import TokenCounter
 from flow_memory.threads.thread import AsyncThread, Thread
 from flow_memory.threads.window import Budget
+from flow_memory.users import export_user, forget_user
 
 # Facts and collections take long to import, which the command line and a flow that only stores would pay for.
 if TYPE_CHECKING:
@@ -106,13 +109,15 @@ class _Project(Bound, Generic[AnyThread]):
         start_on: str | None = None,
         count_tokens: TokenCounter | None = None,
         ttl: Duration | None = None,
+        user_id: Name | None = None,
     ) -> AnyThread:
         """A conversation, with a new unique id if none is given.
 
         `max_messages` (50 for a new thread, 0 for no limit) and `ttl` are stored by the next add, and
         stay as they are when left out. The other options shape the context window.
+        The first user who adds to it owns it, and a caller who names another gets `NotAllowed`.
         """
-        log = Log(self._settings, storage_key, thread_id, max_messages, ttl)
+        log = Log(self._settings, storage_key, thread_id, max_messages, ttl, user_id)
         return self._thread(self, log, Budget(max_token_estimate, count_tokens), start_on)
 
     def __repr__(self) -> str:
@@ -125,7 +130,10 @@ class Memory(_Project[Thread]):
     _thread = Thread
     scopes = blocking(scope_names)
     threads = blocking(thread_ids)
+    storage_keys = blocking(storage_keys)
     users = blocking(_user_ids)
+    export_user = blocking(export_user)
+    forget_user = blocking(forget_user)
     forget_user_facts = blocking(_forget_user_facts)
 
     def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> "Facts":
@@ -187,7 +195,10 @@ class AsyncMemory(_Project[AsyncThread]):
     _thread = AsyncThread
     scopes = awaitable(scope_names)
     threads = awaitable(thread_ids)
+    storage_keys = awaitable(storage_keys)
     users = awaitable(_user_ids)
+    export_user = awaitable(export_user)
+    forget_user = awaitable(forget_user)
     forget_user_facts = awaitable(_forget_user_facts)
 
     def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> "AsyncFacts":
@@ -236,3 +247,8 @@ class AsyncMemory(_Project[AsyncThread]):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+def default_memory() -> Memory:
+    """For an adapter that is given none: in a flow whose nodes use a Prefect block, theirs."""
+    return runtime().block_memory() or Memory()

@@ -47,6 +47,7 @@ class Settings:
 
     max_key_length: int = _number(512, ge=1)
     max_value_bytes: int = _number(MIB, ge=1)
+    max_message_bytes: int = _number(32 * MIB, ge=1)
     max_depth: int = _number(128, ge=1, le=190)
     max_call_items: int = _number(100_000, ge=1)
     max_call_bytes: int = _number(32 * MIB, ge=1)

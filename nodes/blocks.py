@@ -15,8 +15,8 @@ from prefect.logging import get_run_logger
 from prefect.task_runners import TaskRunner
 from prefect.transactions import BaseTransaction
 
+from flow_memory.engine.runtime import Watch
 from flow_memory.errors import FlowMemoryError
-from flow_memory.store.runtime import Watch
 
 from .hooks import Hooks, open_transactions, users_transaction
 from .recorder import Recorder, is_in_remote_transaction

@@ -14,9 +14,9 @@ from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, PrefectFutureList
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
 
+from flow_memory.engine.runtime import runtime
 from flow_memory.store.journal import Journal, journals
 from flow_memory.store.lifetime import hand_over, journal_of
-from flow_memory.store.runtime import runtime
 
 from .ancestry import root_of
 from .context import memory

@@ -10,9 +10,9 @@ from uuid import UUID
 import orjson
 from prefect.context import FlowRunContext
 
+from flow_memory.engine.runtime import Runtime, Watch
 from flow_memory.settings import PREFIX
 from flow_memory.store.journal import Journal
-from flow_memory.store.runtime import Runtime, Watch
 
 from .blocks import BlockWatch, current_attempt, warn
 from .context import memory

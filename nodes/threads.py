@@ -1,7 +1,7 @@
 """The Agent Memory node."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4, uuid5
 
 from prefect.context import FlowRunContext, TaskRunContext
@@ -11,9 +11,9 @@ from prefect.logging import get_logger, get_run_logger
 from flow_memory.aliases import Duration, Name
 from flow_memory.codec import arguments
 from flow_memory.errors import FlowMemoryError, InvalidInput
-from flow_memory.threads.log import DEFAULT_STORAGE_KEY, thread_path
-from flow_memory.threads.messages import TokenCounter
-from flow_memory.threads.thread import Thread, ThreadState
+from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, thread_path
+from flow_memory.threads.reading import TokenCounter
+from flow_memory.threads.thread import ThreadState
 
 from .context import memory
 from .node import across_retries, node
@@ -33,8 +33,12 @@ def agent_memory(
     ttl: Duration | None = None,
     idempotency_key: Name | None = None,
     on_error: str = "raise",
+    user_id: Name | None = None,
+    with_messages: bool = True,
+    summarizer: Any = None,
+    keep_last: int = 10,
 ) -> ThreadState:
-    """`"add"` to, `"retrieve"` or `"clear"` a conversation thread, and give its state and context window.
+    """`"add"` to, `"retrieve"`, `"summarize"` or `"clear"` a thread, and give its state and context window.
 
     Without a `thread_id`, a unique one is made. With `on_error="output"`, a failure comes back in
     `error` instead of failing the task.
@@ -45,7 +49,7 @@ def agent_memory(
         thread_id = _new_thread_id(idempotency_key)
     logger = get_run_logger() if TaskRunContext.get() else get_logger("flow_memory")
     try:
-        signal = arguments.choice(signal, "signal", ("add", "retrieve", "clear"))
+        signal = arguments.choice(signal, "signal", ("add", "retrieve", "summarize", "clear"))
         opened = memory()
         thread = opened.thread(
             thread_id,
@@ -55,8 +59,17 @@ def agent_memory(
             start_on=start_on,
             count_tokens=count_tokens,
             ttl=ttl,
+            user_id=user_id,
         )
-        state = _send(thread, signal, message, idempotency_key)
+        _check_inputs(signal, message, summarizer)
+        if signal == "add":
+            state = thread.add(cast(Any, message), idempotency_key=idempotency_key, with_messages=with_messages)
+        elif signal == "summarize":
+            state = thread.summarize(summarizer, keep_last, with_messages=with_messages)
+        elif signal == "retrieve":
+            state = thread.retrieve(with_messages=with_messages)
+        else:
+            state = thread.clear(idempotency_key=idempotency_key)
     except Exception as error:
         if raises:
             raise
@@ -83,14 +96,13 @@ def _new_thread_id(idempotency_key: Name | None) -> str:
     return str(uuid5(context.flow_run.id, ascii(str(idempotency_key))))
 
 
-def _send(thread: Thread, signal: str, message: Any, idempotency_key: Name | None) -> ThreadState:
-    if signal == "add":
-        if message is None:
-            raise InvalidInput("The signal 'add' needs a message. Pass message={'role': 'user', 'content': ...}.")
-        return thread.add(message, idempotency_key=idempotency_key)
-    if message is not None:
+def _check_inputs(signal: str, message: Any, summarizer: Any) -> None:
+    if signal == "add" and message is None:
+        raise InvalidInput("The signal 'add' needs a message. Pass message={'role': 'user', 'content': ...}.")
+    if signal != "add" and message is not None:
         raise InvalidInput(f"The signal {signal!r} would not store the message. Send 'add', or leave it out.")
-    return thread.retrieve() if signal == "retrieve" else thread.clear(idempotency_key=idempotency_key)
+    if signal != "summarize" and summarizer is not None:
+        raise InvalidInput(f"The signal {signal!r} would not use the summarizer. Send 'summarize', or leave it out.")
 
 
 def _announce(project: str, storage_key: str, signal: str, state: ThreadState) -> None:

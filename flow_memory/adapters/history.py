@@ -1,10 +1,9 @@
 """What the adapters share."""
 
 from flow_memory.aliases import Duration, Name
-from flow_memory.memory import AsyncMemory, Memory
-from flow_memory.store.runtime import runtime
+from flow_memory.memory import AsyncMemory, Memory, default_memory
 from flow_memory.threads.history import ItemHistory
-from flow_memory.threads.messages import TokenCounter
+from flow_memory.threads.reading import TokenCounter
 
 
 class History(ItemHistory):
@@ -20,13 +19,7 @@ class History(ItemHistory):
         count_tokens: TokenCounter | None = None,
         storage_key: Name | None = None,
         ttl: Duration | None = None,
+        user_id: Name | None = None,
     ) -> None:
-        super().__init__(
-            memory or runtime().block_memory() or Memory(),
-            thread_id,
-            storage_key,
-            max_messages,
-            ttl,
-            max_token_estimate,
-            count_tokens,
-        )
+        budget = max_token_estimate, count_tokens
+        super().__init__(memory or default_memory(), thread_id, storage_key, max_messages, ttl, budget, user_id)

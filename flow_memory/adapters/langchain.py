@@ -4,33 +4,38 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.chat_history import BaseChatMessageHistory
-from langchain_core.messages import BaseMessage, message_to_dict, messages_from_dict
+from langchain_core.messages import BaseMessage, HumanMessage, message_to_dict, messages_from_dict
 
 from flow_memory.adapters.history import History
-from flow_memory.threads.messages import Reading
+from flow_memory.threads.identified import SUMMARY_ID, IdentifiedHistory
 
 __all__ = ["FlowMemoryChatMessageHistory"]
 
-_ROLES = {"human": "user", "HumanMessageChunk": "user", "system": "system", "SystemMessageChunk": "system"}
 
-
-class FlowMemoryChatMessageHistory(History, BaseChatMessageHistory):
-    """LangChain's messages in a thread. Those of one call are added together, atomically."""
+class FlowMemoryChatMessageHistory(History, IdentifiedHistory, BaseChatMessageHistory):
+    """LangChain's messages in a thread. Those of one call are added atomically, but for any whose id is stored."""
 
     _STORAGE_KEY = "langchain"
 
     @property
     def messages(self) -> list[BaseMessage]:  # type: ignore[override]
-        return messages_from_dict(self._load())
+        return self._load()
 
     async def aget_messages(self) -> list[BaseMessage]:
-        return messages_from_dict(await self._load_async())
+        return await self._load_async()
 
     def add_messages(self, messages: Sequence[BaseMessage]) -> None:
-        self._save([message_to_dict(message) for message in messages])
+        self._save(messages)
 
     async def aadd_messages(self, messages: Sequence[BaseMessage]) -> None:
-        await self._save_async([message_to_dict(message) for message in messages])
+        await self._save_async(messages)
+
+    def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
+        """As `Thread.summarize`, by whole turns. Says whether anything was folded."""
+        return self._summarize(summarizer, keep_last)
+
+    async def asummarize(self, summarizer: Any, keep_last: int = 10) -> bool:
+        return await self._summarize_async(summarizer, keep_last)
 
     def clear(self) -> None:
         self._clear()
@@ -38,14 +43,11 @@ class FlowMemoryChatMessageHistory(History, BaseChatMessageHistory):
     async def aclear(self) -> None:
         await self._clear_async()
 
-    def _reading(self, item: Any) -> Reading:
-        data = item["data"]
-        reading = Reading(_ROLES.get(item["type"]) or data.get("role", ""))
-        reading.add_content(data["content"])
-        for call in data.get("tool_calls", ()):
-            if call["id"] not in reading.calls:  # Anthropic's calls are in the content as well
-                reading.add_data(call["args"])
-        reading.calls += [call["id"] for kind in ("tool_calls", "invalid_tool_calls") for call in data.get(kind, ())]
-        if "tool_call_id" in data:
-            reading.results.append(data["tool_call_id"])
-        return reading
+    def _items(self, given: Sequence[BaseMessage]) -> list[Any]:
+        return super()._items([message_to_dict(message) for message in given])
+
+    def _given_out(self, items: list[Any]) -> list[BaseMessage]:
+        return messages_from_dict(super()._given_out(items))
+
+    def _summary_item(self, text: str) -> Any:
+        return message_to_dict(HumanMessage(text, id=SUMMARY_ID))

@@ -7,7 +7,6 @@ from agents import SessionSettings, TResponseInputItem
 from flow_memory.adapters.history import History
 from flow_memory.aliases import Name
 from flow_memory.memory import AsyncMemory, Memory
-from flow_memory.threads.messages import Reading
 
 __all__ = ["FlowMemorySession"]
 
@@ -30,12 +29,11 @@ class FlowMemorySession(History):
         self.session_settings: SessionSettings | None = SessionSettings().resolve(session_settings)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The items, oldest first; with a limit, here or in the session's settings, the latest that many."""
-        if limit is None and self.session_settings:
-            limit = self.session_settings.limit
-        if limit is not None and limit <= 0:
-            return []
-        return await self._load_async(limit or 0)
+        """The items that the limits leave, oldest first. With `limit`, the latest that many of all that are stored."""
+        if limit is not None:
+            return await self._stored_async(min(limit, 2**31)) if limit > 0 else []
+        limit = self.session_settings.limit if self.session_settings else None
+        return await self._load_async(limit or 0) if limit is None or limit > 0 else []
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Add the items together, atomically."""
@@ -49,12 +47,6 @@ class FlowMemorySession(History):
     async def clear_session(self) -> None:
         await self._clear_async()
 
-    def _reading(self, item: Any) -> Reading:
-        reading = Reading(item.get("role", ""))
-        for name in ("content", "summary", "output"):
-            reading.add_content(item.get(name))
-        for name in ("arguments", "input", "action"):
-            reading.add_data(item.get(name))
-        if call_id := item.get("call_id"):
-            (reading.results if item.get("type", "").endswith("_output") else reading.calls).append(call_id)
-        return reading
+    async def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
+        """As `Thread.summarize`, by whole turns. Says whether anything was folded."""
+        return await self._summarize_async(summarizer, keep_last)

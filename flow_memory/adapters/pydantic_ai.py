@@ -1,14 +1,16 @@
 """Message history for pydantic-ai. Needs the extra `pydantic-ai`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import is_dataclass
 from typing import Any
 
 import orjson
-from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
+from pydantic_ai.messages import BaseToolReturnPart, ModelMessage, ModelMessagesTypeAdapter
 
 from flow_memory.adapters.history import History
 from flow_memory.aliases import Name
-from flow_memory.threads.messages import Reading
+from flow_memory.threads.exact import restored
 
 __all__ = ["MessageHistory"]
 
@@ -20,46 +22,77 @@ class MessageHistory(History):
 
     async def load(self) -> list[ModelMessage]:
         """The history, oldest first."""
-        return _messages(await self._load_async())
+        return await self._load_async()
 
     async def save(self, messages: Sequence[ModelMessage], *, idempotency_key: Name | None = None) -> None:
         """Add the messages together, atomically."""
-        await self._save_async(_items(messages), idempotency_key)
+        await self._save_async(messages, idempotency_key)
+
+    async def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
+        """As `Thread.summarize`, by whole turns. Says whether anything was folded."""
+        return await self._summarize_async(summarizer, keep_last)
 
     async def clear(self) -> None:
         """Delete the whole history."""
         await self._clear_async()
 
     def load_sync(self) -> list[ModelMessage]:
-        return _messages(self._load())
+        return self._load()
 
     def save_sync(self, messages: Sequence[ModelMessage], *, idempotency_key: Name | None = None) -> None:
-        self._save(_items(messages), idempotency_key)
+        self._save(messages, idempotency_key)
+
+    def summarize_sync(self, summarizer: Any, keep_last: int = 10) -> bool:
+        return self._summarize(summarizer, keep_last)
 
     def clear_sync(self) -> None:
         self._clear()
 
-    def _reading(self, item: Any) -> Reading:
-        kinds = {part["part_kind"] for part in item["parts"]}
-        reading = Reading("user" if "user-prompt" in kinds else item["kind"])
-        for part in item["parts"]:
-            if part["part_kind"] in ("user-prompt", "file"):
-                reading.add_content(part["content"])
-            else:
-                reading.add_data(part.get("content", part.get("args")))
-            if part.get("tool_name"):
-                (reading.results if item["kind"] == "request" else reading.calls).append(part["tool_call_id"])
-        return reading
+    def _items(self, given: Sequence[ModelMessage]) -> list[Any]:
+        # pydantic knows its own fields, but would change what a tool put in those that take anything.
+        exact = [_changed(message, lambda value: self._exact(value, self._for_pydantic)) for message in given]
+        items: list[Any] = ModelMessagesTypeAdapter.dump_python(exact, mode="json")
+        for item in items:
+            if self._holds_facts(
+                item.get("instructions") or ""
+            ):  # each run makes them anew, so a copy would only outlast them
+                item["instructions"] = None
+        return items
+
+    def _for_pydantic(self, value: Any) -> Any:
+        return value if is_dataclass(value) else self._as_json(value)
+
+    def _given_out(self, items: list[Any]) -> list[ModelMessage]:
+        return [_changed(message, restored) for message in ModelMessagesTypeAdapter.validate_json(orjson.dumps(items))]
+
+    def _summary_item(self, text: str) -> Any:
+        return {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": text}]}
 
     def _lead(self, first: Any) -> Any:
         """The system prompt shares the first request with the user's, and is not made again for a history."""
-        parts = [part for part in first["parts"] if part["part_kind"] == "system-prompt"]
-        return {**first, "parts": parts} if parts else None
+        return _with_parts(first, of_system=True)
+
+    def _after_lead(self, first: Any) -> Any:
+        return _with_parts(first, of_system=False)
 
 
-def _messages(items: list[Any]) -> list[ModelMessage]:
-    return ModelMessagesTypeAdapter.validate_json(orjson.dumps(items))
+def _with_parts(item: Any, *, of_system: bool) -> Any:
+    parts = [part for part in item["parts"] if (part["part_kind"] == "system-prompt") == of_system]
+    return {**item, "parts": parts} if parts else None
 
 
-def _items(messages: Sequence[ModelMessage]) -> Any:
-    return ModelMessagesTypeAdapter.dump_python(list(messages), mode="json")
+def _changed(message: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy in which the fields that take anything have been through `change`, and so have its parts'."""
+    changed = copy(message)
+    for name in (
+        "args",
+        "metadata",
+        "provider_details",
+        *(["content"] if isinstance(message, BaseToolReturnPart) else []),
+    ):
+        value = getattr(message, name, None)
+        if value is not None and not (name == "args" and isinstance(value, str)):
+            setattr(changed, name, change(value))
+    if hasattr(message, "parts"):
+        changed.parts = [_changed(part, change) for part in message.parts]
+    return changed

@@ -57,6 +57,7 @@ COMMANDS = {
     "remove_item": Spec(FREES, ("list_ends", "list_removal"), _LIST),
     "splice": Spec(GROWS, ("list_ends", "list_removal"), _LIST),
     "set_items": Spec(GROWS, ("dictionary",), _DICTIONARY),
+    "add_numbered": Spec(GROWS, ("dictionary", "numbered"), _DICTIONARY),
     "delete_items": Spec(FREES, ("dictionary",), _DICTIONARY),
     "write_receipt": Spec(FREES, ("write_receipt",)),
     # Redis sends these two of its own accord.

@@ -29,6 +29,10 @@ def path_of(*names: str) -> str:
     return ":".join(_RESERVED.sub(lambda found: f"%{ord(found[0]):02X}", name) for name in names)
 
 
+def names_in(path: str) -> list[str]:
+    return list(map(unquote, path.split(":")))
+
+
 @dataclass(frozen=True, slots=True)
 class Namespace:
     """A set of keys that can be changed together. With a lease, no key outlives it."""
@@ -44,7 +48,7 @@ class Namespace:
 
     @classmethod
     def from_path(cls, path: str) -> Self:
-        project, kind, *names = map(unquote, path.split(":"))
+        project, kind, *names = names_in(path)
         return cls(project, kind, tuple(names))
 
 

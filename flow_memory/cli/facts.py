@@ -1,6 +1,5 @@
 """The commands for facts. Whoever can run them has the store, so an agent's permissions do not apply."""
 
-import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,8 +109,7 @@ def export(
     text = whose.facts().export(format or (file.suffix[1:] if file else "") or "json")
     if file is None:
         return output.say_export(text)
-    with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as target:
-        target.write(text.encode())
+    output.write_new(file, text)
     return output.report(as_json, {"file": str(file)}, f"Wrote {file}.")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from flow_memory.cli import admin, collections, facts, items, manager, mcp, output, store, threads
+from flow_memory.cli import admin, collections, facts, items, manager, mcp, output, store, threads, users
 from flow_memory.errors import FlowMemoryError
 
 _CREDENTIALS = re.compile(r"(?<=://).+@|(?<=[?&])\w*password=[^&]+", re.DOTALL)
@@ -31,7 +31,7 @@ app = App(
 for command in (
     *(store.get, store.put, store.remove, store.info, store.history, store.revert, store.keys, store.scopes),
     *(items.add_to_list, items.remove_from_list, items.add_to_dictionary, items.remove_from_dictionary),
-    threads.threads,
+    *(threads.threads, users.export_user, users.forget_user),
 ):
     app.command(command)
 app.command(facts.app)

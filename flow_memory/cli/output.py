@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 # Controls, line separators, the marks that reorder text, and what a bad file name leaves in a string.
@@ -47,6 +49,12 @@ def say_export(text: str) -> None:
         say(text.removesuffix("\n"))
     else:
         sys.stdout.buffer.write(safe(text, _LAYOUT + _LEFT_BY_EXPORTS).encode())
+
+
+def write_new(file: Path, text: str) -> None:
+    """Only its owner can read it."""
+    with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as target:
+        target.write(text.encode())
 
 
 def say_json(data: Any, indent: int | None = None) -> None:

@@ -8,26 +8,36 @@ from flow_memory.cli import output
 from flow_memory.cli.options import HERE, AsJson, Where
 from flow_memory.errors import NotFound
 from flow_memory.threads.browsing import ThreadBrowser, list_threads
-from flow_memory.threads.log import DEFAULT_STORAGE_KEY
+from flow_memory.threads.keys import DEFAULT_STORAGE_KEY
 
 
 def threads(
-    thread_id: str | None = None, /, *, storage_key: str | None = None, where: Where = HERE, as_json: AsJson = False
+    thread_id: str | None = None,
+    /,
+    *,
+    storage_key: str | None = None,
+    user: str | None = None,
+    where: Where = HERE,
+    as_json: AsJson = False,
 ) -> None:
     """List the conversation threads, or print one.
 
     Args:
         thread_id: The thread to print.
         storage_key: The set of threads. By default all in the list, and agent-memory for one thread.
+        user: List only the threads that this user owns.
     """
     memory = where.memory()
     if thread_id is None:
-        found = list_threads(memory, storage_key)
+        found = list_threads(memory, storage_key, user)
         if as_json:
             return output.say_json([{"storage_key": key, "thread_id": name} for key, name in found])
         return output.table(("Storage key", "Thread"), found, "No threads yet.")
     storage_key = storage_key or DEFAULT_STORAGE_KEY
-    messages = ThreadBrowser(memory, storage_key, thread_id).items()
+    thread = ThreadBrowser(memory, storage_key, thread_id)
+    extent, messages = thread.extent(), thread.items()
+    if extent and extent.summary:
+        messages.insert(0, {"role": "summary", "content": extent.summary})
     if not messages:
         raise NotFound(f"There is no thread {thread_id!r} under {storage_key!r}. `flow-memory threads` lists them.")
     return output.say_json(messages) if as_json else output.table(("Role", "Message"), map(_spoken, messages), "")

@@ -222,6 +222,11 @@ def set_items(
     return Command("set_items", key, (limit, *parts), ttl_ms, receipt)
 
 
+def add_numbered(key: str, start: str, item: Item) -> Command:
+    """Add an item to a dictionary under `start` and the first free number from 0, so that writers need not agree."""
+    return Command("add_numbered", key, (NO_LIMIT, start.encode(), *item))
+
+
 def delete_items(key: str, names: Iterable[str], *, receipt: str = "") -> Command:
     """Remove one or more items from a dictionary. How many there were."""
     return Command("delete_items", key, [name.encode() for name in names], KEEP_EXPIRY, receipt)

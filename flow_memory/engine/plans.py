@@ -13,7 +13,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from flow_memory.backends.interface import Backend, Command, ListNamespaces, Namespace, Request, Run
 from flow_memory.backends.opening import open_backend
-from flow_memory.concurrency import drive, drive_async
+from flow_memory.concurrency import drive, drive_async, facts_workers
 from flow_memory.engine.methods import described, result_of
 from flow_memory.errors import Conflict, InvalidInput
 from flow_memory.settings import Settings
@@ -32,7 +32,14 @@ class Resolve(NamedTuple):
     result: Any
 
 
-Plan = Generator[Request | Pause | Resolve, Any, T]
+class Offload(NamedTuple):
+    """Answered with the result of a call that blocks, which for an async caller is made in a thread."""
+
+    call: Callable[[], Any]
+
+
+Step = Request | Pause | Resolve | Offload
+Plan = Generator[Step, Any, T]
 
 
 class Bound:
@@ -95,7 +102,7 @@ async def follow_async(backend: Backend, plan: Plan[T]) -> T:
     return await drive_async(plan, partial(_answer_async, backend))
 
 
-def _answer(backend: Backend, step: Request | Pause | Resolve) -> Any:
+def _answer(backend: Backend, step: Step) -> Any:
     if isinstance(step, Pause):
         return time.sleep(step.seconds)
     if isinstance(step, Resolve):
@@ -103,15 +110,15 @@ def _answer(backend: Backend, step: Request | Pause | Resolve) -> Any:
             step.result.close()
             raise InvalidInput("The function is async. Pass a plain function, or use AsyncMemory.")
         return step.result
-    return backend.perform(step)
+    return step.call() if isinstance(step, Offload) else backend.perform(step)
 
 
-async def _answer_async(backend: Backend, step: Request | Pause | Resolve) -> Any:
+async def _answer_async(backend: Backend, step: Step) -> Any:
     if isinstance(step, Pause):
         return await asyncio.sleep(step.seconds)
     if isinstance(step, Resolve):
         return await step.result if inspect.isawaitable(step.result) else step.result
-    return await backend.perform_async(step)
+    return await (facts_workers.run(step.call) if isinstance(step, Offload) else backend.perform_async(step))
 
 
 def blocking(plan: Callable[Concatenate[B, P], Plan[T]]) -> Callable[Concatenate[B, P], T]:

@@ -31,6 +31,25 @@ def fetch(namespace: Namespace, key: str, names: Iterable[str]) -> Plan[dict[str
     return found
 
 
+def scan(namespace: Namespace, key: str) -> Plan[dict[str, bytes]]:
+    """The JSON of all of a dictionary's items, likewise."""
+    found: dict[str, bytes] = {}
+    cursor = None
+    while cursor != 0:
+        ((cursor, items, names),) = yield from run(namespace, commands.scan(key, cursor or 0, PAGE))
+        found.update(zip(map(bytes.decode, names), items, strict=True))
+    return found
+
+
+def scan_names(namespace: Namespace, key: str) -> Plan[list[str]]:
+    found: list[str] = []
+    cursor = None
+    while cursor != 0:
+        ((cursor, names),) = yield from run(namespace, commands.scan_names(key, cursor or 0, PAGE))
+        found += map(bytes.decode, names)
+    return found
+
+
 class Transaction:
     """Reads items now, and writes them at the end if all that it read is unchanged.
 

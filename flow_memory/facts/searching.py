@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from flow_memory.codec import arguments
+from flow_memory.engine.prompts import HEADINGS
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.cache import cached, indexed, is_current
 from flow_memory.facts.items import MemoryItem
@@ -11,8 +12,6 @@ from flow_memory.facts.layout import Partition
 from flow_memory.facts.repository import Repository
 from flow_memory.search.embeddings import load_embedder
 from flow_memory.search.index import rank
-
-_HEADINGS = {"identity": "Your identity:", "user": "What you know about the user:", "self": "Your own notes:"}
 
 
 def checked_query(query: object) -> str:
@@ -48,8 +47,8 @@ def prompt_text(identity: Mapping[str, str], items: Iterable[MemoryItem], max_to
     for section, text in [*lines, *((item.owner, item.content) for item in items)]:
         # On one line, so that a fact cannot pass for a heading.
         line = "- " + " ".join(text.split())
-        cost = len(line) + 1 + (0 if section in sections else len(_HEADINGS[section]) + 2)
+        cost = len(line) + 1 + (0 if section in sections else len(HEADINGS[section]) + 2)
         if cost <= room:
             sections.setdefault(section, []).append(line)
             room -= cost
-    return "\n\n".join("\n".join([heading, *sections[name]]) for name, heading in _HEADINGS.items() if name in sections)
+    return "\n\n".join("\n".join([heading, *sections[name]]) for name, heading in HEADINGS.items() if name in sections)

@@ -1,14 +1,16 @@
 """Operations on whole users."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from flow_memory.aliases import Name
 from flow_memory.backends.interface import Clear
-from flow_memory.codec import arguments
+from flow_memory.codec import arguments, values
 from flow_memory.engine.plans import Bound, Plan, follow, list_namespaces
+from flow_memory.engine.transactions import scan
 from flow_memory.facts.cache import drop_caches
 from flow_memory.facts.compaction import CompactionReport, compact
-from flow_memory.facts.layout import AGENT_KIND, AGENTS, USER_KIND, partition_of
+from flow_memory.facts.layout import AGENT_KIND, AGENTS, TOOLS, USER_KIND, partition_of, to_history_item, to_item
 from flow_memory.facts.repository import Repository, facts_namespace
 
 
@@ -36,6 +38,27 @@ def forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:
     namespace = facts_namespace(self._settings, arguments.name(self._settings, user_id, "user_id"), None)
     yield Clear(namespace, scrub=True)
     drop_caches(namespace)
+
+
+def all_about(memory: Bound, user_id: str) -> Plan[dict[str, Any]]:
+    """A user's facts and their agents', as JSON. Those that have expired are here until compaction moves them."""
+    namespace = facts_namespace(memory._settings, user_id, None)
+
+    def read(key: str) -> Plan[dict[str, Any]]:
+        return {name: values.decode(json) for name, json in (yield from scan(namespace, key)).items()}
+
+    agents = sorted((yield from read(AGENTS)))
+    found: dict[str, Any] = {"facts": [], "history": [], "categories": [], "agents": agents, "identities": {}}
+    for agent_id in (None, *agents):
+        partition, whose = partition_of(agent_id), {"agent_id": agent_id}
+        for item_id, record in (yield from read(partition.items)).items():
+            found["facts"].append(vars(to_item(partition, item_id, record)) | whose)
+        for item_id, versions in (yield from read(partition.history)).items():
+            found["history"] += [vars(to_history_item(partition, item_id, version)) | whose for version in versions]
+        found["categories"] += (yield from read(partition.categories)).keys() - set(found["categories"])
+        if identity := (yield from read(partition.identity)):
+            found["identities"][agent_id] = identity
+    return found | {"categories": sorted(found["categories"]), "authorized": (yield from read(TOOLS))}
 
 
 def _names(memory: Bound, kind: str) -> Plan[list[str]]:

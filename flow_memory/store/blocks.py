@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 from flow_memory.concurrency import uninterrupted
 from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, follow, follow_async
+from flow_memory.engine.runtime import runtime
 from flow_memory.errors import InvalidInput
-from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.writing import Work, current_work
 

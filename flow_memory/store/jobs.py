@@ -18,10 +18,10 @@ from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, poll, retry_on_conflict, run
+from flow_memory.engine.runtime import runtime
 from flow_memory.engine.transactions import PAGE, Transaction, as_item, transact
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.store.blocks import Awaited, Block, Blocking
-from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 

@@ -21,9 +21,9 @@ from flow_memory.backends.interface import Clear, Command, Namespace, Run
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, run
+from flow_memory.engine.runtime import runtime
 from flow_memory.engine.transactions import as_item
 from flow_memory.store import leftovers
-from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 

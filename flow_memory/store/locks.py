@@ -7,8 +7,8 @@ from flow_memory.concurrency import uninterrupted
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, follow, follow_async, poll
+from flow_memory.engine.runtime import runtime
 from flow_memory.errors import Conflict, StoreUnavailable, TimedOut
-from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 

@@ -16,10 +16,10 @@ from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, retry_on_conflict, run
+from flow_memory.engine.runtime import runtime
 from flow_memory.engine.transactions import as_item
 from flow_memory.errors import Conflict, WrongKind
 from flow_memory.store.blocks import Awaited, Block, Blocking
-from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import key_info, stamp
 from flow_memory.store.writing import write

@@ -6,9 +6,9 @@ from flow_memory.aliases import Name
 from flow_memory.backends.interface import Backend, Namespace
 from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound
+from flow_memory.engine.runtime import Origin, runtime
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
-from flow_memory.store.runtime import Origin, runtime
 
 SCOPES = ("run", "group", "flow", "deployment", "project")
 _NAMED_BY = {"run": "flow run id", "group": "group_id", "flow": "flow name", "deployment": "flow-name/deployment-name"}

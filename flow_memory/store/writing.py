@@ -10,9 +10,9 @@ from flow_memory.backends.command_table import COMMANDS
 from flow_memory.backends.interface import Command, Run
 from flow_memory.codec.arguments import users_key
 from flow_memory.engine.plans import Plan
+from flow_memory.engine.runtime import runtime
 from flow_memory.store import leftovers
 from flow_memory.store.journal import Journal, empty, journals
-from flow_memory.store.runtime import runtime
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 

@@ -2,32 +2,88 @@
 
 from typing import Any, NamedTuple
 
-from flow_memory.codec import arguments
-from flow_memory.engine.plans import Bound, follow, list_namespaces
-from flow_memory.threads.log import KIND, Log
+from flow_memory.aliases import Name
+from flow_memory.backends.interface import Namespace
+from flow_memory.codec import arguments, values
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Bound, Plan, follow, list_namespaces, run
+from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, KIND, MESSAGES, OPTIONS, checked_user, thread_namespace
+
+
+def namespaces(memory: Bound, storage_key: Name | None, user_id: Name | None) -> Plan[list[Namespace]]:
+    """Each thread is asked for its owner, so there is no index that could fall behind."""
+    start = [] if storage_key is None else [arguments.name(memory._settings, storage_key, "storage_key")]
+    user_id = checked_user(memory._settings, user_id)
+    found = []
+    for namespace in (yield from list_namespaces(memory, KIND, *start)):
+        if user_id is None or (yield from owner_of(namespace)) == user_id:
+            found.append(namespace)
+    return found
+
+
+def owner_of(namespace: Namespace) -> Plan[str | None]:
+    ((owner,),) = yield from run(namespace, commands.get_items(OPTIONS, ["owner"]))
+    return str(values.decode(owner)) if owner else None
+
+
+def thread_ids(self: Bound, storage_key: Name = DEFAULT_STORAGE_KEY, *, user_id: Name | None = None) -> Plan[list[str]]:
+    """The sorted ids of the threads under a storage key, or of those among them that a user owns."""
+    storage_key = arguments.name(self._settings, storage_key, "storage_key")
+    return [namespace.names[1] for namespace in (yield from namespaces(self, storage_key, user_id))]
+
+
+def storage_keys(self: Bound) -> Plan[list[str]]:
+    """The sorted storage keys that have a thread."""
+    return sorted({namespace.names[0] for namespace in (yield from namespaces(self, None, None))})
+
+
+def list_threads(memory: Bound, storage_key: str | None = None, user_id: str | None = None) -> list[tuple[str, str]]:
+    """The storage key and id of each thread, sorted."""
+    return [
+        (each.names[0], each.names[1]) for each in follow(memory._backend, namespaces(memory, storage_key, user_id))
+    ]
+
+
+def exported(namespace: Namespace) -> Plan[dict[str, Any]]:
+    """All that a thread holds, as JSON."""
+    stored, items = yield from run(namespace, commands.read(OPTIONS), commands.range_(MESSAGES))
+    options = values.decode_entry(stored) if stored else {}
+    names = {"storage_key": namespace.names[0], "thread_id": namespace.names[1], "owner": options.get("owner")}
+    if options.get("has_checkpoints"):
+        from flow_memory.threads.graph_state import everything
+
+        return names | (yield from everything(namespace))
+    return names | {"summary": options.get("summary"), "messages": values.decode_list(items)}
 
 
 class Extent(NamedTuple):
     length: int
     ms_left: int | None
-
-
-def list_threads(memory: Bound, storage_key: str | None = None) -> list[tuple[str, str]]:
-    """The storage key and id of each thread, sorted."""
-    start = [] if storage_key is None else [arguments.name(memory._settings, storage_key, "storage_key")]
-    return [(each.names[0], each.names[1]) for each in follow(memory._backend, list_namespaces(memory, KIND, *start))]
+    owner: str | None
+    summary: str | None
 
 
 class ThreadBrowser:
     def __init__(self, memory: Bound, storage_key: str, thread_id: str) -> None:
         self._backend = memory._backend
-        self._log = Log(memory._settings, storage_key, thread_id, None, None)
+        self._namespace = thread_namespace(memory._settings, storage_key, thread_id)
         self.names = (storage_key, thread_id)
 
     def extent(self) -> Extent | None:
         """None if there is no such thread."""
-        stat = follow(self._backend, self._log.stat())
-        return Extent(stat[1], None if stat[2] < 0 else stat[2]) if stat else None
+        looks = commands.read(OPTIONS), commands.stat(OPTIONS), commands.stat(MESSAGES)
+        stored, of_options, stat = follow(self._backend, run(self._namespace, *looks))
+        options = values.decode_entry(stored) if stored else {}
+        if options.get("has_checkpoints"):
+            stat = (None, len(self._of_graph()), of_options[2])
+        return stat and Extent(stat[1], None if stat[2] < 0 else stat[2], options.get("owner"), options.get("summary"))
 
     def items(self, first: int = 0, last: int = -1) -> list[Any]:
-        return follow(self._backend, self._log.between(first, last))
+        looks = commands.range_(MESSAGES, first, last), commands.get_items(OPTIONS, ["has_checkpoints"])
+        items, (is_graph,) = follow(self._backend, run(self._namespace, *looks))
+        return self._of_graph()[first : last + 1 or None] if is_graph else values.decode_list(items)
+
+    def _of_graph(self) -> list[Any]:
+        from flow_memory.threads.graph_state import latest_messages
+
+        return follow(self._backend, latest_messages(self._namespace))

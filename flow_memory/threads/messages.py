@@ -1,96 +1,49 @@
-"""What a chat message must look like, and what it costs, in OpenAI's and Anthropic's shapes."""
+"""What a message that is given to a thread must look like."""
 
-from collections.abc import Callable, Iterable, Sized
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
-
-import orjson
 
 from flow_memory.codec import arguments
 from flow_memory.codec.jsonable import to_jsonable
-from flow_memory.codec.values import refuse_oversized
-from flow_memory.errors import InvalidInput
+from flow_memory.codec.values import room_after
+from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
+from flow_memory.threads.exact import TAG, tagged
 
 Message = dict[str, Any]
-TokenCounter = Callable[[str], int | Sized]
-"""From a message's text to the number of its tokens, or to the tokens."""
 
-ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-OTHER_PART_TOKENS = 1000
-_INSTEAD_OF_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
-_TEXT_FIELDS = ("text", "thinking", "refusal")
+ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
+_INSTEAD_OF_CONTENT = ("tool_calls", "function_call", "refusal", "audio", "reasoning_content", "reasoning", "thinking")
+# OpenAI's Responses items that have no role.
+_ITEMS = ("reasoning", "item_reference", "compaction", "_call", "_output", "_request", "_response", "_list_tools")
 
 
-@dataclass(slots=True)
-class Reading:
-    """What the context window needs to know of a message."""
-
-    role: str
-    texts: list[str] = field(default_factory=list)
-    other_parts: int = 0
-    calls: list[str] = field(default_factory=list)
-    """Their ids. Some providers give parallel calls the same one."""
-    results: list[str] = field(default_factory=list)
-
-    @property
-    def is_system(self) -> bool:
-        return self.role in ("system", "developer")
-
-    @property
-    def starts_turn(self) -> bool:
-        return self.role == "user" and not self.results
-
-    def add_data(self, data: object) -> None:
-        """Count text as it is, and anything else as its JSON."""
-        if data is not None:
-            self.texts.append(data if isinstance(data, str) else orjson.dumps(data).decode())
-
-    def add_content(self, content: object) -> None:
-        for part in content if isinstance(content, list) else [content]:
-            if not isinstance(part, dict):
-                self.add_data(part)
-            elif part.get("type") in ("tool_use", "server_tool_use"):
-                self.add_data(part.get("input"))
-                if part["type"] == "tool_use":
-                    self.calls.append(str(part.get("id")))
-            elif part.get("type") == "tool_result":
-                self.add_content(part.get("content"))
-                self.results.append(str(part.get("tool_use_id")))
-            elif texts := [part[name] for name in _TEXT_FIELDS if isinstance(part.get(name), str)]:
-                self.texts += texts
-            else:
-                self.other_parts += 1
-
-    def tokens(self, count_tokens: TokenCounter | None) -> int:
-        text = "".join(self.texts)
-        counted = count_tokens(text) if count_tokens else -(-len(text) // 3)
-        tokens = len(counted) if isinstance(counted, Sized) else counted
-        return arguments.count(tokens, "What count_tokens returns", least=0) + self.other_parts * OTHER_PART_TOKENS
+@lru_cache(maxsize=16)
+def message_limits(settings: Settings) -> Settings:
+    """A message can hold a photo, so it may be larger than a value, and a call takes a few such."""
+    most = max(settings.max_message_bytes, settings.max_value_bytes)
+    return replace(settings, max_value_bytes=most, max_call_bytes=max(4 * most, settings.max_call_bytes))
 
 
-def read_message(message: Message) -> Reading:
-    reading = Reading(str(message.get("role")))
-    reading.add_content(message.get("content"))
-    reading.add_data(message.get("refusal"))
-    in_content = set(reading.calls)  # some libraries give Anthropic's calls in both shapes
-    for call in message.get("tool_calls") or ():
-        details = next((call[name] for name in ("function", "custom") if isinstance(call.get(name), dict)), call)
-        if (call_id := str(call.get("id"))) not in in_content:
-            reading.add_data(details.get("arguments", details.get("input", details.get("args"))))
-            reading.calls.append(call_id)
-    if isinstance(call := message.get("function_call"), dict):
-        reading.add_data(call.get("arguments"))
-        reading.calls.append(str(call.get("name")))
-    if reading.role in ("tool", "function"):
-        reading.results.append(str(message.get("tool_call_id" if reading.role == "tool" else "name")))
-    return reading
+def refuse_oversized(settings: Settings, messages: Iterable[Any], thread_id: str) -> None:
+    """Before anything is copied or encoded."""
+    limits = message_limits(settings)
+    room = limits.max_call_bytes
+    for message in messages:
+        size = limits.max_value_bytes - room_after(message, limits.max_value_bytes, settings.max_depth)
+        if size > limits.max_value_bytes or (room := room - size) < 0:
+            raise LimitExceeded(
+                f"Thread {thread_id!r} takes {limits.max_value_bytes:,} bytes in a message, and "
+                f"{limits.max_call_bytes:,} in a call. Store a reference, or raise FLOW_MEMORY_MAX_MESSAGE_BYTES."
+            )
 
 
 def checked_messages(settings: Settings, given: object, thread_id: str) -> list[Message]:
-    """One message or several, as plain dicts with the role in lower case."""
-    refuse_oversized(settings, given, f"What is added to thread {thread_id!r}")
+    """One message or several, as JSON with the role in lower case."""
     several: Iterable[object] = given if isinstance(given, list | tuple) else [given]
+    refuse_oversized(settings, several, thread_id)
     return [
         _checked(settings, message, f"Message {number} for thread {thread_id!r}")
         for number, message in enumerate(several, 1)
@@ -98,14 +51,38 @@ def checked_messages(settings: Settings, given: object, thread_id: str) -> list[
 
 
 def _checked(settings: Settings, given: object, what: str) -> Message:
-    message = to_jsonable(given, settings.max_depth - 1, what)
+    depth = settings.max_depth - 1
+    message = to_jsonable(tagged(given, depth, partial(_as_sent, depth, what), keeps_types=False), depth, what)
+    if isinstance(message, dict) and "role" not in message and str(message.get("type")).endswith(_ITEMS):
+        return message
     if not isinstance(message, dict) or "role" not in message:
         raise InvalidInput(f"{what} has no role. Pass a dict such as {{'role': 'user', 'content': 'Hi'}}.")
     message["role"] = arguments.choice(message["role"], f"{what}: its role", ROLES)
-    content, calls = message.get("content"), message.get("tool_calls") or []
+    content, calls = message.get("content", message.get("parts")), message.get("tool_calls") or []
     may_lack_content = message["role"] == "assistant" and any(map(message.get, _INSTEAD_OF_CONTENT))
-    if not isinstance(content, str | list) and not (content is None and may_lack_content):
+    is_tagged = isinstance(content, dict) and TAG in content
+    if not (isinstance(content, str | list) or is_tagged or (content is None and may_lack_content)):
         raise InvalidInput(f"{what} needs content: text or a list of parts, or None beside an assistant's tool calls.")
     if not isinstance(calls, list) or not all(isinstance(call, dict) for call in calls):
         raise InvalidInput(f"{what} has tool_calls that are not a list of dicts. Pass them as the model gave them.")
     return message
+
+
+def _as_sent(depth: int, what: str, value: Any) -> Any:
+    """An SDK's object as the SDK would send it: without the fields that the provider did not fill."""
+    if not hasattr(value, "model_fields_set"):
+        return value
+    if hasattr(value, "to_dict"):  # OpenAI's and Anthropic's, which keep the provider's names in aliases
+        data = value.to_dict(exclude_unset=True, warnings=False)
+        return tagged(_pruned(value, data), depth, lambda same: same, keeps_types=False)
+    return _pruned(value, to_jsonable(value, depth, what))
+
+
+def _pruned(source: Any, data: Any) -> Any:
+    if isinstance(source, list | tuple) and isinstance(data, list):
+        return list(map(_pruned, source, data))
+    if not (hasattr(source, "model_fields_set") and isinstance(data, dict)):
+        return data
+    unsent = {name for name in type(source).model_fields.keys() - source.model_fields_set if data.get(name) is None}
+    unsent.update(getattr(source, "__api_exclude__", ()))
+    return {name: _pruned(getattr(source, name, None), value) for name, value in data.items() if name not in unsent}

@@ -5,11 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from flow_memory.aliases import Name
-from flow_memory.codec import arguments
+from flow_memory.codec import arguments, values
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
-from flow_memory.threads.log import Log
-from flow_memory.threads.messages import Message, checked_messages, read_message
-from flow_memory.threads.window import Budget, context_window
+from flow_memory.engine.prompts import warn_of_facts
+from flow_memory.threads import summaries
+from flow_memory.threads.exact import restored
+from flow_memory.threads.log import FIRST_PAGE, Log, Tail
+from flow_memory.threads.messages import Message, checked_messages
+from flow_memory.threads.reading import read_message
+from flow_memory.threads.window import Budget, Window, context_window
+
+_ALL = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -17,7 +23,8 @@ class ThreadState:
     """A thread right after a call."""
 
     thread_id: str
-    messages: list[Message]
+    messages: list[Message] | None
+    """All that is stored, the summary too; None if the call had `with_messages=False`."""
     message_count: int
     context_window: list[Message]
     """The newest messages that fit, ready for a chat API."""
@@ -26,6 +33,30 @@ class ThreadState:
     over_budget: bool = False
     """Whether the token budget left the newest message out of the window."""
     error: str | None = None
+    summary: str | None = None
+    """What `summarize` made of the older messages."""
+
+
+def _lead(first: Any) -> Any:
+    return first if read_message(first).is_system else None
+
+
+def summary_message(text: str, others: list[Any]) -> Message:
+    """A user's message, which every provider takes at any place, in the shape that the others have."""
+    for other in (each for each in others if isinstance(each, dict) and each.get("role") not in (None, "system")):
+        if "parts" in other:
+            return {"role": "user", "parts": [{"text": text}]}
+        if isinstance(parts := other.get("content"), list) and parts and isinstance(parts[0], dict):
+            return {"role": "user", "content": text if "type" in parts[0] else [{"text": text}]}
+    return {"role": "user", "content": text}
+
+
+def _parted(tail: Tail) -> tuple[list[Any], list[Any]]:
+    """The system message and the summary, and the other messages."""
+    items = values.decode_list(tail.newest)
+    lead = [first for first in (items[:1] if tail.is_whole else values.decode_list(tail.head)) if _lead(first)]
+    summary = [summary_message(summaries.HEADING + tail.summary, items)] if tail.summary else []
+    return lead + summary, items[len(lead) :] if tail.is_whole else items
 
 
 class _Thread(Bound):
@@ -39,27 +70,64 @@ class _Thread(Bound):
     def thread_id(self) -> str:
         return self._log.thread_id
 
-    def _state(self, messages: list[Message], updated: bool) -> ThreadState:
-        window, over_budget = context_window(messages, self._budget, self._log.max_messages, self._start_on_user)
-        return ThreadState(self.thread_id, messages, len(messages), window, updated, over_budget)
+    def _window(self, tail: Tail) -> Window:
+        lead, messages = _parted(tail)
+        most = self._log.max_messages - (len(lead) - bool(tail.summary)) if self._log.max_messages else None
+        return context_window(lead, messages, self._budget, most, self._start_on_user)
+
+    def _first_page(self, with_messages: bool) -> int:
+        is_bounded = not arguments.flag(with_messages, "with_messages") and (
+            self._budget.tokens or self._log.max_messages
+        )
+        return FIRST_PAGE if is_bounded else _ALL
+
+    def _state(self, tail: Tail, updated: bool, with_messages: bool) -> Plan[ThreadState]:
+        tail, window = yield from self._log.window(self._window, tail)
+        messages = restored([each for part in _parted(tail) for each in part]) if with_messages else None
+        count = tail.length + bool(tail.summary)
+        return ThreadState(
+            self.thread_id, messages, count, restored(window.messages), updated, window.over_budget, None, tail.summary
+        )
 
     def _add(
-        self, message: Mapping[str, Any] | Sequence[Mapping[str, Any]], *, idempotency_key: Name | None = None
+        self,
+        message: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        *,
+        idempotency_key: Name | None = None,
+        with_messages: bool = True,
     ) -> Plan[ThreadState]:
-        """Add one message or several, and drop the oldest beyond `max_messages`, in one atomic step."""
-        messages = checked_messages(self._settings, message, self.thread_id)
-        # A tokenizer that fails should do so before anything is stored.
-        self._budget.cost([read_message(each) for each in messages])
-        added = yield from self._log.add(messages, lambda head: read_message(head).is_system, idempotency_key)
-        return self._state(*added)
+        """Add one message or several, and drop the oldest beyond `max_messages`, in one atomic step.
 
-    def _retrieve(self) -> Plan[ThreadState]:
+        With `with_messages=False`, only as much is read back as the window needs.
+        """
+        messages = checked_messages(self._settings, message, self.thread_id)
+        readings = list(map(read_message, messages))
+        self._budget.cost(readings)  # a tokenizer that fails should do so before anything is stored
+        warn_of_facts(self.thread_id, (text for each in readings if each.is_system for text in each.texts))
+        count = self._first_page(with_messages)
+        tail, updated = yield from self._log.add(self._log.encode(messages), _lead, idempotency_key, count)
+        return (yield from self._state(tail, updated, with_messages))
+
+    def _retrieve(self, *, with_messages: bool = True) -> Plan[ThreadState]:
         """The thread as it is; empty if it does not exist. Nothing is deleted, whatever the limits."""
-        return self._state((yield from self._log.read()), False)
+        count = self._first_page(with_messages)
+        tail = yield from (self._log.whole() if count == _ALL else self._log.tail(count))
+        return (yield from self._state(tail, False, with_messages))
+
+    def _summarize(self, summarizer: Any, keep_last: int = 10, *, with_messages: bool = True) -> Plan[ThreadState]:
+        """Fold all but the newest messages, and any earlier summary, into a summary that follows the system message.
+
+        `summarizer` is a function from those messages to text, or a language model. If it fails, nothing changes.
+        """
+        with_messages = arguments.flag(with_messages, "with_messages")
+        form = summaries.Form(_lead, lambda _: None, summary_message, restored, self._start_on_user)
+        tail, updated = yield from summaries.summarize(self._settings, self._log, form, summarizer, keep_last)
+        return (yield from self._state(tail, updated, with_messages))
 
     def _clear(self, *, idempotency_key: Name | None = None) -> Plan[ThreadState]:
-        """Delete the thread, with its stored `max_messages` and `ttl`."""
-        return self._state(*(yield from self._log.clear(idempotency_key)))
+        """Delete the thread, with its summary, its owner, and its stored `max_messages` and `ttl`."""
+        existed = yield from self._log.clear(idempotency_key)
+        return (yield from self._retrieve()) if existed is None else ThreadState(self.thread_id, [], 0, [], existed)
 
 
 class Thread(_Thread):
@@ -67,6 +135,7 @@ class Thread(_Thread):
 
     add = blocking(_Thread._add)
     retrieve = blocking(_Thread._retrieve)
+    summarize = blocking(_Thread._summarize)
     clear = blocking(_Thread._clear)
 
 
@@ -75,4 +144,5 @@ class AsyncThread(_Thread):
 
     add = awaitable(_Thread._add)
     retrieve = awaitable(_Thread._retrieve)
+    summarize = awaitable(_Thread._summarize)
     clear = awaitable(_Thread._clear)

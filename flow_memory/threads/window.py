@@ -1,13 +1,14 @@
 """Chooses the newest messages that fit and that a chat API accepts."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import inf
+from typing import Any, NamedTuple
 
 from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput
-from flow_memory.threads.messages import Message, Reading, TokenCounter, read_message
+from flow_memory.threads.reading import Reading, TokenCounter, answered, exchanges, read_message
 
 
 @dataclass(frozen=True)
@@ -37,43 +38,54 @@ class Budget:
         return len(groups)
 
 
+class Window(NamedTuple):
+    messages: list[Any]
+    over_budget: bool
+    """Whether the budget left out some of the newest message or turn."""
+    is_full: bool
+    """Whether older messages would change nothing."""
+
+
 def context_window(
-    messages: list[Message], budget: Budget, max_messages: int | None, start_on_user: bool
-) -> tuple[list[Message], bool]:
-    """The window, and whether the budget left out the newest message."""
-    readings = [read_message(message) for message in messages]
-    lead = 1 if readings and readings[0].is_system else 0
-    oldest = max(lead, len(messages) - max_messages + lead) if max_messages else lead
-    groups = _exchanges(readings, oldest)
-    fitting = budget.fitting([[readings[place] for place in group] for group in groups], readings[:lead])
+    lead: list[Any], messages: list[Any], budget: Budget, most: int | None, start_on_user: bool
+) -> Window:
+    """`lead` always comes first. At most `most` of the messages follow it."""
+    is_capped = most is not None and len(messages) >= most
+    messages = messages[len(messages) - most :] if most is not None and is_capped else messages
+    readings = list(map(read_message, messages))
+    groups = exchanges(readings)
+    fitting = budget.fitting([[readings[place] for place in group] for group in groups], list(map(read_message, lead)))
     if fitting is None:
-        return [], True
+        return Window([], True, True)
+    chosen = groups[len(groups) - fitting :]
+    starts = (at for at, group in enumerate(chosen) if not start_on_user or readings[group[0]].starts_turn)
+    kept = [messages[place] for group in chosen[next(starts, len(chosen)) :] for place in group]
+    is_cut = fitting < len(groups)
+    # The oldest exchange may be the end of a longer one, so the budget must stop short of it.
+    return Window(lead + kept, is_cut and not kept, is_capped or fitting < len(groups) - 1)
 
-    def places(chosen: list[list[int]]) -> list[int]:
-        starts = (at for at, group in enumerate(chosen) if not start_on_user or readings[group[0]].starts_turn)
-        return [place for group in chosen[next(starts, len(chosen)) :] for place in group]
 
-    kept = places(groups[len(groups) - fitting :])
-    return messages[:lead] + [messages[place] for place in kept], not kept and bool(places(groups))
+def newest_turns(lead: list[Any], items: list[Any], budget: Budget, most: int | None, is_whole: bool) -> Window:
+    """A turn runs from a user's message to the next. The newest may pass `most`, and is cut only by the budget."""
+    readings, leading = list(map(read_message, items)), list(map(read_message, lead))
+    starts = [place for place, reading in enumerate(readings) if reading.starts_turn]
+    if not starts:
+        return context_window(lead, items, budget, most, False) if is_whole else Window([], False, False)
+    oldest = 0 if most is None else min(len(items) - most, starts[-1])
+    bounds = [*(start for start in starts if start >= oldest), len(items)]
+    fitting = budget.fitting([readings[start:end] for start, end in pairwise(bounds)], leading)
+    if fitting:
+        is_full = fitting < len(bounds) - 1 or (most is not None and len(items) >= most)
+        return Window(lead + items[bounds[-1 - fitting] :], False, is_full)
+    question, *rest = items[starts[-1] :]
+    shortened = context_window([*lead, question], rest, budget, None, False).messages
+    return Window(shortened or ([] if fitting is None else lead), True, True)
 
 
-def _exchanges(readings: list[Reading], oldest: int) -> list[list[int]]:
-    """The places of messages that go together: a lone message, or a call and the results right after it.
-
-    A call that lacks a result, and a result that lacks its call, are in none.
-    """
-    groups: list[list[int]] = []
-    group: list[int] = []
-    unanswered: Counter[str] = Counter()
-    for place in range(oldest, len(readings)):
-        reading = readings[place]
-        if not reading.results:
-            group, unanswered = [place], Counter(reading.calls)
-        elif (results := Counter(reading.results)) <= unanswered:
-            group.append(place)
-            unanswered = unanswered - results + Counter(reading.calls)
-        else:
-            continue
-        if not unanswered:
-            groups.append(group)
-    return groups
+def has_result_without_call(readings: Sequence[Reading]) -> bool:
+    calls: list[str | None] = []
+    for reading in readings:
+        if (left := answered(calls, reading.results)) is None:
+            return True
+        calls = left + reading.calls
+    return False

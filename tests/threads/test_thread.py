@@ -91,7 +91,7 @@ def test_each_add_renews_the_ttl(real_url, project):
         ({}, {"role": "robot", "content": "x"}),
         ({}, {"role": "user", "content": None}),
         ({}, {"role": "user", "content": 5}),
-        ({}, {"role": "user", "content": "x" * 2**20}),
+        ({}, {"role": "user", "content": "x" * 2**25}),
         ({}, {"role": "assistant", "content": "x", "tool_calls": "f()"}),
         ({}, "just text"),
         ({"max_messages": -1}, SYSTEM),

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flow_memory.threads.messages import read_message
+from flow_memory.threads.reading import read_message
 from flow_memory.threads.window import Budget, context_window
 
 
@@ -24,7 +24,9 @@ def anthropic(*ids):
 
 
 def window(messages, tokens=0, max_messages=None, start_on_user=False, count_tokens=None):
-    return context_window(messages, Budget(tokens, count_tokens), max_messages, start_on_user)
+    lead = [first for first in messages[:1] if first.get("role") == "system"]
+    most = max_messages - len(lead) if max_messages else None
+    return context_window(lead, messages[len(lead) :], Budget(tokens, count_tokens), most, start_on_user)[:2]
 
 
 def cost(messages):

@@ -200,6 +200,13 @@ def set_items(rows: Rows, command: Command, limit: int, *parts: bytes) -> bytes:
     return b"%d" % (entry.length - before)
 
 
+def add_numbered(rows: Rows, command: Command, limit: int, start: bytes, *item: bytes) -> bytes:
+    entry = rows.find(command, DICTIONARY)
+    numbered = "SELECT count(*) FROM items WHERE entry = ? AND name >= ? AND name < ?"
+    (count,) = rows.execute(numbered, (entry and entry.id, start + b"0", start + b":")).fetchone()
+    return set_items(rows, command, limit, b"%b%d" % (start, count), *item)
+
+
 def delete_items(rows: Rows, command: Command, *names: bytes) -> bytes:
     entry = rows.find(command, DICTIONARY)
     if entry is None:

@@ -1,14 +1,11 @@
-"""What the store needs to know of the flow that calls it. `flow_memory.nodes` gives the answers for Prefect."""
+"""What the features need to know of the flow that calls them. `flow_memory.nodes` gives the answers for Prefect."""
 
 import logging
 import sys
 from collections.abc import Callable, Hashable
 from datetime import datetime
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Protocol
-
-if TYPE_CHECKING:
-    from flow_memory.store.journal import Journal
+from typing import Any, Protocol
 
 
 class Origin(Protocol):
@@ -24,8 +21,8 @@ class Origin(Protocol):
     def retried_at(self) -> datetime | None:
         """When this attempt began, unless it is the first."""
 
-    def journal(self) -> "Journal | None":
-        """The journal of its Run memory, if it keeps one."""
+    def journal(self) -> Any:
+        """The store's `Journal` of its Run memory, or None if it keeps none."""
 
 
 class Watch:

@@ -1,0 +1,43 @@
+"""The commands that hand over or erase one user's data."""
+
+from pathlib import Path
+
+from flow_memory.cli import output
+from flow_memory.cli.options import HERE, AsJson, Where, Yes, confirm
+from flow_memory.users import Forgotten
+
+
+def export_user(user: str, file: Path | None = None, /, *, where: Where = HERE) -> None:
+    """Write a user's facts, history, identities and threads as JSON, to a new file or to standard output.
+
+    Args:
+        user: The user's id.
+        file: The file to create.
+    """
+    text = where.memory().export_user(user)
+    if file is None:
+        return output.say_export(text)
+    output.write_new(file, text)
+    return output.say(f"Wrote {file}.")
+
+
+def forget_user(
+    user: str, /, *, dry_run: bool = False, yes: Yes = False, where: Where = HERE, as_json: AsJson = False
+) -> None:
+    """Erase a user's facts and every thread that they own, for good.
+
+    Args:
+        user: The user's id.
+        dry_run: Show what would go, and erase nothing.
+    """
+    memory = where.memory()
+
+    def said(done: Forgotten) -> str:
+        return (
+            f"{output.counted(done.facts, 'fact')} and {output.counted(len(done.threads), 'thread')} of user {user!r}"
+        )
+
+    if not (yes or dry_run):
+        confirm(said(memory.forget_user(user, dry_run=True)))
+    done = memory.forget_user(user, dry_run)
+    output.report(as_json, done, f"{'Would erase' if dry_run else 'Erased'} {said(done)}.")

@@ -1,0 +1,22 @@
+"""The headings of a prompt block, by which a thread can tell that it is being given a user's facts."""
+
+from collections.abc import Iterable
+
+from flow_memory.engine.runtime import runtime
+
+HEADINGS = {"identity": "Your identity:", "user": "What you know about the user:", "self": "Your own notes:"}
+
+
+def holds_facts(text: str) -> bool:
+    return any(f"{heading}\n- " in text for heading in HEADINGS.values())
+
+
+def warn_of_facts(thread_id: str, system_texts: Iterable[str]) -> None:
+    """The block of a user who has no facts yet is empty."""
+    texts = list(system_texts)
+    if texts and (any(map(holds_facts, texts)) or not any(map(str.strip, texts))):
+        runtime().warn(
+            f"Thread {thread_id!r} keeps a system prompt that is empty or has a prompt_block in it. It stays as it is "
+            "for good, so deleted facts are still sent and new ones never. Send facts with each request instead, as "
+            "with pydantic-ai's instructions=, and clear this thread."
+        )

@@ -1,0 +1,37 @@
+"""The names of a thread's keys, and whose it is. docs/stored-format.md describes them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from flow_memory.aliases import Name
+from flow_memory.backends.interface import Namespace, path_of
+from flow_memory.codec import arguments
+from flow_memory.errors import NotAllowed
+from flow_memory.settings import Settings
+
+KIND = "thread"
+DEFAULT_STORAGE_KEY = "agent-memory"
+
+MESSAGES, OPTIONS, IDS = "messages", "options", "ids"
+OF_CHECKPOINTS = LATEST, CHECKPOINTS, CHANNELS, WRITES = "latest", "checkpoints", "channels", "writes"
+ALL_KEYS = (OPTIONS, MESSAGES, IDS, *OF_CHECKPOINTS)
+
+
+def thread_namespace(settings: Settings, storage_key: Name, thread_id: Name) -> Namespace:
+    names = arguments.name(settings, storage_key, "storage_key"), arguments.name(settings, thread_id, "thread_id")
+    return Namespace(settings.project, KIND, names)
+
+
+def thread_path(project: str, storage_key: str, thread_id: str) -> str:
+    """One text that names the thread and no other."""
+    return path_of(project, storage_key, thread_id)
+
+
+def checked_user(settings: Settings, user_id: Name | None) -> str | None:
+    return None if user_id is None else arguments.name(settings, user_id, "user_id")
+
+
+def permit(options: Mapping[str, Any], user_id: str | None, thread_id: str) -> None:
+    """A caller who names no user is the application itself."""
+    if user_id is not None and options.get("owner", user_id) != user_id:
+        raise NotAllowed(f"Thread {thread_id!r} belongs to another user. Check the thread's id, or start a new one.")

@@ -1,0 +1,62 @@
+"""All that is kept about one user: their facts, and the threads that they own."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import orjson
+
+from flow_memory.aliases import Name
+from flow_memory.backends.interface import Clear
+from flow_memory.codec import arguments
+from flow_memory.engine.plans import Bound, Plan
+from flow_memory.threads import browsing
+
+EXPORT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    """What `forget_user` erased or, in a dry run, would erase."""
+
+    user_id: str
+    facts: int
+    """The user's own, and those of their agents."""
+    history: int
+    """Retired facts and earlier texts."""
+    agents: list[str]
+    """Those whose identity or permissions went."""
+    threads: list[tuple[str, str]]
+    """The storage key and id of each."""
+    dry_run: bool
+
+
+def export_user(self: Bound, user_id: Name) -> Plan[str]:
+    """JSON text of a user's facts with their history, their agents' identities, and every thread that they own."""
+    from flow_memory.facts.users import all_about
+
+    user_id = arguments.name(self._settings, user_id, "user_id")
+    facts, threads = (yield from all_about(self, user_id)), []
+    for namespace in (yield from browsing.namespaces(self, None, user_id)):
+        if (thread := (yield from browsing.exported(namespace))).pop("owner") == user_id:
+            threads.append(thread)
+    data = {"user_export_version": EXPORT_VERSION, "user_id": user_id, "exported_at": datetime.now(UTC)}
+    return orjson.dumps(
+        data | facts | {"threads": threads}, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+    ).decode()
+
+
+def forget_user(self: Bound, user_id: Name, dry_run: bool = False) -> Plan[Forgotten]:
+    """Erase a user's facts and every thread that they own, under any storage key. After a failure, call it again."""
+    from flow_memory.facts.users import all_about, forget_user_facts
+
+    user_id, dry_run = arguments.name(self._settings, user_id, "user_id"), arguments.flag(dry_run, "dry_run")
+    threads = []
+    for namespace in (yield from browsing.namespaces(self, None, None)):
+        if (yield from browsing.owner_of(namespace)) == user_id:
+            threads.append((namespace.names[0], namespace.names[1]))
+            if not dry_run:
+                yield Clear(namespace)
+    facts = yield from all_about(self, user_id)
+    if not dry_run:
+        yield from forget_user_facts(self, user_id)  # last, since it also empties SQLite's log
+    return Forgotten(user_id, len(facts["facts"]), len(facts["history"]), facts["agents"], threads, dry_run)

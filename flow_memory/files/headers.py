@@ -36,7 +36,7 @@ def find_header(rows: list[Row], known_as: KnownAs) -> int | None:
         return known.index(max(known))
     used = [index for index, row in enumerate(rows) if filled(row)]
     for index in used:
-        if not _is_title(rows[index], rows[index + 1 :]):
+        if not _is_title(rows[index], rows[index + 1 :]) and not _is_in_preamble(rows, index):
             below = [row for row in rows[index + 1 :] if filled(row)]
             # In a table of one column, a row with a stray delimiter is no header.
             is_stray = len(rows[index]) > 1 and 2 * sum(len(row) > 1 for row in below) < max(len(below), 1)
@@ -46,6 +46,47 @@ def find_header(rows: list[Row], known_as: KnownAs) -> int | None:
 
 def count_known(row: Row, known_as: KnownAs) -> int:
     return len({known_as(str(cell)) for cell in filled(row)} - {None})
+
+
+def lone_header(above: list[Row], header: Row, below: list[Row]) -> int | None:
+    """The index of a title that may as well head one column of cells such as `Silva, Ana`."""
+    index = max((index for index, row in enumerate(above) if filled(row)), default=None)
+    if index is None or len(above[index]) > 1:
+        return None
+    title = above[index][0]
+    if _LABEL.fullmatch(title) or len(title.split()) > 3:
+        return None
+    signs = (
+        index == len(above) - 1,
+        all(cell.startswith(" ") for cell in header[1:]),
+        not any(looks_like_data(cell) for row in below for cell in row),
+    )
+    return index if sum(signs) >= 2 else None
+
+
+def later_header(header: Row, below: list[Row]) -> int | None:
+    """The index of a row of names below, which follows an empty row or a row such as `Report:,Contacts`."""
+    for index, (before, row, after) in enumerate(zip([header, *below], below, below[1:], strict=False)):
+        names = filled(row)
+        if row == header or len(names) < len(filled(header)) or _is_labelled(row) or any(map(looks_like_data, names)):
+            continue
+        if _is_labelled(before) or (not filled(before) and any(map(looks_like_data, after))):
+            return index
+    return None
+
+
+def _is_labelled(row: Row) -> bool:
+    """As `Exported:,2026-01-01` is, and the header `Name:,Email:` is not."""
+    colons = [str(cell).rstrip().endswith(":") for cell in filled(row)]
+    return len(colons) > 1 and colons[0] and not colons[1]
+
+
+def _is_in_preamble(rows: list[Row], index: int) -> bool:
+    """Whether it is a labelled row that is next to another or above an empty row, with a table further down."""
+    below = rows[index + 1 :]
+    if not _is_labelled(rows[index]) or all(_is_labelled(row) or not filled(row) for row in below):
+        return False
+    return not filled(below[0]) or _is_labelled(below[0]) or (index > 0 and _is_labelled(rows[index - 1]))
 
 
 def _is_title(row: Row, below: list[Row]) -> bool:

@@ -15,7 +15,8 @@ from flow_memory.files import headers, workbooks
 from flow_memory.files.headers import Row, count_known, extent, filled, find_header, is_empty, looks_like_data
 from flow_memory.files.sources import Lines, Source
 
-TOTAL = re.compile(r"\s*(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale)[:\s]*\Z", re.IGNORECASE)
+TOTAL_WORD = "(?:(?:grand |sub-?)?totals?|sum|(?:gesamt|zwischen)?summe|gesamt|totaal|totale)"
+TOTAL = re.compile(rf"\s*{TOTAL_WORD}[:\s]*\Z", re.IGNORECASE)
 
 UNIT = re.compile(r"\s*(?:[-=–—]+|[%€$£]|\([^\d()]{1,12}\))\s*\Z")
 
@@ -52,11 +53,14 @@ class Table:
         above, header, below = self._top(self._read)
         self.header_row = len(above) + 1
         self._check_header(header)
+        if layout.header_row is None and not count_known(header, known_as):
+            self._check_guess(above, header, below)
         self.is_padded = any(name != name.strip() for name in map(str, filled(header)))
         """Whether spaces around cells are there for the looks."""
         self.header = [str(cell).strip() for cell in header[: extent(header)]]
         # Some programs end every row but the header with a delimiter.
-        self._lengths = {len(header), *(length for length, _ in Counter(map(len, below)).most_common(1))}
+        usual = Counter(len(row) for row in below if filled(row)).most_common(1)
+        self._lengths = {len(header), *(length for length, _ in usual)}
         for number, row in enumerate(above, 1):
             if filled(row):
                 source.note(f"Row {number} is above the header, and was passed over: {str(filled(row)[0])!r:.60}.")
@@ -138,6 +142,22 @@ class Table:
             if count > 1 and not self._is_ignored(name):
                 raise self._refusal(self.header_row, f"{count} columns are named {name!r:.60}. Rename or remove one.")
 
+    def _check_guess(self, above: list[Row], header: Row, below: list[Row]) -> None:
+        if not self._is_sheet and (index := headers.lone_header(above, header, below)) is not None:
+            other = "|" if self.delimiter == ";" else ";"
+            raise self._refusal(
+                index + 1,
+                f"{above[index][0]!r:.60} can be a title, or the header of one column whose cells hold "
+                f"{self.delimiter!r}. Pass header_row={self.header_row} for a title, or delimiter={other!r} for one "
+                "column.",
+            )
+        if (index := headers.later_header(header, below)) is not None:
+            number = self.header_row + 1 + index
+            self._source.note(
+                f"Row {self.header_row} was taken as the header, and row {number} looks like one too. "
+                f"If the table starts there, pass header_row={number}."
+            )
+
     def _top(self, read: _Reader) -> tuple[list[Row], Row, list[Row]]:
         """The rows above the header, the header, and some rows below it."""
         given = self._layout.header_row
@@ -152,12 +172,13 @@ class Table:
         index = given - 1 if given else find_header(sample, self._known_as)
         if index is None or index >= len(sample):
             return [[]] * (index or 0), [], []
-        return sample[:index], sample[index], list(filter(filled, sample[index + 1 :]))
+        return sample[:index], sample[index], sample[index + 1 :]
 
     def _fit(self, read: _Reader) -> tuple[float, ...]:
         """How much the rows look like a table when they are read that way."""
         with suppress(InvalidInput):  # if every way fails, the first is taken, and fails again
             above, header, below = self._top(read)
+            below = list(filter(filled, below))
             names, known = filled(header), count_known(header, self._known_as)
             is_table = len(names) > 1 and not all(map(looks_like_data, names))
             if self._is_sheet:

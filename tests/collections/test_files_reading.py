@@ -218,6 +218,110 @@ def test_a_table_that_could_be_misread_is_refused(opened, content, fields, messa
         records(opened(content, fields))
 
 
+INVOICES = "Customer,Invoice,Amount\nAcme,I1,10.00\nAcme,I2,20.00\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        INVOICES + ",,30.00\n",
+        INVOICES + "Acme Total,,30.00\nBeta,I3,5.00\n",
+        INVOICES + ",Total for Acme,$30.00\n",
+        "a,b,c\nBeta,,\nx,I3,5.00\nTotal for Beta,,5.00\n",
+        "a;b\nx;1.000,50 €\ny;2,25 €\n;1.002,75 €\n",
+        workbook(["a", "b"], ["x", 0.1], ["y", 0.2], [None, 0.3]),
+    ],
+    ids=range(6),
+)
+def test_a_row_that_adds_up_those_above_is_refused(opened, content):
+    with pytest.raises(InvalidInput, match=r"row 4: .*totals.*last_row=3"):
+        records(opened(content))
+
+
+@pytest.mark.parametrize(
+    ("rest", "options", "noted"),
+    [
+        ("Total Energies,I3,30.00\n", {}, []),
+        (",,31.00\n", {}, []),
+        ("Total Energies,,7.00\n", {}, ["4"]),
+        ("All,,30.00\n", {}, ["4"]),
+        ("Acme Total,,30.00\nBeta,I3,5.00\nTotal for Beta,,5.00\n,,35.00\n", {"last_row": 7}, ["4", "6", "7"]),
+    ],
+)
+def test_a_row_that_is_not_surely_a_total_is_a_record(opened, rest, options, noted):
+    file = opened(INVOICES + rest, **options)
+    assert len(records(file)) == 2 + rest.count("\n")
+    assert [note.split()[1] for note in file.notes if "totals" in note] == noted
+
+
+def test_ids_that_happen_to_add_up_are_no_total(opened):
+    assert len(records(opened("name,id\na,1\nb,2\n,3\n"))) == 3
+
+
+@pytest.mark.parametrize("fields", [{"x": Decimal}, None])
+@pytest.mark.parametrize(
+    ("cells", "sign", "values"),
+    [
+        (["$1,200.00", "-$5", "($2.50)", " $ (3.00)", " $ -  ", "7"], "$", ["1200", "-5", "-2.5", "-3", "0", "7"]),
+        (["1.200,00\xa0€", "-5 €", "1.300€"], "€", ["1200", "-5", "1300"]),
+        (["CHF 1'200.50"], "CHF", ["1200.5"]),
+        (["R$ 5"], "R$", ["5"]),
+    ],
+)
+def test_amounts_in_one_currency_are_numbers(opened, fields, cells, sign, values):
+    file = opened(column(cells), fields)
+    assert file.schema.fields["x"] is Decimal
+    assert [record["x"] for record in records(file)] == list(map(Decimal, values))
+    assert file.notes == [f"In column 'x', the currency sign {sign!r} was left out."]
+
+
+def test_amounts_that_could_be_misread_are_refused_or_text(opened):
+    file = opened(column(["$5", "6 €"]))
+    assert [record["x"] for record in records(file)] == ["$5", "6 €"]
+    assert "several currencies ($, €)" in file.notes[0]
+    with pytest.raises(InvalidInput, match="several currencies"):
+        records(opened(column(["$5", "6 €"]), {"x": Decimal}))
+    with pytest.raises(InvalidInput, match="decimal_mark="):
+        records(opened("a,b\nx,€1.200\n"))
+
+
+@pytest.mark.parametrize(
+    "top", ["Report:,Contacts\nExported:,2026-01-01\n\n", "Report:,Contacts\n,\n", "Report:,Contacts\nBy:,Bo\n"]
+)
+def test_labelled_rows_above_a_table_as_wide_are_passed_over(opened, top):
+    file = opened(top + "name,email\nAna,a@x\n")
+    assert records(file) == [{"name": "Ana", "email": "a@x"}]
+    assert "above the header" in file.notes[0]
+
+
+@pytest.mark.parametrize(("top", "row"), [("Report,Contacts\nBy,Bo\n\n", 4), ("Report:,Contacts\n", 2)])
+def test_a_later_row_that_looks_like_the_header_is_noted(opened, top, row):
+    assert f"header_row={row}" in opened(top + "name,age\nAna,30\n").notes[0]
+
+
+def test_a_header_may_have_colons(opened):
+    assert records(opened("a:,b:\n\nx,y\n")) == [{"a:": "x", "b:": "y"}]
+
+
+@pytest.mark.parametrize("names", [["Silva, Ana", "Bo, Li"], ["Silva,Ana", "Bo,Li"]])
+def test_a_title_that_could_head_one_column_is_refused(opened, names):
+    content = "\n".join(["name", *names])
+    with pytest.raises(InvalidInput, match=r"row 1: .*header_row=2.*delimiter=';'"):
+        opened(content)
+    assert records(opened(content, delimiter=";")) == [{"name": name} for name in names]
+    assert records(opened(content, header_row=2)) == [{"silva": "Bo", "ana": "Li"}]
+
+
+@pytest.mark.parametrize(
+    ("header", "fields", "value"),
+    [("Order ID", None, "1.23457E+15"), ("card", {"card": str}, "1.23457E+15"), ("mass", None, 1.23457e15)],
+)
+def test_a_number_that_a_spreadsheet_shortened_is_noted(opened, header, fields, value):
+    file = opened(f"{header}\n1.23457E+15\n2E+11\n", fields)
+    assert [*records(file)[0].values()] == [value]
+    assert sum("digits are lost" in note for note in file.notes) == 1
+
+
 def test_an_option_lets_a_refused_table_in(opened):
     assert records(opened(CLEAN.encode("cp1252"), encoding="cp1252")) == RECORDS
     assert records(opened(CLEAN, name="c.dat", format="csv")) == RECORDS

@@ -97,6 +97,15 @@ def test_an_export_proposes_the_types_that_it_had(tmp_path, name):
     assert repr(imported(tmp_path / name, None)) == repr([RECORD])
 
 
+@pytest.mark.parametrize("label", [None, "Acme Total", "Total for Beta", "'Total for Beta", {"total": 1}])
+def test_a_record_that_looks_like_a_total_imports_back(tmp_path, label):
+    schema = Schema({"name": type(label or ""), "city": str, "n": int}, "n")
+    rows = [(label or "a", "x", 1), (label or "b", "y", 2), (label, None, 3)]
+    records = [dict(zip(schema.fields, row, strict=True)) for row in rows]
+    write_records(tmp_path / "c.csv", schema, records)
+    assert imported(tmp_path / "c.csv", schema) == records
+
+
 def test_a_formula_stays_text_in_a_spreadsheet(tmp_path):
     texts = ["=1+1", "+1", "-1", "@a", "\ta", "\ra", " =1"]
     write_records(tmp_path / "c.csv", Schema({"=a": str, "n": int}, "n"), [{"=a": text, "n": -1} for text in texts])

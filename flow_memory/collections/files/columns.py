@@ -20,6 +20,9 @@ _CODE = re.compile(
     r"[-+]?0\d+([.,]\d+)?|\+\d+(\.\d{3}){2,}|\+?[\d ]+ \d+|\+\d+|-?\d{16,}|\d+[eE]\d+|\(\d+\)|\d+-"
 ).fullmatch
 """Digits that would lose something as a number: 00123, a phone number, a long id."""
+_SHORTENED = re.compile(r"\s*[1-9](?:[.,]\d{1,14})?E\+0?(?:1[1-9]|2\d)\s*").fullmatch
+"""As a spreadsheet saves a number of 12 digits or more, be it an id or not."""
+_SHORTENED_ADVICE = "If it is an id, its last digits are lost: export it again, and open that column as text"
 _PAST_MICROSECONDS = re.compile(r"\.\d{6}0*[1-9]").search
 
 
@@ -52,7 +55,8 @@ class Column:
         self._undecided: set[str] = set()
         """The marks seen in cells such as 1,234, which are whole or not as the column turns out."""
         self._places = 0
-        self._outgrows_float = self._has_fraction = False
+        self._currencies: set[str] = set()
+        self._outgrows_float = self._has_fraction = self._has_shortened = self._has_noted_shortened = False
 
     def _note(self, rest: str) -> None:
         if rest not in self._noted:
@@ -98,11 +102,15 @@ class Column:
         if (word := text.lower()) in BOOLEANS and word.isalpha():
             self._truths.update([True, False] if word in ("true", "false") else [BOOLEANS[word]])
             return bool
-        if not ISO_MOMENT.fullmatch(text) and (numbers := spellings.numbers(text)):
+        bare, currency = spellings.without_currency(text)
+        if not ISO_MOMENT.fullmatch(text) and (numbers := spellings.numbers(bare)):
+            if currency:
+                self._currencies.add(currency)
+            self._has_shortened |= bool(_SHORTENED(text))
             # A cell that contradicts those above it is refused when its value is asked for.
             self.marks = self.marks & numbers.keys() or self.marks
             if len(set(numbers.values())) == 2:
-                self._undecided.add("." if "." in text else ",")
+                self._undecided.add("." if "." in bare else ",")
                 return int
             return self._see_number(next(iter(numbers.values())))
         if moments := spellings.moments(text):
@@ -122,6 +130,13 @@ class Column:
 
     def proposed_kind(self, *, is_id: bool) -> type:
         kinds = self._kinds
+        if len(self._currencies) > 1:
+            self._note(f"the amounts are in {self._listed_currencies()}, so all of them are text")
+            return str
+        if self._currencies and kinds <= {int, float}:
+            return Decimal
+        if is_id and self._has_shortened:
+            return str
         if self._undecided & self.marks & ({"."} if self.assumes_point and len(self.marks) == 2 else self.marks):
             kinds, self._places = kinds | {float}, max(self._places, 3)
         if float in kinds and kinds <= {int, float}:
@@ -137,11 +152,17 @@ class Column:
             self._note("the cells are of several types, so all of them are text")
         return str
 
+    def _listed_currencies(self) -> str:
+        return f"several currencies ({', '.join(sorted(self._currencies))})"
+
     def value(self, cell: Any) -> Any:
         """What is returned has yet to pass the field's own check."""
         kind = self.kind
         if type(cell) is not str:
             return self._of_typed(cell)
+        if "E+" in cell and not self._has_noted_shortened and _SHORTENED(cell):
+            self._has_noted_shortened = True
+            self._note(f"{cell!r} looks like a long number that a spreadsheet shortened. {_SHORTENED_ADVICE}")
         if kind is str:
             return cell if self._is_json else self._text(cell)
         if kind is int:
@@ -203,9 +224,17 @@ class Column:
         return cell
 
     def _number(self, text: str) -> Any:
-        readings = spellings.numbers(text)
+        bare, currency = spellings.without_currency(text)
+        if currency:
+            if len(self._currencies) > 1:
+                raise InvalidInput(
+                    f"The amounts are in {self._listed_currencies()}. "
+                    "Put the currency in a column of its own, or use a field of type str."
+                )
+            self._note(f"the currency sign {currency!r} was left out")
+        readings = spellings.numbers(bare)
         found = {number for mark, number in readings.items() if mark in self.marks}
-        if len(found) == 2 and self.assumes_point and "." in text:
+        if len(found) == 2 and self.assumes_point and "." in text and not self._currencies:
             found = {readings["."]}
         if len(found) == 2:
             raise InvalidInput(
@@ -218,7 +247,10 @@ class Column:
             raise InvalidInput(f"{text!r:.40} is not a number. Write one such as 1234.5, with no unit.")
         (number,) = found
         if self.kind is int and (number != number.to_integral_value() or int(number.as_tuple().exponent) > 0):
-            raise InvalidInput(f"{text!r:.40} is not a whole number with all its digits, which the field takes.")
+            advice = f" {_SHORTENED_ADVICE}." if _SHORTENED(text) else ""
+            raise InvalidInput(
+                f"{text!r:.40} is not a whole number with all its digits, which the field takes.{advice}"
+            )
         return self._of_typed(number)
 
     def _moment(self, text: str) -> Any:

@@ -11,6 +11,7 @@ from flow_memory.collections.files.columns import Column
 from flow_memory.collections.files.escaping import unescaped
 from flow_memory.collections.files.names import matching, names_a_code, proposed_name
 from flow_memory.collections.files.spellings import MARKS, ORDERS
+from flow_memory.collections.files.totals import Totals
 from flow_memory.collections.schema import Record, Schema
 from flow_memory.collections.values import checked_value, unknown
 from flow_memory.errors import InvalidInput, LimitExceeded
@@ -81,6 +82,7 @@ class FileRecords:
         """For each header its field, or None if it is ignored."""
         self._columns: dict[str, Column] = {}
         self._table = self._opened_table()
+        self._has_sought_totals = False
         self._survey()
         self.schema = schema or self._proposed(key)
 
@@ -139,18 +141,33 @@ class FileRecords:
         header = {name: name for name in table.header if name} if table else {}
         headers = [header, header | {name: "\ufeff" + name for name in list(header)[:1]}] if table else []
         is_all_text = self._given and all(column.kind is str for column in self._columns.values())
+        totals = Totals() if table and not self._has_sought_totals else None
         done = 0
         for count, row in enumerate(table or (json_array if self._format == "json" else json_lines)(source)):
             if count % _PROGRESS_ROWS == 0:
                 done = max(done, min(source.position(), source.size))
                 self._progress(passes_done * source.size + done, 2 * source.size)
             if row[1] not in headers:
+                if totals:
+                    self._check_total(totals, *row)
                 yield row
             elif is_all_text:
                 source.note(f"Row {row[0]} is like the header. Every field is text, so it was taken as a record.")
                 yield row
             else:
                 source.note("Rows that repeat the header were passed over.")
+        self._has_sought_totals = True
+
+    def _check_total(self, totals: Totals, number: int, cells: dict[str, Any]) -> None:
+        may_be, is_sure = totals.weigh(cells)
+        if is_sure and self._options.last_row is None:
+            raise InvalidInput(
+                f"{self._place(number)}: This looks like a row of totals, since it adds up the rows above it. Remove "
+                f"every such row, or pass last_row={number - 1} if the table ends there. If it is a record, pass the "
+                "table's last row as last_row=."
+            )
+        if may_be:
+            self._source.note(f"Row {number} may be a row of totals, and was taken as a record. If it is, remove it.")
 
     def _survey(self) -> None:
         table, fields, columns = self._table, self._fields, self._columns

@@ -29,6 +29,12 @@ _NUMBERS = {
     )
     for mark, other in (MARKS, MARKS[::-1])
 }
+_CURRENCY = (
+    r"(?:US|CA|AU|NZ|HK|MX|NT|[ACRS])?\$|(?:CN|JP)?¥|[£¢฿￥\u20a0-\u20c0]|kr\.?|zł|Kč|Ft|lei|Rs\.?"
+    r"|USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|HKD|SGD|INR|KRW|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|HUF|RON|TRY|AED|ILS"
+)
+_SIGN_FIRST = re.compile(rf"([-+−(]?)\s*({_CURRENCY})\s*([-+−(]?[\d.,].*|-)")
+_SIGN_LAST = re.compile(rf"([-+−(]?[\d.,].{{0,40}}?)\s*({_CURRENCY})([-)]?)")
 _MOMENT = re.compile(
     r"(?P<day>.+?)(?:(?:,? (?:at )?|T)(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)?) ?"
     r"(?P<utc>Z|UTC|GMT)?(?P<offset>[+-]\d\d?(?::?\d\d)?)?)?",
@@ -51,6 +57,17 @@ def numbers(text: str) -> dict[str, Decimal]:
             digits = whole if whole.isdigit() else re.sub(r"\D", "", whole)
             readings[mark] = Decimal(f"{sign.replace('−', '-')}{digits}.{fraction}{exponent}")
     return readings
+
+
+def without_currency(text: str) -> tuple[str, str]:
+    """An amount's number and its currency sign. Any other text stays as it is, with no sign."""
+    if len(text) < 50 and (found := _SIGN_FIRST.fullmatch(text) or _SIGN_LAST.fullmatch(text)):
+        bare = found[1] + found[3]
+        if bare == "-":  # as Excel's accounting format shows zero
+            return "0", found[2]
+        if numbers(bare):
+            return bare, found[2]
+    return text, ""
 
 
 def moments(text: str) -> dict[str, date]:

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import orjson
 
 from flow_memory.codec.values import dumps
-from flow_memory.collections.files.escaping import NO_VALUE, escaped
+from flow_memory.collections.files.escaping import as_record, escaped
 from flow_memory.collections.schema import Record, Schema
 from flow_memory.errors import InvalidInput
 from flow_memory.files.sources import checked_path, format_of
@@ -63,7 +63,7 @@ def _write_csv(file: TextIO, schema: Schema, records: Iterable[Record]) -> int:
     count = 0
     for record in records:
         row = ["" if (value := record.get(name)) is None else cell(value) for name, cell in columns]
-        writer.writerow(row if any(row) else [NO_VALUE, *row[1:]])
+        writer.writerow(as_record(row))
         count += 1
     return count
 

@@ -17,13 +17,24 @@ class _BadNumber(ValueError):
     pass
 
 
-def parse_json(text: object, what: str = "The text") -> Any:
+class Written(float):
+    """A number that remembers its digits."""
+
+    digits: str
+
+
+def parse_json(text: object, what: str = "The text", *, keeps_digits: bool = False) -> Any:
     """Parse JSON that may have a BOM, space or a Markdown code fence around it. Integers stay exact."""
     if not isinstance(text, str):
         raise InvalidInput(f"{what} is a {type(text).__name__}, not text. Pass a string that holds JSON.")
     start, end = _trimmed(text, *_span(text, what))
     try:
-        return json.loads(text[start:end], parse_constant=_refuse, parse_float=_finite, parse_int=_integer)
+        return json.loads(
+            text[start:end],
+            parse_constant=_refuse,
+            parse_float=_written if keeps_digits else _finite,
+            parse_int=_integer,
+        )
     except json.JSONDecodeError as error:
         problem, position = error.msg.removesuffix(" at").removesuffix(" starting"), start + error.pos
     except _BadNumber as error:
@@ -63,6 +74,12 @@ def _refuse(token: str) -> NoReturn:
 
 def _finite(token: str) -> float:
     return number if math.isfinite(number := float(token)) else _refuse(token)
+
+
+def _written(token: str) -> Written:
+    number = Written(_finite(token))
+    number.digits = token
+    return number
 
 
 def _integer(token: str) -> int:

@@ -209,7 +209,7 @@ def _index_text(session: Session, old: Schema, new: Tables) -> None:
         _run(session, session.sql.words_index(new))
     row, last = new.records.c._row, 0
     while page := session.execute(sa.select(new.records).where(row > last).order_by(row).limit(reading.PAGE)).all():
-        texts = {each._row: keywords.text_of(new.schema, new.record_of(each)) for each in page}
+        texts = {each._row: keywords.texts_of(new.schema, new.record_of(each)) for each in page}
         keywords.index(session, new, texts, session.advance(new, len(page)), are_new=False)
         last = page[-1]._row
 

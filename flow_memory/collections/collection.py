@@ -12,7 +12,7 @@ from flow_memory.codec.conversion import converter
 from flow_memory.codec.values import dumps
 from flow_memory.collections import altering, operations, reading
 from flow_memory.collections.declaring import checked_name, declared
-from flow_memory.collections.embedding import count_waiting, embed
+from flow_memory.collections.embedding import catch_up, count_waiting, embed
 from flow_memory.collections.importing import import_records
 from flow_memory.collections.results import Hit, RecordsImported
 from flow_memory.collections.schema import Record, Schema, checked_key, schema_from_json, schema_to_json
@@ -20,12 +20,10 @@ from flow_memory.collections.searching import LONGEST_QUERY, MOST_HITS, Meaning,
 from flow_memory.collections.session import Project, Session, logger
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import as_json, checked_value
-from flow_memory.errors import InvalidInput, LimitExceeded, StoreUnavailable
+from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.search.embeddings import load_embedder
 
 T = TypeVar("T")
-
-CAUGHT_UP_BY_A_SEARCH = 512
 
 
 class Collection:
@@ -172,13 +170,23 @@ class Collection:
         if not 0 <= least <= 1:
             raise InvalidInput("min_score must be from 0 to 1.")
         query = checked_value(self._settings, str, query.replace("\0", " "), "query")
-        meaning, hits = self._meaning(query), list[Hit]()
+        embedder, hits = load_embedder(self._settings), list[Hit]()
+        vector = embedder.embed([query])[0] if embedder else b""
+        waiting, may_wait = 0, False
 
         def find(session: Session, tables: Tables) -> list[Record]:
-            hits[:] = search(session, searchable(tables), query, meaning, where, limit, least)
+            nonlocal waiting
+            waiting = count_waiting(session, tables, embedder.name) if embedder else 0
+            meaning = Meaning(embedder.name, vector, not waiting) if embedder and any(vector) else None
+            if may_wait or not waiting:
+                hits[:] = search(session, searchable(tables), query, meaning, where, limit, least)
             return [hit.record for hit in hits]
 
         records = self._records(find, expand, return_as)
+        if embedder and waiting:
+            catch_up(self._project, self.name, embedder, waiting)
+            may_wait = True
+            records = self._records(find, expand, return_as)
         return [Hit(record, hit.score) for record, hit in zip(records, hits, strict=True)]
 
     def embed(self, *, progress: Progress | None = None) -> int:
@@ -213,7 +221,9 @@ class Collection:
 
         A collection that does not exist is made to fit the file. A stored record keeps the fields that the file lacks.
         `progress` runs to its total for the reading, again for the writing, and again for the embedding.
+        It is called during the transaction, so it must not write to a collection.
         """
+        from flow_memory.collections.files.names import matching
         from flow_memory.collections.files.reading import FileRecords, Options
 
         options = Options(
@@ -229,9 +239,8 @@ class Collection:
         )
         progress, stored = _checked_progress(progress), self._stored_schema()
         records = FileRecords(self._settings, path, self.name, stored, key, options, progress)
-        searched = declared(
-            self._settings, self.name, records.schema.fields, records.schema.key, search=search or ()
-        ).search
+        named = [matching(str(name), records.schema.fields) or name for name in reading.names_in(search, "search")]
+        searched = declared(self._settings, self.name, records.schema.fields, records.schema.key, search=named).search
         schema = replace(records.schema, search=list(dict.fromkeys([*records.schema.search, *searched])))
         return import_records(
             *(self._project, self.name, schema, records),
@@ -294,26 +303,6 @@ class Collection:
         while page := self._records(find, links, return_as):
             after = last
             yield page
-
-    def _meaning(self, query: str) -> Meaning | None:
-        """Also embeds a share of the records that wait for it."""
-        if not (embedder := load_embedder(self._settings)):
-            return None
-        if waiting := self._read(lambda session, tables: count_waiting(session, tables, embedder.name)):
-            share = min(waiting, CAUGHT_UP_BY_A_SEARCH)
-            try:
-                embed(self._project, self.name, embedder, share, operations.no_progress, for_search=True)
-                waiting -= share
-            except StoreUnavailable as error:
-                logger.warning("A search could not store vectors. %s", error)
-        if waiting:
-            logger.warning(
-                "%s records of %r are not embedded yet, and are found by keywords alone. Each search embeds some; "
-                "embed() does them all.",
-                *(f"{waiting:,}", self.name),
-            )
-        (vector,) = embedder.embed([query])
-        return Meaning(embedder.name, vector, not waiting) if any(vector) else None
 
 
 def _checked_progress(progress: Progress | None) -> Progress:

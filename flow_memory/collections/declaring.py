@@ -122,7 +122,10 @@ def _of_model(settings: Settings, model: Any) -> Schema:
     for name, info in model.model_fields.items():
         kind = schema.fields[checked_field_name(name)] = _type(info.annotation, name)
         # Another process has only the schema, so it cannot call a factory such as uuid4.
-        is_fixed = not info.is_required() and info.default_factory in (None, list, dict)
+        makes_a_container = kind in (list, dict) and not info.default_factory_takes_validated_data
+        is_fixed = not info.is_required() and (
+            info.default_factory is None or (makes_a_container and not info.default_factory())
+        )
         if is_fixed and (default := info.get_default(call_default_factory=True)) is not None:
             schema.defaults[name] = as_json(checked_value(settings, kind, default, f"The default of {name!r}"))
         if NoneType not in _alternatives(info.annotation) and (name in schema.defaults or not is_fixed):

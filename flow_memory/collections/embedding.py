@@ -4,9 +4,10 @@ import sqlalchemy as sa
 
 from flow_memory.aliases import Progress
 from flow_memory.collections.databases.interface import Expression
-from flow_memory.collections.keywords import text_of
-from flow_memory.collections.session import Project, Session
+from flow_memory.collections.keywords import texts_of
+from flow_memory.collections.session import Project, Session, logger
 from flow_memory.collections.tables import Tables
+from flow_memory.errors import StoreUnavailable
 from flow_memory.search.embeddings import Embedder
 
 SLICE = 256
@@ -61,7 +62,7 @@ def embed(
         chosen = chosen.order_by(vectors.c.change.desc()) if for_search else chosen
         waiting = chosen.limit(min(SLICE, total - done)).subquery()
         rows = session.execute(sa.select(records, waiting.c.change).join(waiting, waiting.c._row == records.c._row))
-        return tables, [(row[0], row[-1], text_of(tables.schema, tables.record_of(row))) for row in rows]
+        return tables, [(row[0], row[-1], "\n".join(texts_of(tables.schema, tables.record_of(row)))) for row in rows]
 
     def store(session: Session) -> None:
         tables = session.lock(name)
@@ -94,3 +95,19 @@ def embed(
             project.write(upkeep, timeout)
         progress(total, total)
     return done
+
+
+def catch_up(project: Project, name: str, embedder: Embedder, waiting: int) -> None:
+    """A search's share of the texts that wait."""
+    share = min(waiting, 2 * SLICE)
+    try:
+        embed(project, name, embedder, share, lambda *_: None, for_search=True)
+        waiting -= share
+    except StoreUnavailable as error:
+        logger.warning("A search could not store vectors. %s", error)
+    if waiting:
+        logger.warning(
+            "%s records of %r are not embedded yet, and are found by keywords alone. Each search embeds some; "
+            "embed() does them all.",
+            *(f"{waiting:,}", name),
+        )

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from flow_memory.codec import arguments
 from flow_memory.collections.databases.interface import Expression
 from flow_memory.collections.schema import type_of
-from flow_memory.collections.session import Session
+from flow_memory.collections.session import Session, logger
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import checked_json, checked_value, folded, unknown
 from flow_memory.errors import InvalidInput, LimitExceeded, NotAllowed
@@ -167,6 +167,22 @@ class Query:
             raise InvalidInput(f"{name} on {target.path!r} was given None. For a missing value, use None by itself.")
         return self._ordered(target, name, value) if name in _ORDERS else self._holds(target, name, value)
 
+    def number_in(self, target: Target) -> Expression:
+        """A dict holds a decimal as text, which no number matches, so a key that has only text is warned of."""
+
+        def has(kind: type) -> bool:
+            query = Query(self.session, target.tables, is_hosts=self._is_hosts)
+            value = self.session.sql.json_value(target.tables.compared(target.field, query.table), target.steps, kind)
+            return self.session.execute(query.select(1).where(value.is_not(None)).limit(1)).first() is not None
+
+        if not has(float) and has(str):
+            logger.warning(
+                "%r holds text and no number, so it counts as missing here. A Decimal in a dict is stored as text: "
+                "give it a field of its own.",
+                target.path,
+            )
+        return self.session.sql.json_value(target.column, target.steps, float)
+
     def _checked(self, target: Target, value: Any, *, is_midnight: bool = False) -> Any:
         what = f"The filter on {target.path!r}"
         if target.steps:
@@ -189,7 +205,7 @@ class Query:
         if texts := [value for value in given if type(value) is str]:
             parts.append(sql.json_value(column, steps, str).in_(texts))
         if numbers := [sql.json_number(value) for value in given if type(value) in (int, float)]:
-            parts.append(sql.json_value(column, steps, float).in_(numbers))
+            parts.append(self.number_in(target).in_(numbers))
         others = [value for value in given if type(value) in (bool, list, dict)]
         self._spend(depth, conditions=max(len(others) - 1, 0))
         return sa.or_(sa.false(), *parts, *(sql.json_equals(column, steps, value) for value in others))
@@ -204,7 +220,7 @@ class Query:
         elif type(checked) is str and not isinstance(value, Decimal):
             result = compare(sql.json_value(column, target.steps, str), checked)
         elif type(checked) in (int, float):
-            result = compare(sql.json_value(column, target.steps, float), sql.json_number(checked))
+            result = compare(self.number_in(target), sql.json_number(checked))
         else:
             raise InvalidInput(f"{name} on {target.path!r} takes text, an int or a float, as a dict holds them.")
         return result

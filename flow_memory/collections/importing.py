@@ -5,17 +5,21 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
+
+import orjson
 
 from flow_memory.aliases import Name, Progress
 from flow_memory.collections import altering
 from flow_memory.collections.operations import with_embedding
 from flow_memory.collections.results import RecordsImported
-from flow_memory.collections.schema import Record, Schema, schema_from_json, schema_to_json
+from flow_memory.collections.schema import Record, Schema, checked_fields, schema_from_json, schema_to_json
 from flow_memory.collections.session import Project, Session, Write
 from flow_memory.collections.values import instant
 from flow_memory.collections.writing import Given, Writer, batched, repeated_key
 from flow_memory.errors import Conflict
+from flow_memory.settings import Settings
 
 if TYPE_CHECKING:
     from flow_memory.collections.files.reading import FileRecords
@@ -28,17 +32,25 @@ class _DryRun(Exception):
 class Spool:
     """Checked records in a temporary file of this process's own, which finds keys that come twice."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, settings: Settings, schema: Schema) -> None:
         self._key = schema.key
+        # A file has no way to tell a blank cell from one that is left out.
+        self._defaults = checked_fields(
+            settings, schema, {name: value for name, value in schema.defaults.items() if name in schema.required}, ""
+        )
+        self.keys, self.contents = sha256(), sha256()
         self._file = sqlite3.connect("")
         self._file.executescript("PRAGMA journal_mode = OFF; CREATE TABLE given (key TEXT UNIQUE, data BLOB)")
         self.count = self.highest = self.repeats = 0
 
     def add(self, records: Iterable[tuple[str, Record]]) -> None:
         for place, fields in records:
+            fields |= {name: value for name, value in self._defaults.items() if fields.get(name, value) is None}
             key = fields.get(self._key)
             self.highest = max(self.highest, key) if type(key) is int else self.highest
             text = None if key is None else str(instant(key) if isinstance(key, datetime) else key)
+            self.keys.update(f"{text}\0".encode() if text else b"")
+            self.contents.update(orjson.dumps(fields, default=str))
             try:
                 self._file.execute("INSERT INTO given VALUES (?, ?)", (text, pickle.dumps((place, fields))))
                 self.count += 1
@@ -87,12 +99,17 @@ def import_records(
                 "schema": schema_to_json(tables.schema),
             }
 
-        result = session.once(tables, Write("import", idempotency_key, content=spool.count), store, lambda same: same)
+        result = session.once(
+            tables,
+            Write("import", idempotency_key, spool.keys.hexdigest(), spool.contents.hexdigest()),
+            store,
+            lambda same: same,
+        )
         if dry_run:
             raise _DryRun(result)
         return result
 
-    with closing(Spool(schema)) as spool:
+    with closing(Spool(project.settings, schema)) as spool:
         spool.add(records)
         try:
             result = with_embedding(project, name, write, progress)

@@ -12,17 +12,20 @@ from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables
 from flow_memory.errors import LimitExceeded
 from flow_memory.search import scores
-from flow_memory.search.terms import terms
+from flow_memory.search.terms import pairs, phrase
 
 # PostgreSQL's limits are 2,046 bytes for a term, and 1 MiB for a text's distinct terms.
 _LONGEST_TERM = 100
 _MOST_BYTES = 1_000_000
 
+BORDER = "|"
+"""Stands on both sides of each field's terms, and is in no query."""
 
-def text_of(schema: Schema, record: Record) -> str:
+
+def texts_of(schema: Schema, record: Record) -> list[str]:
     values = (record[name] for name in schema.search)
     parts = (part for value in values for part in (value if isinstance(value, list) else [value]))
-    return "\n".join(part if isinstance(part, str) else _text_in(part) for part in parts if part is not None)
+    return [text for part in parts if part is not None and (text := _text_in(part)).strip()]
 
 
 def _text_in(item: object) -> str:
@@ -39,10 +42,10 @@ def spaced(found: Sequence[str]) -> str:
     return f" {' '.join(shortened(found))} "
 
 
-def index(session: Session, tables: Tables, texts: Mapping[int, str], change: int, *, are_new: bool) -> None:
+def index(session: Session, tables: Tables, texts: Mapping[int, list[str]], change: int, *, are_new: bool) -> None:
     """A text that has not changed keeps its words and its vector."""
     words = tables.words
-    digests = {row: blake2b(text.encode(), digest_size=12).digest() for row, text in texts.items() if text.strip()}
+    digests = {row: blake2b("\0".join(its).encode(), digest_size=12).digest() for row, its in texts.items() if its}
     if not are_new:
         stored = session.execute(
             sa.select(words.c._row, words.c.digest).where(session.sql.among(words.c._row, [*texts]))
@@ -54,10 +57,10 @@ def index(session: Session, tables: Tables, texts: Mapping[int, str], change: in
             session.execute(words.delete().where(session.sql.among(words.c._row, stale)))
     rows = []
     for row, digest in digests.items():
-        found = terms(texts[row])
+        found = [term for text in texts[row] for term in (BORDER, *phrase(text), BORDER, *pairs(text))]
         if len(found) > 2000 and sum(len(term.encode()) for term in set(shortened(found))) > _MOST_BYTES:
             raise LimitExceeded("A record has over a million bytes of different words to search. Split it.")
-        rows.append({"_row": row, "length": len(found), "digest": digest, "words": spaced(found)})
+        rows.append({"_row": row, "length": len(found) - 2 * len(texts[row]), "digest": digest, "words": spaced(found)})
     if rows:
         session.execute(words.insert(), rows)
         session.sql.index_words(session.connection, tables, list(digests))
@@ -110,11 +113,12 @@ def best_rows(
 
 
 def rows_with_phrase(
-    session: Session, tables: Tables, phrase: Sequence[str], allowed: Allowed, count: int
+    session: Session, tables: Tables, wanted: Sequence[str], allowed: Allowed, count: int
 ) -> list[int]:
-    """The shortest texts first."""
+    """First those in which it is a whole field, and then the shortest."""
     words = tables.words
-    holders = session.sql.holding(tables, shortened(list(dict.fromkeys(phrase))[:20])).subquery()
+    holders = session.sql.holding(tables, shortened(list(dict.fromkeys(wanted))[:20])).subquery()
     statement = sa.select(words.c._row).join_from(holders, words, words.c._row == holders.c.row)
-    statement = statement.where(session.sql.position(spaced(phrase), words.c.words) > 0, *allowed(words.c._row))
-    return list(session.execute(statement.order_by(words.c.length, words.c._row).limit(count)).scalars())
+    statement = statement.where(session.sql.position(spaced(wanted), words.c.words) > 0, *allowed(words.c._row))
+    is_part = session.sql.position(spaced([BORDER, *wanted, BORDER]), words.c.words) == 0
+    return list(session.execute(statement.order_by(is_part, words.c.length, words.c._row).limit(count)).scalars())

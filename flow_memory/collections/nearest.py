@@ -21,7 +21,7 @@ from flow_memory.search.vectors import decoded, matrix_of, product
 Upkeep = Callable[[Session], None]
 """A write that makes later searches quicker."""
 
-_RESCORED = 200
+_RESCORED = 150
 _FEW = 2000
 """So many vectors are quick to read or to compare one by one."""
 _MOST_INDEXED_DIMENSIONS = 4000
@@ -151,7 +151,7 @@ class _InDatabase(_Index):
             if len(rows) <= _FEW:
                 exact = self._ranked(vector, self._vector).where(self._is_embedded, session.sql.among(self._row, rows))
                 return self._read(exact.order_by(self._row).limit(count))
-        if (breadth := max(2 * count, 600 if is_filtered else 150)) <= 1000 and self._has_index(dimensions):
+        if (breadth := max(2 * count, 400 if is_filtered else 60)) <= 1000 and self._has_index(dimensions):
             session.connection.exec_driver_sql(f"SET LOCAL hnsw.ef_search = {breadth}")
             near = self._ranked(vector, sa.cast(self._vector, HalfVector(dimensions))).add_columns(
                 self._tables.vectors.c.model

@@ -123,7 +123,7 @@ def aggregate(session: Session, tables: Tables, where: Any, group_by: Any, summe
 
     keys = [[passed(column) for column in _sorted_by(session, each, "group_by")] for each in groups]
     stored = [list(map(passed, _stored_in_two(each))) for each in groups]
-    numbers = [passed(_number(session, each)) for each in sums]
+    numbers = [passed(_number(query, each)) for each in sums]
     rows = query.select(*chosen, where=where).subquery().c
     grouping = [rows[name] for names in keys for name in names]
     shown: list[list[Any]] = [
@@ -155,9 +155,9 @@ def _stored_in_two(target: Target) -> list[Expression]:
     return [target.source.c[name] for name in names] if len(names) == 2 else []
 
 
-def _number(session: Session, target: Target) -> Expression:
+def _number(query: Query, target: Target) -> Expression:
     if target.steps:
-        return session.sql.json_value(target.column, target.steps, float)
+        return query.number_in(target)
     if target.kind not in (int, float, Decimal):
         raise InvalidInput(f"sum takes numbers, and {target.path!r} is of type {target.kind.__name__}.")
     return target.source.c[target.tables.columns[target.field]]

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -62,11 +64,26 @@ def checked_key(settings: Settings, schema: Schema, key: object, collection: str
 
 
 def as_mapping(settings: Settings, record: object) -> Mapping[Any, Any]:
-    if hasattr(record, "model_dump") or dataclasses.is_dataclass(record):
+    if hasattr(record, "model_dump"):
+        record = _fields_of(settings, record)
+    elif dataclasses.is_dataclass(record):
         record = to_jsonable(record, settings.max_depth, "The record")
     if not isinstance(record, Mapping):
         raise InvalidInput(f"A record is a dict or a pydantic model, and this is a {type(record).__name__}.")
     return record
+
+
+def _fields_of(settings: Settings, model: Any) -> Record:
+    """By name and as they are, whatever the model's aliases and serialisers. Only pydantic knows a URL's text."""
+    fields = dict(model)
+    if others := [
+        name for name, value in fields.items() if not isinstance(value, str | int | float | Decimal | date | None)
+    ]:
+        dumped, known = to_jsonable(model, settings.max_depth, "The record"), type(model).model_fields
+        for name in others:
+            alias = known[name].serialization_alias if name in known else None
+            fields[name] = dumped.get(name, dumped.get(alias, fields[name]))
+    return fields
 
 
 def checked_fields(settings: Settings, schema: Schema, given: object, collection: str) -> Record:

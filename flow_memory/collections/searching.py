@@ -55,12 +55,14 @@ def search(
     cosines = _cosines(session, tables, meaning, allowed, count, rows) if meaning else {}
 
     words, records, exact = tables.words, tables.records, list(map(keywords.spaced, phrases))
+    whole = [keywords.spaced([keywords.BORDER, *phrase, keywords.BORDER]) for phrase in phrases]
     statement = sa.select(words.c._row, words.c.words, tables.compared(tables.schema.key))
     statement = statement.join(records, records.c._row == words.c._row)
     ranked = []
     for row, text, key in session.execute(statement.where(session.sql.among(words.c._row, [*rows, *cosines]))):
-        by_keywords = scores.keyword_score(weights, text.split(), known.mean_length)
-        score = scores.score(by_keywords, cosines.get(row), any(phrase in text for phrase in exact))
+        by_keywords = scores.keyword_score(weights, text.replace(keywords.BORDER, "").split(), known.mean_length)
+        exactness = sum(any(phrase in text for phrase in kind) for kind in (exact, whole))
+        score = scores.score(by_keywords, cosines.get(row), exactness)
         if score >= min_score:
             ranked.append((-score, key, row))
     best = {row: -negated for negated, _, row in sorted(ranked)[:limit]}

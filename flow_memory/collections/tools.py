@@ -178,7 +178,7 @@ def collection_tools(
 
 
 def _parsed(given: Any, what: str) -> Any:
-    return None if is_absent(given) else parse_json(given, what) if isinstance(given, str) else given
+    return None if is_absent(given) else parse_json(given, what, keeps_digits=True) if isinstance(given, str) else given
 
 
 def _fitted(records: list[Record]) -> list[Any]:

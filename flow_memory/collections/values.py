@@ -12,6 +12,7 @@ from typing import Any
 
 from flow_memory.codec import arguments
 from flow_memory.codec.jsonable import to_jsonable
+from flow_memory.codec.parsing import Written
 from flow_memory.codec.values import dumps, room_after
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
@@ -30,8 +31,10 @@ def checked_value(settings: Settings, kind: type, value: object, what: str) -> A
     if kind is list or kind is dict:
         return checked_json(settings, _expected(kind, value, what), what)
     if type(value) is not kind:
+        value = value.digits if kind is Decimal and isinstance(value, Written) else value
         value = arguments.native(value)
-        if not isinstance(value, Decimal | date) or type(value).__name__ == "NaTType":
+        is_usable = value.is_finite() if isinstance(value, Decimal) else isinstance(value, date)
+        if not is_usable or type(value).__name__ == "NaTType":
             value = value if isinstance(value, Mapping | list | tuple | set) else to_jsonable(value, 1, what)
     return _CHECKS[kind](value, what)
 

@@ -67,11 +67,15 @@ class Writer:
         self._links_later = links_later
         self._session, self._tables, self._merges = session, tables, merges
         self._counters = session.counters(tables)
+        if session.view and tables.schema.generates_keys and highest > self._counters.last_key:
+            raise InvalidInput(f"There is no record {highest}. To add one, leave {tables.schema.key!r} out.")
         self._counters.last_key = max(self._counters.last_key, highest)
         self.added = self.replaced = 0
         # A link into the collection itself may lead to a record of a later batch.
         self._unresolved: dict[str, dict[Any, str]] = {name: {} for name in tables.schema.links}
         self._written: list[int] = []
+        # And a unique value may be given up by one.
+        self._postponed: list[tuple[str, int, str, Any]] = []
 
     def write(self, batch: Sequence[Given]) -> list[Record]:
         session, tables, key = self._session, self._tables, self._tables.schema.key
@@ -87,14 +91,14 @@ class Writer:
                 raise located(place, error) from None
             records[row._row if row else number] = Given(place, record)
             (changed if row else new).append(tables.row_of(record) | ({"_old": row._row} if row else {"_row": number}))
-        self._check_unique(records, [row["_old"] for row in changed])
+        self._check_unique(records, changed, new)
         if changed:
             session.execute(tables.records.update().where(tables.records.c._row == sa.bindparam("_old")), changed)
         if new:
             session.execute(tables.records.insert(), new)
         self._check_links(records.values(), stored)
         if tables.schema.search:
-            texts = {row: keywords.text_of(tables.schema, each.fields) for row, each in records.items()}
+            texts = {row: keywords.texts_of(tables.schema, each.fields) for row, each in records.items()}
             keywords.index(session, tables, texts, change, are_new=not changed)
         self._written += records if session.view else ()
         self.added, self.replaced = self.added + len(new), self.replaced + len(changed)
@@ -104,6 +108,12 @@ class Writer:
         session, tables = self._session, self._tables
         for name, places in self._unresolved.items():
             self._refuse_missing(name, places)
+        for place, row, name, value in self._postponed:
+            if self._taken(name, [value]):
+                raise self._not_unique(place, name)
+            session.execute(
+                tables.records.update().where(tables.records.c._row == row).values({tables.compared(name): value})
+            )
         self._check_visible(self._written, "would be")
         session.advance(tables, 0)
         session.allow_for(self.added + self.replaced)
@@ -134,27 +144,32 @@ class Writer:
             if self._session.execute(visible).scalar_one() < len(rows):
                 raise NotAllowed(f"A record {problem} outside the part of {self._tables.name!r} that is offered here.")
 
-    def _check_unique(self, records: dict[int, Given], replaced: Sequence[int]) -> None:
+    def _check_unique(self, records: dict[int, Given], changed: list[Any], new: list[Any]) -> None:
+        """A value that a stored record has is left out of these rows, until the end shows whether it is free."""
         session, tables, table = self._session, self._tables, self._tables.records
-        names = [name for name in tables.schema.unique if name != tables.schema.key]
-        if names and replaced:  # so that two records can swap their values
-            emptied = {tables.compared(name): None for name in names}
-            session.execute(table.update().where(session.sql.among(table.c._row, replaced)).values(emptied))
-        for name in names:
-            places: dict[Any, str] = {}
-            clash = None
-            for place, record in records.values():
-                if (value := tables.comparable(name, record[name])) is not None:
-                    clash = place if clash is None and value in places else clash
-                    places[value] = place
-            taken = session.execute(
-                sa.select(tables.compared(name)).where(tables.compared(name).in_(places)).limit(1)
-            ).first()
-            if taken or clash is not None:
-                place = clash if clash is not None else places[_as_compared(taken)]
-                raise located(
-                    place, Conflict(f"Field {name!r} is unique in {tables.name!r}, and another record has this value.")
-                )
+        rows = {row["_old"]: row for row in changed} | {row["_row"]: row for row in new}
+        for name in (name for name in tables.schema.unique if name != tables.schema.key):
+            column, holders = tables.compared(name), dict[Any, int]()
+            if changed:
+                replaced = session.sql.among(table.c._row, [row["_old"] for row in changed])
+                session.execute(table.update().where(replaced).values({column: None}))
+            for number, (place, _) in records.items():
+                if (value := rows[number][column.name]) is not None and holders.setdefault(value, number) != number:
+                    raise self._not_unique(place, name)
+            for value in self._taken(name, list(holders)):
+                number = holders[value]
+                rows[number][column.name] = None
+                self._postponed.append((records[number].place, number, name, value))
+
+    def _taken(self, name: str, values: list[Any]) -> list[Any]:
+        column = self._tables.compared(name)
+        found = self._session.execute(sa.select(column).where(column.in_(values))).scalars()
+        return [instant(each) if isinstance(each, datetime) else each for each in found]  # SQLite keeps no zone
+
+    def _not_unique(self, place: str, name: str) -> Exception:
+        return located(
+            place, Conflict(f"Field {name!r} is unique in {self._tables.name!r}, and another record has this value.")
+        )
 
     def _check_links(self, records: Iterable[Given], stored: dict[Any, sa.Row[Any]]) -> None:
         tables, key = self._tables, self._tables.schema.key
@@ -186,11 +201,6 @@ class Writer:
                 f"Field {name!r} links to {self._tables.schema.links[name]!r}, which has no record {str(value)!r:.80}."
             )
             raise located(place, InvalidInput(f"{problem} Put that record first."))
-
-
-def _as_compared(row: Any) -> Any:
-    """SQLite gives a time back without its zone."""
-    return instant(row[0]) if isinstance(row[0], datetime) else row[0]
 
 
 def _linkable(session: Session, other: Tables) -> sa.FromClause:

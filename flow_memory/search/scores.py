@@ -10,8 +10,7 @@ from flow_memory.search.terms import phrase
 SATURATION = 0.6
 LENGTH_PENALTY = 0.75
 KEYWORD_SHARE = 0.2
-EXACT = 0.9
-"""Only a text that holds the query, or a code in it, word for word scores more."""
+_BANDS = ((0, 0.9), (0.9, 0.95), (0.95, 1))
 
 # Letters with digits, a long number, or an address: INV-2041, 4711003, ada@example.com.
 _CODE = regex.compile(r"(?=.*\p{L})(?=.*\d).{5,}|\d{5,}|.+@.+")
@@ -43,6 +42,8 @@ def exact_phrases(query: str) -> list[list[str]]:
     return [found for text in (query, *codes[:_MOST_CODES]) if (found := phrase(text))]
 
 
-def score(keywords: float, cosine: float | None, is_exact: bool) -> float:
+def score(keywords: float, cosine: float | None, exactness: int) -> float:
+    """`exactness` is 1 if the text holds one of the `exact_phrases`, and 2 if that is a whole field of it."""
+    low, high = _BANDS[exactness]
     blend = keywords if cosine is None else KEYWORD_SHARE * keywords + (1 - KEYWORD_SHARE) * min(max(cosine, 0), 1)
-    return round(EXACT + (1 - EXACT) * blend if is_exact else EXACT * blend, 5)
+    return round(low + (high - low) * blend, 5)

@@ -44,14 +44,16 @@ class _Term(NamedTuple):
 
 
 def terms(text: str) -> list[str]:
-    """In the text's order, with the pairs of characters last, so that a phrase's terms stay together."""
-    found = _read(text)
-    return [term.text for term in found if not term.is_pair] + [term.text for term in found if term.is_pair]
+    return [term.text for term in _read(text)]
 
 
 def phrase(text: str) -> list[str]:
-    """What stands together in the `terms` of any text that holds this one."""
+    """Without the pairs of characters, so that a part of a text gives a part of this."""
     return [term.text for term in _read(text) if not term.is_pair]
+
+
+def pairs(text: str) -> list[str]:
+    return [] if text.isascii() else [term.text for term in _read(text) if term.is_pair]
 
 
 def query_terms(query: str) -> list[str]:

@@ -155,7 +155,9 @@ class Log:
         def attempt() -> Plan[tuple[Tail, bool]]:
             before = yield from self.tail(0)
             given = {"max_messages": self.max_messages, "ttl_ms": self._ttl_ms, "owner": self.user_id}
-            options: dict[str, Any] = self._begun(before) | {name: value for name, value in given.items() if value is not None}
+            options: dict[str, Any] = self._begun(before) | {
+                name: value for name, value in given.items() if value is not None
+            }
             # A cleared thread starts a new life, in which the old receipts do not count.
             receipt = arguments.receipt_id(self._settings, "add", options["life"], idempotency_key)
             if receipt and before.options and (yield from self.run(commands.read_receipt(receipt)))[0]:

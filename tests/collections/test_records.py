@@ -5,13 +5,15 @@ from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from itertools import count
+from typing import Annotated
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, HttpUrl, PlainSerializer
+from pydantic.alias_generators import to_camel
 
 from flow_memory import AsyncMemory, Conflict, InvalidInput, LimitExceeded, Memory, NotFound
 
@@ -70,6 +72,7 @@ def test_what_cannot_be_stored_is_named_and_nothing_of_the_call_is_stored(contac
         ({"agee": 1}, InvalidInput, "no field 'agee'. Did you mean 'age'"),
         ({"age": "30"}, InvalidInput, "'age' takes a whole number .* given text"),
         ({"age": True}, InvalidInput, "'age' takes a whole number"),
+        ({"age": Decimal("sNaN")}, InvalidInput, "NaN"),
         ({"age": 1.5}, InvalidInput, "'age' takes a whole number"),
         ({"age": 2**63}, InvalidInput, "past 64 bits"),
         ({"notes": 5}, InvalidInput, "'notes' takes text"),
@@ -139,6 +142,12 @@ def test_unique_fields(companies):
             companies.put(records)
     companies.put([{"id": 1, "name": "Kälte"}, {"id": 2, "name": "Frio"}, {"id": 3}, {"id": 4}])
     assert [each["name"] for each in companies.find()] == ["Kälte", "Frio", None, None]
+
+
+def test_unique_values_can_change_places_across_batches(companies):
+    companies.put([{"id": number, "name": f"n{number}"} for number in range(1500)])
+    companies.put([{"id": number, "name": f"n{1499 - number}"} for number in range(1500)])
+    assert [each["name"] for each in companies.find()] == [f"n{1499 - number}" for number in range(1500)]
 
 
 def test_equal_decimals_and_instants_are_one_value(memory):
@@ -225,6 +234,30 @@ def test_models(memory):
         customers.update(ada.id, {"name": None})
     with pytest.raises(InvalidInput, match="A record of 'customers' is not a valid Address"):
         customers.get(ada.id, return_as=Address)
+
+
+def test_a_models_ways_of_writing_itself_do_not_change_its_record(memory, caplog):
+    class Price(BaseModel):
+        amount: Decimal
+
+    class Order(BaseModel, alias_generator=to_camel, serialize_by_alias=True, populate_by_name=True):
+        order_id: int
+        home_page: HttpUrl
+        due: Annotated[date, PlainSerializer(lambda day: f"{day:%d/%m/%Y}")]
+        inner_note: str = Field("", exclude=True)
+        labels: set[str] = Field(default_factory=set)
+        price: Price
+
+    orders = memory.collection("orders")
+    orders.create(Order, key="order_id")
+    order = Order(
+        order_id=1, home_page="https://example.com", due=date(2026, 4, 3), inner_note="x", price={"amount": "12.5"}
+    )
+    assert orders.get(orders.put(order), return_as=Order) == order and orders.schema().defaults["labels"] == []
+    for call in (lambda: orders.find({"price.amount": {"$gt": 5}}), lambda: orders.aggregate(sum="price.amount")):
+        caplog.clear()
+        call()
+        assert "'price.amount' holds text and no number" in caplog.text
 
 
 def test_projects_are_apart_even_where_their_tables_would_have_one_name(memory, contacts, project):

@@ -103,6 +103,14 @@ def test_every_database_gives_the_same_scores(tmp_path, postgres_url, project, w
         assert (len(records), records, scores) == (30, results[0][0], pytest.approx(results[0][1], abs=1e-4))
 
 
+@pytest.mark.parametrize("model", ["off", "one"])
+def test_the_record_that_is_the_code_comes_before_those_that_mention_it(collections_url, with_model, models, model):
+    notes = filled(with_model(model))
+    notes.put([{"id": f"n{number}", "text": "credit for INV-2041"} for number in range(200)])
+    notes.put({"id": "itself", "tags": ["INV-2041"], "text": TEXTS["name"]})
+    assert found(notes, "INV-2041")[0] == found(notes, "credit for INV-2041, please")[0] == "itself"
+
+
 def test_the_index_follows_each_write(memory):
     notes = filled(memory)
     notes.update("dog", {"text": "Has a cat", "tags": ["tabby", {"vet": "Okoro"}]})

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -173,3 +174,13 @@ def test_results_are_capped_and_say_so(memory, contacts):
     assert "[cut: 45,000 characters" in seen[-1]["notes"]
     assert "cut for display" in tools["put_records"]("contacts", seen[-1])["error"]
     assert "not valid JSON" in tools["open_search"]("contacts", where="age > 3")["error"]
+
+
+@ON_SQLITE
+def test_a_model_keeps_a_decimals_digits_and_cannot_use_up_the_ids(memory):
+    prices = memory.collection("prices")
+    prices.create({"amount": Decimal, "more": dict})
+    put = named(memory.collection_tools("prices", writes=True))["put_records"]
+    assert put("prices", '{"amount": 12345678901234567.890, "more": {"x": 1.50}}') == {"stored": [1]}
+    assert repr(prices.get(1)) == repr({"id": 1, "amount": Decimal("12345678901234567.890"), "more": {"x": 1.5}})
+    assert "leave 'id' out" in put("prices", {"id": 2**63 - 1})["error"] and prices.put({}) == 2

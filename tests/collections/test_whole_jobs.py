@@ -11,7 +11,7 @@ from flow_memory import Conflict, InvalidInput, Memory, StoreUnavailable
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
 from flow_memory.cli.main import main
-from tests.collections.test_records import WHOLE
+from tests.collections.test_records import WHOLE, Customer
 
 
 def quiet(done, total):
@@ -46,6 +46,16 @@ def test_an_import_is_all_or_none_and_keeps_the_fields_that_the_file_lacks(conta
     file.write_text(rows)
     done = contacts.import_file(file)
     assert (done.added, done.updated, contacts.get("ana")) == (1500, 1, before[0] | {"company_id": 2})
+
+
+def test_a_blank_cell_takes_the_default_and_an_idempotency_key_stands_for_one_files_keys(memory, tmp_path, caplog):
+    customers, file = memory.collection("customers"), tmp_path / "customers.csv"
+    customers.create(Customer, key="id")
+    for rows in ("a,Ada,", "b,Bo,1.50", "b,Bob,1.50"):
+        file.write_text(f"ID,Name,Owed\n{rows}")
+        customers.import_file(file, search="Name", idempotency_key="k")
+    assert [(each["name"], str(each["owed"])) for each in customers.find()] == [("Ada", "0.00"), ("Bo", "1.50")]
+    assert caplog.text.count("other contents") == 1
 
 
 @pytest.mark.parametrize("extension", ["csv", "jsonl"])

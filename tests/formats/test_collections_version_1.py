@@ -42,7 +42,7 @@ def test_the_collections(source, tmp_path, request, monkeypatch):
     customers, invoices = map(Memory(collections_url=url).collection, ("customers", "invoices"))
     assert repr(invoices.find({"total": {"$gt": 1200}, "Customer.name": "Ána"})) == repr([INVOICE])
     assert invoices.embed() == 0 and all(invoices.search(text)[0].score > 0.9 for text in ("fishes", "冷链"))
-    assert invoices.search("Frozen fish 冷链")[0].score > 0.99
+    assert invoices.search("Frozen fish 冷链")[0].score > 0.8
     with pytest.raises(Conflict):
         customers.remove("ana")
     with pytest.raises(Conflict):

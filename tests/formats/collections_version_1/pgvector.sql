@@ -59,13 +59,13 @@ CREATE TABLE flow_memory.default_invoices (
     more json
 );
 INSERT INTO flow_memory._2_vectors VALUES (2, 'sample', 4, '[0.4248047,0.20007324,0.17053223,0.39233398,0.2998047,0.6743164,0.2265625,0.029510498]');
-INSERT INTO flow_memory._2_words VALUES (2, 5, '\xfb78d72aff9e67b5e3b6b9a4', ' freez fish 冷 链 冷链 ', DEFAULT);
-INSERT INTO flow_memory._catalog VALUES (1, '2fbad59681ebcdf1');
-INSERT INTO flow_memory._collections VALUES (1, 'default', 'customers', 'default_customers', '{"schema":{"fields":{"email":"str","name":"str"},"key":"email","generates_keys":false,"required":[],"defaults":{},"index":[],"unique":["name"],"search":[],"links":{}},"columns":{"email":"email","name":"name"},"uses_pgvector":true,"life":"48733655cbe53e5e"}', 1, 0);
-INSERT INTO flow_memory._collections VALUES (2, 'default', 'invoices', 'default_invoices', '{"schema":{"fields":{"id":"int","Customer":"str","total":"Decimal","rate":"float","paid":"bool","due":"date","sent":"datetime","lines":"list","more":"dict"},"key":"id","generates_keys":true,"required":[],"defaults":{},"index":["total"],"unique":[],"search":["lines"],"links":{"Customer":"customers"}},"columns":{"id":"id","Customer":"customer","total":"total","rate":"rate","paid":"paid","due":"due","sent":"sent","lines":"lines","more":"more"},"uses_pgvector":true,"life":"4ca11277bfdf1b4e"}', 5, 3);
-INSERT INTO flow_memory._receipts VALUES (1, '5a88e41cac02a537f899972a1bdc5894', 1798236226, '', '["ana"]');
-INSERT INTO flow_memory._receipts VALUES (2, '52f0aa16856e1f731d9c4af651b4542c', 1798236227, '', '[1,2,3]');
-INSERT INTO flow_memory._receipts VALUES (2, 'bddc68b3c2fb2e00cc90372e1558868d', 1798236227, '', '1');
+INSERT INTO flow_memory._2_words VALUES (2, 5, '\xd4428313412324088a7d2917', ' | freez fish | | 冷 链 | 冷链 ', DEFAULT);
+INSERT INTO flow_memory._catalog VALUES (1, '25b021e57f814b8a');
+INSERT INTO flow_memory._collections VALUES (1, 'default', 'customers', 'default_customers', '{"schema":{"fields":{"email":"str","name":"str"},"key":"email","generates_keys":false,"required":[],"defaults":{},"index":[],"unique":["name"],"search":[],"links":{}},"columns":{"email":"email","name":"name"},"uses_pgvector":true,"life":"cfa3b3cd823a210d"}', 1, 0);
+INSERT INTO flow_memory._collections VALUES (2, 'default', 'invoices', 'default_invoices', '{"schema":{"fields":{"id":"int","Customer":"str","total":"Decimal","rate":"float","paid":"bool","due":"date","sent":"datetime","lines":"list","more":"dict"},"key":"id","generates_keys":true,"required":[],"defaults":{},"index":["total"],"unique":[],"search":["lines"],"links":{"Customer":"customers"}},"columns":{"id":"id","Customer":"customer","total":"total","rate":"rate","paid":"paid","due":"due","sent":"sent","lines":"lines","more":"more"},"uses_pgvector":true,"life":"0007abac2a2ead3b"}', 5, 3);
+INSERT INTO flow_memory._receipts VALUES (1, '662a5d0776f7be87a2ef3a3b89bfa9ac', 1798237356, '', '["ana"]');
+INSERT INTO flow_memory._receipts VALUES (2, '50f3e6c914fed485024b6d7893f2d9ca', 1798237356, '', '[1,2,3]');
+INSERT INTO flow_memory._receipts VALUES (2, 'b960a5aafd7334e77f16d9c3dd2bb157', 1798237356, '', '1');
 INSERT INTO flow_memory.default_customers VALUES (1, 'ana', 'Ána');
 INSERT INTO flow_memory.default_invoices VALUES (1, 1, NULL, 5, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO flow_memory.default_invoices VALUES (2, 2, 'ana', 1200.10, 0.1, false, '2026-04-03', '2026-03-01 14:15:00+05:45', 3600, '["Frozen fish","冷链"]', '{"z":1,"a":[null]}');

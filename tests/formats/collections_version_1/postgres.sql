@@ -58,13 +58,13 @@ CREATE TABLE flow_memory.default_invoices (
     more json
 );
 INSERT INTO flow_memory._2_vectors VALUES (2, 'sample', 4, '\xcc36673275314736cc34653940338e27');
-INSERT INTO flow_memory._2_words VALUES (2, 5, '\xfb78d72aff9e67b5e3b6b9a4', ' freez fish 冷 链 冷链 ', DEFAULT);
-INSERT INTO flow_memory._catalog VALUES (1, '61ce60d7f4420ba9');
-INSERT INTO flow_memory._collections VALUES (1, 'default', 'customers', 'default_customers', '{"schema":{"fields":{"email":"str","name":"str"},"key":"email","generates_keys":false,"required":[],"defaults":{},"index":[],"unique":["name"],"search":[],"links":{}},"columns":{"email":"email","name":"name"},"uses_pgvector":false,"life":"360e77e044fcd2e4"}', 1, 0);
-INSERT INTO flow_memory._collections VALUES (2, 'default', 'invoices', 'default_invoices', '{"schema":{"fields":{"id":"int","Customer":"str","total":"Decimal","rate":"float","paid":"bool","due":"date","sent":"datetime","lines":"list","more":"dict"},"key":"id","generates_keys":true,"required":[],"defaults":{},"index":["total"],"unique":[],"search":["lines"],"links":{"Customer":"customers"}},"columns":{"id":"id","Customer":"customer","total":"total","rate":"rate","paid":"paid","due":"due","sent":"sent","lines":"lines","more":"more"},"uses_pgvector":false,"life":"827165338b42dc33"}', 5, 3);
-INSERT INTO flow_memory._receipts VALUES (1, 'f8f1aac8887475815a3b519f4f0eb2f0', 1798236226, '', '["ana"]');
-INSERT INTO flow_memory._receipts VALUES (2, '21fb9a50d85b08950ecc730c12df62f8', 1798236226, '', '[1,2,3]');
-INSERT INTO flow_memory._receipts VALUES (2, 'e720986ec78e664363c2afe104bdbbb0', 1798236226, '', '1');
+INSERT INTO flow_memory._2_words VALUES (2, 5, '\xd4428313412324088a7d2917', ' | freez fish | | 冷 链 | 冷链 ', DEFAULT);
+INSERT INTO flow_memory._catalog VALUES (1, '2ed39f7f167d7ef8');
+INSERT INTO flow_memory._collections VALUES (1, 'default', 'customers', 'default_customers', '{"schema":{"fields":{"email":"str","name":"str"},"key":"email","generates_keys":false,"required":[],"defaults":{},"index":[],"unique":["name"],"search":[],"links":{}},"columns":{"email":"email","name":"name"},"uses_pgvector":false,"life":"6eb2609e36afca6f"}', 1, 0);
+INSERT INTO flow_memory._collections VALUES (2, 'default', 'invoices', 'default_invoices', '{"schema":{"fields":{"id":"int","Customer":"str","total":"Decimal","rate":"float","paid":"bool","due":"date","sent":"datetime","lines":"list","more":"dict"},"key":"id","generates_keys":true,"required":[],"defaults":{},"index":["total"],"unique":[],"search":["lines"],"links":{"Customer":"customers"}},"columns":{"id":"id","Customer":"customer","total":"total","rate":"rate","paid":"paid","due":"due","sent":"sent","lines":"lines","more":"more"},"uses_pgvector":false,"life":"77e178a5444a2f99"}', 5, 3);
+INSERT INTO flow_memory._receipts VALUES (1, 'c84826643ddec814ce83b4c964cd0cbe', 1798237356, '', '["ana"]');
+INSERT INTO flow_memory._receipts VALUES (2, 'cf6b00cc789a6fa1b248a8e8bd39f897', 1798237356, '', '[1,2,3]');
+INSERT INTO flow_memory._receipts VALUES (2, 'a9ae2ef113bb6a2415f306f64f51ca68', 1798237356, '', '1');
 INSERT INTO flow_memory.default_customers VALUES (1, 'ana', 'Ána');
 INSERT INTO flow_memory.default_invoices VALUES (1, 1, NULL, 5, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO flow_memory.default_invoices VALUES (2, 2, 'ana', 1200.10, 0.1, false, '2026-04-03', '2026-03-01 14:15:00+05:45', 3600, '["Frozen fish","冷链"]', '{"z":1,"a":[null]}');

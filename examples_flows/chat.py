@@ -19,10 +19,13 @@ def answer(messages: list[dict[str, Any]]) -> str:
 @flow
 def chat(thread_id: str, text: str) -> str:
     question = {"role": "user", "content": text}
-    history = agent_memory("retrieve", thread_id=thread_id, max_token_estimate=2000, start_on="user")
+    history = agent_memory(
+        "retrieve", thread_id=thread_id, max_token_estimate=2000, start_on="user", with_messages=False
+    )
     reply = answer([*history.context_window, question])
     # Added together, they stay together even while another run writes to this thread.
-    agent_memory("add", thread_id=thread_id, message=[question, {"role": "assistant", "content": reply}])
+    turn = [question, {"role": "assistant", "content": reply}]
+    agent_memory("add", thread_id=thread_id, message=turn, with_messages=False)
     return reply
 
 

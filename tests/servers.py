@@ -109,7 +109,7 @@ class Proxy:
     def __init__(self, port):
         self.lose_reply = lambda request: False
         self.before_request = lambda data: None
-        self.requests = self.lost = 0
+        self.requests = self.lost = self.answered_bytes = 0
         self._upstream = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -159,6 +159,7 @@ class Proxy:
             if asked and not data.startswith(b"-NOSCRIPT") and self.lose_reply(asked):
                 self.lost += 1
                 return
+            self.answered_bytes += len(data)
             client.sendall(data)
 
     def __enter__(self):

@@ -12,6 +12,7 @@ from tests.servers import wait_until
 EXAMPLES = Path(__file__).parent.parent / "examples_flows"
 IMPORTER = str(EXAMPLES / "scheduled_importer.py")
 OUTPUTS = {
+    "agent_with_facts": ["- Lives in Berlin", "- Lives in Lisbon", "[('pydantic-ai', 'chat-ada')]"],
     "chat": ["Nice to meet you.", "You said: My name is Ada.", "This is where we start."],
     "inner_route": ["Needs approval: a refund of 250", "Needs approval: nothing"],
     "thread_intent": ["thread-1: billing", "thread-1: billing", "thread-2: general"],

@@ -50,3 +50,8 @@ class FlowMemorySession(History):
     async def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
         """As `Thread.summarize`, by whole turns. Says whether anything was folded."""
         return await self._summarize_async(summarizer, keep_last)
+
+    async def _read_compaction_items(self, limit: int | None) -> tuple[list[TResponseInputItem], bool]:
+        """The SDK's compaction looks for this. Without it, a forced one reads the window and then replaces it all."""
+        items = await self._stored_async(limit or 0)
+        return items, limit is not None and len(items) < limit

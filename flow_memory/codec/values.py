@@ -83,7 +83,7 @@ def refuse_oversized(settings: Settings, value: object, what: str) -> None:
 
 def room_after(value: object, room: int, depth: int) -> int:
     """What is left of `room` bytes, at most, after the value's JSON. It stops counting below 0."""
-    if isinstance(value, str):
+    if isinstance(value, str | bytes):
         return room - len(value)
     if isinstance(value, dict):
         parts: Iterable[object] = chain(value, value.values())

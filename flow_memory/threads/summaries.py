@@ -49,7 +49,12 @@ def summarize(settings: Settings, log: Log, form: Form, summarizer: Any, keep_la
     items = values.decode_list(read.newest)
     lead = form.lead(items[0]) if items else None
     first = 0 if lead is None else 1
-    end = _boundary(list(map(read_message, items)), len(items) - keep_last, form.whole_turns)
+    readings = list(map(read_message, items))
+    if not all(reading.role for reading in readings):
+        raise InvalidInput(
+            f"Thread {log.thread_id!r} cannot be summarised: it has items with no role, as encrypted ones."
+        )
+    end = _boundary(readings, len(items) - keep_last, form.whole_turns)
     if end <= first:
         return read, False
     rest = None if lead is None else form.rest(items[0])
@@ -80,7 +85,7 @@ def summarize(settings: Settings, log: Log, form: Form, summarizer: Any, keep_la
 def _boundary(readings: Sequence[Reading], latest: int, whole_turns: bool) -> int:
     """The last place, up to `latest`, at which no call before it has a result after it, or may yet get one."""
     found, waiting = 0, list[str | None]()
-    has_turns = whole_turns and sum(reading.starts_turn for reading in readings) > 1
+    has_turns = whole_turns and any(reading.starts_turn for reading in readings)
     for place in range(min(latest, len(readings)) + 1):
         reading = readings[place] if place < len(readings) else None
         waiting = [] if reading and reading.starts_turn else waiting
@@ -124,10 +129,6 @@ def _in_parts(text: str) -> Iterator[str]:
 
 def _lines(item: Any) -> Iterator[str]:
     shape = shape_of(item)
-    if not shape.role:
-        raise InvalidInput(
-            "This thread has items that cannot be read, such as encrypted ones. Summarise it by a function."
-        )
     for part in shape.parts:
         said = " ".join(each.text or f"[{each.name}]" for each in part.inner or [part])
         if part.kind != "thinking":

@@ -1,5 +1,12 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+from types import SimpleNamespace
+
 import pytest
 from agents import Agent, RunConfig, Runner, Session, SessionSettings, SQLiteSession, function_tool
+from agents.extensions.memory import EncryptedSession
+from agents.memory import OpenAIResponsesCompactionSession
 from agents.testing.model import ScriptedModel, assistant_message, function_call
 
 from flow_memory import Memory
@@ -66,3 +73,74 @@ async def test_a_trimmed_session_gives_no_result_without_its_call_after_a_pop(me
     assert [item.get("role", item.get("type")) for item in await session.get_items()] == [
         *("user", "function_call", "function_call_output")
     ]
+
+
+async def test_an_encrypted_session_gets_the_newest_items(memory):
+    inputs = await converse(EncryptedSession("s", FlowMemorySession("s", memory, max_messages=8), "key"), 5)
+    assert [item["content"] for item in inputs[-2] if item.get("role") == "user"] == [
+        f"Question {n}" for n in (2, 3, 4)
+    ]
+
+
+async def test_compaction_reads_all_that_it_replaces(memory):
+    compacted = []
+
+    async def compact(**request):
+        compacted.extend(request["input"])
+        return SimpleNamespace(output=[{"role": "user", "content": "Summary"}], usage=None)
+
+    session = FlowMemorySession("s", memory, max_token_estimate=30)
+    await converse(session, 5)
+    assert [len(await session.get_items(limit)) for limit in (None, 3, 1000)] == [8, 3, 20]
+    client = SimpleNamespace(responses=SimpleNamespace(compact=compact))
+    await OpenAIResponsesCompactionSession("s", session, client=client, compaction_mode="input").run_compaction(
+        {"force": True}
+    )
+    assert len(compacted) == 20 and len(await session.get_items(1000)) == 1
+
+
+async def test_a_cancelled_add_is_settled_first(tmp_path):
+    session = FlowMemorySession("s", Memory(f"sqlite:///{tmp_path}/memory.db"))
+    await session.get_items()
+    with closing(sqlite3.connect(tmp_path / "memory.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(session.add_items([{"role": "user", "content": "late"}]), 0.1)
+    await session.add_items([{"role": "user", "content": "next"}])
+    assert [item["content"] for item in await session.get_items()] == ["next"]
+
+
+async def test_the_turn_in_progress_is_never_deleted_and_what_does_not_fit_is_warned_of(memory, caplog):
+    session, turn = FlowMemorySession("s", memory, max_messages=3), [{"role": "user", "content": "Question"}]
+    await session.add_items([{"role": "user", "content": "Earlier"}, *turn])
+    for number in range(40):
+        for item in ({"type": "function_call", "arguments": "{}"}, {"type": "function_call_output", "output": "abc"}):
+            turn.append(item | {"call_id": f"call-{number}"})
+            await session.add_items(turn[-1:])
+    assert await session.get_items() == await session.get_items(1000) == turn and caplog.text == ""
+    assert await FlowMemorySession("s", memory, max_token_estimate=7).get_items() == turn[:1] + turn[-4:]
+    assert "does not fit max_token_estimate=7" in caplog.text
+
+
+async def test_with_a_limit_the_cost_follows_the_window(proxy, project):
+    session = FlowMemorySession("s", Memory(proxy.url), max_token_estimate=20)
+    await session.add_items([{"role": "user", "content": str(number)} for number in range(5000)])
+    before = proxy.answered_bytes
+    await session.add_items([{"role": "user", "content": "last"}])
+    assert len(await session.get_items()) == 10 and proxy.answered_bytes - before < 3000
+
+
+async def test_a_summary_and_facts_in_the_instructions(memory):
+    session, facts = FlowMemorySession("s", memory, max_messages=20, user_id="ada"), memory.facts("ada")
+    await converse(session, 3)
+    assert await session.summarize(lambda items: f"{len(items)} items", keep_last=3)
+    model = ScriptedModel([[assistant_message("Hi", item_id=name)] for name in "ab"])
+    agent = Agent(name="helper", model=model, instructions=lambda context, agent: facts.prompt_block())
+    for text in ("Has a cat", "Has a dog"):
+        item = facts.add_memory(text)
+        await Runner.run(agent, "Hello", session=session, run_config=RunConfig(tracing_disabled=True))
+        facts.delete_memory(item.item_id)
+    assert model.calls[1].system_instructions.endswith("user:\n- Has a dog") and "Has a" not in memory.export_user(
+        "ada"
+    )
+    assert [item["content"][-10:] for item in model.calls[1].input[:2]] == ["n:\n8 items", "Question 2"]

@@ -1,7 +1,20 @@
+import math
+from datetime import UTC, datetime
+
 import pytest
 from prefect import flow
-from pydantic_ai import Agent, BinaryContent
+from pydantic_ai import (
+    Agent,
+    BinaryContent,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
 from pydantic_ai.durable_exec.prefect import PrefectDurability
+from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel
 
 from flow_memory import Memory, nodes
@@ -61,3 +74,59 @@ async def test_a_raised_limit_gives_no_result_without_its_call(flow_memory):
         await MessageHistory("t", max_messages=7).save(messages)
     system, *rest = await MessageHistory("t", max_messages=20).load()
     assert ([part.content for part in system.parts], rest) == (["Be brief."], messages)
+
+
+async def test_what_a_tool_gave_comes_back_exactly(flow_memory):
+    odd = {"at": datetime(2026, 1, 1, tzinfo=UTC), "bytes": b"\xff", "n": 10**20, "p": -math.inf}
+    photo = BinaryContent(b"\xff" * 800_000, media_type="image/png")
+    messages = [
+        ModelRequest([UserPromptPart(["Look", photo])]),
+        ModelResponse([ToolCallPart("f", {"n": 10**20}, "1")], provider_details={"logprob": -math.inf}),
+        ModelRequest([ToolReturnPart("f", odd, "1", metadata=odd)]),
+    ]
+    history = MessageHistory("t", max_token_estimate=1200)
+    await history.save(messages)
+    loaded = await history.load()
+    assert loaded[1:] == messages[1:] and loaded[0].parts[0].content[1].data == photo.data
+
+
+async def test_instructions_send_current_facts_and_leave_none_in_the_thread(flow_memory, caplog):
+    facts, history, sent = flow_memory.facts("ada"), MessageHistory("t", user_id="ada"), []
+    model = FunctionModel(lambda _, info: sent.append(info.instructions) or ModelResponse([TextPart("Hi")]))
+    agent = Agent(model, instructions=lambda: facts.prompt_block())
+    for text in ("Has a cat", "Has a dog"):
+        item = facts.add_memory(text)
+        await history.save((await agent.run("Hello", message_history=await history.load())).new_messages())
+        facts.delete_memory(item.item_id)
+    assert (
+        sent[1].endswith("user:\n- Has a dog") and "Has a" not in flow_memory.export_user("ada") and caplog.text == ""
+    )
+
+
+@pytest.mark.parametrize("known", [[], ["Has a cat"]])
+async def test_facts_in_a_system_prompt_are_warned_of(flow_memory, caplog, known):
+    facts, history = flow_memory.facts("ada"), MessageHistory("t")
+    list(map(facts.add_memory, known))
+    await history.save((await Agent(TestModel(), system_prompt=facts.prompt_block()).run("Hi")).new_messages())
+    await history.load()
+    assert caplog.text.count("deleted facts are still sent") == 2
+
+
+async def test_a_summary_takes_in_the_first_question_and_keeps_the_system_prompt(flow_memory):
+    history, agent = MessageHistory("t"), forecaster()
+    for prompt in ("first", "second", "third"):
+        result = await agent.run(prompt, message_history=await history.load())
+        await history.save(result.new_messages())
+        await history.summarize(lambda messages: "+".join(part.content for part in messages[0].parts), keep_last=1)
+    assert [message.parts[0].content[-9:] for message in (await history.load())[:3]] == [
+        "Be brief.",
+        "on:\nfirst",
+        "third",
+    ]
+
+
+async def test_a_first_turn_that_is_over_the_limit_keeps_its_question(flow_memory):
+    history = MessageHistory("t", max_messages=2)
+    await history.save((await forecaster().run("first")).new_messages())
+    kinds = [part.part_kind for message in await history.load() for part in message.parts]
+    assert kinds == ["system-prompt", "user-prompt", "tool-call", "tool-return", "text"]

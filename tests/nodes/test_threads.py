@@ -69,3 +69,15 @@ def test_a_message_over_budget_is_stored_and_warned_of(caplog):
     state = agent_memory("add", "t", HI, max_token_estimate=2)
     assert (state.messages, state.context_window, state.over_budget) == ([HI], [], True)
     assert "does not fit max_token_estimate=2" in caplog.text and "secret" not in caplog.text
+
+
+def test_the_node_summarizes_for_the_threads_owner(flow_store):
+    @flow
+    def chat(user_id):
+        options = {"thread_id": "t", "user_id": user_id, "with_messages": False, "on_error": "output"}
+        agent_memory("add", message=[{"role": "user", "content": text} for text in "abc"], **options)
+        return agent_memory("summarize", summarizer=lambda messages: str(len(messages)), keep_last=1, **options)
+
+    state = chat("ada")
+    assert (state.summary, state.messages, len(state.context_window), state.updated) == ("2", None, 2, True)
+    assert chat("bob").error.startswith("NotAllowed")

@@ -1,7 +1,7 @@
 """Stores a document's facts: all or none, up to the limits of one call."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -30,6 +30,8 @@ class ImportReport:
     """Facts that were there already."""
     document: Document
     """What was read. After a dry run, `import_document` stores exactly this."""
+    passed_over: Sequence[str] = ()
+    """A sentence for each part of the file that is in no fact."""
 
 
 def _checked(settings: Settings, draft: Draft) -> Draft:
@@ -62,7 +64,7 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
         by_owner = {owner: repository.partition(owner) for owner in {draft.owner for draft in part}}
         return (yield from _store_drafts(transaction, part, [by_owner[draft.owner] for draft in part]))
 
-    report = ImportReport([], [], document)
+    report = ImportReport([], [], document, list(document.passed_over))
     for number, part in enumerate(_parts(repository.settings, drafts)):
         try:
             added, skipped = write_and_compact(repository, partial(work, part, not number), dry_run=dry_run)

@@ -49,21 +49,28 @@ def read_bytes(path: str | os.PathLike[str], limit_for: Callable[[bytes], int] =
     return data
 
 
-def decode_text(data: bytes | str, name: str = "", limit: int = MAX_FILE_BYTES) -> str:
-    """UTF-8, UTF-16 or UTF-32 as text, with no byte order mark and with every line ending in a line feed."""
+def decode_text(data: bytes | str, name: str = "", limit: int = MAX_FILE_BYTES, *, encoding: str | None = None) -> str:
+    """Text with no byte order mark, and with every line ending in a line feed.
+
+    Bytes are UTF-8, UTF-16 or UTF-32, unless `encoding` names another.
+    """
     if not isinstance(data, bytes | str):
         raise InvalidInput(f"The text is a {type(data).__name__}. Pass text or bytes.")
     _check_size(len(data), name, limit)
     try:
-        data = data.encode() if isinstance(data, str) else data
-        _check_size(len(data), name, limit)
-        text = data.decode(json.detect_encoding(data))
+        if isinstance(data, str):
+            _check_size(len(data.encode()), name, limit)
+        text = data if isinstance(data, str) else data.decode(encoding or json.detect_encoding(data))
     except UnicodeEncodeError as error:
-        raise _not_text(name, error.object[: error.start]) from None
+        raise _not_text(name, error.object[: error.start], None) from None
     except UnicodeDecodeError as error:
-        raise _not_text(name, error.object[: error.start].decode(error.encoding, "replace")) from None
+        raise _not_text(
+            name, error.object[: error.start].decode(encoding or error.encoding, "replace"), encoding
+        ) from None
+    except (LookupError, TypeError, ValueError):
+        raise InvalidInput(f"encoding={encoding!r:.40} names no encoding. Pass one such as 'cp1252'.") from None
     if "\0" in text:
-        raise _not_text(name, text.partition("\0")[0])
+        raise _not_text(name, text.partition("\0")[0], encoding)
     # Files that were joined have a byte order mark at the start of each part.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
 
@@ -73,6 +80,9 @@ def _check_size(size: int, name: str, limit: int) -> None:
         raise LimitExceeded(f"{name or 'The text'} is over the limit of {limit // MIB:,} MiB. Split it.")
 
 
-def _not_text(name: str, before: str) -> InvalidInput:
+def _not_text(name: str, before: str, encoding: str | None) -> InvalidInput:
     line = len(re.findall(r"\r\n?|\n", before)) + 1
-    return Place(name, line).refusal("This is not UTF-8 or UTF-16 text. Save it as plain text in UTF-8.")
+    return Place(name, line).refusal(
+        f"This is not {encoding or 'UTF-8 or UTF-16'} text. "
+        "Save it as plain text in UTF-8, or name its encoding, such as cp1252."
+    )

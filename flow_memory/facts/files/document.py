@@ -1,6 +1,7 @@
 """What a file of facts holds, whatever its format."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from flow_memory.codec import arguments
@@ -23,6 +24,8 @@ class Document:
     categories: list[str] = field(default_factory=list)
     """Those with no facts too."""
     identity: dict[str, str] = field(default_factory=dict)
+    passed_over: Sequence[str] = ()
+    """A sentence for each part of the file that is in no fact."""
 
 
 def format_named(name: str) -> str:

@@ -25,10 +25,12 @@ _YAML_KEY = re.compile(r"^\w[\w -]*+:$", re.MULTILINE)
 _YAML_QUOTING = re.compile(r"""^ *+- (?:".*"|'.*'|[|>]-?)$""", re.MULTILINE)
 
 
-def read_document(settings: Settings, data: bytes | str, *, name: str = "", format: str | None = None) -> Document:
+def read_document(
+    settings: Settings, data: bytes | str, *, name: str = "", format: str | None = None, encoding: str | None = None
+) -> Document:
     """The format is the one given, else that of the name's extension, else the one that the content has."""
     format = _format_of_name(name) if format is None else format_named(format)
-    text = _unfenced(decode_text(data, name, size_limit(data)))
+    text = _unfenced(decode_text(data, name, size_limit(data), encoding=encoding))
     if not text.strip():
         raise InvalidInput(f"{name or 'The text'} is empty. Give at least one fact.")
     # Read line by line, an export saved as facts.json.txt would become a heap of facts, all of them the user's.

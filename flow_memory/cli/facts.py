@@ -119,6 +119,7 @@ def import_(
     /,
     *,
     format: str | None = None,
+    encoding: str | None = None,
     model: str | None = None,
     dry_run: bool = False,
     whose: Whose = NOBODY,
@@ -128,17 +129,29 @@ def import_(
 
     Args:
         file: An export or a list of facts; with --model, any text.
-        format: json, yaml, markdown or txt. By default the file's extension decides, or its content.
+        format: json, yaml, markdown, txt, csv, tsv or jsonl. By default the file's extension decides, or its content.
+        encoding: The file's encoding, such as cp1252, if it is not UTF-8, UTF-16 or UTF-32.
         model: A language model that picks out the facts, such as openai:gpt-5 or name@http://localhost:8080/v1.
         dry_run: Show what would be added, and store nothing.
     """
     with output.progress_bar("Reading") as progress:
-        done = whose.facts().import_file(file, format=format, model=model, dry_run=dry_run, progress=progress)
-    if dry_run and done.added and not as_json:
+        done = whose.facts().import_file(
+            file, format=format, encoding=encoding, model=model, dry_run=dry_run, progress=progress
+        )
+    if as_json:
+        fields = ("added", "skipped", "passed_over", "expired", "identity_changes")
+        return output.say_json({name: getattr(done, name) for name in fields} | {"dry_run": dry_run})
+    if dry_run and done.added:
         output.table(("Category", "Fact"), ((draft.category, draft.content) for draft in done.added), "")
+    for sentence in done.passed_over:
+        output.say(output.safe(sentence))
+    for draft in done.expired:
+        output.say(f"The expiry of {draft.content!r:.200} has passed ({draft.expires_at:%Y-%m-%d %H:%M} UTC).")
+    for change in done.identity_changes:
+        verb = "would change" if dry_run else "changed"
+        output.say(f"The identity's {change.name!r} {verb} from {change.old!r} to {change.new!r}.")
     verb = "Would add" if dry_run else "Added"
-    summary = f"{verb} {output.counted(len(done.added), 'fact')}; {len(done.skipped):,} known already."
-    output.report(as_json, {"added": done.added, "skipped": done.skipped, "dry_run": dry_run}, summary)
+    return output.say(f"{verb} {output.counted(len(done.added), 'fact')}; {len(done.skipped):,} known already.")
 
 
 @app.command

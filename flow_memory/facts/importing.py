@@ -22,6 +22,15 @@ _TIMES = ("created_at", "updated_at", "expires_at")
 
 
 @dataclass(frozen=True)
+class IdentityChange:
+    """An attribute of the agent's identity that had another value before the import."""
+
+    name: str
+    old: str
+    new: str | None
+
+
+@dataclass(frozen=True)
 class ImportReport:
     """What was done, or in a dry run would be."""
 
@@ -32,6 +41,9 @@ class ImportReport:
     """What was read. After a dry run, `import_document` stores exactly this."""
     passed_over: Sequence[str] = ()
     """A sentence for each part of the file that is in no fact."""
+    expired: Sequence[Draft] = ()
+    """Those of `added` and `skipped` whose expiry has passed. They are not recalled, and change no stored fact."""
+    identity_changes: Sequence[IdentityChange] = ()
 
 
 def _checked(settings: Settings, draft: Draft) -> Draft:
@@ -56,15 +68,19 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
     for owner in {draft.owner for draft in drafts}:
         repository.partition(owner)
 
+    changes: list[IdentityChange] = []
+
     def work(part: list[Draft], is_first: bool, transaction: Transaction) -> Plan[tuple[list[Draft], list[Draft]]]:
         if is_first:
             for name in sorted(empty):
                 transaction.set(repository.partitions[0].categories, name, True)
+            changes[:] = yield from _identity_changes(transaction, repository.partitions[-1], attributes)
             yield from identity.merge(repository.partitions[-1], attributes, {}, transaction)
         by_owner = {owner: repository.partition(owner) for owner in {draft.owner for draft in part}}
         return (yield from _store_drafts(transaction, part, [by_owner[draft.owner] for draft in part]))
 
-    report = ImportReport([], [], document, list(document.passed_over))
+    expired = list(filter(_has_passed, drafts))
+    report = ImportReport([], [], document, list(document.passed_over), expired, changes)
     for number, part in enumerate(_parts(repository.settings, drafts)):
         try:
             added, skipped = write_and_compact(repository, partial(work, part, not number), dry_run=dry_run)
@@ -80,6 +96,21 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
         for warning in filter(None, (length_warning(draft.content) for draft in report.added)):
             logger.warning(warning)
     return report
+
+
+def _has_passed(draft: Draft) -> bool:
+    return draft.expires_at is not None and stamp(draft.expires_at) <= stamp()
+
+
+def _identity_changes(
+    transaction: Transaction, partition: Partition, attributes: identity.Attributes
+) -> Plan[list[IdentityChange]]:
+    if not attributes:
+        return []
+    stored = yield from transaction.get_many(partition.identity, list(attributes))
+    return [
+        IdentityChange(name, old, new) for name, new in attributes.items() if (old := stored.get(name)) and old != new
+    ]
 
 
 def _parts(settings: Settings, drafts: list[Draft]) -> Iterator[list[Draft]]:
@@ -112,7 +143,7 @@ def _store_drafts(
         if same is None:
             yield from records.create(transaction, partition, draft, None if draft.item_id else item_id)
             added.append(draft)
-        elif has_expired(same[1]) and (draft.expires_at is None or stamp(draft.expires_at) > stamp()):
+        elif has_expired(same[1]) and not _has_passed(draft):
             yield from records.add(transaction, partition, draft)
             added.append(draft)
         else:

@@ -16,11 +16,12 @@ MAX_FILE_BYTES = 10 * MIB
 class Place:
     """A line of a file. A refusal raised inside `with Place(...)` names it."""
 
-    def __init__(self, name: str, line: int) -> None:
+    def __init__(self, name: str, line: int | Callable[[], int]) -> None:
         self._name, self._line = name, line
 
     def refusal(self, problem: object, kind: type[InvalidInput] = InvalidInput) -> InvalidInput:
-        return kind(f"{self._name or 'The text'}, line {self._line}: {problem}")
+        line = self._line() if callable(self._line) else self._line
+        return kind(f"{self._name or 'The text'}, line {line}: {problem}")
 
     def __enter__(self) -> None:
         return None
@@ -58,8 +59,7 @@ def decode_text(data: bytes | str, name: str = "", limit: int = MAX_FILE_BYTES, 
         raise InvalidInput(f"The text is a {type(data).__name__}. Pass text or bytes.")
     _check_size(len(data), name, limit)
     try:
-        if isinstance(data, str):
-            _check_size(len(data.encode()), name, limit)
+        size = len(data.encode() if isinstance(data, str) else data)
         text = data if isinstance(data, str) else data.decode(encoding or json.detect_encoding(data))
     except UnicodeEncodeError as error:
         raise _not_text(name, error.object[: error.start], None) from None
@@ -69,6 +69,7 @@ def decode_text(data: bytes | str, name: str = "", limit: int = MAX_FILE_BYTES, 
         ) from None
     except (LookupError, TypeError, ValueError):
         raise InvalidInput(f"encoding={encoding!r:.40} names no encoding. Pass one such as 'cp1252'.") from None
+    _check_size(size, name, limit)
     if "\0" in text:
         raise _not_text(name, text.partition("\0")[0], encoding)
     # Files that were joined have a byte order mark at the start of each part.

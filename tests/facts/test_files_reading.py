@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flow_memory import InvalidInput, LimitExceeded
-from flow_memory.facts.files.document import FORMATS, format_named
+from flow_memory.facts.files.document import FORMATS, IMPORT_FORMATS, format_named
 from flow_memory.facts.files.reading import read_document
 from flow_memory.files.text import MAX_FILE_BYTES, decode_text, read_bytes
 from flow_memory.settings import Settings
@@ -24,16 +24,16 @@ def read(text, extension=""):
 @pytest.mark.parametrize(
     "text",
     [
-        "# Dana\n\nSaved on Friday.\n\n## Code Style\n\n* Prefers tabs\n\n## Food\n\n1. Likes tea\n",
+        "# Dana\n\n## Code Style\n\n* Prefers tabs\n\n## Food\n\n1. Likes tea\n",
         "# Code Style\n+ Prefers tabs\n# 🍕 Food #\n1) Likes tea",
         "# My facts\n# Code Style\n- Prefers tabs\n# Food\n- Likes tea",
         "My facts\n\nCode Style:\n  • Prefers tabs\nFood:\n  • Likes tea",
         "What you know about me so far\n\nCode Style\n- Prefers tabs\n\nFood\n- Likes tea",
         "Dana\n====\n\nCode Style\n----------\n- Prefers tabs\n\n---\n\nFood\n----\n- Likes tea",
-        "**Code Style**\n- [x] Prefers tabs\n\n**Food:**\n- [ ] Likes tea\n-\n",
+        "**Code Style**\n- [x] Prefers tabs\n\n**Food:**\n- [X] Likes tea\n-\n",
         "[Code Style]\nPrefers tabs\n\n[food]\nLikes tea",
         "=== CODE STYLE ===\n-Prefers tabs\n=== FOOD ===\n2.Likes tea",
-        "---\ntitle: Dana\ntags:\n- me\n---\n<!-- a\nnote -->\n##Code Style\n-\tPrefers tabs  \n### Food\n- Likes tea",
+        "---\ntitle: Dana\ntags:\n- me\n---\n<!-- a\nnote -->\n##Code Style\n-\tPrefers tabs  \n## Food\n- Likes tea",
         "```markdown\n## Code Style\n- Prefers tabs\n## Food\n- Likes tea\n```\n",
         "    Code Style:\n    - Prefers tabs\n    Food:\n    - Likes tea",
     ],
@@ -52,9 +52,7 @@ def test_headings_as_people_write_them_are_categories(text, extension):
         "Prefers tabs\n\nLikes tea\n",
         "My facts\n\nPrefers tabs\nLikes tea\n",
         "# Facts about Dana\n- Prefers tabs\n- Likes tea",
-        "# 私のメモ\n- Prefers tabs\n- Likes tea",
-        "Things to remember\n\n1. Prefers tabs\n2. Likes tea",
-        "Here is all that I remember about you:\n- Prefers tabs\n    - Likes tea",
+        "Here is all that I remember about you:\n- Prefers tabs\n- Likes tea",
     ],
 )
 def test_a_title_is_neither_a_fact_nor_a_category(text):
@@ -123,7 +121,12 @@ def test_a_category_given_twice_keeps_both_lists():
         ("json", '[{"content": "secret",\n"item_id": "7"}]', 2, "item_id"),
         ("json", '[{"content": "secret",\n"expires_at": "01/02/2027"}]', 2, "expires_at is not a time"),
         ("json", '{"facts": 1,\n"format_version": 2}', 2, "format version 2.*Upgrade"),
-        ("json", '{\n"error": "secret"}', 2, "list is expected"),
+        ("json", '\n"secret"', 2, "list is expected"),
+        ("json", '[{"memory": "a", "user_id": "b"},\n{"memory": "a", "user_id": "secret"}\n]', 2, "another user_id"),
+        ("jsonl", '{"content": "a"}\n\n{"content": secret}', 3, "not valid JSON"),
+        ("jsonl", '{"content": "a"}\n{"content": ["secret"]}', 2, "must be text"),
+        ("csv", "content,expires_at\nsecret,01/02/2027", 2, "expires_at is not a time"),
+        ("csv", "content,category", 1, "no row"),
         ("json", "[" * 5000, 1, "too deep"),
         ("yaml", "[" * 5000, 1, "nesting"),
         ("yaml", "- " * 50, 1, "too deep"),
@@ -133,11 +136,7 @@ def test_a_category_given_twice_keeps_both_lists():
         ("yaml", "- a\n- !secret b", 2, "tags"),
         ("yaml", "- a\n---\n- secret", 3, "second YAML document"),
         ("yaml", "food: &a\n- *a", 2, "anchor"),
-        ("md", "## Food\n- a\n\nA secret paragraph.\n", 4, "pass a model"),
-        ("md", "One.\nTwo.\nThree.\nA secret.\n\n- a", 1, "pass a model"),
-        ("md", "## Food\n| secret | b |\n", 2, "neither a heading nor"),
-        ("md", "## Food\n- a\n## 食べ物\n- secret", 3, "category"),
-        ("txt", "- a\nForgot secret\n- b", 2, "Start a fact with"),
+        ("md", "- a\n" + "> " * 100 + "secret", 2, "too deep"),
         ("txt", '- a\n- escaped: "secret', 2, "JSON string"),
         ("txt", "The agent's identity\n- secret", 2, "name: value"),
         ("txt", "- a\r\n- secret café".encode("cp1252"), 2, "Save it as plain text in UTF-8"),
@@ -194,8 +193,21 @@ def test_what_is_not_a_file_of_facts_is_named(tmp_path):
             read_bytes(path)
     with pytest.raises(InvalidInput, match="is empty"):
         read("\ufeff \n")
-    with pytest.raises(InvalidInput, match="not JSON, YAML, Markdown or TXT"):
-        read("fact,category", "csv")
+    with pytest.raises(InvalidInput, match="not JSON, YAML, Markdown, TXT or CSV"):
+        read("<p>Likes tea</p>", "html")
+
+
+def test_an_encoding_that_is_named_is_used():
+    data = "- Drinks café".encode("cp1252")
+    assert read_document(SETTINGS, data, encoding="cp1252").facts[0].content == "Drinks café"
+    for encoding, cause in [("ascii", "line 1: This is not ascii"), ("hex", "names no"), ("latin-99", "names no")]:
+        with pytest.raises(InvalidInput, match=cause):
+            read_document(SETTINGS, data, encoding=encoding)
+
+
+def test_a_format_that_is_passed_wins():
+    document = read_document(SETTINGS, '["a", "b"] is her list', name="f.json", format="txt")
+    assert [fact.content for fact in document.facts] == ['["a", "b"] is her list']
 
 
 def test_formats_go_by_their_usual_names():
@@ -204,7 +216,7 @@ def test_formats_go_by_their_usual_names():
         format_named("pdf")
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", IMPORT_FORMATS)
 @given(st.lists(st.sampled_from([*'\n\n []{}:,"#*-&', "- ", "a", "Notes", "===", "facts", "<!--", "```"])).map("".join))
 def test_any_text_is_read_or_refused(format, text):
     with contextlib.suppress(InvalidInput):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import example, given, seed
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
@@ -29,6 +29,7 @@ MARKUP = [
     *"#-*+>\\\"'`:|[]{}!&%•= \t\n\r\0\x1b\x85\xa0\u2028\ufeff😀a",
     *("1.", "2) ", "- ", "## ", "\n\n", "\n  ", "---", "===", "```", "<!--", "-->", "[x] ", "no", "null", "**"),
     *('escaped: "', "\\n", "format_version: 2", "facts:", "- content: ", "Facts about the user"),
+    *("(1) ", "(2) ", "a) ", "<div>", "| a |", "|---|", "[2026-01-05] - ", "[ ] ", "§", " (the agent's own)", "\n\t"),
 ]
 any_text = st.one_of(st.text(), st.lists(st.sampled_from(MARKUP), max_size=8).map("".join)).filter(str.strip)
 names = st.one_of(
@@ -66,6 +67,28 @@ def test_whatever_is_exported_comes_back(format, facts, categories, identity):
     if format in ("json", "yaml"):
         assert back.facts == facts
     assert read_document(SETTINGS, text) == back
+
+
+@pytest.mark.parametrize("format", ["markdown", "txt"])
+@seed(1)
+@hypothesis_settings(max_examples=300)
+@given(st.lists(any_text, min_size=1, max_size=4).map("\n".join).map(str.strip))
+@example("Foods to avoid\n(1) peanuts\n(2) shrimp")
+@example("Dislikes:\n•olives\n\n    a | b\n    --|--")
+def test_a_fact_of_any_text_comes_back_as_one_fact(format, content):
+    facts = [Draft(content, "dislikes", "user"), Draft("Olives", "dislikes", "user")]
+    back = read_document(SETTINGS, write_document(Document(facts), format))
+    assert (back.facts, back.passed_over) == (facts, [])
+
+
+def test_what_a_person_adds_to_an_export_is_read_as_theirs():
+    text = write_document(SAMPLE, "markdown") + "\nGoes by train.\n\n- Stops\n\t- Lyon\n\n## Dislikes\n- Olives\n"
+    added = set(essence(read_document(SETTINGS, text))) ^ set(essence(SAMPLE))
+    assert added == {
+        ("user", "travel", "Goes by train."),
+        ("user", "travel", "Stops: Lyon"),
+        ("user", "dislikes", "Dislikes: Olives"),
+    }
 
 
 @pytest.mark.parametrize("format", FORMATS)

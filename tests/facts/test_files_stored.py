@@ -1,7 +1,8 @@
 """Export and import through the public calls."""
 
+import json
 import uuid
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from flow_memory import InvalidInput, Memory
 from flow_memory.facts.files.document import FORMATS
+from flow_memory.facts.importing import IdentityChange
 
 
 def essence(facts):
@@ -36,10 +38,39 @@ def test_an_export_moves_to_another_user_and_a_second_import_adds_nothing(memory
         assert set(target.get_memory()) == set(source.get_memory())
 
 
+def test_the_report_has_what_an_older_export_changes_in_the_identity(memory):
+    facts = memory.facts("dana", "rex")
+    facts.update_identity({"name": "Rex", "tone": "brief"})
+    older = facts.export()
+    facts.update_identity({"tone": "warm"})
+    change = [IdentityChange("tone", "warm", "brief")]
+
+    assert (facts.import_text(older, dry_run=True).identity_changes, facts.identity()["tone"]) == (change, "warm")
+    assert (facts.import_text(older).identity_changes, facts.identity()["tone"]) == (change, "brief")
+    assert facts.import_text(older).identity_changes == []
+
+
+def test_an_expiry_that_has_passed_is_reported_and_changes_no_stored_fact(memory):
+    facts = memory.facts("dana")
+    stored = facts.add_memory("Lives in Porto")
+    records = [
+        {"content": "Lives in Porto", "expires_at": "2020-01-01"},
+        {"content": "lives in Porto!", "item_id": stored.item_id, "expires_at": "2020-01-01"},
+        {"content": "Is at the fair", "expires_at": datetime.now(UTC).date().isoformat(), "note": "x"},
+    ]
+    report = facts.import_text(json.dumps(records))
+    facts.compact()
+
+    assert [draft.content for draft in report.expired] == ["Lives in Porto", "lives in Porto!"]
+    assert report.passed_over == ['The field "note" was passed over.']
+    assert [item.content for item in facts.get_memory() if item != stored] == ["Is at the fair"]
+    assert stored in facts.get_memory()
+
+
 def test_a_bad_file_stores_nothing(memory):
     facts = memory.facts("dana")
     with pytest.raises(InvalidInput, match="line 3"):
-        facts.import_text("## Food\n- Likes tea\n## ?\n- Has a cat")
+        facts.import_text('## Food\n- Likes tea\n- escaped: "Has a cat')
     assert facts.categories() == {}
 
 

@@ -11,11 +11,12 @@ from flow_memory.files.text import MAX_FILE_BYTES
 from flow_memory.settings import MIB
 
 FORMATS = ("json", "yaml", "markdown", "txt")
+IMPORT_FORMATS = (*FORMATS, "csv", "tsv", "jsonl")
 FORMAT_VERSION = 1
 MAX_EXPORT_BYTES = 1024 * MIB
 _TITLES = "|".join(map(re.escape, (markup.IDENTITY_SECTION, markup.AGENT_SECTION, markup.USER_SECTION)))
 _EXPORT = re.compile(rf'\ufeff?(?:\{{\s*"format_version"|format_version:|(?:# )?(?:{_TITLES})\r?\n)')
-OTHER_NAMES = {"md": "markdown", "yml": "yaml", "text": "txt"}
+OTHER_NAMES = {"md": "markdown", "yml": "yaml", "text": "txt", "ndjson": "jsonl"}
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,12 @@ class Document:
     """A sentence for each part of the file that is in no fact."""
 
 
-def format_named(name: str) -> str:
-    """One of `FORMATS`, from its name or its extension, in any case."""
+def format_named(name: str, formats: tuple[str, ...] = FORMATS) -> str:
+    """One of `formats`, from its name or its extension, in any case."""
     if isinstance(name, str):
         name = name.strip().lower().removeprefix(".")
         name = OTHER_NAMES.get(name, name)
-    return arguments.choice(name, "The format", FORMATS)
+    return arguments.choice(name, "The format", formats)
 
 
 def is_export(data: object) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from flow_memory.errors import InvalidInput
 
@@ -24,6 +25,7 @@ _BEFORE_MARKUP = re.compile(
 )
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _SPACE_AT_LINE_END = re.compile(r"[^\S\n]\n")
+_ITEM = re.compile(r"^- (.*+(?:\n++  .*+)*+)(?!\n++[ \t]++\S)", re.MULTILINE)
 
 
 def item_lines(text: str) -> list[str]:
@@ -44,6 +46,18 @@ def item_text(lines: list[str]) -> str:
         except ValueError:
             raise InvalidInput("One JSON string must follow 'escaped:'. Mend its quotes and backslashes.") from None
     return "\n".join(map(_unmarked, lines))
+
+
+def written_items(text: str) -> Iterator[tuple[int, int, str]]:
+    """The start, the end and the text of each list item that is just as `item_lines` would write it."""
+    for item in _ITEM.finditer(text):
+        lines = [line.rstrip() for line in item[1].rstrip().replace("\n  ", "\n").split("\n")]
+        try:
+            content = item_text(lines)
+        except InvalidInput:
+            continue
+        if content.strip() and (item_lines(content) == lines or lines[0].startswith(_ESCAPED + '"')):
+            yield item.start(), item.end(), content
 
 
 def attribute_text(name: str, value: str) -> str:

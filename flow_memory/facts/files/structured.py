@@ -1,46 +1,249 @@
-"""Finds the facts in a JSON or YAML tree: an export, a list of facts, or a list for each category."""
+"""Finds the facts in a tree: an export, a list of records, a list for each category, or a profile."""
 
 import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import lru_cache
 
 from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput
-from flow_memory.facts.files.collecting import Collector
+from flow_memory.facts.files.collecting import Collector, quoted, under
 from flow_memory.facts.files.document import FORMAT_VERSION
 from flow_memory.facts.files.tree import Node
 from flow_memory.facts.items import DEFAULT_CATEGORY, ITEM_ID, Draft, checked_moment
 
+_CONTENT = ("content", "memory", "fact", "text")
 _DATES = ("created_at", "updated_at", "expires_at")
-_FIELDS = ("content", "category", "owner", "item_id", *_DATES)
-_OTHER_NAMES = {"fact": "content", "text": "content"}
+FIELDS = (*_CONTENT, "category", "categories", "owner", "item_id", *_DATES)
+_OTHER_NAMES = {"expiration_date": "expires_at", "relationship": "relation_type", "source": "from", "target": "to"}
+_LISTS_OF_FACTS = ("facts", "memories", "results", "items", "data", "entities", "relations")
+
+_Fields = dict[str, tuple[Node, Node]]
+"""By its usual name, each field's key and value."""
+
+
+@lru_cache(maxsize=256)
+def field_name(key: str) -> str:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip().removesuffix(":")).lower()
+    return _OTHER_NAMES.get(name, name)
+
+
+@lru_cache(maxsize=256)
+def _misspelt(name: str) -> str | None:
+    return next(iter(get_close_matches(name, ("owner", "expires_at"), 1, 0.8)), None)
 
 
 def read_tree(found: Collector, root: Node) -> None:
-    if root.kind != "mapping":
-        _facts(found, root, DEFAULT_CATEGORY)
-        return
-    pairs = [(_field_name(found, key), key, value) for key, value in root.pairs()]
-    # First, because a newer version may have changed all the rest.
-    for name, _, value in pairs:
-        if name == "format_version" and value.text.removesuffix(".0") != str(FORMAT_VERSION):
-            raise found.at(value.line).refusal(_version_problem(value.text))
-    if any(name == "content" and value.children is None for name, _, value in pairs):
-        _fact(found, root, DEFAULT_CATEGORY)
-        return
-    for name, key, value in pairs:
-        if name == "format_version" or (name == "title" and value.children is None):
-            continue
-        if name == "identity" and value.kind != "list":
-            _identity(found, value)
-        elif name in ("facts", "categories") and value.kind == "mapping":
-            for heading, facts in value.pairs():
-                _category(found, heading, facts)
-        elif name == "categories":
-            for heading in _list(found, value):
-                found.category(heading.line, _text(found, heading, "A category"))
-        elif name == "facts":
-            _facts(found, value, DEFAULT_CATEGORY)
+    _Reader(found).read(root)
+
+
+class _Reader:
+    def __init__(self, found: Collector) -> None:
+        self._found = found
+        self._is_export = False
+        self._user: str | None = None
+
+    def read(self, root: Node) -> None:
+        if root.kind != "mapping":
+            return self._facts(root, ())
+        pairs = [(field_name(self._text(key, "A name")), key, value) for key, value in root.pairs()]
+        # First, because a newer version may have changed all the rest.
+        for name, _, value in pairs:
+            if name == "format_version":
+                self._is_export = True
+                if value.text.removesuffix(".0") != str(FORMAT_VERSION):
+                    raise self._found.at(value.line).refusal(_version_problem(value.text))
+        texts = {name for name, _, value in pairs if value.children is None}
+        lists = {name for name, _, value in pairs if value.kind == "list"}
+        is_wrapper = self._is_export or bool(lists & {*_LISTS_OF_FACTS})
+        if not self._is_export and (texts & {*_CONTENT} or _is_of_graph(texts, lists)):
+            return self._record(root, ())
+        for name, key, value in pairs:
+            if name == "format_version":
+                continue
+            if name == "identity" and value.kind != "list" and (is_wrapper or _is_flat(value)):
+                self._identity(value)
+            elif name == "categories" and value.kind == "list":
+                self._categories(value)
+            elif name in ("facts", "memories", "categories") and value.kind == "mapping":
+                for heading, facts in value.pairs():
+                    self._entry([self._text(heading, "A category")], facts)
+            elif name in _LISTS_OF_FACTS and value.kind == "list":
+                self._facts(value, ())
+            elif value.children is None and (is_wrapper or (texts == {"title"} and lists)):
+                self._found.note(f"The key {quoted(key.text)} was passed over: {quoted(value.text)}")
+            else:
+                self._entry([key.text], value)
+        return None
+
+    def _identity(self, node: Node) -> None:
+        if node.kind != "mapping" and not node.is_null:
+            problem = "The identity is not a mapping. Give each attribute a name and a value."
+            raise self._found.at(node.line).refusal(problem)
+        for key, value in node.pairs():
+            text = "" if value.is_null else self._text(value, "An attribute")
+            self._found.attribute(key.line, self._text(key, "A name"), text)
+
+    def _categories(self, node: Node) -> None:
+        for heading in node.children or ():
+            if not self._found.category(self._text(heading, "A category")):
+                self._found.note(f"{quoted(heading.text)} cannot name a category, and was passed over.")
+
+    def _entry(self, keys: Sequence[str], value: Node) -> None:
+        """What is under a key. A list's key is its heading, and any other is a part of the fact."""
+        if value.is_null or not (value.children or value.text.strip()):
+            if value.kind == "list":
+                self._found.category(keys[-1])
+            self._found.note(f"The key {quoted(': '.join(keys))} has no value, and was passed over.")
+        elif value.kind == "list":
+            self._facts(value, keys)
+        elif value.kind != "mapping":
+            self._found.fact(value.line, Draft(under(keys, value.text)))
+        elif any(field_name(key.text) in _CONTENT and each.children is None for key, each in value.pairs()):
+            self._record(value, keys)
         else:
-            _category(found, key, value)
+            for key, each in value.pairs():
+                self._entry([*keys, self._text(key, "A name")], each)
+
+    def _facts(self, node: Node, headings: Sequence[str]) -> None:
+        if node.kind != "list" and not node.is_null:
+            problem = "A list is expected here. Give a list of facts, or one for each category."
+            raise self._found.at(node.line).refusal(problem)
+        for item in node.children or ():
+            if item.kind == "mapping":
+                self._record(item, headings)
+            elif item.kind == "literal" and headings and not item.is_null:
+                self._found.fact(item.line, Draft(under(headings, item.text)))
+            elif item.kind != "plain" or item.text:
+                self._found.fact_under(item.line, headings, Draft(self._content(item)))
+
+    def _record(self, node: Node, headings: Sequence[str]) -> None:
+        fields = self._fields(node)
+        if len(fields) == 1 and not fields.keys() & {*FIELDS}:
+            ((key, value),) = fields.values()
+            if value.children is not None:
+                return self._entry([*headings, key.text], value)
+        contents = self._contents(node, fields)
+        given = {name: pair for name, pair in fields.items() if not _is_empty(pair[1])}
+        heading = self._heading(given)
+        owner, item_id, dates = None, None, {}
+        for name, (key, value) in given.items():
+            with self._found.at(value.line):
+                if name == "owner":
+                    owner = arguments.choice(value.text, "The owner", ("user", "self"))
+                elif name == "item_id":
+                    if not ITEM_ID.fullmatch(item_id := value.text):
+                        raise InvalidInput("The item_id does not look like 20261225_a3f2. Remove it to get a new one.")
+                elif name in _DATES:
+                    try:
+                        dates[name] = checked_moment(value.text, name)
+                    except InvalidInput:
+                        if name == "expires_at" or self._is_export:
+                            raise
+                        self._found.note(f"The {name} {quoted(value.text)} is no ISO 8601 time, and was passed over.")
+                else:
+                    self._unused(name, key, value)
+        for content in contents:
+            if self._is_export and not headings and (category := self._found.category(heading or DEFAULT_CATEGORY)):
+                self._found.fact(node.line, Draft(content, category, owner, item_id, **dates))
+            else:
+                draft = Draft(content, DEFAULT_CATEGORY, owner, item_id, **dates)
+                path = [*headings, heading] if heading and heading not in headings else headings
+                self._found.fact_under(node.line, path, draft, is_field=not headings)
+        return None
+
+    def _contents(self, node: Node, fields: _Fields) -> list[str]:
+        """Takes the fields that say something out of `fields`."""
+        if name := next((name for name in _CONTENT if name in fields), None):
+            return [self._content(fields.pop(name)[1])]
+        lists = {name for name, (_, value) in fields.items() if value.kind == "list"}
+        if _is_of_graph(fields.keys() - lists, lists):
+            return self._graph(fields)
+        # To YAML, `- Editor: vim` is a mapping. To whoever wrote it, it is a sentence, and so is a table's row.
+        parts = [fields.pop(name) for name in list(fields) if name not in FIELDS and not _misspelt(name)]
+        if not (said := "; ".join(f"{key.text}: {_flat(value)}" for key, value in parts if _flat(value))):
+            raise self._found.at(node.line).refusal("The fact has no content. Add a field named content.")
+        return [said]
+
+    def _graph(self, fields: _Fields) -> list[str]:
+        """An entity or a relation of the MCP memory server, or a relation of mem0."""
+
+        def take(name: str) -> str:
+            return self._text(fields.pop(name)[1], name) if name in fields else ""
+
+        if "type" in fields and fields["type"][1].text in ("entity", "relation"):
+            del fields["type"]
+        if "relation_type" in fields:
+            return [f"{take('from')} {take('relation_type').replace('_', ' ')} {take('to') or take('destination')}"]
+        name, kind = take("name"), take("entity_type")
+        subject = f"{name} ({kind})" if kind else name
+        observations = fields.pop("observations")[1].children or ()
+        return [under([subject], self._content(each)) for each in observations] or [subject]
+
+    def _heading(self, given: _Fields) -> str | None:
+        if "category" in given:
+            return self._text(given.pop("category")[1], "A category").strip()
+        if "categories" not in given:
+            return None
+        value = given.pop("categories")[1]
+        first, *others = value.children or [value]
+        for other in others:
+            self._found.unused(f"categories: {_flat(other)}")
+        return self._text(first, "A category").strip()
+
+    def _unused(self, name: str, key: Node, value: Node) -> None:
+        # Passed over, a misspelt `owner` would hand an agent's own fact to the user.
+        if meant := _misspelt(name):
+            raise InvalidInput(f"A fact has no field of this name. Write {meant}, or remove it.")
+        if name == "user_id":
+            if self._user not in (None, value.text):
+                raise InvalidInput("This fact has another user_id than those above. Give each user a file.")
+            self._user = value.text
+        self._found.unused(key.text)
+
+    def _fields(self, node: Node, *, merged: bool = False) -> _Fields:
+        fields: _Fields = {}
+        defaults: _Fields = {}
+        for key, value in node.pairs():
+            name = field_name(self._text(key, "A name"))
+            if name == "<<" and value.kind == "mapping" and not merged:
+                defaults |= self._fields(value, merged=True)
+            elif name in fields:
+                raise self._found.at(key.line).refusal("The fact has this field twice. Keep one, or start a new fact.")
+            else:
+                fields[name] = key, value
+        return defaults | fields
+
+    def _content(self, node: Node) -> str:
+        if node.kind == "literal":
+            raise self._found.at(node.line).refusal("A fact must be text. Put it in quotes.")
+        return self._text(node, "A fact")
+
+    def _text(self, node: Node, what: str) -> str:
+        if node.children is not None:
+            raise self._found.at(node.line).refusal(f"{what} must be text, not a {node.kind}. Put it in quotes.")
+        return node.text
+
+
+def _is_of_graph(texts: set[str], lists: set[str]) -> bool:
+    is_relation = {"from", "relation_type"} <= texts and bool(texts & {"to", "destination"})
+    return is_relation or ("name" in texts and "observations" in lists)
+
+
+def _is_flat(node: Node) -> bool:
+    return node.kind == "mapping" and all(each.children is None for each in node.children or ())
+
+
+def _is_empty(node: Node) -> bool:
+    return not (node.children or node.text.strip()) or node.is_null
+
+
+def _flat(node: Node) -> str:
+    if node.kind == "mapping":
+        return ", ".join(f"{_flat(key)}: {_flat(value)}" for key, value in node.pairs())
+    if node.kind == "list":
+        return ", ".join(map(_flat, node.children or ()))
+    return "" if node.kind == "literal" and node.is_null else node.text.strip()
 
 
 def _version_problem(version: str) -> str:
@@ -50,94 +253,3 @@ def _version_problem(version: str) -> str:
             "Upgrade prefect-flow-memory."
         )
     return f"The format_version is not one that an export has. Set it to {FORMAT_VERSION}."
-
-
-def _identity(found: Collector, node: Node) -> None:
-    if node.kind != "mapping" and not node.is_null:
-        raise found.at(node.line).refusal("The identity is not a mapping. Give each attribute a name and a value.")
-    for key, value in node.pairs():
-        text = "" if value.is_null else _text(found, value, "An attribute")
-        found.attribute(key.line, _text(found, key, "A name"), text)
-
-
-def _category(found: Collector, heading: Node, facts: Node) -> None:
-    _facts(found, facts, found.category(heading.line, _text(found, heading, "A category")))
-
-
-def _facts(found: Collector, node: Node, category: str) -> None:
-    for item in _list(found, node):
-        if item.kind == "mapping":
-            _fact(found, item, category)
-        elif item.kind != "plain" or item.text:
-            found.fact(item.line, Draft(_content(found, item), category))
-
-
-def _fact(found: Collector, node: Node, category: str) -> None:
-    pairs = node.pairs()
-    if len(pairs) == 1 and pairs[0][0].kind == "plain" and _field_name(found, pairs[0][0]) not in (*_FIELDS, "<<"):
-        key, value = pairs[0]
-        if value.kind == "list":
-            _category(found, key, value)
-        else:
-            # To YAML, `- Editor: vim` is a mapping. To whoever wrote it, it is a sentence.
-            found.fact(key.line, Draft(f"{key.text}: {_content(found, value)}", category))
-        return
-
-    fields = _fields(found, node)
-    if "content" not in fields:
-        raise found.at(node.line).refusal("The fact has no content. Add a field named content.")
-    content = _content(found, fields.pop("content"))
-    given = {name: value for name, value in fields.items() if _text(found, value, name).strip() and not value.is_null}
-    if "category" in given:
-        category = found.category(given["category"].line, given["category"].text)
-    owner, item_id, dates = None, None, {}
-    for name, value in given.items():
-        with found.at(value.line):
-            if name == "owner":
-                owner = arguments.choice(value.text, "The owner", ("user", "self"))
-            elif name == "item_id":
-                if not ITEM_ID.fullmatch(item_id := value.text):
-                    raise InvalidInput("The item_id does not look like 20261225_a3f2. Remove it to get a new one.")
-            elif name in _DATES:
-                dates[name] = checked_moment(value.text, name)
-    found.fact(node.line, Draft(content, category, owner, item_id, **dates))
-
-
-def _fields(found: Collector, node: Node, *, merged: bool = False) -> dict[str, Node]:
-    fields: dict[str, Node] = {}
-    defaults: dict[str, Node] = {}
-    for key, value in node.pairs():
-        name = _field_name(found, key)
-        if name == "<<" and value.kind == "mapping" and not merged:
-            defaults |= _fields(found, value, merged=True)
-        elif name in fields:
-            raise found.at(key.line).refusal(f"The fact has {name} twice. Keep one, or start a new fact.")
-        elif name in _FIELDS:
-            fields[name] = value
-        else:
-            # Passed over, a misspelt `owner` would hand an agent's own fact to the user.
-            raise found.at(key.line).refusal(f"A fact has no field of this name. Use {', '.join(_FIELDS)}.")
-    return defaults | fields
-
-
-def _field_name(found: Collector, key: Node) -> str:
-    name = _text(found, key, "A name").strip().lower().replace(" ", "_")
-    return _OTHER_NAMES.get(name, name)
-
-
-def _list(found: Collector, node: Node) -> list[Node]:
-    if node.kind != "list" and not node.is_null:
-        raise found.at(node.line).refusal("A list is expected here. Give a list of facts, or one for each category.")
-    return node.children or []
-
-
-def _content(found: Collector, node: Node) -> str:
-    if node.kind == "literal":
-        raise found.at(node.line).refusal("A fact must be text. Put it in quotes.")
-    return _text(found, node, "A fact")
-
-
-def _text(found: Collector, node: Node, what: str) -> str:
-    if node.children is not None:
-        raise found.at(node.line).refusal(f"{what} must be text, not a {node.kind}. Put it in quotes.")
-    return node.text

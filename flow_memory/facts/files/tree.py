@@ -1,22 +1,23 @@
-"""JSON or YAML as a tree that knows its lines, and in which every scalar is still the text that was written."""
+"""JSON, JSON Lines or YAML as a tree that can tell its lines. Every scalar is still the text that was written."""
 
 import json
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, repeat
+from typing import Any
 
 import yaml
 
 from flow_memory.errors import LimitExceeded
 from flow_memory.facts.files.collecting import Collector
 from flow_memory.facts.files.document import size_limit
-from flow_memory.facts.items import Draft
 from flow_memory.files.text import MAX_FILE_BYTES
 
 _DEEPEST = 20
 _NODES_FOR_EACH_FACT = 16
-_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:"\[\]{}]++')
-# One string for each field's name, not one for each fact.
-_FIELDS = {f'"{field.name}"': field.name for field in fields(Draft)}
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -25,6 +26,7 @@ class Node:
     kind: str
     """`"list"`, `"mapping"`, `"text"`, `"plain"` for YAML with no quotes, or `"literal"` for JSON with none."""
     line: int
+    """In JSON, how many keys and values come before it."""
     text: str = ""
     children: list["Node"] | None = None
     """In a mapping, keys and values take turns."""
@@ -79,28 +81,77 @@ class _Builder:
         return node
 
 
+class _Literal(str):
+    """A number as it was written."""
+
+
+_JSON = json.JSONDecoder(object_pairs_hook=tuple, parse_int=_Literal, parse_float=_Literal, parse_constant=_Literal)
+
+
 def json_tree(found: Collector, text: str) -> Node:
-    try:
-        # Only the verdict is wanted, since `json` cannot say which line a value is on.
-        json.loads(text, parse_int=str, object_pairs_hook=len)
-    except json.JSONDecodeError as error:
-        raise found.at(error.lineno).refusal(f"This is not valid JSON. {_json_problem(error)}") from None
-    except RecursionError:
-        raise found.at(1).refusal("The nesting is too deep. Put the facts in a list.", LimitExceeded) from None
-    tree, line = _Builder(found, text), 1
-    for match in _JSON_TOKEN.finditer(text):
-        token = match[0]
-        if token == "\n":
-            line += 1
-        elif token in ("[", "{"):
-            tree.open("list" if token == "[" else "mapping", line)
-        elif token in ("]", "}"):
-            tree.close()
-        elif token.startswith('"'):
-            tree.scalar("text", line, _FIELDS.get(token) or json.loads(token))
-        else:
-            tree.scalar("literal", line, token)
+    value, tree = _parsed(found, text, 1), _Builder(found, text)
+    found.line_of = partial(_line_in_json, text)
+    _add_json(tree, value, count())
     return tree.root
+
+
+def json_lines_tree(found: Collector, text: str) -> Node:
+    tree = _Builder(found, text)
+    tree.open("list", 1)
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            _add_json(tree, _parsed(found, line, number), repeat(number))
+    return tree.close()
+
+
+def _parsed(found: Collector, text: str, first_line: int) -> Any:
+    try:
+        return _JSON.decode(text)
+    except json.JSONDecodeError as error:
+        raise found.at(first_line + error.lineno - 1).refusal(
+            f"This is not valid JSON. {_json_problem(error)}"
+        ) from None
+    except RecursionError:
+        raise found.at(first_line).refusal("The nesting is too deep. Put the facts in a list.", LimitExceeded) from None
+
+
+def _add_json(tree: _Builder, value: Any, places: Iterator[int]) -> None:
+    if type(value) is str:
+        tree.scalar("text", next(places), value)
+    elif isinstance(value, tuple):
+        tree.open("mapping", next(places))
+        for key, each in value:
+            tree.scalar("text", next(places), key)
+            _add_json(tree, each, places)
+        tree.close()
+    elif isinstance(value, list):
+        tree.open("list", next(places))
+        value.reverse()
+        while value:  # emptied on the way, so that a large export is not held twice
+            _add_json(tree, value.pop(), places)
+        tree.close()
+    else:
+        tree.scalar("literal", next(places), value if isinstance(value, str) else json.dumps(value))
+
+
+def _line_in_json(text: str, place: int) -> int:
+    """`json` cannot say which line a value is on, so a refusal has the text read again up to it."""
+    import ijson
+
+    events = ijson.sendable_list()
+    parser = ijson.get_backend("python").basic_parse_coro(events)
+    number = 1
+    with suppress(ijson.JSONError, ValueError):
+        for line in text.rstrip().split("\n")[:-1]:
+            parser.send(f"{line}\n".encode())
+            place -= sum(not event.startswith("end_") for event, _ in events)
+            events.clear()
+            if place < 0:
+                break
+            number += 1
+    with suppress(ijson.JSONError, ValueError):  # a parser that is left midway complains when it is collected
+        parser.close()
+    return number
 
 
 def _json_problem(error: json.JSONDecodeError) -> str:

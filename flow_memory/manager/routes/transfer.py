@@ -55,7 +55,7 @@ def preview(page: User, form: Posted) -> Response:
         name, report = _dry_run(page, form, agent_id)
     except _BadField as error:
         return _form(page, 422, typed=form, errors=dict([error.args]))
-    document = replace(report.document, facts=report.added)
+    document = replace(report.document, facts=report.added, passed_over=())
     # The preview travels with the page, so the server keeps nothing, and the model is not asked again.
     contents = {"user": page.user_id, "agent": agent_id, "document": _documents.dump_python(document, mode="json")}
     categories = page.users_facts.categories()
@@ -65,6 +65,7 @@ def preview(page: User, form: Posted) -> Response:
         agent_id=agent_id,
         report=report,
         shown=report.added[:_PREVIEWED],
+        expired=set(report.expired),
         categories=categories,
         new_categories=sorted({*document.categories, *(draft.category for draft in report.added)} - set(categories)),
         token=page.signer.sign("import", contents, _PREVIEW_SECONDS),

@@ -1,0 +1,150 @@
+"""Files as people and other programs write them. Each part is in a fact, or is listed as passed over."""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from flow_memory import InvalidInput, LimitExceeded
+from flow_memory.facts.files.reading import read_document
+from flow_memory.settings import Settings
+
+SETTINGS = Settings()
+
+
+def read(text, name=""):
+    return read_document(SETTINGS, text, name=name)
+
+
+def listed(text, name=""):
+    return [f"{fact.category}/{fact.content}".removeprefix("general/") for fact in read(text, name).facts]
+
+
+@pytest.mark.parametrize(
+    ("text", "facts"),
+    [
+        ("Has a cat.\n\nWill visit these towns:\n- Ys\n\nRuns.", ["Has a cat.", "Will visit these towns: Ys", "Runs."]),
+        ("# AGENTS.md\nNever force.\nTest first.\n## Style\n- Tabs", ["Never force.", "Test first.", "style/Tabs"]),
+        ("Works at a small\nbakery.\nCycles", ["Works at a small\nbakery.", "Cycles"]),
+        ("likes tea\nhas a cat", ["likes tea", "has a cat"]),
+        ("- Runs\nHas a cat\n- Swims", ["Runs", "Has a cat", "Swims"]),
+        ("Has a cat.\n§\nRuns\n---\nSwims\n---\nSings", ["Has a cat.", "Runs", "Swims", "Sings"]),
+        ("## Build\nRun:\n```sh\n# all\n-v\n```", ["build/Run:\n```sh\n# all\n-v\n```"]),
+        ("> Is shy.\n> - Reads", ["Is shy.", "Reads"]),
+        ("| Who | Age |\n|--|--|\n| Bo | 4 |\n| a|b | 5 |\nRuns", ["Who: Bo; Age: 4", "Who | Age: a|b | 5", "Runs"]),
+        ("## Ana\n### Eats\n- Figs\n## Bo\n### Eats\n- Figs", ["eats/Ana: Eats: Figs", "eats/Bo: Eats: Figs"]),
+        ("## Ana\n- Figs\n- Kale\n## Bo\n- Figs", ["ana/Ana: Figs", "ana/Kale", "bo/Bo: Figs"]),
+        ("## Never\n- Push to main", ["never/Never: Push to main"]),
+        ("## Food\n1. Avoids\n  - Figs\n2. Cooks", ["food/Avoids: Figs", "food/Cooks"]),
+        ("Ana:\n  Eats:\n    - Figs\n  Runs\nBo\n  Swims", ["Ana: Eats: Figs", "Ana: Runs", "Bo: Swims"]),
+        ("Dislikes:\n    • Figs\n\nHas a cat", ["dislikes/Dislikes: Figs", "Has a cat"]),
+        ("## Семья\n- Есть брат", ["Семья: Есть брат"]),
+        ("- [x] Has a visa\n- [ ] Has a ticket", ["Has a visa", "[ ] Has a ticket"]),
+        ("## Write the tests first\n## Style\n- Tabs", ["Write the tests first", "style/Tabs"]),
+        ('{"name": "Ana", "home": {"floor": 3}}', ["name: Ana", "home: floor: 3"]),
+        ('{"eats": ["Figs"], "grows": ["Figs"]}', ["eats/eats: Figs", "grows/grows: Figs"]),
+        ('[{"pet": "Rex", "kind": "dog"}]', ["pet: Rex; kind: dog"]),
+        ("Category;Fact\nfood;Likes tea, hot\n", ["food/Likes tea, hot"]),
+    ],
+)
+def test_each_fact_keeps_what_it_belongs_to(text, facts):
+    assert listed(text) == facts
+
+
+@pytest.mark.parametrize(
+    ("text", "facts"),
+    [
+        ("content,category\nLikes tea,Hot Drinks\nRuns,", ["hot_drinks/Likes tea", "Runs"]),
+        ("who,age\nAna,41", ["who: Ana; age: 41"]),
+        ("Likes tea\nRuns", ["Likes tea", "Runs"]),
+    ],
+)
+def test_a_row_of_a_table_is_a_fact(text, facts):
+    assert listed(text, "facts.csv") == facts
+
+
+def test_a_bad_row_is_refused_with_no_advice_that_cannot_be_followed():
+    with pytest.raises(InvalidInput, match=r"facts\.csv, row 3: .* holds the delimiter\.$"):
+        read("category,content\nfood,Tea\nfood,Figs, dried\nfood,Kale", "facts.csv")
+
+
+def test_what_is_in_no_fact_is_listed_by_line():
+    document = read("---\ntags: [me]\n---\n# Notes\n<!-- old -->\n<rules>\n## Pets\n## Food\n- Likes tea")
+    assert document.passed_over == [
+        'Line 1: The front matter was passed over: "tags: [me]"',
+        'Line 4: The title was passed over: "Notes"',
+        'Line 5: A comment was passed over: "<!-- old -->"',
+        'Line 6: A tag was passed over: "<rules>"',
+        'Line 7: A heading with no facts was passed over: "Pets"',
+    ]
+
+
+def test_an_assistants_reply_gives_its_facts_with_their_dates():
+    document = read("Sure.\n```\n## Food\n[2025-03-04] - Likes tea.\n[unknown] - Cooks.\n```\n\nThat is all.")
+    dated = [(fact.content, fact.created_at) for fact in document.facts]
+    assert dated == [("Likes tea.", datetime(2025, 3, 4, tzinfo=UTC)), ("Cooks.", None)]
+    assert [sentence[:6] + sentence[-6:] for sentence in document.passed_over] == ['Line 1Sure."', 'Line 8 all."']
+
+
+def test_the_export_of_mem0():
+    document = read(
+        '{"results": [{"id": "7", "memory": "Is vegan", "categories": ["food", "health"], "metadata": null,'
+        '"created_at": "2025-03-04T01:00:00+01:00"}],'
+        '"relations": [{"source": "ana", "relationship": "lives_in", "target": "faro"}]}'
+    )
+    assert [(fact.category, fact.content, fact.created_at) for fact in document.facts] == [
+        ("food", "Is vegan", datetime(2025, 3, 4, tzinfo=UTC)),
+        ("general", "ana lives in faro", None),
+    ]
+    assert [sentence.split('"')[1] for sentence in document.passed_over] == ["categories: health", "id"]
+
+
+@pytest.mark.parametrize("name", ["memory.json", "memory.jsonl", ""])
+def test_the_file_of_the_mcp_memory_server(name):
+    text = (
+        '{"type":"entity","name":"Ana","entityType":"person","observations":["Runs"]}\n'
+        '{"type":"entity","name":"Rex","entityType":"dog","observations":[]}\n'
+        '{"type":"relation","from":"Ana","to":"Rex","relationType":"looks_after"}'
+    )
+    assert listed(text, name) == ["Ana (person): Runs", "Rex (dog)", "Ana looks after Rex"]
+
+
+def test_a_long_parent_cannot_blow_a_file_up():
+    with pytest.raises(LimitExceeded, match="headings written out"):
+        read(f"- {'x' * 100_000}\n" + "  - a\n" * 1000)
+
+
+LINES = [
+    *("@", "@.", "@:", "# @", "## @", "### @", "##@", "[@]", "**@**", "- @", "- @:", "  - @", "    @", "\t- @", "1. @"),
+    *(
+        "• @",
+        "> @",
+        "> - @",
+        "- # @",
+        "- - @",
+        "| @ | @ |",
+        "|--|--|",
+        "@ | @ | @",
+        "```",
+        "``` @",
+        "~~~",
+        "---",
+        "===",
+    ),
+    *("", "", "-", "<!-- @", "@ -->", "<!-- @ --> @", "<@>", "[@]: @", "@: @", "# Facts about the user"),
+]
+
+
+@seed(1)
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from(LINES), min_size=1, max_size=10))
+def test_no_word_of_a_text_is_lost_in_silence(lines):
+    words = (f"w{number}x" for number in range(100))
+    text = re.sub("@", lambda _: next(words), "\n".join(lines))
+    if text.strip("`\n"):
+        document = read_document(SETTINGS, text, format="markdown")
+        kept = [*(f"{fact.category} {fact.content}" for fact in document.facts), *document.passed_over]
+        empty = document.categories if "Facts about" in text else []
+        assert set(re.findall(r"w\d+x", text)) == set(re.findall(r"w\d+x", " ".join([*kept, *empty])))

@@ -1,15 +1,18 @@
-"""BM25, in which a similar spelling counts as a partial match."""
+"""BM25, in which a similar spelling, or a word that the query only begins, counts as a partial match."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
+from flow_memory.search.english import STOP_WORDS
 from flow_memory.search.terms import query_terms, terms, trigrams
 
 SATURATION = 1.2
 # Far below BM25's usual 0.75: a longer fact says more, where a longer document often says the same at length.
 LENGTH_PENALTY = 0.2
 LEAST_LIKENESS = 0.6
+# Low, since many words begin with another by chance: "car" and "career".
+PREFIX_LIKENESS = 0.3
 
 
 class Keywords:
@@ -51,11 +54,12 @@ class Keywords:
         shared: Counter[str] = Counter()
         for trigram in wanted:
             shared.update(self._spellings.get(trigram, ()))
-        alike = [
-            (likeness, other)
-            for other, count in shared.items()
-            if other != term and (likeness := 2 * count / (len(term) + len(other))) >= LEAST_LIKENESS
-        ]
+        alike = []
+        for other, count in shared.items():
+            if other != term and (likeness := 2 * count / (len(term) + len(other))) >= LEAST_LIKENESS:
+                alike.append((likeness, other))
+            elif other != term and other.startswith(term) and term not in STOP_WORDS:
+                alike.append((PREFIX_LIKENESS, other))
         return [(likeness, self._counts.get(other, {})) for likeness, other in [*sorted(alike), (1.0, term)]]
 
 

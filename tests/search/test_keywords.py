@@ -75,6 +75,25 @@ def test_the_exact_spelling_comes_first():
     assert found("Austria", "Saw Australia", "Went to see Austria") == ["Went to see Austria", "Saw Australia"]
 
 
+@pytest.mark.parametrize(
+    ("query", "whole", "begun"),
+    [
+        ("Anna", "Once went on a long walk through the hills with Anna and her two dogs", "Knows Annabelle"),
+        ("penic", "Wrote penic on the form", "Is allergic to penicillin"),
+        ("Kran", "Fährt einen Kran", "Zahlt Krankenversicherung"),
+    ],
+)
+def test_the_start_of_a_word_finds_it_below_whole_words(query, whole, begun):
+    assert found(query, begun, "Knows Susanna", whole) == [whole, begun]
+
+
+@pytest.mark.parametrize(
+    ("query", "fact"), [("the", "Likes theatre"), ("pe", "Takes penicillin"), ("123", "Room 12345")]
+)
+def test_stop_words_two_letters_and_numbers_begin_nothing(query, fact):
+    assert found(query, fact) == []
+
+
 def test_the_shorter_of_two_matches_comes_first():
     assert found("tea", "Buys tea, jam and bread", "Likes tea") == ["Likes tea", "Buys tea, jam and bread"]
 

@@ -63,6 +63,7 @@ def test_the_model_merges_unclear_pairs_only_when_it_may_be_asked():
         ("Likes cilantro", "Does not like cilantro"),
         ("Has 2 children", "Has 3 children"),
         ("Lives in Berlin", "Works in Berlin"),
+        ("The manager is Kim", "My manager is Kim"),
         ("Sister lives in Berlin", "Lives in Berlin"),
     ],
 )

@@ -1,6 +1,7 @@
 """Which facts say the same thing."""
 
 import heapq
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import combinations
@@ -17,6 +18,7 @@ _MOST_CALLS = 5
 # A word that more facts than this share does not make two of them worth comparing.
 _RARE = 12
 
+_USERS = re.compile(r"^(?:the )?user['’]s")
 _PRESENT = {"am": "be", "is": "be", "are": "be", "has": "have", "does": "do"}
 _SAME_VERBS = {"prefer": ["like"], "enjoy": ["like"], "dislik": ["not", "like"], "resid": ["live"], "requir": ["need"]}
 _SAME_OPENINGS: dict[tuple[str, ...], list[str]] = {
@@ -43,7 +45,8 @@ def duplicate_groups(
 def _meaning(text: str, about_user: bool) -> tuple[str, ...]:
     """The words in their order, with only the subject and its verb put into one form."""
     words = spelt_out(wording(text)).split()
-    words = words[1:] if words[:1] == ["the"] else words
+    # Only before "user" does "the" say nothing: "The manager" need not be "My manager".
+    words = words[1:] if words[:2] == ["the", "user"] else words
     if words[:1] == ["my"] or (about_user and words[:2] == ["user", "'s"]):
         return tuple(words[1 if words[0] == "my" else 2 :])
     named = words[:1] == ["i"] or (about_user and words[:1] == ["user"])
@@ -107,7 +110,9 @@ def _unclear_pairs(facts: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def _known_to_differ(first: str, second: str) -> bool:
-    return any(
+    # The rules read "the manager" and "my manager" as one subject, which is too loose for a merge.
+    openings = {_opening(first), _opening(second)}
+    return openings == {"the", "my"} or any(
         contradiction(ours, theirs)
         or (ours.subject != theirs.subject and ours.slots == theirs.slots)
         or {ours.relation, theirs.relation} == {"reside", "work"}
@@ -115,3 +120,7 @@ def _known_to_differ(first: str, second: str) -> bool:
         for theirs in read(second)
         if ours.relation and theirs.relation
     )
+
+
+def _opening(text: str) -> str:
+    return _USERS.sub("my", wording(text)).partition(" ")[0]

@@ -6,13 +6,13 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from hashlib import sha256
 
 from flow_memory.backends.interface import Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.errors import StoreUnavailable
 from flow_memory.facts.items import MemoryItem
-from flow_memory.facts.judging.overrides import Parsed
 from flow_memory.facts.layout import Partition, to_item
 from flow_memory.facts.repository import Repository
 from flow_memory.facts.vectors import vectors_for
@@ -21,9 +21,22 @@ from flow_memory.search.index import Index
 
 # Estimates of the bytes that a cache takes, for each fact and for each character, from tracemalloc.
 _EMPTY, _FACT, _CHARACTER, _INDEXED_FACT, _INDEXED_CHARACTER = 2000, 500, 2, 500, 60
-_PARSED = 2000
 _RECENT_CHANGES = 8
 _EMBED_AT_ONCE = 128
+
+
+class _Reusing:
+    """An embedder that has one text's vector already."""
+
+    def __init__(self, embedder: Embedder, text: str, vector: bytes) -> None:
+        self.name, self._embedder = embedder.name, embedder
+        self._digest, self._vector = sha256(text.encode()).digest(), vector
+
+    def knows(self, text: str) -> bool:
+        return sha256(text.encode()).digest() == self._digest
+
+    def embed(self, texts: Sequence[str]) -> list[bytes]:
+        return [self._vector] if len(texts) == 1 and self.knows(texts[0]) else self._embedder.embed(texts)
 
 
 class Cache:
@@ -32,18 +45,18 @@ class Cache:
         self.lock = threading.Lock()
         self._embedding = threading.Lock()
         self.items: dict[str, MemoryItem] = {}
-        self.parsed: dict[str, Parsed] = {}
         self._last_change: bytes | None = None
         self._index: Index | None = None
         self._model: str | None = None
         self._without_vector: set[str] = set()
         self._characters = 0
+        self._reusing: _Reusing | None = None
 
     def size(self) -> int:
         """About how many bytes it takes."""
         indexed = self._index is not None
         vectors = self._index.vectors.size() if self._index and self._index.vectors else 0
-        facts = len(self.items) * (_FACT + indexed * _INDEXED_FACT) + len(self.parsed) * _PARSED
+        facts = len(self.items) * (_FACT + indexed * _INDEXED_FACT)
         return _EMPTY + facts + self._characters * (_CHARACTER + indexed * _INDEXED_CHARACTER) + vectors
 
     def current(self) -> list[MemoryItem]:
@@ -71,9 +84,10 @@ class Cache:
 
     def _note(self, item_id: str, item: MemoryItem | None) -> None:
         old = self.items.get(item_id)
-        self.parsed.pop(item_id, None)
         self._characters += len(item.content if item else "") - len(old.content if old else "")
         if item is None:
+            if old and self._reusing and self._reusing.knows(old.content):
+                self._reusing = None
             self.items.pop(item_id, None)
             self._without_vector.discard(item_id)
             if self._index is not None:
@@ -94,6 +108,10 @@ class Cache:
             self._index, self._model, self._without_vector = index, model, set(self.items)
         return self._index
 
+    def expect(self, embedder: Embedder, text: str, vector: bytes) -> None:
+        """Keep the vector of a fact that is about to be written, which saves the next search a run of the model."""
+        self._reusing = _Reusing(embedder, text, vector)
+
     def lacks_vectors(self, embedder: Embedder) -> bool:
         self.index(embedder)
         return bool(self._without_vector)
@@ -104,9 +122,11 @@ class Cache:
             with self.lock:
                 self.index(embedder)
                 waiting = sorted((item_id, self.items[item_id].content) for item_id in self._without_vector)
+                reusing, self._reusing = self._reusing, None
+            source = reusing if reusing and reusing.name == embedder.name else embedder
             for start in range(0, len(waiting), _EMBED_AT_ONCE):
                 texts = dict(waiting[start : start + _EMBED_AT_ONCE])
-                vectors = vectors_for(repository, self.partition, embedder, texts)
+                vectors = vectors_for(repository, self.partition, source, texts)
                 with self.lock:
                     index = self.index(embedder)
                     for item_id, vector in vectors.items():

@@ -1,17 +1,26 @@
 """Adds a fact in place of the one that it overrides."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import islice
 
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import NotFound
 from flow_memory.facts import records
-from flow_memory.facts.cache import cached, indexed
+from flow_memory.facts.cache import Cache, indexed, is_current
 from flow_memory.facts.items import Draft, MemoryItem
-from flow_memory.facts.judging.overrides import choose_replaced
+from flow_memory.facts.judging.overrides import LONGEST_SCORED, choose_replaced, related_words
 from flow_memory.facts.layout import Partition, to_item
 from flow_memory.facts.repository import Repository
 from flow_memory.search.embeddings import load_embedder
+from flow_memory.search.index import Index, rank
+
+# The weights were fitted on lists of 10 to 25 facts.
+_ALL_UP_TO = 25
+_SHORT_LIST = 12
+_MOST_ALIKE = 8
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,9 @@ def remember(
 ) -> Plan[Remembered]:
     same = yield from records.find_same(transaction, partition, draft.content)
     candidates: list[MemoryItem] = []
-    if overrides and replaces is None:
+    # A fact that nobody will see must not take a visible one away.
+    lapsed = draft.expires_at is not None and draft.expires_at <= datetime.now(UTC)
+    if overrides and replaces is None and not lapsed:
         own_id = same[0] if same else None
         chosen, candidates = yield from _choose(repository, partition, draft.content, own_id, transaction)
         # A fact that has replaced one does not replace another unasked, since the call may be a repeat.
@@ -44,7 +55,7 @@ def remember(
     old = (yield from transaction.get(partition.items, replaces)) if replaces else None
     if replaces and not old and not (same and same[1].get("overrode") == replaces):
         raise NotFound(f"There is no fact {replaces!r} of this owner to replace. Look its id up with get_memory.")
-    if not replaces or not old or (same and same[0] == replaces):
+    if lapsed or not replaces or not old or (same and same[0] == replaces):
         item_id, record = yield from records.add(transaction, partition, draft)
         return Remembered(to_item(partition, item_id, record), None, candidates)
 
@@ -60,18 +71,17 @@ def _choose(
     embedder = load_embedder(repository.settings)
     vector = embedder.embed([fact])[0] if embedder else None
     while True:
-        with indexed(repository, [partition], embedder) if embedder else cached(repository, [partition]) as (cache,):
-            earlier = {item.item_id: item for item in cache.current() if item.item_id != own_id}
-            similarities = cache.index(embedder).similarities(vector) if vector else None
-            parsed = dict(cache.parsed)
+        with indexed(repository, [partition], embedder) as (cache,):
+            index = cache.index(embedder)
+            earlier = _short_list(cache, index, fact, vector, own_id)
+            cosines = index.similarities(vector, list(earlier))
+            if embedder and vector:
+                cache.expect(embedder, fact, vector)
+        # The cache is not held while judging, which may ask a model.
         contents = {item_id: item.content for item_id, item in earlier.items()}
         chosen, likely = choose_replaced(
-            repository.settings, fact, contents, similarities, about_user=partition.owner == "user", parsed=parsed
+            repository.settings, fact, contents, cosines, about_user=partition.owner == "user"
         )
-        with cache.lock:  # not held while judging, which may ask a model; nothing is kept of a fact deleted meanwhile
-            cache.parsed = {
-                item_id: parsed[item_id] for item_id in earlier if cache.items.get(item_id) is earlier[item_id]
-            }
         if chosen is None:
             return None, [earlier[item_id] for item_id in likely]
         # The choice holds only for the text that was judged.
@@ -79,3 +89,22 @@ def _choose(
         if record and record["content"] == contents[chosen]:
             return to_item(partition, chosen, record), []
         transaction.disregard(partition.items, chosen)
+
+
+def _short_list(
+    cache: Cache, index: Index, fact: str, vector: bytes | None, own_id: str | None
+) -> dict[str, MemoryItem]:
+    """The facts worth judging. The latest fill it up, since a lead needs others to be measured against."""
+    found: dict[str, MemoryItem] = {}
+
+    def fill(ids: Iterable[str], size: int) -> None:
+        items = (cache.items[item_id] for item_id in ids if item_id != own_id and item_id not in found)
+        found.update((item.item_id, item) for item in islice(filter(is_current, items), size - len(found)))
+
+    if len(cache.items) <= _ALL_UP_TO:
+        fill(reversed(cache.items), _ALL_UP_TO)
+        return found
+    fill(rank([index], fact[:LONGEST_SCORED], vector), _MOST_ALIKE)
+    fill(rank([index], related_words(fact), None), _SHORT_LIST)
+    fill(reversed(cache.items), _SHORT_LIST)
+    return found

@@ -37,9 +37,11 @@ class Index:
             self.vectors = Vectors()
         self.vectors.put(item_id, vector)
 
-    def similarities(self, vector: bytes) -> dict[str, float]:
-        """The cosine of each item that has a vector."""
-        return self.vectors.cosines(vector) if self.vectors else {}
+    def similarities(self, vector: bytes | None, ids: Sequence[str]) -> list[float] | None:
+        """A cosine for each of a few items, with what they share turned down. None if any vector is lacking."""
+        if not (vector and any(vector) and self.vectors and all(item_id in self.vectors.rows for item_id in ids)):
+            return None
+        return self.vectors.cosines(vector, ids)
 
 
 def rank(indexes: Sequence[Index], query: str, vector: bytes | None) -> Iterator[str]:

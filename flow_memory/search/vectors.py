@@ -10,6 +10,7 @@ Floats = NDArray[np.float32]
 
 # Half precision halves what is stored and sent, and moves a cosine by less than 0.001.
 _STORED = np.dtype("<f2")
+_RIDGE = 3.0
 
 
 def encoded(vector: Floats) -> bytes:
@@ -28,6 +29,15 @@ def matrix_of(vectors: Sequence[bytes]) -> Floats:
 def product(matrix: NDArray[np.floating[Any]], vector: Floats) -> Floats:
     """Not `@`, whose BLAS threads cost more than they save on a busy machine."""
     return np.asarray(np.einsum("ij,j->i", matrix, vector), np.float32)
+
+
+def distinct_cosines(matrix: Floats, vector: bytes) -> list[float]:
+    """The cosine of each of a few rows with the vector, once what they all share is turned down."""
+    rows = np.vstack([matrix, decoded(vector)])
+    plain = np.einsum("ik,jk->ij", rows, rows).astype(np.float64)
+    distinct = np.linalg.solve(plain + _RIDGE * np.eye(len(rows)), plain)
+    lengths = np.sqrt(np.maximum(distinct.diagonal(), 1e-9))
+    return [float(each) for each in distinct[-1, :-1] / lengths[:-1] / lengths[-1]]
 
 
 class Vectors:
@@ -70,8 +80,8 @@ class Vectors:
             self._matrix[row] = self._matrix[len(self.ids)]
             self.ids[row], self.rows[last] = last, row
 
-    def cosines(self, vector: bytes) -> dict[str, float]:
-        return dict(zip(self.ids, product(self.matrix, decoded(vector)).tolist(), strict=True)) if self.ids else {}
+    def cosines(self, vector: bytes, ids: Sequence[str]) -> list[float]:
+        return distinct_cosines(self._matrix[[self.rows[item_id] for item_id in ids]], vector)
 
     def gram_times(self, vector: Floats) -> Floats:
         """MᵀM times the vector. MᵀM is kept, and kept current, once it is smaller than the matrix M."""

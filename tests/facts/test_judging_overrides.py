@@ -1,18 +1,22 @@
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.overrides import cases
+from benchmarks.overrides import LATE, cases
+from flow_memory import Document, Draft, InvalidInput, Memory
 from flow_memory.facts.judging.overrides import choose_replaced
+from flow_memory.search.embeddings import DEFAULT_MODEL, load_embedder
 from flow_memory.settings import Settings
 
 SETTINGS = Settings()
 
 
 def choose(new, *earlier, similarities=None, **options):
-    return choose_replaced(SETTINGS, new, {fact: fact for fact in earlier}, similarities, **options)
+    cosines = similarities and [similarities.get(fact, 0) for fact in earlier]
+    return choose_replaced(SETTINGS, new, {fact: fact for fact in earlier}, cosines, **options)
 
 
 def pairs(name):
@@ -28,17 +32,87 @@ def test_a_fact_that_is_contradicted_is_chosen_however_dissimilar(old, new):
 
 
 @pytest.mark.parametrize(("old", "new"), pairs("kept"))
-def test_a_fact_that_may_still_hold_stays_however_similar(old, new):
-    assert choose(new, old, similarities={old: 0.99})[0] is None
+def test_a_fact_that_may_still_hold_stays(old, new):
+    assert choose(new, old, similarities={old: 0.5})[0] is None
     assert choose(new, old)[0] is None
 
 
-def test_the_held_out_cases_meet_their_targets():
-    results = [(choose(new, *earlier)[0], target) for part, earlier, new, target in cases() if part == "held out"]
-    right = sum(chosen == target for chosen, target in results) / len(results)
-    wrong = sum(chosen not in (None, target) for chosen, target in results) / len(results)
-    assert right >= 0.85
-    assert wrong <= 0.03
+def test_the_early_cases_meet_their_targets_by_words_alone():
+    results = [(choose(case.new, *case.earlier)[0], case.replaces) for case in cases() if case.part != LATE]
+    assert sum(chosen == target for chosen, target in results) / len(results) >= 0.9
+    assert sum(chosen not in (None, target) for chosen, target in results) / len(results) <= 0.01
+
+
+OTHERS = ["Plays the oboe", "Collects old maps", "Reads the news at breakfast", "Keeps bees", "Sings in a choir"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Oh, and I can't get enough of Nina Simone's songs", "Funny, I loved Nina Simone once, but her songs bore me"),
+        ("Ines Duarte | mentor | Olaf Berg", "Ines Duarte | mentor | Tariq Aziz"),
+        ("Die Besprechung mit Frau Keller ist am Montag", "Die Besprechung mit Frau Keller ist am Freitag"),
+        ("最喜欢的颜色是蓝色", "最喜欢的颜色是绿色"),
+    ],
+)
+def test_a_clear_lead_retires_a_fact_that_the_rules_cannot_read(old, new):
+    assert choose(new, *OTHERS, old) == (old, [])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Works in Berlin", "Lives in Berlin"),
+        ("Likes Python", "Likes Rust"),
+        ("Lives in Berlin", "Might now move away from Berlin"),
+        ("Lives in Berlin", "Does she still live in Berlin?"),
+        ("Ada lives in Leeds", "Ada's cousin moved to Leeds"),
+        ("Likes Berlin", "Left Berlin"),
+        ("Likes cats and dogs", "No longer likes dogs"),
+        (
+            "The sales report for the north region was sent in 2023",
+            "The sales report for the north region was sent in 2024",
+        ),
+        ("Wants type hints in all public functions", "Does not want type hints in private test helper functions"),
+        ("Wohnt in Berlin", "Arbeitet in Berlin"),
+        ("Spricht Deutsch", "Spricht Englisch"),
+        ("住在北京", "在北京工作"),
+    ],
+)
+def test_a_fact_that_may_still_hold_stays_however_far_it_leads(old, new):
+    assert choose(new, *OTHERS, old)[0] is None
+    assert choose(new, *OTHERS, old, similarities={old: 0.9})[0] is None
+
+
+@pytest.mark.parametrize("others", [0, 1, 300])
+@pytest.mark.parametrize("embeddings", ["off", DEFAULT_MODEL])
+def test_everyday_facts_among_few_or_many(flow_memory, monkeypatch, embeddings, others):
+    monkeypatch.setenv("FLOW_MEMORY_EMBEDDINGS", embeddings)
+    try:
+        load_embedder(Settings(embeddings=embeddings))
+    except InvalidInput as error:
+        pytest.skip(str(error))
+    for number, (old, new, retires) in enumerate(
+        [
+            ("Lives in Berlin", "Moved to Lisbon", True),
+            ("Works in Berlin", "Moved to Lisbon", False),
+            ("Prefers tabs over spaces", "Prefers spaces over tabs", True),
+            ("Likes Python", "Likes Rust", False),
+        ]
+    ):
+        facts = Memory().facts(number)
+        facts.remember_user_fact(old)
+        facts.import_document(Document([Draft(f"Invoice {each} went to accounts") for each in range(others)]))
+        superseded = facts.remember_user_fact(new, overrides=True).superseded
+        assert (superseded and superseded.content) == (old if retires else None)
+
+
+def test_a_fact_that_has_already_expired_retires_nothing(flow_memory):
+    facts = flow_memory.facts("ada")
+    old = facts.remember_user_fact("Lives in Berlin").item
+    for choice in ({"overrides": True}, {"replaces": old.item_id}):
+        assert facts.remember_user_fact("Moved to Lisbon", expires_at=timedelta(days=-1), **choice).superseded is None
+    assert facts.get_memory() == [old]
 
 
 def test_of_two_equally_good_targets_neither_is_retired():

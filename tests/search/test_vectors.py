@@ -32,7 +32,11 @@ def test_a_vector_goes_with_its_item_or_its_text():
     index.remove("a")
     index.set_vector("a", vector(1, 0))
     index.put("b", "another text")
-    assert index.similarities(vector(1, 0)) == pytest.approx({"c": 0.6, "d": -1}, abs=1e-3)
+    assert sorted(index.vectors.ids) == ["c", "d"]
+    near, opposite = index.similarities(vector(1, 0), ["c", "d"])
+    assert near > 0 > opposite
+    assert index.similarities(vector(1, 0), ["b", "c"]) is None
+    assert index.similarities(vector(0, 0), ["c", "d"]) is None
 
 
 def test_an_item_without_a_vector_is_still_found_by_keyword():
@@ -57,7 +61,7 @@ def test_a_word_that_every_fact_has_does_not_outweigh_meaning():
 def test_what_most_facts_share_counts_for_less():
     query, about_the_user = vector(3, 2, 0), {str(number): vector(1, 0, number / 100) for number in range(50)}
     index = index_of({**about_the_user, "on the topic": vector(0, 1, 0)})
-    cosines = index.similarities(query)
+    cosines = dict(zip(index.vectors.ids, index.vectors.matrix @ decoded(query), strict=True))
     assert min(cosines, key=cosines.get) == next(rank([index], "", query)) == "on the topic"
 
 

@@ -15,7 +15,6 @@ from flow_memory.facts.judging.phrases import (
     other_name,
     other_quantity,
     rivals,
-    shape_of,
 )
 from flow_memory.facts.judging.statements import Statement, Terms, is_attribute
 from flow_memory.facts.judging.words import quantity, stems
@@ -113,22 +112,11 @@ def _handed_over(new: Statement, old: Statement) -> bool:
 
 
 def _names_former(new: Statement, old: Statement) -> Contradiction:
-    if old.negated or new.negated or (new.value and set(new.value) <= old.terms and not _compared(old)):
-        return Contradiction.NONE
-    key, was = next(iter(old.slots.items()), ("", ()))
-    if key == "from" or not (narrows(was, new.former) or narrows(old.slots.get("with", ()), new.former)):
-        return Contradiction.NONE
-    # A setting of its own, such as "for the docs", must be the old fact's too.
-    setting = new.terms - set(next(iter(new.slots.values()), ()))
-    if new.relation == "change" and not setting <= old.terms | set(old.subject):
-        return Contradiction.NONE
-    if new.subject == old.subject and _same_relation(new, old):
-        return Contradiction.DIRECT if setting <= old.terms else Contradiction.NONE
-    about = new.subject == old.subject or (not new.subject and not old.personal)
-    held = old.relation in _USING or any((old.verb, key) in ONE_VALUED_WITH for key in old.slots)
-    if new.verb == "move" and new.personal and old.relation == "work":
-        return Contradiction.NONE
-    return Contradiction.IMPLIED if about and held and new.relation in _USING else Contradiction.NONE
+    """As in "Uses pnpm instead of npm". A setting, such as "for the docs", must be the old fact's too."""
+    setting = new.terms - set(new.value)
+    same = new.subject == old.subject and new.negated == old.negated and setting <= old.terms
+    held = _same_relation(new, old) or (new.relation == "change" and old.relation in _USING)
+    return Contradiction.DIRECT if same and held and narrows(old.value, new.former) else Contradiction.NONE
 
 
 def _compared(statement: Statement) -> Terms:
@@ -162,8 +150,6 @@ def _changed_to(new: Statement, old: Statement) -> bool:
         return False
     if old.personal and key and old.relation not in ("be", "change") and not is_quantity(was):
         return False
-    if old.relation in MANY_VALUED - HAVING or (new.relation in MANY_VALUED and old.relation == "change"):
-        return False
     if other_quantity(now, was) or rivals(now, was):
         return len(old.slots) == len(new.slots) or not old.personal or not rivals(now, was)
     if now[-1] == was[-1] and now[-1] in knowledge.SETTINGS:
@@ -171,8 +157,6 @@ def _changed_to(new: Statement, old: Statement) -> bool:
     if new.verb == "transfer" and old.relation == "school":
         return other_name(new, old, now, was)
     if new.subject and not new.personal:
-        if is_quantity(now) and is_quantity(was):
-            return old.relation in ("be", "change", "end", "expir") and shape_of(now)[0] == shape_of(was)[0]
         # An app that moved to something of an unknown kind may still be hosted where it was.
         if bool(kinds_of(now)) != bool(kinds_of(was)) and new.subject[-1] in knowledge.THINGS:
             return False
@@ -228,8 +212,6 @@ def _other_state(new: Statement, old: Statement) -> bool:
         return any(food[-1] in knowledge.DIETS.get(diet[-1], ()) for diet, food in ((now, was), (was, now)))
     if both == {"be", "employer"} and old.relation == "employer" and new.changed and list(new.slots) == ["at"]:
         return other_name(new, old, now, was)
-    if both == {"be", "work"} and not new.personal and not (now and was):
-        return rivals(now or ("work",), was or ("work",))
     reworded = len(both) == 1 or (both <= _HOUSING and not new.personal and new.slots.keys() == old.slots.keys())
     if both <= {"work", "employer"} or (reworded and new.changed and not both & MANY_VALUED):
         return rivals(now, was)

@@ -56,17 +56,8 @@ def excludes(new: Statement, old: Statement, key: str) -> bool:
     if relation == "be" and is_attribute(new.subject):
         comparable = key in ("", "at") and is_quantity(now) == is_quantity(was) and alike(new, old, now, was)
         return comparable and _is_value(new, now) and _is_value(old, was)
-    if relation == "be" and not new.personal and key in ("at", "in"):
-        return is_named(new, now) and is_named(old, was) and alike(new, old, now, was)
     if relation in ("use", "prefer") and not key and ("for" in new.slots or "as" in new.slots):
         return alike(new, old, now, was)
-    if (
-        new.changed
-        and key != "with"
-        and relation not in ("be", "use", "want", "need")
-        and "indefinite" not in new.marks
-    ):
-        return (other_name(new, old, now, was) and kinds_of(now) == kinds_of(was)) or "replacing" in new.marks
     return "replacing" in new.marks
 
 

@@ -1,85 +1,107 @@
 """Which earlier fact a new one replaces."""
 
-import heapq
-import math
 import re
-from collections import Counter
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 
+from flow_memory.facts.judging import scoring
 from flow_memory.facts.judging.contradictions import Contradiction, contradiction
-from flow_memory.facts.judging.grammar import FOREIGN_NEGATIONS, FUNCTION_WORDS
+from flow_memory.facts.judging.grammar import FOREIGN_NEGATIONS, RELATIONS
 from flow_memory.facts.judging.knowledge import KINDS
 from flow_memory.facts.judging.reading import read
 from flow_memory.facts.judging.statements import Statement
-from flow_memory.facts.judging.words import LONGEST, spelt_out, split_words, stem
+from flow_memory.facts.judging.vetoes import vetoed
+from flow_memory.facts.judging.words import spelt_out, stem
 from flow_memory.settings import Settings
 
 MOST_CANDIDATES = 5
+LONGEST_SCORED = 1000
+CLEAR_BY_WORDS = 0.8
+CLEAR_WITH_MEANING = 0.7
 _SHOWN_TO_MODEL = 10
-# Unrelated facts about one person reach about this cosine with the default model.
-_RELATED = 0.3
+# A fact that shares no word is offered only above this cosine.
+_RELATED = 0.15
 # "No" denies at the start of a Spanish sentence, and means "in the" inside a Portuguese one.
 _DENIAL = re.compile(r"\b(?:no longer|does not|do not|never|stopped)\b|^no ")
-
-
-class Parsed:
-    """A fact as the rules see it. Reading is most of an override's cost, so a caller may keep these."""
-
-    def __init__(self, text: str, about_user: bool) -> None:
-        self.text = text
-        self.statements = read(text, about_user=about_user)
-
-    @cached_property
-    def bare(self) -> tuple[bool, list[str]]:
-        return _bare(self.text)
-
-    @cached_property
-    def topics(self) -> set[str]:
-        return _topics(self.text, self.statements)
 
 
 def choose_replaced(
     settings: Settings,
     fact: str,
     earlier: Mapping[str, str],
-    similarities: Mapping[str, float] | None,
+    cosines: Sequence[float] | None,
     *,
     about_user: bool = True,
-    parsed: dict[str, Parsed] | None = None,
 ) -> tuple[str | None, list[str]]:
-    """The id to retire, or None and the likely ids, best first. Similarity only orders those.
-
-    `parsed` holds the earlier facts that were read before, by id, and gains the others.
-    """
-    new = read(fact, about_user=about_user)
-    parsed = {} if parsed is None else parsed
-    for id_, text in earlier.items():
-        if id_ not in parsed or parsed[id_].text != text:
-            parsed[id_] = Parsed(text, about_user)
-    olds = {id_: parsed[id_].statements for id_ in earlier}
-    contradictions = {id_: _contradiction(new, old) for id_, old in olds.items()}
-    if len(new) == 1:
-        denies, words = _bare(fact)
-        unread = (id_ for id_, old in olds.items() if len(old) == 1 and not (old[0].relation and new[0].relation))
-        contradictions.update((id_, Contradiction.DIRECT) for id_ in unread if parsed[id_].bare == (not denies, words))
-    strongest = max(contradictions.values(), default=Contradiction.NONE)
-    found = [id_ for id_, each in contradictions.items() if each and each == strongest]
-    # A fact of several clauses would take the others with it.
-    if len(found) == 1 and len(olds[found[0]]) == 1:
-        return found[0], []
-
-    scores = _overlaps(_topics(fact, new), {id_: parsed[id_].topics for id_ in olds})
-    for id_ in scores:
-        scores[id_] += 2 * contradictions[id_] + 2 * max(0, (similarities or {}).get(id_, 0) - _RELATED)
-    ranked = heapq.nlargest(_SHOWN_TO_MODEL, reversed(list(scores)), key=scores.__getitem__)
+    """The id to retire, or None and the likely ids, best first. `cosines` are in the order of `earlier`."""
+    ids, texts = list(earlier), list(earlier.values())
+    figures = scoring.evidence(fact[:LONGEST_SCORED], [text[:LONGEST_SCORED] for text in texts], cosines)
+    chances = [scoring.chance(each, scoring.WITH_MEANING if cosines else scoring.BY_WORDS) for each in figures]
+    clear = CLEAR_WITH_MEANING if cosines else CLEAR_BY_WORDS
+    place, contradicted = decide(fact, texts, chances, clear, about_user=about_user)
+    if place is not None:
+        return ids[place], []
+    ranked = sorted(range(len(ids)), key=lambda at: (at not in contradicted, -chances[at]))[:_SHOWN_TO_MODEL]
     if settings.judge_model and ranked:
         from flow_memory.facts.judging import asking  # slow to import
 
-        place = asking.replaced(settings, fact, [earlier[id_] for id_ in ranked])
+        place = asking.replaced(settings, fact, [texts[at] for at in ranked])
         if place is not None:
-            return ranked[place], []
-    return None, [id_ for id_ in ranked[:MOST_CANDIDATES] if scores[id_] > 0]
+            return ids[ranked[place]], []
+    likely = (
+        at for at in ranked if at in contradicted or figures[at]["overlap"] or figures[at].get("meaning", 0) > _RELATED
+    )
+    return None, [ids[at] for at in likely][:MOST_CANDIDATES]
+
+
+def decide(
+    fact: str, earlier: Sequence[str], chances: Sequence[float], clear: float, *, about_user: bool = True
+) -> tuple[int | None, list[int]]:
+    """The place of the fact to retire, if one is clear, and the places of those that the rules find contradicted."""
+    if not earlier or fact.rstrip().endswith(("?", "？")):
+        return None, []
+    new = read(fact, about_user=about_user)
+    olds = [read(text, about_user=about_user) for text in earlier]
+    levels = [_contradiction(new, old) for old in olds]
+    if len(new) == 1:
+        denies, words = _bare(fact)
+        for at, old in enumerate(olds):
+            if (
+                len(old) == 1
+                and not (old[0].relation and new[0].relation)
+                and _bare(earlier[at]) == (not denies, words)
+            ):
+                levels[at] = Contradiction.DIRECT
+    strongest = max(levels)
+    contradicted = [at for at, level in enumerate(levels) if level and level == strongest]
+    # A fact of several clauses would take the others with it.
+    if len(contradicted) == 1 and len(olds[contradicted[0]]) == 1:
+        return contradicted[0], contradicted
+    best = max(range(len(earlier)), key=chances.__getitem__)
+    if chances[best] < clear or sum(chance >= clear for chance in chances) > 1:
+        return None, contradicted
+    if contradicted and (best not in contradicted or len(olds[best]) > 1):
+        return None, contradicted
+    if _is_plain(new) and _is_plain(olds[best]):
+        doubtful = len(earlier) < 3 or vetoed(new[0], olds[best][0])
+    else:
+        doubtful = scoring.share_little(fact, earlier[best])
+    return None if doubtful else best, contradicted
+
+
+def related_words(fact: str) -> str:
+    """Words by which to find a fact that the rules may find contradicted although it shares none with this one."""
+    found: list[str] = []
+    for each in read(fact):
+        relation = "reside" if each.verb == "move" else each.relation
+        found += [phrase[0] for phrase, meaning in RELATIONS.items() if meaning == relation != "change"]
+        kinds = {kind for term in each.terms for kind in KINDS.get(term, ())}
+        found += [term for term, its in KINDS.items() if not kinds.isdisjoint(its)]
+    return " ".join(found)
+
+
+def _is_plain(statements: list[Statement]) -> bool:
+    """Whether the text is one clause that the rules could read. Of others they understand too little to object."""
+    return len(statements) == 1 and bool(statements[0].relation)
 
 
 def _contradiction(new: list[Statement], old: list[Statement]) -> Contradiction:
@@ -91,23 +113,3 @@ def _bare(text: str) -> tuple[bool, list[str]]:
     words = _DENIAL.sub(" non ", spelt_out(text.casefold())).rstrip(".").split()
     others = [stem(word) for word in words if word not in FOREIGN_NEGATIONS and word not in ("the", "user", "i")]
     return not FOREIGN_NEGATIONS.isdisjoint(words), others
-
-
-def _topics(text: str, statements: list[Statement]) -> set[str]:
-    words = [word for word in split_words(text[:LONGEST].casefold()) if word not in FUNCTION_WORDS]
-    topics = {stem(word) for word in words}
-    # Some scripts put no space between words.
-    topics.update(word[at : at + 2] for word in words if word[0] >= "\u0e00" for at in range(len(word) - 1))
-    topics.update([f"kind {kind}" for topic in topics for kind in KINDS.get(topic, ())])
-    for each in statements:
-        relation = "reside" if each.verb == "move" else each.relation
-        topics.update([f"relation {relation}"] if relation not in ("", "be") else [])
-    return topics
-
-
-def _overlaps(ours: set[str], theirs: Mapping[str, set[str]]) -> dict[str, float]:
-    """The share of the new fact's topics that each fact has, rare topics counting for more."""
-    counts = Counter(topic for topics in theirs.values() for topic in topics & ours)
-    weights = {topic: math.log(1 + len(theirs) / count) for topic, count in counts.items()}
-    total = sum(weights.values()) or 1
-    return {id_: sum(weights[topic] for topic in sorted(topics & ours)) / total for id_, topics in theirs.items()}

@@ -57,8 +57,6 @@ def shape_of(phrase: Terms) -> Terms:
         for term in phrase
         if term not in _AGE or len(phrase) != 3 or phrase[2] != "old"
     ]
-    if "#date" in shape:
-        shape = ["#date" if term == "#" else term for term in shape]
     return tuple(term for term, _ in groupby(shape))
 
 

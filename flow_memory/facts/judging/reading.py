@@ -16,7 +16,7 @@ _NOUN_RELATIONS = {stem("employer"): "employer", stem("salary"): "salary", stem(
 
 def read(text: str, *, about_user: bool = True) -> list[Statement]:
     """A statement for each clause. In an agent's own facts, "I" and "the user" are not the same."""
-    if len(text) > LONGEST or text.rstrip().endswith("?"):
+    if len(text) > LONGEST:
         return []
     given = split_words(text)
     words = [word.lower() for word in given]
@@ -137,8 +137,6 @@ def _fill_slots(words: list[str], statement: Statement) -> None:
             slots[key] = (*slots.get(key, ()), "1" if word == "once" else "2", "time")
         elif key == "every" and key not in slots and stem(word) in UNITS:
             slots[key] = ("1", stem(word))
-        elif word in ("am", "pm") and key in slots:
-            slots[key] = (*slots[key][:-1], slots[key][-1] + word)
         elif word not in DETERMINERS and word not in (",", ":"):
             slots[key] = (*slots.get(key, ()), stem(word))
     # When and why a change came about is no part of the new state.
@@ -160,14 +158,10 @@ def _turn_round(statement: Statement, rest: list[str], about_user: bool) -> None
         statement.relation, statement.slots = "change", {"": new}
     elif statement.relation in ("be", "job") and "at" in slots and value and "job" in KINDS.get(value[-1], ()):
         statement.relation, statement.slots = "employer", {"": slots.pop("at"), "as": slots.pop(""), **slots}
-    elif statement.relation == "prefer" and len(slots.get("to", ())) == 2 and slots["to"][0] == "be":
-        statement.verb = statement.relation = slots.pop("to")[1]
     elif slots.get("to") == ("work",) and statement.verb in _TRAVEL and slots.keys() <= {"", "to", "by"}:
         means = slots.get("by") or (value if statement.verb in ("take", "ride") else (statement.verb,))
         if means and "travel" in KINDS.get(means[-1], ()):
             statement.relation, statement.slots = "commute", {"": means}
-    elif statement.relation == "commute" and list(slots) == ["by"]:
-        statement.slots = {"": slots["by"]}
     elif statement.relation == "manager":
         statement.subject, statement.relation = (*subject, stem("manager")), "be"
     elif statement.relation in ("use", "change") and slots.get("as", ("",))[-1] in ATTRIBUTES:

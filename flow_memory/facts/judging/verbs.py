@@ -19,13 +19,9 @@ _RELATIONS = {*grammar.RELATIONS, *grammar.ENDINGS}
 def find_verb(words: list[str]) -> int | None:
     """Of the words that can be verbs, the first that does not look like part of the subject."""
     first_auxiliary = next((at for at, word in enumerate(words) if word in AUXILIARIES or word == ":"), None)
-    if first_auxiliary and not {"that", "which", "who", "when", "where"}.isdisjoint(words[:first_auxiliary]):
-        first_auxiliary = None
     for place, word in enumerate(words[:first_auxiliary]):
         before = words[place - 1] if place else ""
         following = words[place + 1] if place + 1 < len(words) else ""
-        if before in ("i", "we"):
-            return place
         if stem(word) not in VERBS or before in DETERMINERS or before in PREPOSITIONS or word.endswith("ing"):
             continue
         if first_auxiliary is not None:
@@ -40,8 +36,6 @@ def find_verb(words: list[str]) -> int | None:
 
 def _unknown_verb_place(words: list[str]) -> int | None:
     """Goes by the ending, where something shows that the sentence is English."""
-    if not all(word.isascii() for word in words):
-        return None
     for place, word in enumerate(words):
         if word.endswith("ed") and len(word) > 4:
             return place
@@ -109,8 +103,6 @@ def read_verb(words: list[str], statement: Statement) -> list[str]:
         (auxiliary in _BE and words[0].endswith("ed")) or (len(words) == 1 and bool(auxiliary or participle))
     )
     if state or not words or ((auxiliary in _BE or stem(auxiliary) == "have") and not participle):
-        if state and words[0].endswith("ed") and statement.subject:
-            marks.discard("past")
         statement.verb = statement.relation = "have" if stem(auxiliary) == "have" and not state else "be"
         return words
     return _relation(words, statement, auxiliary)
@@ -140,8 +132,6 @@ def _relation(words: list[str], statement: Statement, auxiliary: str) -> list[st
         statement.ends, relation = grammar.ENDINGS[phrase], "end"
     elif verb == "join" and ("the" in words or not GATHERINGS.isdisjoint(map(stem, words))):
         relation = verb
-    elif relation in ("change", "become", "acquire") and not done:
-        relation, phrase = verb, ()
     elif relation == "dislike" or (verb == "stand" and statement.negated):
         statement.negated ^= relation == "dislike"
         relation = "like"

@@ -71,7 +71,7 @@ def decode_text(data: bytes | str, name: str = "", limit: int = MAX_FILE_BYTES, 
         raise InvalidInput(f"encoding={encoding!r:.40} names no encoding. Pass one such as 'cp1252'.") from None
     _check_size(size, name, limit)
     if "\0" in text:
-        raise _not_text(name, text.partition("\0")[0], encoding)
+        raise _not_text(name, text.partition("\0")[0], encoding, ": it has a NUL character")
     # Files that were joined have a byte order mark at the start of each part.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
 
@@ -81,9 +81,9 @@ def _check_size(size: int, name: str, limit: int) -> None:
         raise LimitExceeded(f"{name or 'The text'} is over the limit of {limit // MIB:,} MiB. Split it.")
 
 
-def _not_text(name: str, before: str, encoding: str | None) -> InvalidInput:
+def _not_text(name: str, before: str, encoding: str | None, sign: str = "") -> InvalidInput:
     line = len(re.findall(r"\r\n?|\n", before)) + 1
     return Place(name, line).refusal(
-        f"This is not {encoding or 'UTF-8 or UTF-16'} text. "
+        f"This is not {encoding or 'UTF-8 or UTF-16'} text{sign}. "
         "Save it as plain text in UTF-8, or name its encoding, such as cp1252."
     )

@@ -123,6 +123,8 @@ def test_a_category_given_twice_keeps_both_lists():
         ("json", '{"facts": 1,\n"format_version": 2}', 2, "format version 2.*Upgrade"),
         ("json", '\n"secret"', 2, "list is expected"),
         ("json", '[{"memory": "a", "user_id": "b"},\n{"memory": "a", "user_id": "secret"}\n]', 2, "another user_id"),
+        ("json", '[{"content": "a"},\n{"id": 2, "contnet": "secret"}]', 2, "no content"),
+        ("jsonl", '[\n{"id": 2, "user_id": "secret"}]', 2, "no content"),
         ("jsonl", '{"content": "a"}\n\n{"content": secret}', 3, "not valid JSON"),
         ("jsonl", '{"content": "a"}\n{"content": ["secret"]}', 2, "must be text"),
         ("csv", "content,expires_at\nsecret,01/02/2027", 2, "expires_at is not a time"),

@@ -39,6 +39,7 @@ def listed(text, name=""):
         ("## Never\n- Push to main", ["never/Never: Push to main"]),
         ("## Food\n1. Avoids\n  - Figs\n2. Cooks", ["food/Avoids: Figs", "food/Cooks"]),
         ("Ana:\n  Eats:\n    - Figs\n  Runs\nBo\n  Swims", ["Ana: Eats: Figs", "Ana: Runs", "Bo: Swims"]),
+        ("Has these at home:\nPets\n  Rex", ["Has these at home: Pets: Rex"]),
         ("Dislikes:\n    • Figs\n\nHas a cat", ["dislikes/Dislikes: Figs", "Has a cat"]),
         ("## Семья\n- Есть брат", ["Семья: Есть брат"]),
         ("- [x] Has a visa\n- [ ] Has a ticket", ["Has a visa", "[ ] Has a ticket"]),

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flow_memory import InvalidInput, Memory
+from flow_memory.cli import facts as commands
 from flow_memory.facts.files.document import FORMATS
 from flow_memory.facts.importing import IdentityChange
 
@@ -84,3 +85,19 @@ def test_whatever_was_stored_comes_back(tmp_path, format, written):
         source.add_memory(content, owner=owner)
     target.import_text(source.export(format))
     assert essence(target) == essence(source)
+
+
+def test_the_command_says_what_is_passed_over_has_expired_or_is_overwritten(flow_memory, tmp_path, capsys):
+    flow_memory.facts("dana", "rex").update_identity({"tone": "warm"})
+    path = tmp_path / "facts.yaml"
+    text = "identity: {tone: brief}\nfacts:\n- {content: Is at the café, expires_at: 2020-01-01, mood: glad}"
+    path.write_bytes(text.encode("cp1252"))
+
+    commands.import_(path, encoding="cp1252", whose=commands.Whose(user="dana", agent="rex"))
+
+    assert capsys.readouterr().out.splitlines() == [
+        'The field "mood" was passed over.',
+        "The expiry of 'Is at the café' has passed (2020-01-01 23:59 UTC).",
+        "The identity's 'tone' changed from 'warm' to 'brief'.",
+        "Added 1 fact; 0 known already.",
+    ]

@@ -18,6 +18,9 @@ LABEL = 7
 SENTENCE_END = re.compile(r"""[.!?。！？…]["'”’)*_]*$""")
 
 _DEEPEST = 60
+_TOO_DEEP = "The nesting is too deep. Put the facts in a list."
+_MANY_BULLETS = re.compile(rf"^(?:[ \t]*+[-*+][ \t]){{{_DEEPEST},}}+[^\w\n]*+\w", re.MULTILINE)
+_LONGEST_HEADING = 1000
 _WRAPPED_FROM, _WRAPPED_UP_TO = 60, 120
 _OTHER_BULLET = re.compile(
     r"^([ \t]*+)(?:[•◦▪‣●○■\uf0b7][ \t]*+|(?:[·–—]|\([0-9]{1,3}\))[ \t]++)(?=\S)"
@@ -99,6 +102,8 @@ _PARSER.block.ruler.at("paragraph", _line, {"alt": ["blockquote"]})
 
 def blocks_of(found: Collector, text: str, first_line: int = 1) -> list[Block]:
     found.expect_at_most(text, _LINE_END, each=10)
+    if deep := _MANY_BULLETS.search(text):  # the parser would read the whole line again for each
+        raise found.at(first_line + text.count("\n", 0, deep.start())).refusal(_TOO_DEEP, LimitExceeded)
     return _Cutter(found, text, first_line).blocks()
 
 
@@ -134,8 +139,7 @@ class _Cutter:
         for token in tokens:
             at = token.map[0] if token.map else 0
             if token.level >= _DEEPEST:  # a little deeper, the parser would skip the rest
-                problem = "The nesting is too deep. Put the facts in a list."
-                raise self._found.at(self._first_line + at).refusal(problem, LimitExceeded)
+                raise self._found.at(self._first_line + at).refusal(_TOO_DEEP, LimitExceeded)
             if token.type == "list_item_open":
                 margin = self._margin(at)
                 self._items.append((self._add("item", at, "", margin), margin + len(token.info) + 2))
@@ -183,6 +187,8 @@ class _Cutter:
     def _heading(self, at: int, text: str, level: int) -> None:
         if self._is_in_last_item():  # as in "- # of children: 2"
             self._extend(at, f"{'#' * level} {text}")
+        elif len(text) > _LONGEST_HEADING:
+            self._add("paragraph", at, text)
         elif text:
             self._add("heading", at, text, level)
 
@@ -245,8 +251,9 @@ class _Cutter:
             elif token.type == "inline":
                 rows[-1][1].append(token.content)
         (_, names), *body = rows
-        if not body:
-            self._found.pass_over(self._first_line + start, "A table with no rows", " | ".join(names))
+        for column, name in enumerate(names):
+            if name and not any(cells[column] for _, cells in body):
+                self._found.pass_over(self._first_line + start, "An empty column", name)
         for at, cells in body:
             # The parser drops the cells that have no column, as after a pipe in `a | b`.
             written = _CELL_END.split(self._written[at].strip("> \t").removeprefix("|").rstrip("| \t"))

@@ -97,10 +97,10 @@ class _Outline:
         if block.kind == "heading":
             self._lead_in, self._parents = None, []
             return self._heading(block, after)
-        if not self._is_led(block):
-            self._lead_in = None
         while self._parents and self._parents[-1].level >= block.level:
             self._parents.pop()
+        if not self._parents and not self._is_led(block):
+            self._lead_in = None
         if block.kind in ("item", "paragraph"):
             with self._found.at(block.line):
                 block.text = markup.item_text(_TICK.sub("", block.text).split("\n"))
@@ -132,7 +132,7 @@ class _Outline:
             self._headings.append(block)
         elif not is_short(name := _OWN_MARK.sub("", block.text).strip(), 2):
             self._fact(block)
-        elif self._found.category(_plain(name)) != name or not self._is_export:
+        elif self._found.category(_plain(name)) != name or self._headings or not self._is_export:
             path = under([each.text for each in self._headings], block.text)
             self._found.pass_over(block.line, "A heading with no facts", path)
 

@@ -83,6 +83,8 @@ def _format_of_name(name: str) -> str | None:
 
 
 def _format_of_content(text: str, of_name: str | None) -> str:
+    if of_name == "jsonl" and text.lstrip().startswith("["):
+        return "json"
     if of_name not in (None, "markdown", "txt", "json"):
         return of_name
     # The MCP memory server keeps JSON Lines in a file named memory.json.

@@ -16,6 +16,7 @@ _CONTENT = ("content", "memory", "fact", "text")
 _DATES = ("created_at", "updated_at", "expires_at")
 FIELDS = (*_CONTENT, "category", "categories", "owner", "item_id", *_DATES)
 _OTHER_NAMES = {"expiration_date": "expires_at", "relationship": "relation_type", "source": "from", "target": "to"}
+_IDS = ("id", "hash", "user_id")
 _LISTS_OF_FACTS = ("facts", "memories", "results", "items", "data", "entities", "relations")
 
 _Fields = dict[str, tuple[Node, Node]]
@@ -41,6 +42,8 @@ class _Reader:
     def __init__(self, found: Collector) -> None:
         self._found = found
         self._is_export = False
+        self._has_content = False
+        """Whether a record so far had a field for it."""
         self._user: str | None = None
 
     def read(self, root: Node) -> None:
@@ -155,13 +158,16 @@ class _Reader:
     def _contents(self, node: Node, fields: _Fields) -> list[str]:
         """Takes the fields that say something out of `fields`."""
         if name := next((name for name in _CONTENT if name in fields), None):
+            self._has_content = True
             return [self._content(fields.pop(name)[1])]
         lists = {name for name, (_, value) in fields.items() if value.kind == "list"}
         if _is_of_graph(fields.keys() - lists, lists):
             return self._graph(fields)
         # To YAML, `- Editor: vim` is a mapping. To whoever wrote it, it is a sentence, and so is a table's row.
+        is_odd_one = self._has_content and len(fields) > 1
         parts = [fields.pop(name) for name in list(fields) if name not in FIELDS and not _misspelt(name)]
-        if not (said := "; ".join(f"{key.text}: {_flat(value)}" for key, value in parts if _flat(value))):
+        said = "; ".join(f"{key.text}: {_flat(value)}" for key, value in parts if _flat(value))
+        if is_odd_one or not said or (len(parts) > 1 and all(field_name(key.text) in _IDS for key, _ in parts)):
             raise self._found.at(node.line).refusal("The fact has no content. Add a field named content.")
         return [said]
 

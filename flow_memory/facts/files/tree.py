@@ -26,7 +26,7 @@ class Node:
     kind: str
     """`"list"`, `"mapping"`, `"text"`, `"plain"` for YAML with no quotes, or `"literal"` for JSON with none."""
     line: int
-    """In JSON, how many keys and values come before it."""
+    """In JSON, how many values come before it."""
     text: str = ""
     children: list["Node"] | None = None
     """In a mapping, keys and values take turns."""
@@ -115,23 +115,25 @@ def _parsed(found: Collector, text: str, first_line: int) -> Any:
         raise found.at(first_line).refusal("The nesting is too deep. Put the facts in a list.", LimitExceeded) from None
 
 
-def _add_json(tree: _Builder, value: Any, places: Iterator[int]) -> None:
+def _add_json(tree: _Builder, value: Any, places: Iterator[int], key: str | None = None) -> None:
+    place = next(places)
+    if key is not None:
+        tree.scalar("text", place, key)
     if type(value) is str:
-        tree.scalar("text", next(places), value)
+        tree.scalar("text", place, value)
     elif isinstance(value, tuple):
-        tree.open("mapping", next(places))
-        for key, each in value:
-            tree.scalar("text", next(places), key)
-            _add_json(tree, each, places)
+        tree.open("mapping", place)
+        for name, each in value:
+            _add_json(tree, each, places, name)
         tree.close()
     elif isinstance(value, list):
-        tree.open("list", next(places))
+        tree.open("list", place)
         value.reverse()
         while value:  # emptied on the way, so that a large export is not held twice
             _add_json(tree, value.pop(), places)
         tree.close()
     else:
-        tree.scalar("literal", next(places), value if isinstance(value, str) else json.dumps(value))
+        tree.scalar("literal", place, value if isinstance(value, str) else json.dumps(value))
 
 
 def _line_in_json(text: str, place: int) -> int:
@@ -144,7 +146,7 @@ def _line_in_json(text: str, place: int) -> int:
     with suppress(ijson.JSONError, ValueError):
         for line in text.rstrip().split("\n")[:-1]:
             parser.send(f"{line}\n".encode())
-            place -= sum(not event.startswith("end_") for event, _ in events)
+            place -= sum(event not in ("map_key", "end_map", "end_array") for event, _ in events)
             events.clear()
             if place < 0:
                 break

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from flow_memory.facts.files.document import Document
     from flow_memory.facts.importing import ImportReport
     from flow_memory.facts.items import Draft, HistoryItem, MemoryItem
+    from flow_memory.facts.learning import Learned
     from flow_memory.facts.remembering import Remembered
 else:
     _LAZY = {
@@ -51,6 +52,7 @@ else:
         "Facts": "facts.facts",
         "HistoryItem": "facts.items",
         "ImportReport": "facts.importing",
+        "Learned": "facts.learning",
         "MemoryItem": "facts.items",
         "Remembered": "facts.remembering",
     }
@@ -85,6 +87,7 @@ __all__ = [
     "InvalidInput",
     "Job",
     "KeyInfo",
+    "Learned",
     "LimitExceeded",
     "Memory",
     "MemoryItem",

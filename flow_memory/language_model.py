@@ -14,19 +14,23 @@ from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.settings import Settings
 
 if TYPE_CHECKING:
+    from pydantic_ai import Agent
     from pydantic_ai.models import Model
 
 T = TypeVar("T")
 
 _TRIES = 4
 _FIRST_PAUSE = 1.0
+_THINKING_TOKENS = 5000
 _BUSY = (429, 500, 502, 503, 504, 529)
 _AT_ADDRESS = re.compile(r"(.+?)@(https?://.*)", re.IGNORECASE)
 _FORMS = "Pass a pydantic-ai name such as 'openai:gpt-5-mini', or 'name@http://host:port/v1'."
 
 
-def ask(settings: Settings, model: "str | Model", instructions: str, prompt: str, output_type: type[T]) -> T:
-    """Blocks until the model has answered. Any thread may call it, also one that runs an event loop."""
+def ask(
+    settings: Settings, model: "str | Model", instructions: str, prompt: str, output_type: type[T], room: int = 1000
+) -> T:
+    """Blocks until the model has answered, in up to `room` tokens. Any thread may call it, also an event loop's."""
     try:
         from pydantic_ai.models import Model
     except ImportError:
@@ -38,7 +42,7 @@ def ask(settings: Settings, model: "str | Model", instructions: str, prompt: str
     def run() -> T:
         # With a factory, the runner leaves the thread's current event loop as it is.
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(_answer(settings, model, instructions, prompt, output_type))
+            return runner.run(_answer(settings, model, instructions, prompt, output_type, room))
 
     try:
         if not _loop_is_running():
@@ -87,32 +91,56 @@ def _label(model: str) -> str:
     return f"{name} at {urlsplit(address).netloc.rpartition('@')[2]}" if address else name
 
 
-async def _answer(settings: Settings, model: "str | Model", instructions: str, prompt: str, output_type: type[T]) -> T:
+async def _answer(
+    settings: Settings, model: "str | Model", instructions: str, prompt: str, output_type: type[T], room: int
+) -> T:
     from pydantic_ai import Agent, ModelHTTPError, NativeOutput, PromptedOutput
 
     outputs: list[Any] = [output_type]
+    # A provider's model may think at length, and refuse a temperature. A small local one rambles unless it is held.
+    is_local = isinstance(model, str) and bool(_name_and_address(model)[1])
+    options: Any = {"max_tokens": settings.model_max_tokens or room + (0 if is_local else _THINKING_TOKENS)}
+    options |= {"temperature": 0} if is_local else {}
     async with AsyncExitStack() as stack:
         if isinstance(model, str):
-            if _name_and_address(model)[1] and output_type is not str:
+            if is_local and output_type is not str:
                 # Local servers can hold even a small model to a schema. One that refuses to is asked in words.
                 template = "Answer with one JSON object that follows this schema:\n{schema}"
                 outputs = [NativeOutput(output_type, template=template), PromptedOutput(output_type, template=template)]
             model = await _opened(settings, model, stack)
         tries, waited = 0, 0.0
         while True:
-            agent: Agent[None, T] = Agent(model, instructions=instructions, output_type=outputs[0], retries=2)
+            agent: Agent[None, T] = Agent(
+                model, instructions=instructions, output_type=outputs[0], retries=2, model_settings=options
+            )
             try:
                 async with asyncio.timeout(settings.model_timeout):
-                    return (await agent.run(prompt)).output
+                    return await _whole_answer(agent, prompt)
             except ModelHTTPError as error:
                 if error.status_code in (400, 422) and len(outputs) > 1:
                     del outputs[0]
+                    continue
+                if error.status_code in (400, 422) and options.pop("temperature", None) is not None:
                     continue
                 pause = _pause(error, tries)
                 tries, waited = tries + 1, waited + pause
                 if error.status_code not in _BUSY or tries == _TRIES or waited > settings.model_timeout:
                     raise
             await asyncio.sleep(pause)
+
+
+class _CutOff(Exception):
+    pass
+
+
+async def _whole_answer(agent: "Agent[None, T]", prompt: str) -> T:
+    """An answer that was cut off is neither taken for the whole, nor sent back to be mended."""
+    async with agent.iter(prompt) as run:
+        async for step in run:
+            if agent.is_call_tools_node(step) and step.model_response.finish_reason == "length":
+                raise _CutOff
+        assert run.result is not None
+        return run.result.output
 
 
 def _pause(error: Exception, tries: int) -> float:
@@ -132,6 +160,7 @@ async def _opened(settings: Settings, model: str, stack: AsyncExitStack) -> "Mod
             return await stack.enter_async_context(infer_model(name))
         from openai import AsyncOpenAI, omit
         from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.profiles.openai import OpenAIModelProfile
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
     except (ImportError, UserError) as error:
         # These name the missing package or variable. Nothing has been sent yet, so they quote nothing.
@@ -146,12 +175,21 @@ async def _opened(settings: Settings, model: str, stack: AsyncExitStack) -> "Mod
     )
     client.organization = client.project = None
     provider = OpenAICompatibleProvider("flow-memory", openai_client=client)
-    return OpenAIChatModel(name, provider=provider, profile={"supports_json_schema_output": True})
+    return OpenAIChatModel(
+        name,
+        provider=provider,
+        profile=OpenAIModelProfile(supports_json_schema_output=True, openai_chat_supports_max_completion_tokens=False),
+    )
 
 
 def _problem(settings: Settings, error: Exception) -> str:
     from pydantic_ai import exceptions
 
+    if isinstance(error, _CutOff):
+        return (
+            "did not finish its answer in the tokens that it was given. "
+            "Raise FLOW_MEMORY_MODEL_MAX_TOKENS if it thinks first, or choose another: a very small one may never stop."
+        )
     if isinstance(error, TimeoutError):
         return (
             f"did not finish an answer in {settings.model_timeout:g} seconds. "

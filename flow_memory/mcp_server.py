@@ -1,22 +1,24 @@
 """An agent's tools as an MCP server. Needs the extra `mcp`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
 import anyio.to_thread
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.subscriptions import InMemorySubscriptionBus, ToolsListChanged
 from mcp.types import Tool, ToolAnnotations
 
-from flow_memory.errors import FlowMemoryError, describe
+from flow_memory.errors import FlowMemoryError, StoreUnavailable, describe
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.tools import bound_tool, offered_tools
 
 _OF_FACTS = "Long-term memory. Read it before you answer, and save what will matter later, one short fact a call."
 _OF_COLLECTIONS = "Collections of records. Call describe_collections first, and then open_search."
 _READING = {"get_memory", "open_search", "describe_collections"}
-_DESTRUCTIVE = {"delete_memory", "put_records", "remove_record"}
+_LOOK_EVERY = 2
 
 
 class ToolServer(MCPServer):
@@ -26,16 +28,36 @@ class ToolServer(MCPServer):
         self, facts: Facts | None, allow: Iterable[str] | None = None, of_collections: Sequence[Callable[..., Any]] = ()
     ) -> None:
         instructions = " ".join([_OF_FACTS] * bool(facts) + [_OF_COLLECTIONS] * bool(of_collections))
-        super().__init__("flow-memory", instructions=instructions, log_level="WARNING")
+        self._bus = InMemorySubscriptionBus()
+        super().__init__(
+            "flow-memory", instructions=instructions, log_level="WARNING", subscriptions=self._bus if facts else False
+        )
         self._facts = facts
         of_facts = [bound_tool(facts, name, raises=True) for name in offered_tools(facts, allow)] if facts else []
         self._of_facts = {tool.__name__ for tool in of_facts}
         for tool in (*of_facts, *of_collections):
             name = tool.__name__
+            # Even adding a fact can change one that is stored, by giving it an expiry.
             hints = ToolAnnotations(
-                read_only_hint=name in _READING, destructive_hint=name in _DESTRUCTIVE, open_world_hint=False
+                read_only_hint=name in _READING, destructive_hint=name not in _READING, open_world_hint=False
             )
             self.add_tool(_with_reasons(tool), annotations=hints)
+
+    async def run_stdio_async(self) -> None:
+        async with anyio.create_task_group() as group:
+            if self._facts:
+                group.start_soon(self._announce_changes)
+            await super().run_stdio_async()
+            group.cancel_scope.cancel()
+
+    async def _announce_changes(self) -> None:
+        last = None
+        while True:
+            with suppress(StoreUnavailable):
+                last, before = await self.list_tools(), last
+                if before not in (None, last):
+                    await self._bus.publish(ToolsListChanged())
+            await anyio.sleep(_LOOK_EVERY)
 
     async def list_tools(self) -> list[Tool]:
         chosen = await anyio.to_thread.run_sync(self._facts.authorized) if self._facts else None

@@ -41,6 +41,7 @@ class Settings:
     judge_model: str | None = field(default=None, repr=False)
     model_api_key: str | None = field(default=None, repr=False)
     model_timeout: float = _number(60, gt=0)
+    model_max_tokens: int = _number(0, ge=0)
     cache_bytes: int = _number(256 * MIB, ge=0)
     compact_every: int = _number(200, ge=0)
     history_days: float = _number(90, gt=0, le=36_500)

@@ -1,7 +1,8 @@
-"""An agent's tools, `prompt_block` and `compact` as Prefect tasks, and a flow that compacts for everyone."""
+"""An agent's tools, `prompt_block`, `learn` and `compact` as tasks, and a flow that compacts for everyone."""
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 from prefect import flow
 from prefect.context import TaskRunContext
@@ -11,8 +12,10 @@ from flow_memory.aliases import Name
 from flow_memory.facts.compaction import CompactionReport
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, Moment, length_warning
+from flow_memory.facts.learning import Learned
 from flow_memory.facts.remembering import Remembered
 from flow_memory.facts.users import compact_everyone
+from flow_memory.threads.keys import DEFAULT_STORAGE_KEY
 
 from .context import memory
 from .node import node
@@ -23,6 +26,7 @@ __all__ = [
     "compact_all_facts",
     "delete_memory",
     "get_memory",
+    "learn",
     "prompt_block",
     "remember_agent_fact",
     "remember_user_fact",
@@ -122,6 +126,22 @@ def prompt_block(
 ) -> str:
     """The identity and the most relevant facts, as text for a system prompt."""
     return _facts(user_id, agent_id).prompt_block(query, max_tokens=max_tokens)
+
+
+@node
+def learn(
+    thread_or_messages: Any,
+    *,
+    model: Any,
+    storage_key: Name = DEFAULT_STORAGE_KEY,
+    dry_run: bool = False,
+    user_id: Name | None = None,
+    agent_id: Name | None = None,
+) -> Learned:
+    """Store the facts in what the user has newly said. A thread can be given by its id."""
+    if isinstance(thread_or_messages, Name):
+        thread_or_messages = memory().thread(thread_or_messages, storage_key=storage_key)
+    return _facts(user_id, agent_id).learn(thread_or_messages, model, dry_run)
 
 
 @node

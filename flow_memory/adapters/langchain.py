@@ -47,7 +47,13 @@ class FlowMemoryChatMessageHistory(History, IdentifiedHistory, BaseChatMessageHi
         return super()._items([message_to_dict(message) for message in given])
 
     def _given_out(self, items: list[Any]) -> list[BaseMessage]:
-        return messages_from_dict(super()._given_out(items))
+        items = super()._given_out(items)
+        # A cached answer has a usage that LangChain's own validation refuses.
+        usages = [item["data"].pop("usage_metadata", None) for item in items]
+        return [
+            message if usage is None else message.model_copy(update={"usage_metadata": usage})
+            for message, usage in zip(messages_from_dict(items), usages, strict=True)
+        ]
 
     def _summary_item(self, text: str) -> Any:
         return message_to_dict(HumanMessage(text, id=SUMMARY_ID))

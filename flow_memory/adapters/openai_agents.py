@@ -27,6 +27,8 @@ class FlowMemorySession(History):
         super().__init__(session_id, memory, **options)
         self.session_id = self.thread_id
         self.session_settings: SessionSettings | None = SessionSettings().resolve(session_settings)
+        if self._budget.tokens and self.session_settings and self.session_settings.limit is not None:
+            self._warn("with a limit in session_settings, the runner reads past max_token_estimate. Give only one.")
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The items that the limits leave, oldest first. With `limit`, the latest that many of all that are stored."""

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import is_dataclass
 from typing import Any
 
 import orjson
-from pydantic_ai.messages import BaseToolReturnPart, ModelMessage, ModelMessagesTypeAdapter
+from pydantic_ai.messages import BaseToolReturnPart, ModelMessage, ModelMessagesTypeAdapter, ModelRequest, ModelResponse
 
 from flow_memory.adapters.history import History
 from flow_memory.aliases import Name
-from flow_memory.threads.exact import restored
+from flow_memory.errors import InvalidInput
 
 __all__ = ["MessageHistory"]
 
@@ -49,6 +48,8 @@ class MessageHistory(History):
         self._clear()
 
     def _items(self, given: Sequence[ModelMessage]) -> list[Any]:
+        if not all(isinstance(message, ModelRequest | ModelResponse) for message in given):
+            raise InvalidInput("save takes pydantic-ai's messages, such as a result's new_messages().")
         # pydantic knows its own fields, but would change what a tool put in those that take anything.
         exact = [_changed(message, lambda value: self._exact(value, self._for_pydantic)) for message in given]
         items: list[Any] = ModelMessagesTypeAdapter.dump_python(exact, mode="json")
@@ -60,10 +61,12 @@ class MessageHistory(History):
         return items
 
     def _for_pydantic(self, value: Any) -> Any:
-        return value if is_dataclass(value) else self._as_json(value)
+        return value if type(value).__module__.startswith("pydantic_ai.") else self._as_json(value)
 
     def _given_out(self, items: list[Any]) -> list[ModelMessage]:
-        return [_changed(message, restored) for message in ModelMessagesTypeAdapter.validate_json(orjson.dumps(items))]
+        return [
+            _changed(message, self._restored) for message in ModelMessagesTypeAdapter.validate_json(orjson.dumps(items))
+        ]
 
     def _summary_item(self, text: str) -> Any:
         return {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": text}]}

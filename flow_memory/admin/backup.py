@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from flow_memory.admin import sign_ins
 from flow_memory.admin.archive import ENTRY_STARTS, SIGNATURE, Writer, project_of
 from flow_memory.admin.reading import Reader
 from flow_memory.aliases import Progress
@@ -16,7 +17,7 @@ from flow_memory.memory import Memory
 
 def backup(memory: Memory, path: Path, progress: Progress) -> tuple[int, int]:
     """Counts the keys and the records. The file appears only when it is whole, and only its owner can read it."""
-    namespaces = follow(memory._backend, list_namespaces(memory))
+    namespaces = [each for each in follow(memory._backend, list_namespaces(memory)) if each.kind != sign_ins.KIND]
     has_collections = memory.has_collections and bool(memory.collections())
     _refuse_to_overwrite(path, memory, is_empty=not (namespaces or has_collections))
     keys = records = 0

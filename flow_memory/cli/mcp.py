@@ -1,5 +1,6 @@
 """The command that serves tools over MCP."""
 
+from flow_memory.cli import output
 from flow_memory.cli.collections import Filter, parsed_filter
 from flow_memory.cli.options import HERE, Where
 from flow_memory.errors import InvalidInput
@@ -37,4 +38,6 @@ def mcp(
         for name in collection:
             memory.collection(name).schema()  # a mistyped name stops the server now
         tools = memory.collection_tools(collection, parsed_filter(matching), writes, on_error="raise")
+    # Clients start a server with few of their own variables, so this shows a setting that did not arrive.
+    output.complain(f"serving project {memory.project!r} from {memory.location}")
     ToolServer(None if agent is None else memory.facts(user, agent), allow, tools).run()

@@ -19,7 +19,7 @@ from flow_memory.collections.filters import Query
 from flow_memory.collections.schema import Record
 from flow_memory.collections.session import Project, Session, View
 from flow_memory.collections.values import as_json, unknown
-from flow_memory.engine.tools import as_tool, is_absent
+from flow_memory.engine.tools import Option, as_tool
 from flow_memory.errors import InvalidInput, LimitExceeded
 
 MOST_RECORDS = 50
@@ -51,9 +51,9 @@ class _Tools:
         query: str | None = None,
         where: OptionalJsonText = None,
         order_by: str | None = None,
-        expand: list[str] | None = None,
-        limit: int | None = None,
-        offset: int | None = None,
+        expand: Option[list[str]] = None,
+        limit: Option[int] = None,
+        offset: Option[int] = None,
     ) -> dict[str, Any]:
         """Find records by words, by a filter, or by both. With neither, it lists them.
 
@@ -70,13 +70,13 @@ class _Tools:
         """
         source, where = self._collection(collection), _parsed(where, "where")
         limit = min(arguments.count(limit or 10, "limit", least=1), MOST_RECORDS)
-        offset, order = arguments.count(offset or 0, "offset", least=0), None if is_absent(order_by) else order_by
-        if query is None or is_absent(query):
-            records = source.find(where, order_by=order, limit=limit, offset=offset, expand=expand)
+        offset = arguments.count(offset or 0, "offset", least=0)
+        if query is None:
+            records = source.find(where, order_by=order_by, limit=limit, offset=offset, expand=expand)
             shown, total = _fitted(records), source.count(where)
             more = {"next_offset": offset + len(shown)} if offset + len(shown) < total else {}
             return {"records": shown, "total": total} | more
-        if order:
+        if order_by:
             raise InvalidInput("A query's results come best first. Leave out either order_by or query.")
         hits = source.search(query, where, offset + limit + 1, expand=expand)[offset:]
         shown = _fitted([hit.record for hit in hits[:limit]])
@@ -178,7 +178,7 @@ def collection_tools(
 
 
 def _parsed(given: Any, what: str) -> Any:
-    return None if is_absent(given) else parse_json(given, what, keeps_digits=True) if isinstance(given, str) else given
+    return parse_json(given, what, keeps_digits=True) if isinstance(given, str) else given
 
 
 def _fitted(records: list[Record]) -> list[Any]:

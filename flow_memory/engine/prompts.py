@@ -1,10 +1,11 @@
-"""The headings of a prompt block, by which a thread can tell that it is being given a user's facts."""
+"""The headings by which a thread knows a block of facts, and facts know a thread's summary."""
 
 from collections.abc import Iterable
 
 from flow_memory.engine.runtime import runtime
 
 HEADINGS = {"identity": "Your identity:", "user": "What you know about the user:", "self": "Your own notes:"}
+SUMMARY_HEADING = "Summary of the earlier conversation:\n"
 
 
 def holds_facts(text: str) -> bool:

@@ -34,6 +34,8 @@ class AsyncFacts:
     delete_category = _method(Facts.delete_category)
     history = _method(Facts.history)
     restore = _method(Facts.restore)
+    delete_version = _method(Facts.delete_version)
+    learn = _method(Facts.learn)
     compact = _method(Facts.compact)
     export = _method(Facts.export)
     import_file = _method(Facts.import_file)

@@ -9,7 +9,7 @@ from flow_memory.engine.transactions import Transaction
 from flow_memory.facts import records, searching
 from flow_memory.facts.cache import cached, purge_caches
 from flow_memory.facts.compaction import write_and_compact
-from flow_memory.facts.layout import Partition, stamp, wording_key
+from flow_memory.facts.layout import Partition, wording_key
 from flow_memory.facts.repository import Repository
 
 _AT_ONCE = 500
@@ -53,6 +53,8 @@ def _erase(name: str, partition: Partition, ids: list[str], transaction: Transac
         latest = found.get(item_id) or histories.get(item_id, [None])[-1]
         if latest and latest["category"] == name:
             erased += (yield from records.erase(transaction, partition, item_id)) and item_id in found
+        else:
+            yield from records.erase_versions(transaction, partition, item_id, lambda each: each["category"] == name)
     transaction.set(partition.categories, name, None)
     return erased
 
@@ -61,7 +63,7 @@ def _move(old: str, new: str, partition: Partition, ids: list[str], transaction:
     found = yield from transaction.get_many(partition.items, ids)
     moved = {item_id: record for item_id, record in found.items() if record["category"] == old}
     for item_id, record in moved.items():
-        transaction.set(partition.items, item_id, {**record, "category": new, "updated_at": stamp()})
+        transaction.set(partition.items, item_id, {**record, "category": new})
     for item_id, versions in (yield from transaction.get_many(partition.history, ids)).items():
         renamed = [{**each, "category": new} if each["category"] == old else each for each in versions]
         transaction.set(partition.history, item_id, renamed)

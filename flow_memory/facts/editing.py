@@ -57,3 +57,16 @@ def restore(
         if record := (yield from records.restore(transaction, partition, item_id, wanted)):
             return to_item(partition, item_id, record)
     raise NotFound(f"The history has no such version of item {item_id!r}. Look it up with history().")
+
+
+def delete_version(
+    partitions: list[Partition], item_id: str, retired_at: datetime, transaction: Transaction
+) -> Plan[None]:
+    for partition in partitions:
+        if (
+            yield from records.erase_versions(
+                transaction, partition, item_id, lambda each: each["retired_at"] == stamp(retired_at)
+            )
+        ):
+            return
+    raise NotFound(f"The history has no such version of item {item_id!r}. Look it up with history().")

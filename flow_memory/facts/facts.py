@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from os import PathLike
@@ -12,10 +13,20 @@ from flow_memory.aliases import Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import Conflict, InvalidInput, NotFound
-from flow_memory.facts import categories, compaction, editing, identity, importing, permissions, remembering, searching
-from flow_memory.facts.cache import cached, purge_caches
+from flow_memory.facts import (
+    categories,
+    compaction,
+    editing,
+    identity,
+    importing,
+    learning,
+    permissions,
+    remembering,
+    searching,
+)
+from flow_memory.facts.cache import cached, is_current, purge_caches
 from flow_memory.facts.compaction import CompactionReport, write_and_compact
-from flow_memory.facts.files.document import MAX_EXPORT_BYTES, Document, format_named, size_limit
+from flow_memory.facts.files.document import MAX_EXPORT_BYTES, Document, format_named, is_export, size_limit
 from flow_memory.facts.importing import ImportReport
 from flow_memory.facts.items import (
     DEFAULT_CATEGORY,
@@ -28,10 +39,9 @@ from flow_memory.facts.items import (
     checked_moment,
 )
 from flow_memory.facts.layout import AGENTS, to_history_item
+from flow_memory.facts.learning import Learned
 from flow_memory.facts.remembering import Remembered
 from flow_memory.facts.repository import Repository, setting
-
-"""Called with the number of pieces done, and the number in all."""
 
 _PROMPT_CANDIDATES = 2000
 
@@ -63,12 +73,13 @@ class Facts(Bound):
         self, content: str, *, category: str = DEFAULT_CATEGORY, owner: str = "user", expires_at: Moment | None = None
     ) -> MemoryItem:
         """Store a fact. If the owner has it already, give or take case, spacing and a full stop, that item is given."""
-        self._permit("add_memory")
+        may_read = self._permit("add_memory")
         partition, draft = (
             self._repository.partition(owner),
             checked_draft(self._settings, content, category, expires_at),
         )
-        return write_and_compact(self._repository, partial(editing.add, partition, draft))
+        item = write_and_compact(self._repository, partial(editing.add, partition, draft))
+        return item if may_read else permissions.unread(item, content, category)
 
     def get_memory(
         self,
@@ -101,12 +112,13 @@ class Facts(Bound):
         self, item_id: str, content: str, *, category: str | None = None, if_updated_at: datetime | None = None
     ) -> MemoryItem:
         """Change a fact, keeping the old text in the history. With `if_updated_at`, only if it is unchanged since."""
-        self._permit("update_memory")
+        may_read = self._permit("update_memory")
         item_id = self._item_id(item_id)
         content = checked_draft(self._settings, content, DEFAULT_CATEGORY if category is None else category).content
         seen = checked_moment(if_updated_at, "if_updated_at")
         work = partial(editing.update, self._repository.partitions, item_id, content, category, seen)
-        return write_and_compact(self._repository, work)
+        item = write_and_compact(self._repository, work)
+        return item if may_read else permissions.unread(item, content, category or "")
 
     def delete_memory(self, item_id: str, *, if_content: str | None = None) -> None:
         """Erase a fact, current or retired, with its history and vector. With `if_content`, only if it says that."""
@@ -121,14 +133,12 @@ class Facts(Bound):
         self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
     ) -> Remembered:
         """Store a fact about the user. `overrides` retires the one it clearly replaces; `replaces` names it."""
-        self._permit("remember_user_fact")
         return self._remember("user", fact, overrides, replaces, expires_at)
 
     def remember_agent_fact(
         self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
     ) -> Remembered:
         """The same for a fact of the agent's own."""
-        self._permit("remember_agent_fact")
         return self._remember("self", fact, overrides, replaces, expires_at)
 
     def update_identity(
@@ -138,12 +148,12 @@ class Facts(Bound):
 
         With `if_values`, only while those attributes have those values, where None stands for a missing one.
         """
-        self._permit("update_identity")
+        may_read = self._permit("update_identity")
         self._repository.require_agent("An identity")
         checked = identity.checked_attributes(self._settings, attributes)
         work = partial(identity.merge, self._repository.partitions[-1], checked, if_values or {})
         write_and_compact(self._repository, work)
-        return self.identity()
+        return self.identity() if may_read else {name: value for name, value in checked.items() if value}
 
     def identity(self) -> dict[str, str]:
         """The agent's attributes."""
@@ -183,12 +193,19 @@ class Facts(Bound):
         return categories.erase(self._repository, self._existing_category(name))
 
     def history(self) -> list[HistoryItem]:
-        """Retired facts and the earlier texts of edited ones, the latest first."""
+        """Retired and expired facts, and the earlier texts of edited ones, the latest first."""
         found = [
             to_history_item(partition, item_id, version)
             for partition in self._repository.partitions
             for item_id, versions in self._repository.scan(partition.history)
             for version in versions
+        ]
+        with cached(self._repository, self._repository.partitions) as caches:
+            lapsed = [item for cache in caches for item in cache.items.values() if not is_current(item)]
+        found += [
+            HistoryItem(**vars(item), reason="expired", retired_at=item.expires_at, replaced_by=None)
+            for item in lapsed
+            if item.expires_at
         ]
         return sorted(found, key=lambda item: item.retired_at, reverse=True)
 
@@ -198,6 +215,26 @@ class Facts(Bound):
         return write_and_compact(
             self._repository, partial(editing.restore, self._repository.partitions, item_id, wanted)
         )
+
+    def delete_version(self, item_id: str, retired_at: datetime) -> None:
+        """Erase the one version in the history that was retired at that time."""
+        if (wanted := checked_moment(retired_at, "retired_at")) is None:
+            raise InvalidInput("retired_at is None. Pass that of the version, from history().")
+        repository = self._repository
+        write_and_compact(
+            repository, partial(editing.delete_version, repository.partitions, self._item_id(item_id), wanted)
+        )
+        purge_caches(repository, repository.partitions)
+
+    def learn(self, thread_or_messages: Any, model: Any, dry_run: bool = False) -> Learned:
+        """Have a language model find facts in what the user said, and store them in place of those that they replace.
+
+        It takes a thread, an adapter's history or a list of messages, and reads only the messages that it has not read.
+        A fact that was deleted or replaced is not learnt again.
+        """
+        may_read, dry_run = self._permit("remember_user_fact"), arguments.flag(dry_run, "dry_run")
+        learned = learning.learn(self._repository, thread_or_messages, model, list(self.categories()), dry_run)
+        return learned if may_read else replace(learned, superseded=list(map(permissions.unread, learned.superseded)))
 
     def compact(self, dry_run: bool = False) -> CompactionReport:
         """Merge duplicates, move out what has expired, and prune old history. What is moved can be restored."""
@@ -223,13 +260,20 @@ class Facts(Bound):
         format: str | None = None,
         dry_run: bool = False,
         progress: Progress | None = None,
+        encoding: str | None = None,
     ) -> ImportReport:
         """Add a file's facts, all or none. With a language `model`, the file can be any text."""
         from flow_memory.files.text import read_bytes
 
         data = read_bytes(path, size_limit)
         return self.import_text(
-            data, name=Path(path).name, model=model, format=format, dry_run=dry_run, progress=progress
+            data,
+            name=Path(path).name,
+            model=model,
+            format=format,
+            dry_run=dry_run,
+            progress=progress,
+            encoding=encoding,
         )
 
     def import_text(
@@ -241,18 +285,21 @@ class Facts(Bound):
         format: str | None = None,
         dry_run: bool = False,
         progress: Progress | None = None,
+        encoding: str | None = None,
     ) -> ImportReport:
         """The same for a file's contents. Its `name`, if it has one, tells the format and is used in errors."""
-        if model is None:
+        if model is None or is_export(text):  # a model would not keep an export's owners
             from flow_memory.facts.files.reading import read_document
 
-            document = read_document(self._settings, text, name=name, format=format)
+            document = read_document(self._settings, text, name=name, format=format, encoding=encoding)
         else:
             from flow_memory.facts.files.extraction import extract_document
             from flow_memory.files.text import decode_text
 
             known = list(self.categories())
-            document = extract_document(self._settings, decode_text(text, name), model, known, progress)
+            document = extract_document(
+                self._settings, decode_text(text, name, encoding=encoding), model, known, progress
+            )
         return self.import_document(document, dry_run=dry_run)
 
     def import_document(self, document: Document, *, dry_run: bool = False) -> ImportReport:
@@ -260,7 +307,7 @@ class Facts(Bound):
         return importing.store_document(self._repository, document, dry_run=arguments.flag(dry_run, "dry_run"))
 
     def agents(self) -> list[str]:
-        """The agents that have written for this user or been authorised. An agent sees only itself."""
+        """The agents that have made a call for this user or been authorised. An agent sees only itself."""
         known = sorted(agent_id for agent_id, _ in self._repository.scan(AGENTS))
         return [agent_id for agent_id in known if self.agent_id in (None, agent_id)]
 
@@ -283,9 +330,9 @@ class Facts(Bound):
         names, chosen = offered_tools(self, allow), self.authorized()
         return [bound_tool(self, name, raises) for name in names if chosen is None or name in chosen]
 
-    def _permit(self, tool: str) -> None:
-        if not self._by_user:
-            permissions.require(self._repository, tool)
+    def _permit(self, tool: str) -> bool:
+        """Says whether the caller may also read."""
+        return self._by_user or permissions.require(self._repository, tool)
 
     def _item_id(self, item_id: str) -> str:
         return arguments.name(self._settings, item_id, "item_id")
@@ -298,10 +345,16 @@ class Facts(Bound):
     def _remember(
         self, owner: str, fact: str, overrides: bool, replaces: str | None, expires_at: Moment | None
     ) -> Remembered:
+        may_read = self._permit("remember_user_fact" if owner == "user" else "remember_agent_fact")
         partition, draft = (
             self._repository.partition(owner),
             checked_draft(self._settings, fact, DEFAULT_CATEGORY, expires_at),
         )
         overrides, replaces = arguments.flag(overrides, "overrides"), self._item_id(replaces) if replaces else None
         work = partial(remembering.remember, self._repository, partition, draft, overrides, replaces)
-        return write_and_compact(self._repository, work)
+        done = write_and_compact(self._repository, work)
+        if may_read:
+            return done
+        return Remembered(
+            permissions.unread(done.item, fact), done.superseded and permissions.unread(done.superseded), []
+        )

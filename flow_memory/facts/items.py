@@ -57,7 +57,7 @@ class Draft:
 def checked_draft(settings: Settings, content: str, category: str, expires_at: Moment | None = None) -> Draft:
     content = checked_content(settings, content)
     draft = Draft(content, checked_category(category), expires_at=checked_moment(expires_at, "expires_at"))
-    if warning := length_warning(content):
+    for warning in filter(None, (length_warning(content), expiry_warning(draft.expires_at))):
         logging.getLogger("flow_memory").warning(warning)
     return draft
 
@@ -100,18 +100,38 @@ def suggested_category(name: str) -> str | None:
 
 
 def checked_moment(given: object, what: str) -> datetime | None:
+    """A date that something expires at lasts to its end."""
     if given is None:
         return None
     try:
         if isinstance(given, timedelta):
             return datetime.now(UTC) + given
-        moment = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
+        moment = _from_text(given.strip()) if isinstance(given, str) else given
         if isinstance(moment, date) and moment == moment:  # pandas' NaT equals nothing
-            moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+            moment = (
+                moment
+                if isinstance(moment, datetime)
+                else datetime.combine(moment, time.max if what == "expires_at" else time())
+            )
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         pass
     raise InvalidInput(f"{what} is not a time. Pass a datetime, a timedelta, or text such as 2027-01-31T09:00:00Z.")
+
+
+def _from_text(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        return datetime.fromisoformat(text)
+
+
+def expiry_warning(expires_at: datetime | None) -> str | None:
+    if expires_at and expires_at <= datetime.now(UTC):
+        return (
+            f"expires_at has passed ({expires_at:%Y-%m-%d %H:%M} UTC), so this changes nothing that is remembered now."
+        )
+    return None
 
 
 def wording(content: str) -> str:

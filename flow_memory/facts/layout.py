@@ -1,14 +1,17 @@
 """The names of the keys that hold facts, and a fact's stored form. docs/stored-format.md describes them."""
 
+import re
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from flow_memory.facts.items import HistoryItem, MemoryItem, wording
+from flow_memory.search.terms import query_terms
 
 USER_KIND, AGENT_KIND = "facts", "agent-facts"
 IDS, AGENTS, TOOLS, WRITES = "ids", "agents", "tools", "writes"
-COMPACTED_TO = "compacted-to"
+COMPACTED_TO, READ, GONE = "compacted-to", "read", "gone:"
+_DENIAL = re.compile(r"\bnot?\b|n['’]t\b", re.IGNORECASE)
 
 Record = dict[str, Any]
 
@@ -39,6 +42,16 @@ def changes_key(key: str) -> str | None:
 
 def wording_key(content: str) -> str:
     return sha256(wording(content).encode()).hexdigest()[:32]
+
+
+def gone_key(partition: Partition) -> str:
+    return GONE + partition.items.removeprefix("items:")
+
+
+def gist_key(content: str) -> str:
+    """The same for "Lives in Berlin" and "The user lives in Berlin", but not for its denial."""
+    telling = sorted(set(query_terms(content)) - {"user"})
+    return sha256(f"{bool(_DENIAL.search(content))} {' '.join(telling)}".encode()).hexdigest()[:16]
 
 
 def stamp(moment: datetime | None = None) -> str:

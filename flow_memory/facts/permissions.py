@@ -1,10 +1,14 @@
 """Which tools a user lets an agent use."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 
 from flow_memory.codec import arguments, values
-from flow_memory.errors import InvalidInput, NotAllowed
-from flow_memory.facts.layout import TOOLS
+from flow_memory.engine import commands
+from flow_memory.errors import InvalidInput, NotAllowed, StoreUnavailable
+from flow_memory.facts.items import MemoryItem
+from flow_memory.facts.layout import AGENTS, TOOLS
 from flow_memory.facts.repository import Repository, setting
 
 TOOL_NAMES = (
@@ -36,8 +40,19 @@ def authorized(repository: Repository) -> list[str] | None:
     return list(values.decode(json)) if json else None
 
 
-def require(repository: Repository, tool: str) -> None:
-    if (chosen := authorized(repository)) is not None and tool not in chosen:
-        raise NotAllowed(
-            f"The user has not authorised agent {repository.agent_id!r} to use {tool}. Ask them to allow it."
-        )
+def require(repository: Repository, tool: str) -> bool:
+    """Says whether the agent may also read. It is listed from its first call, so that the user can turn it off."""
+    if (agent_id := repository.agent_id) is None:
+        return True
+    (json,), (is_listed,) = repository.run(*(commands.get_items(key, [agent_id]) for key in (TOOLS, AGENTS)))
+    if not is_listed:
+        with suppress(StoreUnavailable):  # a store that is full can still be read
+            repository.run(commands.set_items(AGENTS, {agent_id: values.item_of(True)}, commands.NO_LIMIT))
+    if tool not in (chosen := values.decode(json) if json else TOOL_NAMES):
+        raise NotAllowed(f"The user has not authorised agent {agent_id!r} to use {tool}. Ask them to allow it.")
+    return "get_memory" in chosen
+
+
+def unread(item: MemoryItem, content: str = "", category: str = "") -> MemoryItem:
+    """An item for an agent that may not read, with no text but what it sent."""
+    return replace(item, content=content.strip(), category=category)

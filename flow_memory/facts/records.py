@@ -1,6 +1,7 @@
 """The changes that can be made to a stored fact, each within a transaction."""
 
 import secrets
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import orjson
@@ -9,8 +10,11 @@ from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import Conflict
 from flow_memory.facts.items import ITEM_ID, Draft
-from flow_memory.facts.layout import IDS, Partition, Record, has_expired, stamp, wording_key
+from flow_memory.facts.layout import IDS, Partition, Record, gist_key, gone_key, has_expired, stamp, wording_key
 from flow_memory.settings import MIB
+
+UNWANTED = ("superseded", "edited")
+"""The reasons for which a retired text must not be learnt again."""
 
 _VERSIONS_KEPT = 20
 _IN_USE, _DELETED = "used", "deleted"
@@ -69,12 +73,14 @@ def create(
 
 
 def add(transaction: Transaction, partition: Partition, draft: Draft) -> Plan[tuple[str, Record]]:
-    """A new item, or the same one again. Said again, it takes a new expiry, and an expired one is back."""
+    """A new item, or the same one again, which takes a new expiry that is still to come. An expired one is back."""
     same = yield from find_same(transaction, partition, draft.content)
     if same is None:
         return (yield from create(transaction, partition, draft))
     item_id, record = same
     expires_at = draft.expires_at and stamp(draft.expires_at)
+    if has_expired({"expires_at": expires_at}):
+        return item_id, record
     if (expires_at or has_expired(record)) and expires_at != record["expires_at"]:
         record = {**record, "expires_at": expires_at, "updated_at": stamp()}
         transaction.set(partition.items, item_id, record)
@@ -103,6 +109,8 @@ def retire(
     while len(versions) > 1 and len(orjson.dumps(versions)) > MIB:
         del versions[0]
     transaction.set(partition.history, item_id, versions)
+    if reason in UNWANTED:
+        _note_gone(transaction, partition, record)
     yield from _withdraw(transaction, partition, item_id, record)
 
 
@@ -122,6 +130,10 @@ def restore(
     transaction: Transaction, partition: Partition, item_id: str, retired_at: str | None
 ) -> Plan[Record | None]:
     """Bring back the latest version, or that of a time. What the item says now, if anything, goes to the history."""
+    if record := (yield from _expired(transaction, partition, item_id, retired_at)):
+        record = {**record, "expires_at": None, "updated_at": stamp()}
+        transaction.set(partition.items, item_id, record)
+        return record
     versions = (yield from transaction.get(partition.history, item_id)) or []
     places = [at for at, version in enumerate(versions) if retired_at in (None, version["retired_at"])]
     if not places:
@@ -152,12 +164,47 @@ def erase(transaction: Transaction, partition: Partition, item_id: str) -> Plan[
         yield from _withdraw(transaction, partition, item_id, record)
     transaction.set(partition.history, item_id, None)
     transaction.set(IDS, item_id, _DELETED)
+    for each in [record, *versions] if record else versions:
+        _note_gone(transaction, partition, each)
     for other in {other for each in [record or {}, *versions] for other in each.get("merged", ())}:
         its_versions = yield from transaction.get(partition.history, other)
         is_merged = its_versions and its_versions[-1]["reason"] == "merged"
         if is_merged and not (yield from transaction.get(partition.items, other)):
             yield from erase(transaction, partition, other)
     return True
+
+
+def erase_versions(
+    transaction: Transaction, partition: Partition, item_id: str, is_chosen: Callable[[Record], bool]
+) -> Plan[bool]:
+    """Delete some of an item's versions in the history, and nothing else. Tells whether there were any."""
+    record = yield from transaction.get(partition.items, item_id)
+    versions = (yield from transaction.get(partition.history, item_id)) or []
+    kept = [each for each in versions if not is_chosen(each)]
+    has_lapsed = bool(record and has_expired(record) and is_chosen(as_expired(record)))
+    if not kept and (has_lapsed or (versions and not record)):
+        return (yield from erase(transaction, partition, item_id))
+    if has_lapsed:
+        _note_gone(transaction, partition, record)
+        yield from _withdraw(transaction, partition, item_id, record)
+    if len(kept) < len(versions):
+        transaction.set(partition.history, item_id, kept or None)
+    return has_lapsed or len(kept) < len(versions)
+
+
+def as_expired(record: Record) -> Record:
+    """How the history shows an item that has expired, until compaction moves it there."""
+    return {**record, "reason": "expired", "retired_at": record["expires_at"], "replaced_by": None}
+
+
+def _expired(transaction: Transaction, partition: Partition, item_id: str, at: str | None) -> Plan[Record | None]:
+    record = yield from transaction.get(partition.items, item_id)
+    return record if record and has_expired(record) and at in (None, record["expires_at"]) else None
+
+
+def _note_gone(transaction: Transaction, partition: Partition, record: Record) -> None:
+    if partition.owner == "user":
+        transaction.set(gone_key(partition), gist_key(record["content"]), True)
 
 
 def _refuse_second_copy(transaction: Transaction, partition: Partition, item_id: str, content: str) -> Plan[None]:

@@ -10,7 +10,17 @@ from flow_memory.engine import commands, transactions
 from flow_memory.engine.plans import Bound, Plan, follow, run
 from flow_memory.engine.transactions import PAGE, Transaction, as_item
 from flow_memory.errors import InvalidInput
-from flow_memory.facts.layout import AGENT_KIND, AGENTS, IDS, USER_KIND, WRITES, Partition, changes_key, partition_of
+from flow_memory.facts.layout import (
+    AGENT_KIND,
+    AGENTS,
+    GONE,
+    IDS,
+    USER_KIND,
+    WRITES,
+    Partition,
+    changes_key,
+    partition_of,
+)
 from flow_memory.settings import Settings
 
 T = TypeVar("T")
@@ -97,7 +107,8 @@ class Repository(Bound):
 
     def _note_write(self, transaction: Transaction) -> None:
         """Tell the processes that cache these facts which have changed, list the agent, and count the write."""
-        written = [items for key, items in transaction.changes.items() if key != IDS]  # a deleted id is noted there
+        # What is deleted is noted under those two keys.
+        written = [items for key, items in transaction.changes.items() if key != IDS and not key.startswith(GONE)]
         transaction.frees = all(value is None for items in written for value in items.values())
         for key, items in transaction.changes.items():
             if changes := changes_key(key):

@@ -5,9 +5,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, WithJsonSchema
 
-from flow_memory.engine.tools import as_tool
+from flow_memory.engine.tools import Option, as_tool
 from flow_memory.facts.facts import Facts
-from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
+from flow_memory.facts.items import (
+    DEFAULT_CATEGORY,
+    MemoryItem,
+    checked_moment,
+    expiry_warning,
+    length_warning,
+    suggested_category,
+)
 from flow_memory.facts.permissions import TOOL_NAMES, checked_tool_names
 from flow_memory.facts.remembering import Remembered
 
@@ -37,7 +44,7 @@ class _Tools:
         self._facts = facts
 
     def add_memory(
-        self, content: str, category: str = DEFAULT_CATEGORY, owner: Owner | None = None, expires_at: str | None = None
+        self, content: str, category: str | None = None, owner: Option[Owner] = None, expires_at: str | None = None
     ) -> dict[str, Any]:
         """Save one short fact under a category. Call get_memory first, and update a fact that exists instead.
 
@@ -48,10 +55,17 @@ class _Tools:
             expires_at: For a fact that stops being true, the ISO 8601 date or time when it does.
         """
         owner = owner or ("user" if self._facts.user_id else "self")
-        return _stored(self._facts.add_memory(content, category=category, owner=owner, expires_at=expires_at or None))
+        category = _category(category) or DEFAULT_CATEGORY
+        return _stored(
+            self._facts.add_memory(content, category=category, owner=owner, expires_at=expires_at), expires_at
+        )
 
     def get_memory(
-        self, query: str | None = None, category: str | None = None, owner: Owner | None = None, limit: int = 20
+        self,
+        query: str | None = None,
+        category: str | None = None,
+        owner: Option[Owner] = None,
+        limit: Option[int] = None,
     ) -> list[dict[str, Any]]:
         """Look up what is remembered. Do this before you answer from memory, ask the user again, or save anything.
 
@@ -59,9 +73,14 @@ class _Tools:
             query: What you want to know, in a few words. Leave it out for the newest facts.
             category: Only this category.
             owner: "user" for facts about the user, "self" for your own notes. Leave it out for both.
-            limit: The most facts to return.
+            limit: The most facts to return: 20 unless given.
         """
-        found = self._facts.get_memory(query=query, category=category or None, owner=owner, limit=limit)
+        category = _category(category)
+        found = self._facts.get_memory(
+            query=query, category=category, owner=owner, limit=20 if limit is None else limit
+        )
+        if category and not found and category not in (known := self._facts.categories()) and known:
+            return [{"note": f"There is no category {category!r}. There are: {', '.join(list(known)[:100])}."}]
         return [_shown(item) for item in found]
 
     def update_memory(self, item_id: str, content: str) -> dict[str, Any]:
@@ -83,7 +102,7 @@ class _Tools:
         return {"deleted": item_id}
 
     def remember_user_fact(
-        self, fact: str, overrides: bool = False, replaces: str | None = None, expires_at: str | None = None
+        self, fact: str, overrides: Option[bool] = None, replaces: str | None = None, expires_at: str | None = None
     ) -> dict[str, Any]:
         """Remember something lasting about the user, for all their agents. Read first, and save one short fact a call.
 
@@ -94,12 +113,11 @@ class _Tools:
             replaces: The item_id of the fact to retire. Repeat the call with it when a candidate is the one.
             expires_at: For a fact that stops being true, the ISO 8601 date or time when it does.
         """
-        return _outcome(
-            self._facts.remember_user_fact(fact, overrides, replaces=replaces, expires_at=expires_at or None)
-        )
+        done = self._facts.remember_user_fact(fact, overrides or False, replaces=replaces, expires_at=expires_at)
+        return _outcome(done, expires_at)
 
     def remember_agent_fact(
-        self, fact: str, overrides: bool = False, replaces: str | None = None, expires_at: str | None = None
+        self, fact: str, overrides: Option[bool] = None, replaces: str | None = None, expires_at: str | None = None
     ) -> dict[str, Any]:
         """Remember a lesson about your own work, which no other agent sees. Facts about the user do not go here.
 
@@ -110,9 +128,8 @@ class _Tools:
             replaces: The item_id of the note to retire. Repeat the call with it when a candidate is the one.
             expires_at: For a note that stops being true, the ISO 8601 date or time when it does.
         """
-        return _outcome(
-            self._facts.remember_agent_fact(fact, overrides, replaces=replaces, expires_at=expires_at or None)
-        )
+        done = self._facts.remember_agent_fact(fact, overrides or False, replaces=replaces, expires_at=expires_at)
+        return _outcome(done, expires_at)
 
     def update_identity(self, attributes: Attributes) -> dict[str, str]:
         """Change who you are for this user, such as your name, role or tone. Other attributes stay as they are.
@@ -140,11 +157,19 @@ def _shown(item: MemoryItem) -> dict[str, Any]:
     return shown | {name: time.isoformat(timespec="seconds") for name, time in times.items() if time}
 
 
-def _stored(item: MemoryItem) -> dict[str, Any]:
-    warning = length_warning(item.content)
+def _category(given: str | None) -> str | None:
+    return suggested_category(given) or given if isinstance(given, str) else given
+
+
+def _stored(item: MemoryItem, expires_at: str | None = None) -> dict[str, Any]:
+    warning = expiry_warning(checked_moment(expires_at, "expires_at")) or length_warning(item.content)
     return _shown(item) | ({"warning": warning} if warning else {})
 
 
-def _outcome(result: Remembered) -> dict[str, Any]:
+def _outcome(result: Remembered, expires_at: str | None) -> dict[str, Any]:
     superseded = result.superseded and _shown(result.superseded)
-    return {"item": _stored(result.item), "superseded": superseded, "candidates": list(map(_shown, result.candidates))}
+    return {
+        "item": _stored(result.item, expires_at),
+        "superseded": superseded,
+        "candidates": list(map(_shown, result.candidates)),
+    }

@@ -8,7 +8,18 @@ from starlette.staticfiles import StaticFiles
 from flow_memory.errors import Conflict, FlowMemoryError, NotFound, StoreUnavailable, WrongKind
 from flow_memory.manager.guard import guard
 from flow_memory.manager.page import Page
-from flow_memory.manager.routes import agents, categories, entries, facts, history, scopes, session, threads, transfer
+from flow_memory.manager.routes import (
+    agents,
+    categories,
+    collections,
+    entries,
+    facts,
+    history,
+    scopes,
+    session,
+    threads,
+    transfer,
+)
 from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.signing import Signer
 from flow_memory.memory import Memory
@@ -26,7 +37,7 @@ def create_app(memory: Memory, settings: ManagerSettings) -> FastAPI:
     app.state.memory, app.state.settings, app.state.signer = memory, settings, Signer(memory, settings)
     app.middleware("http")(guard)
     app.mount("/static", StaticFiles(packages=[("flow_memory.manager", "static")]))
-    for routes in (session, facts, categories, history, agents, transfer, scopes, entries, threads):
+    for routes in (session, facts, categories, history, agents, transfer, scopes, entries, threads, collections):
         app.include_router(routes.router)
     for kind in (FlowMemoryError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)

@@ -4,7 +4,6 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import humanize
 import orjson
 
 from flow_memory.errors import InvalidInput
@@ -12,6 +11,8 @@ from flow_memory.facts.items import suggested_category
 from flow_memory.store.browsing import parse_json, version
 
 _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {127: 0x2421}
+_UNITS = {"year": 365 * 86_400, "day": 86_400, "hour": 3600, "minute": 60}
+_FOR_A_PROGRAMMER = re.compile(r"FLOW_MEMORY_|pip install|^Pass |\b[a-z_]+=(?!=)|\b[a-z_]+\(\)|\b(get|add)_memory\b")
 _TYPES = {str: "text", int: "integer", float: "decimal", bool: "boolean", list: "list", dict: "dictionary"}
 _EXAMPLES = {
     "text": "text in double quotes",
@@ -36,12 +37,29 @@ def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
+def moment(when: datetime | int) -> datetime:
+    """A time, or milliseconds ahead."""
+    return when if isinstance(when, datetime) else datetime.now(UTC) + timedelta(milliseconds=when)
+
+
 def from_now(when: datetime | int) -> str:
-    """A time, or milliseconds ahead, as "3 hours ago" or "in 2 days"."""
-    span = when - datetime.now(UTC) if isinstance(when, datetime) else timedelta(milliseconds=when)
-    if span > timedelta(0):
-        return f"in {humanize.naturaldelta(span)}"
-    return "just now" if span > timedelta(minutes=-1) else f"{humanize.naturaldelta(span)} ago"
+    """To the nearest unit, as "3 hours ago" or "in 2 days"."""
+    seconds = (moment(when) - datetime.now(UTC)).total_seconds()
+    if -60 < seconds <= 0:
+        return "just now"
+    unit, size = next(((unit, size) for unit, size in _UNITS.items() if abs(seconds) >= 0.99 * size), ("second", 1))
+    span = counted(round(abs(seconds) / size), unit)
+    return f"in {span}" if seconds > 0 else f"{span} ago"
+
+
+def exactly(when: datetime | int) -> str:
+    return f"{moment(when).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def for_a_user(message: str) -> str:
+    """An error without the sentences that advise a programmer: a setting, an argument or a call."""
+    kept = [each for each in re.split(r"(?<=[.?])\s+(?=[A-Z])", message) if not _FOR_A_PROGRAMMER.search(each)]
+    return " ".join(kept) or "This could not be done. Ask whoever runs this Memory Manager."
 
 
 def text_version(value: str | None) -> str:

@@ -1,13 +1,19 @@
 """What every request must pass: a known host, the same origin for a change, and a sign-in."""
 
+from contextlib import suppress
 from ipaddress import ip_address
+from typing import Any
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException as StarletteHTTPException
 from starlette.middleware.base import RequestResponseEndpoint
 from starlette.responses import PlainTextResponse
 
-from flow_memory.manager.page import MAX_FORM_BYTES, Page
+from flow_memory.errors import StoreUnavailable
+from flow_memory.manager.binding import MARK
+from flow_memory.manager.page import MAX_FORM_BYTES, Form, Page
 from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.signing import Visitor
 
@@ -20,6 +26,11 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_MOST_KEPT_BYTES = 4 << 20
+_OTHER = (
+    "Someone else has signed in in this browser since the page was opened, so nothing was done. "
+    "Sign in again as the person it was made for, or go to the start page."
+)
 
 
 async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
@@ -32,16 +43,37 @@ async def guard(request: Request, call_next: RequestResponseEndpoint) -> Respons
         try:
             if request.method not in ("GET", "HEAD"):
                 _check_change(request, page.settings)
-            request.state.visitor = _visitor(page)
+            request.state.visitor = None if is_static else await run_in_threadpool(_visitor, page)
         except HTTPException as refusal:
             response = page.problem(refusal.status_code, refusal.detail)
+        except StoreUnavailable as error:
+            response = await _kept(page, 503, "problem.html", title="Service unavailable", message=page.explain(error))
         else:
-            if request.state.visitor or is_static or request.scope["path"] in ("/sign-in", "/signed-out"):
+            visitor = request.state.visitor
+            if is_static or request.scope["path"] in ("/sign-in", "/signed-out"):
                 response = await call_next(request)
+            elif not visitor:
+                response = await _kept(page, 401, "signed_out.html")
+            elif request.query_params.get(MARK) not in (None, page.signer.mark(visitor)):
+                response = await _kept(
+                    page, 409, "problem.html", title="This page was made for someone else", message=_OTHER
+                )
             else:
-                response = page.render("signed_out.html", 401)
+                response = await call_next(request)
     response.headers.update({**HEADERS, "Cache-Control": "no-cache" if is_static else "no-store"})
     return response
+
+
+async def _kept(page: Page, status: int, template: str, **context: Any) -> Response:
+    """A refusal that gives back what was typed, in a form that sends it again for the same person."""
+    request, fields = page.request, {}
+    if request.method == "POST" and int(request.headers.get("content-length", 0)) <= _MOST_KEPT_BYTES:
+        with suppress(StarletteHTTPException):
+            async with request.form(max_files=1, max_part_size=_MOST_KEPT_BYTES) as data:
+                fields = Form(data)
+    return page.render(
+        template, status, kept=fields, sent_to=page.again(**{MARK: request.query_params.get(MARK)}), **context
+    )
 
 
 def _host_name(request: Request) -> str:
@@ -70,7 +102,7 @@ def _check_change(request: Request, settings: ManagerSettings) -> None:
 def _visitor(page: Page) -> Visitor | None:
     """A trusted proxy's word beats a user's cookie, which the browser's last user may have left."""
     request, settings = page.request, page.settings
-    signed_in = page.signer.visitor("session", request.cookies.get(page.signer.cookie, ""))
+    signed_in = page.signer.signed_in(request.cookies.get(page.signer.cookie, ""))
     if signed_in == Visitor(None) or not settings.user_header or not request.client:
         return signed_in
     peer = ip_address(request.client.host)

@@ -1,6 +1,7 @@
 """What a route works with: the visitor's part of the memory, the form that was sent, and ways to answer."""
 
 import logging
+import re
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,6 +20,7 @@ from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import MemoryItem
 from flow_memory.manager import display
 from flow_memory.manager.addresses import Packed, pack, url
+from flow_memory.manager.binding import MARK, bound
 from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.signing import Signer, Visitor
 from flow_memory.memory import Memory
@@ -36,7 +38,10 @@ _templates = Environment(
 )
 _templates.globals.update(url=url, page_size=PAGE_SIZE)
 _templates.filters.update(
-    {each.__name__: each for each in (display.visible, display.clip, display.counted, display.from_now)},
+    {
+        each.__name__: each
+        for each in (display.visible, display.clip, display.counted, display.from_now, display.exactly, display.moment)
+    },
     type_name=display.type_name,
     decode=decode,
     pretty=display.pretty,
@@ -86,7 +91,10 @@ class Page:
         """`errors` and `typed` are by the name of a field."""
         notice = unquote(self.request.cookies.get(_NOTICE, ""))
         context = {"page": self, "notice": notice, "errors": {}, "typed": {}, "section": None, **context}
-        response = HTMLResponse(_templates.get_template(template).render(context), status)
+        html = _templates.get_template(template).render(context)
+        response = HTMLResponse(
+            bound(html, self.signer.mark(self.visitor), self.here) if self.visitor else html, status
+        )
         if notice:
             response.delete_cookie(_NOTICE)
         return response
@@ -100,9 +108,13 @@ class Page:
     def confirm(
         self, title: str, warning: str, button: str, back: str, *, quoted: str = "", seen: str = ""
     ) -> Response:
-        """Ask before deleting. The answer is posted to the same address."""
+        """Ask before deleting. The answer is posted to the same address, with `seen`, a digest of what would go.
+
+        The route that takes the answer calls this again if that has changed, and the page then says so.
+        """
         texts = {"title": title, "warning": warning, "button": button, "quoted": quoted}
-        return self.render("confirm.html", 200, back=back, seen=seen, **texts)
+        again = self.request.method == "POST"
+        return self.render("confirm.html", 409 if again else 200, back=self.back(back), seen=seen, again=again, **texts)
 
     def problem(self, status: int, message: str) -> Response:
         return self.render("problem.html", status, title=HTTPStatus(status).phrase.capitalize(), message=message)
@@ -112,11 +124,21 @@ class Page:
         if isinstance(error, StoreUnavailable) and self.visitor != Visitor(None):
             logging.getLogger("flow_memory").error("%s", error)
             return "The memory cannot be reached just now. Try again shortly, and check whether your change was saved."
-        return str(error)
+        return str(error) if self.visitor == Visitor(None) else display.for_a_user(str(error))
 
     def again(self, **changes: str | int | None) -> str:
         """This page's address with other parameters."""
-        return quote(self.request.scope["path"]) + url(**{**self.request.query_params, **changes})[1:]
+        return quote(self.request.scope["path"]) + url(**{**self.request.query_params, MARK: None, **changes})[1:]
+
+    @property
+    def here(self) -> str:
+        """A list gives it as `back=` to the pages that it leads to."""
+        return self.again()
+
+    def back(self, otherwise: str) -> str:
+        """The list, with its search and page, that led here."""
+        given = self.request.query_params.get("back", "")
+        return given if re.fullmatch(r"/[a-z][!-~]*", given) else otherwise
 
 
 class OperatorPage(Page):
@@ -165,6 +187,10 @@ class Form(dict[str, str]):
     def __init__(self, data: FormData) -> None:
         super().__init__({name: display.unix_lines(text) for name, text in data.items() if isinstance(text, str)})
         self.data = data
+
+    def is_stale(self, now: str) -> bool:
+        """Whether the page that sent it showed other data. A program that sends no `seen` means whatever is there."""
+        return self.get("seen", now) != now
 
     def __missing__(self, name: str) -> str:
         return ""

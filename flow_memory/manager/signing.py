@@ -1,5 +1,6 @@
 """Signed, expiring tokens, each good for one purpose, one project and one store."""
 
+import hmac
 import os
 import secrets
 import tempfile
@@ -14,6 +15,7 @@ from itsdangerous import BadData, URLSafeSerializer
 from platformdirs import user_data_path
 
 from flow_memory.admin.fingerprint import fingerprint
+from flow_memory.admin.sign_ins import SignIns
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.forms import checked_name
 from flow_memory.manager.settings import UI_PREFIX, ManagerSettings
@@ -34,7 +36,7 @@ class Signer:
         self._memory, self._settings = memory, settings
         self._folder = user_data_path("flow-memory", appauthor=False) / "manager"
         self._secret = settings.secret.get_secret_value() if settings.secret else _generated_secret(self._folder)
-        self._realm = fingerprint(memory)
+        self._realm, self._sign_ins = fingerprint(memory), SignIns(memory)
         # Browsers share cookies among a host's ports, where the managers of other projects may be.
         self.cookie = f"flow-memory-{self._realm[:12]}"
         self._address_file = self._folder / f"{self._realm[:12]}.address"
@@ -50,9 +52,30 @@ class Signer:
             return None
         return data if time.time() < until else None
 
-    def visitor(self, purpose: str, token: str) -> Visitor | None:
-        data = self.verify(purpose, token)
-        return None if data is None else Visitor(data["user"])
+    def invited(self, link: str) -> Visitor | None:
+        """Whom a link signs in, unless they have signed out since it was made."""
+        if (data := self.verify("link", link)) is None:
+            return None
+        ended_at = self._sign_ins.ended_at(repr(data["user"]))
+        return None if ended_at is not None and data.get("at", 0) <= ended_at else Visitor(data["user"])
+
+    def session(self, visitor: Visitor) -> str:
+        return self.sign(
+            "session", {"user": visitor.user_id, "id": secrets.token_hex(12)}, self._settings.session_hours * 3600
+        )
+
+    def signed_in(self, session: str) -> Visitor | None:
+        data = self.verify("session", session)
+        return None if data is None or self._sign_ins.ended_at(_session_id(data)) else Visitor(data["user"])
+
+    def sign_out(self, session: str) -> None:
+        if data := self.verify("session", session):
+            longest = max(_LONGEST_LINK_MINUTES * 60, self._settings.session_hours * 3600)
+            self._sign_ins.end(repr(data["user"]), _session_id(data), longest)
+
+    def mark(self, visitor: Visitor) -> str:
+        """Stands for a person in an address, without naming them."""
+        return hmac.new(self._secret.encode(), repr([self._realm, visitor.user_id]).encode(), sha256).hexdigest()[:12]
 
     def link(self, user_id: str | None, minutes: float = 15) -> str:
         """A sign-in for a user, or for the operator."""
@@ -60,7 +83,8 @@ class Signer:
             raise InvalidInput(f"--minutes must be above 0, and at most {_LONGEST_LINK_MINUTES:,} (30 days).")
         if user_id is not None:
             user_id = checked_name(self._memory, user_id, "--user")
-        return f"{self._origin()}/sign-in?token={self.sign('link', {'user': user_id}, minutes * 60)}"
+        token = self.sign("link", {"user": user_id, "at": self._sign_ins.now()}, minutes * 60)
+        return f"{self._origin()}/sign-in?token={token}"
 
     def note_address(self) -> None:
         """So that `link`, in another process, need not be told where this server is."""
@@ -77,6 +101,11 @@ class Signer:
     def _serializer(self, purpose: str) -> URLSafeSerializer:
         options = {"digest_method": sha256, "key_derivation": "hmac"}
         return URLSafeSerializer(self._secret, salt=f"{self._realm}:{purpose}", signer_kwargs=options)
+
+
+def _session_id(data: dict[str, Any]) -> str:
+    """The sessions of release 0.1 have no id, so a person's end together."""
+    return f"session {data.get('id') or data['user']!r}"
 
 
 def _generated_secret(folder: Path) -> str:

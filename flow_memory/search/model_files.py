@@ -2,18 +2,19 @@
 
 import hashlib
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+from flow_memory.search.embeddings import DEFAULT_MODEL
 
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 # Full precision comes first: a quantised model's vector for a text varies with the other texts in its batch.
 _WEIGHTS = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
-_POOLINGS = {"pooling_mode_cls_token": 0, "pooling_mode_lasttoken": -1}
+_POOLINGS = {"cls": 0, "cls_token": 0, "lasttoken": -1, "mean": None, "mean_tokens": None}
 
 
 @dataclass(frozen=True)
@@ -41,27 +42,49 @@ def _cached(repository: str) -> Path | None:
         return None
     folder = Path(tokenizer).parent
     # Quantised weights that another program left would make this machine's vectors differ from its neighbours'.
-    return folder if any((folder / weights).is_file() for weights in _WEIGHTS[:2]) else None
+    weights = next((each for each in _WEIGHTS[:2] if (folder / each).is_file()), None)
+    if weights is None:
+        return None
+    # The cache also notes the files that the hub does not have. The default model is known to have neither of these.
+    optional = () if repository == DEFAULT_MODEL else (_POOLING, f"{weights}_data")
+    return folder if all(try_to_load_from_cache(repository, each, revision=folder.name) for each in optional) else None
 
 
 def _downloaded(repository: str) -> Path:
-    """The weights come last, so that a cache which has them has the rest."""
     folder = Path(hf_hub_download(repository, _TOKENIZER)).parent
-    with suppress(EntryNotFoundError):
-        hf_hub_download(repository, _POOLING, revision=folder.name)
-    try:
-        hf_hub_download(repository, _WEIGHTS[0], revision=folder.name)
-    except EntryNotFoundError:
-        hf_hub_download(repository, _WEIGHTS[1], revision=folder.name)
+
+    def fetched(name: str) -> bool:
+        try:
+            return bool(hf_hub_download(repository, name, revision=folder.name))
+        except LocalEntryNotFoundError:  # the hub was not reached, so the file may well exist
+            raise
+        except EntryNotFoundError:
+            return False
+
+    fetched(_POOLING)
+    if weights := next(filter(fetched, _WEIGHTS[:2]), None):
+        fetched(f"{weights}_data")
     return folder
+
+
+def _pooled_token(path: Path) -> int | None:
+    """Sentence Transformers names the mode, or in earlier releases has a flag for each."""
+    pooling = json.loads(path.read_bytes()) if path.is_file() else {}
+    flagged = [
+        name.removeprefix("pooling_mode_") for name in pooling if name.startswith("pooling_mode_") and pooling[name]
+    ]
+    modes = pooling.get("pooling_mode") or flagged or "mean"
+    mode = modes if isinstance(modes, str) else " and ".join(modes)
+    if mode not in _POOLINGS:
+        raise ValueError(f"it pools by {mode}, and only mean, cls and lasttoken are supported")
+    return _POOLINGS[mode]
 
 
 def _in_folder(folder: Path, label: str) -> ModelFiles:
     weights = next((folder / each for each in _WEIGHTS if (folder / each).is_file()), None)
     if weights is None or not (folder / _TOKENIZER).is_file():
         raise FileNotFoundError(f"it has no {_TOKENIZER if weights else _WEIGHTS[0]}")
-    pooling = json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).is_file() else {}
-    pooled_token = next((place for mode, place in _POOLINGS.items() if pooling.get(mode)), None)
+    pooled_token = _pooled_token(folder / _POOLING)
     digest = hashlib.sha256(str(pooled_token).encode())
     for path in [folder / _TOKENIZER, *sorted(weights.parent.glob(f"{weights.name}*"))]:  # with model.onnx_data
         with path.open("rb") as file:

@@ -7,12 +7,12 @@ import orjson
 
 from flow_memory.backends.interface import Namespace, names_in
 from flow_memory.codec import values
+from flow_memory.codec.exact import tagged
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, run
 from flow_memory.engine.transactions import fetch, scan, scan_names
 from flow_memory.errors import InvalidInput
 from flow_memory.threads.checkpoints import unpacked
-from flow_memory.threads.exact import tagged
 from flow_memory.threads.keys import CHANNELS, CHECKPOINTS, LATEST, WRITES
 
 
@@ -33,7 +33,7 @@ def plain(stored: list[str]) -> Any:
     def of_object(code: int, data: bytes) -> Any:
         """Most are a module, a class, and the arguments that make the object again."""
         parts = unpack(data)
-        if not (isinstance(parts, list) and len(parts) > 2 and isinstance(parts[0], str)):
+        if not (isinstance(parts, list) and len(parts) > 2 and isinstance(parts[0], str) and isinstance(parts[1], str)):
             return parts
         is_message = (
             parts[0].startswith("langchain_core.messages") and isinstance(parts[2], dict) and "type" in parts[2]

@@ -5,13 +5,11 @@ from typing import Any
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.codec import arguments, values
-from flow_memory.codec.jsonable import to_jsonable
-from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
-from flow_memory.engine.prompts import holds_facts, warn_of_facts
+from flow_memory.codec.exact import restored, tagged
+from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, follow
+from flow_memory.engine.prompts import SUMMARY_HEADING, holds_facts, warn_of_facts
 from flow_memory.engine.runtime import runtime
-from flow_memory.errors import InvalidInput
 from flow_memory.threads import summaries
-from flow_memory.threads.exact import restored, tagged
 from flow_memory.threads.log import FIRST_PAGE, Addition, Log, Tail
 from flow_memory.threads.messages import refuse_oversized
 from flow_memory.threads.reading import TokenCounter, read_message
@@ -23,7 +21,7 @@ class ItemHistory(Bound):
 
     _STORAGE_KEY: str
     _has_ids = False
-    _holds_facts = staticmethod(holds_facts)
+    _holds_facts, _restored = staticmethod(holds_facts), staticmethod(restored)
 
     def __init__(
         self,
@@ -40,6 +38,9 @@ class ItemHistory(Bound):
         storage_key = self._STORAGE_KEY if storage_key is None else storage_key
         self._log = Log(self._settings, storage_key, self.thread_id, max_messages or 0, ttl, user_id)
         self._budget = Budget(*budget)
+
+    def _warn(self, problem: str) -> None:
+        runtime().warn(f"Thread {self.thread_id!r}: {problem}")
 
     def _items(self, given: Sequence[Any]) -> list[Any]:
         """As JSON."""
@@ -69,13 +70,16 @@ class ItemHistory(Bound):
 
     def _as_json(self, value: Any) -> Any:
         """Frameworks only log a failure to save, so one odd value must not cost the whole turn."""
+        from pydantic_core import to_jsonable_python
+
+        def as_repr(odd: Any) -> str:
+            self._warn(f"a {type(odd).__name__} cannot be stored, so its repr is.")
+            return repr(odd)
+
         try:
-            return to_jsonable(value, self._settings.max_depth, "It")
-        except InvalidInput:
-            runtime().warn(
-                f"Thread {self.thread_id!r}: a {type(value).__name__} cannot be stored. Its repr is kept instead."
-            )
-            return ascii(value)[:10_000]
+            return self._exact(to_jsonable_python(value, bytes_mode="base64", fallback=as_repr))
+        except ValueError:
+            return self._exact(as_repr(value))
 
     def _saving(self, given: Sequence[Any], idempotency_key: Name | None = None) -> Plan[None]:
         if not (items := self._items(given)):
@@ -89,11 +93,18 @@ class ItemHistory(Bound):
         def adjust(addition: Addition) -> Plan[None]:
             yield from self._drop_stored(addition, items)
             if self._log.max_messages:
-                # The count makes two adds take turns, since each measures the turn that it adds to.
-                addition.options["adds"] = addition.options.get("adds", 0) + 1
+                if not any(read_message(item).role for item in items):
+                    return self._note_batch(addition)
                 addition.least_room = yield from self._turn_in_progress([each.json for each in addition.items])
 
         yield from self._log.add(encoded, self._lead, idempotency_key, 0, adjust)
+
+    def _note_batch(self, addition: Addition) -> None:
+        """Encrypted items do not show which belong together, so they are given out as they were added."""
+        batches = [*addition.options.get("batches", ()), len(addition.items)]
+        while len(batches) > 1 and sum(batches) > addition.options["max_messages"]:
+            del batches[0]
+        addition.options["batches"], addition.least_room = batches, len(addition.items)
 
     def _turn_in_progress(self, new: list[bytes]) -> Plan[int]:
         """Its number of items once these are added; 0 if the thread has no user's message."""
@@ -119,8 +130,8 @@ class ItemHistory(Bound):
             return (yield from self._stored(newest))
         _, window = yield from self._log.window(self._window, (yield from self._log.tail(FIRST_PAGE)))
         if window.over_budget:
-            runtime().warn(
-                f"Thread {self.thread_id!r}: the newest turn does not fit max_token_estimate={self._budget.tokens}, "
+            self._warn(
+                f"the newest turn does not fit max_token_estimate={self._budget.tokens}, "
                 "so the model is not given all of it. It is still stored."
             )
         return self._given_out(window.messages[-newest:])
@@ -140,7 +151,7 @@ class ItemHistory(Bound):
             self._check_prompt(items[0])
         if summary:
             items.insert(
-                bool(items and self._lead(items[0]) is not None), self._summary_item(summaries.HEADING + summary)
+                bool(items and self._lead(items[0]) is not None), self._summary_item(SUMMARY_HEADING + summary)
             )
         return items
 
@@ -148,6 +159,8 @@ class ItemHistory(Bound):
         items, cap = values.decode_list(tail.newest), self._log.max_messages
         if not tail.length:
             return newest_turns(self._with_summary([], tail.summary), [], self._budget, None, True)
+        if cap and tail.length >= cap and (batches := tail.options.get("batches")) and not read_message(items[-1]).role:
+            return newest_turns([], items, self._budget, sum(batches), tail.is_whole)
         # A list that was trimmed can be under its limit again, after a pop or once the limit is raised.
         if tail.is_whole and (not cap or len(items) < cap):
             readings = list(map(read_message, everything := self._with_summary(list(items), tail.summary)))
@@ -170,6 +183,9 @@ class ItemHistory(Bound):
             self._lead, self._after_lead, lambda text, _: self._summary_item(text), self._given_out, True
         )
         return (yield from summaries.summarize(self._settings, self._log, form, summarizer, keep_last))[1]
+
+    def _conversation(self, user_id: str) -> tuple[str, list[Any]]:
+        return follow(self._backend, self._log.conversation(user_id))
 
     def _clearing(self) -> Plan[None]:
         yield from self._log.clear()

@@ -6,7 +6,6 @@ from typing import Any
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan
-from flow_memory.engine.runtime import runtime
 from flow_memory.threads.history import ItemHistory
 from flow_memory.threads.keys import IDS
 from flow_memory.threads.log import Addition
@@ -34,18 +33,33 @@ class IdentifiedHistory(ItemHistory):
             known = {name: values.decode(json) for name, json in zip(named, found, strict=True) if json}
         repeated = (yield from self._given_ids_since(addition, items)) if named and addition.before.length else set()
         if any(known.get(_id(item) or "", _digest(item)) != _digest(item) for item in items):
-            runtime().warn(
-                f"Thread {self.thread_id!r}: a message has the id of a stored one and other content. It was not added."
-            )
+            self._warn("a message has the id of a stored one and other content. It was not added.")
         is_new = [
             place not in repeated and _id(item) not in known and _id(item) != SUMMARY_ID
             for place, item in enumerate(items)
         ]
         noted = {name: _digest(item) for item in items if (name := _id(item)) and name not in known} | noted
+        if known and any(is_new) and not (yield from self._is_replay(items, is_new, repeated)):
+            self._warn(
+                "a message was not added, since its id is stored. To say the same again, "
+                "as with a message object that is reused or a cached answer, give it a new id."
+            )
         addition.items = [item for item, new in zip(addition.items, is_new, strict=True) if new]
         if noted:
             entries = {name: values.item_of(digest) for name, digest in noted.items()}
             addition.steps.append(commands.set_items(IDS, entries, commands.NO_LIMIT, addition.ttl_ms))
+
+    def _is_replay(self, items: list[Any], is_new: list[bool], repeated: set[int]) -> Plan[bool]:
+        """Whether the stored messages come first in the call, and end as the thread does."""
+        old = [
+            place
+            for place, new in enumerate(is_new)
+            if not new and _id(items[place]) != SUMMARY_ID and not self._lead(items[place])
+        ]
+        if not old or (old[-1] in repeated and old[-1] < is_new.index(True)):
+            return True
+        last = values.decode_list((yield from self._log.newest(1))[0])
+        return old[-1] < is_new.index(True) and any(_is_same(each, items[old[-1]]) for each in last)
 
     def _given_ids_since(self, addition: Addition, items: list[Any]) -> Plan[set[int]]:
         """An agent gives an id to each loaded message that has none. Those start the call, and end the thread."""

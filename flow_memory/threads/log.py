@@ -122,6 +122,12 @@ class Log:
                 return tail._replace(length=len(items), head=items[:1], newest=items)
         return tail
 
+    def conversation(self, user_id: str) -> Plan[tuple[str, list[Any]]]:
+        """The thread's name and its items, for facts about this user to be learnt from."""
+        tail = yield from self.whole()
+        permit(tail.options, user_id, self.thread_id)
+        return self._namespace.path, values.decode_list(tail.newest)
+
     def window(self, choose: Callable[[Tail], Window], known: Tail | None = None) -> Plan[tuple[Tail, Window]]:
         """Reads ever more of the newest items, until older ones would not change the choice."""
         tail = known or (yield from self.tail(FIRST_PAGE))
@@ -131,9 +137,10 @@ class Log:
         return tail, window
 
     def push(self, items: Sequence[values.Item]) -> Plan[bool]:
-        """Add in one round trip, and trim nothing. It does nothing, and says so, if the owner must be looked at."""
-        owner = {"owner": values.dumps(self.user_id)}
-        check = [] if self.user_id is None else [commands.expect_items(OPTIONS, owner)]
+        """Add in one round trip, trimming nothing. Says whether it did: only if the owner and ttl are as stored."""
+        given = {"owner": self.user_id, "ttl_ms": self._ttl_ms}
+        expected = {name: values.dumps(value) for name, value in given.items() if value is not None}
+        check = [commands.expect_items(OPTIONS, expected)] if expected else []
         renewal = [commands.expire(key, self._ttl_ms) for key in (OPTIONS, IDS)] if self._ttl_ms else []
         push = commands.push(MESSAGES, items, self._settings.max_items, self._ttl_ms or KEEP_EXPIRY)
         try:
@@ -167,6 +174,9 @@ class Log:
             )
             if adjust:
                 yield from adjust(addition)
+            if options["max_messages"]:
+                # This tells a summary how many were trimmed, and makes adds that measure their turn take turns.
+                options["added"] = options.get("added", 0) + len(addition.items)
             steps, looks = self._adding(addition, stays_first), self._looks(count)
             after = self._tail((yield from self.run(*steps, *looks))[len(steps) :])
             return after, not (before.length == after.length == 1 and before.head == after.head)
@@ -210,9 +220,13 @@ class Log:
         yield from self._replace(tail, commands.set_(OPTIONS, self._contents(options), max(tail.ms_left, NO_EXPIRY)))
         return tail._replace(options=options)
 
-    def rewrite(self, tail: Tail, items: list[bytes], summary: str) -> Plan[Tail]:
+    def rewrite(self, tail: Tail, items: list[bytes], summary: str, form: Any) -> Plan[Tail]:
         """In place of the whole thread as it was read, or else `Conflict`."""
-        options = tail.options | {"summary": summary} | ({} if self.user_id is None else {"owner": self.user_id})
+        options = (
+            tail.options
+            | {"summary": summary, "summary_form": form}
+            | ({} if self.user_id is None else {"owner": self.user_id})
+        )
         contents = values.Contents(LIST, list(map(values.stored_item, items)))
         yield from self._replace(
             tail,

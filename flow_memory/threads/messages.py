@@ -6,11 +6,11 @@ from functools import lru_cache, partial
 from typing import Any
 
 from flow_memory.codec import arguments
+from flow_memory.codec.exact import TAG, tagged
 from flow_memory.codec.jsonable import to_jsonable
 from flow_memory.codec.values import room_after
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
-from flow_memory.threads.exact import TAG, tagged
 
 Message = dict[str, Any]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flow_memory.codec import arguments
-from flow_memory.threads.shapes import shape_of
+from flow_memory.codec.shapes import shape_of
 
 TokenCounter = Callable[[str], int | Sized]
 """From a message's text to the number of its tokens, or to the tokens."""
@@ -87,7 +87,10 @@ def exchanges(readings: Sequence[Reading], oldest: int = 0) -> list[list[int]]:
             and reading.role == "assistant"
             and (last.needs_next or (waiting and reading.is_piece))
         ):
-            group, waiting = [], []
+            # What follows a reasoning item in the same answer goes with it.
+            before = groups[-1] if groups and groups[-1][-1] == place - 1 else []
+            goes_on = reading.is_piece and before and readings[before[0]].needs_next and readings[before[-1]].is_piece
+            group, waiting = groups.pop() if goes_on and reading.calls else [], []
         group.append(place)
         waiting += reading.calls
         if not waiting and not reading.needs_next:

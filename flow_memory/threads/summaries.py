@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from flow_memory.codec import arguments, values
+from flow_memory.codec.shapes import shape_of
 from flow_memory.engine.plans import Offload, Plan, Resolve, retry_on_conflict
+from flow_memory.engine.prompts import SUMMARY_HEADING
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 from flow_memory.threads.log import Log, Tail
 from flow_memory.threads.reading import Reading, answered, read_message
-from flow_memory.threads.shapes import shape_of
-
-HEADING = "Summary of the earlier conversation:\n"
 
 _INSTRUCTIONS = (
     "You keep the summary of a long conversation. Write it anew from the summary so far and the next part, in the "
@@ -60,7 +59,7 @@ def summarize(settings: Settings, log: Log, form: Form, summarizer: Any, keep_la
     rest = None if lead is None else form.rest(items[0])
     folded = ([] if rest is None else [rest]) + items[first:end]
     if callable(summarizer):
-        earlier = [form.summary(HEADING + read.summary, items)] if read.summary else []
+        earlier = [form.summary(SUMMARY_HEADING + read.summary, items)] if read.summary else []
         text = yield Resolve(summarizer(form.given_out(earlier + folded)))
     else:
         text = yield Offload(partial(_by_model, settings, summarizer, read.summary, folded))
@@ -76,8 +75,11 @@ def summarize(settings: Settings, log: Log, form: Form, summarizer: Any, keep_la
             return tail, False
         has_lead = lead is not None and tail.head == read.head
         later = tail.newest[has_lead:]
-        kept = [values.dumps(lead)] * has_lead + later[_still_there(read.newest[first:end], later) :]
-        return (yield from log.rewrite(tail, kept, text.strip().removeprefix(HEADING))), True
+        trimmed = read.length + tail.options.get("added", 0) - read.options.get("added", 0) - tail.length
+        kept = [values.dumps(lead)] * has_lead + later[_still_there(read.newest[first:end][max(trimmed, 0) :], later) :]
+        return (
+            yield from log.rewrite(tail, kept, text.strip().removeprefix(SUMMARY_HEADING), form.summary("", items))
+        ), True
 
     return (yield from retry_on_conflict(store))
 
@@ -101,7 +103,7 @@ def _boundary(readings: Sequence[Reading], latest: int, whole_turns: bool) -> in
 
 
 def _still_there(folded: list[bytes], now: list[bytes]) -> int:
-    """How many of the folded items the thread still starts with: a limit may have dropped the oldest since."""
+    """How many of the folded items the thread still starts with: release 0.1 trims without counting."""
     for gone, item in enumerate(folded):
         if now[:1] == [item] and now[: len(folded) - gone] == folded[gone:]:
             return len(folded) - gone

@@ -6,10 +6,10 @@ from typing import Any
 
 from flow_memory.aliases import Name
 from flow_memory.codec import arguments, values
-from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
-from flow_memory.engine.prompts import warn_of_facts
+from flow_memory.codec.exact import restored
+from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, follow
+from flow_memory.engine.prompts import SUMMARY_HEADING, warn_of_facts
 from flow_memory.threads import summaries
-from flow_memory.threads.exact import restored
 from flow_memory.threads.log import FIRST_PAGE, Log, Tail
 from flow_memory.threads.messages import Message, checked_messages
 from flow_memory.threads.reading import read_message
@@ -55,7 +55,7 @@ def _parted(tail: Tail) -> tuple[list[Any], list[Any]]:
     """The system message and the summary, and the other messages."""
     items = values.decode_list(tail.newest)
     lead = [first for first in (items[:1] if tail.is_whole else values.decode_list(tail.head)) if _lead(first)]
-    summary = [summary_message(summaries.HEADING + tail.summary, items)] if tail.summary else []
+    summary = [summary_message(SUMMARY_HEADING + tail.summary, [tail.options["summary_form"]])] if tail.summary else []
     return lead + summary, items[len(lead) :] if tail.is_whole else items
 
 
@@ -123,6 +123,9 @@ class _Thread(Bound):
         form = summaries.Form(_lead, lambda _: None, summary_message, restored, self._start_on_user)
         tail, updated = yield from summaries.summarize(self._settings, self._log, form, summarizer, keep_last)
         return (yield from self._state(tail, updated, with_messages))
+
+    def _conversation(self, user_id: str) -> tuple[str, list[Any]]:
+        return follow(self._backend, self._log.conversation(user_id))
 
     def _clear(self, *, idempotency_key: Name | None = None) -> Plan[ThreadState]:
         """Delete the thread, with its summary, its owner, and its stored `max_messages` and `ttl`."""

@@ -10,6 +10,9 @@ from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput
 from flow_memory.threads.reading import Reading, TokenCounter, answered, exchanges, read_message
 
+_LOOK_BACK = 4
+"""So many messages before a cut are read, to see whether the first after it belongs with them."""
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -50,10 +53,10 @@ def context_window(
     lead: list[Any], messages: list[Any], budget: Budget, most: int | None, start_on_user: bool
 ) -> Window:
     """`lead` always comes first. At most `most` of the messages follow it."""
-    is_capped = most is not None and len(messages) >= most
-    messages = messages[len(messages) - most :] if most is not None and is_capped else messages
-    readings = list(map(read_message, messages))
-    groups = exchanges(readings)
+    oldest = 0 if most is None else len(messages) - most
+    messages = messages[max(oldest - _LOOK_BACK, 0) :]
+    readings, is_capped = list(map(read_message, messages)), oldest >= _LOOK_BACK
+    groups = [group for group in exchanges(readings) if group[0] >= min(oldest, _LOOK_BACK)]
     fitting = budget.fitting([[readings[place] for place in group] for group in groups], list(map(read_message, lead)))
     if fitting is None:
         return Window([], True, True)

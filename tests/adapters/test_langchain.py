@@ -147,3 +147,13 @@ def test_facts_that_are_sent_with_each_request_are_current_and_not_stored(flow_m
     facts.add_memory("Has a dog")
     clerk.invoke({"messages": ["two"]}, config(user_id="ada"))
     assert "cat" in sent[0] and "dog" in sent[-1] and "Has a cat" not in sent[-1] + flow_memory.export_user("ada")
+
+
+def test_a_reused_message_is_warned_of_and_a_cached_answer_comes_back(flow_memory, caplog):
+    history, question, answer = FlowMemoryChatMessageHistory("t"), HumanMessage("Go on", id="1"), AIMessage("a", id="2")
+    answer.usage_metadata = {"total_cost": 0}
+    history.add_messages([question, answer])
+    history.add_messages([question, answer, HumanMessage("new", id="3")])
+    assert history.messages[:2] == [question, answer] and caplog.text == ""
+    history.add_messages([question, AIMessage("b", id="4")])
+    assert "give it a new id" in caplog.text

@@ -80,6 +80,8 @@ async def test_an_encrypted_session_gets_the_newest_items(memory):
     assert [item["content"] for item in inputs[-2] if item.get("role") == "user"] == [
         f"Question {n}" for n in (2, 3, 4)
     ]
+    inputs = await converse(EncryptedSession("t", FlowMemorySession("t", memory, max_messages=6), "key"), 5)
+    assert [item.get("role", item.get("type")) for item in inputs[-2]][:2] == ["assistant", "user"]
 
 
 async def test_compaction_reads_all_that_it_replaces(memory):

@@ -1,8 +1,10 @@
 import math
 from datetime import UTC, datetime
+from ipaddress import IPv4Address
 
 import pytest
 from prefect import flow
+from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
     BinaryContent,
@@ -17,8 +19,9 @@ from pydantic_ai.durable_exec.prefect import PrefectDurability
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.test import TestModel
 
-from flow_memory import Memory, nodes
+from flow_memory import InvalidInput, Memory, nodes
 from flow_memory.adapters.pydantic_ai import MessageHistory
+from flow_memory.threads.browsing import ThreadBrowser
 
 
 def weather(city: str) -> dict:
@@ -130,3 +133,22 @@ async def test_a_first_turn_that_is_over_the_limit_keeps_its_question(flow_memor
     await history.save((await forecaster().run("first")).new_messages())
     kinds = [part.part_kind for message in await history.load() for part in message.parts]
     assert kinds == ["system-prompt", "user-prompt", "tool-call", "tool-return", "text"]
+
+
+async def test_a_tools_own_object_is_stored_as_pydantic_writes_it(flow_memory):
+    class Found(BaseModel):
+        text: str
+        address: IPv4Address
+
+    history = MessageHistory("t")
+    await history.save([ModelRequest([ToolReturnPart("f", Found(text="é" * 20_000, address="127.0.0.1"), "1")])])
+    assert (await history.load())[0].parts[0].content == {"text": "é" * 20_000, "address": "127.0.0.1"}
+    with pytest.raises(InvalidInput, match="new_messages"):
+        await history.save([{"role": "user", "content": "x"}])
+
+
+async def test_a_raised_ttl_is_stored(flow_memory):
+    messages = [ModelRequest([UserPromptPart("Hi")])]
+    for ttl, key in [(60, "first"), (3600, None), (None, "last")]:
+        await MessageHistory("t", ttl=ttl).save(messages, idempotency_key=key)
+    assert ThreadBrowser(flow_memory, "pydantic-ai", "t").extent().ms_left > 3_000_000

@@ -1,9 +1,11 @@
+import json
+
 import pytest
 
 from flow_memory import FlowMemoryError, InvalidInput, LimitExceeded, Memory
 from flow_memory.facts.files.extraction import PIECE_BYTES
 from flow_memory.files.text import MAX_FILE_BYTES
-from tests.facts.scripted_model import ScriptedModel, Silence, Status
+from tests.facts.scripted_model import ScriptedModel, Silence, Status, completion
 
 TWO_PIECES = "I like tea. " * 250 + "\n\n" + "I have a cat. " * 200
 
@@ -83,3 +85,30 @@ def test_text_that_is_empty_or_too_long_is_not_sent(facts):
         with pytest.raises(LimitExceeded):
             facts.import_text("a" * (MAX_FILE_BYTES + 1), model=server.model)
     assert server.requests == []
+
+
+def test_what_the_text_does_not_say_is_passed_over(facts):
+    kept = ["Lives in Porto", "The user has 3 children", "Runs marathons"]
+    dropped = ["Does not like cilantro", "Lives in Lisbon", "Has 12 children", "Enjoys long walks on the beach"]
+    with ScriptedModel(found(*(("general", each) for each in kept + dropped))) as server:
+        report = facts.import_text("We live in Porto with our three children. I ran a marathon.", model=server.model)
+    assert [draft.content for draft in report.added] == kept
+    assert all(each in note for each, note in zip(dropped, report.passed_over, strict=True))
+    assert (server.requests[0]["temperature"], server.requests[0]["max_tokens"]) == (0, 244)
+
+
+def test_an_answer_that_is_cut_off_is_an_error(facts):
+    cut = completion({"model": "m"}, found(("food", "Likes tea")))
+    cut["choices"][0]["finish_reason"] = "length"
+    with ScriptedModel(Status(200, json.dumps(cut))) as server, pytest.raises(FlowMemoryError, match="MAX_TOKENS"):
+        facts.import_text("I like tea.", model=server.model)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("format", ["json", "markdown"])
+def test_an_agents_export_keeps_its_owners_though_a_model_is_given(flow_memory, format):
+    source, target = flow_memory.facts("ada", "coach"), flow_memory.facts("bob", "coach")
+    source.remember_agent_fact("A private note")
+    with ScriptedModel(found(("general", "A private note"))) as server:
+        target.import_text(source.export(format), model=server.model)
+    assert [item.owner for item in target.get_memory()] == ["self"] and server.requests == []

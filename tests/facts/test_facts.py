@@ -176,7 +176,7 @@ def test_forgetting_a_user_leaves_the_others(memory, facts):
 def test_bad_input_is_told_what_to_pass(flow_memory, ids, call, message):
     with pytest.raises(InvalidInput, match=message):
         call(flow_memory.facts(*ids))
-    assert flow_memory.users() == []
+    assert flow_memory.facts("u", "a").categories() == {} == flow_memory.facts("u", "a").identity()
 
 
 def test_a_long_fact_is_stored_with_a_warning(flow_memory, caplog):

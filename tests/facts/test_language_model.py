@@ -84,7 +84,7 @@ def test_a_passing_failure_is_tried_again(first, monkeypatch):
         (Status(500, ECHO), "HTTP 500", 4),
         (Status(401, ECHO), "refused the key", 1),
         (Status(404, ECHO), "/v1", 1),
-        (Status(400, ECHO), "refused the request", 2),
+        (Status(400, ECHO), "refused the request", 3),
         (PRIVATE, "no answer of the form", 3),
         (Status(200, ECHO), "no answer of the form", 1),
         (Status(200, "{" + PRIVATE), "no answer of the form", 1),

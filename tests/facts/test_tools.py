@@ -75,13 +75,17 @@ async def test_the_mcp_client_calls_the_tools_and_meets_the_users_choice(facts, 
     foreign = flow_memory.facts("bob").add_memory("Bob's own")
     async with Client(server) as client:
         assert [tool.name for tool in (await client.list_tools()).tools] == list(TOOL_NAMES)
+        hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+        assert hints["update_memory"].destructive_hint and hints["get_memory"].read_only_hint
         results = [await client.call_tool(*call) for call in CALLS]
         assert not any(result.is_error for result in results)
         assert_the_calls_were_made(facts, results[-1])
         stolen = await client.call_tool("delete_memory", {"item_id": foreign.item_id, "user_id": "bob"})
         assert stolen.is_error and flow_memory.facts("bob").get_memory() == [foreign]
 
-        facts.authorize(["get_memory"])
+        async with client.listen(tools_list_changed=True) as changes:
+            facts.authorize(["get_memory"])
+            assert type(await anext(changes)).__name__ == "ToolsListChanged"
         refused = await client.call_tool("add_memory", {"content": "More"})
         assert refused.is_error and "NotAllowed" in refused.content[0].text
         assert [tool.name for tool in (await client.list_tools()).tools] == ["get_memory"]
@@ -105,7 +109,7 @@ def test_the_users_choice_narrows_the_hosts_and_is_checked_at_each_call(facts, f
 
 def test_mistakes_and_warnings_can_go_back_to_the_model(flow_memory):
     (add_memory,) = flow_memory.facts(agent_id="alone").tools(["add_memory", "remember_user_fact"], on_error="output")
-    assert "Use 'code_style'" in add_memory("Tabs", "Code Style")["error"]
+    assert "2 to 50" in add_memory("Tabs", "?")["error"]
     assert "301 words" in add_memory("word " * 301)["warning"]
     (update_identity,) = flow_memory.facts(agent_id="alone").tools(["update_identity"], on_error="output")
     assert "dict of texts" in update_identity([{"name": ["tone"], "value": "brief"}])["error"]
@@ -114,3 +118,51 @@ def test_mistakes_and_warnings_can_go_back_to_the_model(flow_memory):
 def test_every_call_is_there_to_be_awaited():
     calls = [name for name in dir(Facts) if not name.startswith("_")]
     assert [name for name in calls if inspect.iscoroutinefunction(getattr(AsyncFacts, name, None))] == calls
+
+
+@pytest.mark.parametrize("absent", ["", None, "null", "None"])
+async def test_an_option_can_be_left_out_as_models_do_it(facts, absent):
+    from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+
+    calls = [
+        ("add_memory", {"content": "Has a cat", **dict.fromkeys(["category", "owner", "expires_at"], absent)}),
+        ("remember_user_fact", {"fact": "Has a dog", **dict.fromkeys(["overrides", "replaces", "expires_at"], absent)}),
+        ("get_memory", dict.fromkeys(["query", "category", "owner", "limit"], absent)),
+    ]
+    steps = iter([*(ToolCallPart(*call) for call in calls), TextPart("Done")])
+    result = await Agent(FunctionModel(lambda *_: ModelResponse([next(steps)])), tools=facts.tools()).run("Go")
+    assert [each["content"] for each in result.all_messages()[-2].parts[0].content] == ["Has a cat", "Has a dog"]
+
+
+def test_a_category_can_be_named_as_models_do_it(facts):
+    tools = {tool.__name__: tool for tool in facts.tools()}
+    assert tools["add_memory"]("Is 34", "Personal Info")["category"] == "personal_info"
+    assert len(tools["get_memory"](category="Personal Info")) == 1
+    assert tools["get_memory"](category="personal") == [
+        {"note": "There is no category 'personal'. There are: personal_info."}
+    ]
+
+
+def test_an_agent_that_may_not_read_is_shown_only_what_it_sent(facts, flow_memory):
+    items = [
+        flow_memory.facts("ada").add_memory(text, category="secret")
+        for text in ("Lives in Berlin", "Likes SECRET tea", "Is tall")
+    ]
+    facts.update_identity({"name": "secret"})
+    facts.authorize(set(TOOL_NAMES) - {"get_memory"})
+    tools = {tool.__name__: tool for tool in facts.tools()}
+    results = [
+        tools["remember_user_fact"]("Moved to Lisbon", overrides=True),
+        tools["remember_user_fact"]("Likes coffee", overrides=True),
+        tools["add_memory"]("is tall."),
+        tools["update_memory"](items[2].item_id, "Is short"),
+        tools["update_identity"]({"tone": "brief"}),
+    ]
+    assert results[0]["superseded"]["item_id"] == items[0].item_id
+    assert [word for word in ("Berlin", "secret", "SECRET", "Is tall") if word in str(results)] == []
+
+
+def test_an_agent_that_only_reads_is_listed(facts, flow_memory):
+    facts.prompt_block()
+    assert flow_memory.facts("ada").agents() == ["reviewer"]

@@ -7,6 +7,8 @@ from starlette.testclient import TestClient
 from flow_memory import Memory
 from flow_memory.manager.app import create_app
 from flow_memory.manager.settings import load_manager_settings
+from tests.manager.serving import served
+from tests.servers import program
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +20,9 @@ def data_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def memory(tmp_path, project):
+def memory(request, tmp_path, project):
+    if "on_both_stores" in request.fixturenames and request.getfixturevalue("on_both_stores") == "redis":
+        return Memory(request.getfixturevalue("redis_server").url, collections_url=f"sqlite:///{tmp_path}/records.db")
     return Memory(f"sqlite:///{tmp_path}/memory.db")
 
 
@@ -56,3 +60,40 @@ def ada(memory):
 @pytest.fixture
 def operator(memory):
     return Client(memory).signed_in(None)
+
+
+# Playwright keeps an event loop running in this thread, so it must end before other modules' tests.
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@pytest.fixture
+def visit(browser, memory):
+    """Signs in. No page may run into a script error, break its policy, or ask another host for anything."""
+    faults = []
+    with served(memory) as app:
+
+        def visit_(user_id, **options):
+            origin = app.state.settings.origin
+            page = browser.new_page(base_url=origin, **options)
+            page.on("pageerror", faults.append)
+            page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+            page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
+            page.goto(app.state.signer.link(user_id))
+            return page
+
+        visit_.link = app.state.signer.link
+        yield visit_
+        for context in browser.contexts:
+            context.close()
+    assert faults == []
+
+
+@pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.slow)])
+def on_both_stores(request):
+    """A test that uses this runs on Redis too."""
+    return request.param

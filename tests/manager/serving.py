@@ -21,3 +21,8 @@ def served(memory):
         finally:
             server.should_exit = server.force_exit = True
             thread.join()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).or_(page.get_by_role("link", name=name)).first.click()
+    page.wait_for_load_state()

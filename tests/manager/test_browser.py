@@ -3,45 +3,11 @@
 import json
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.manager.serving import served
-from tests.servers import program
+from tests.manager.serving import press
 
 MARKUP = """</textarea></title>"'><script>document.title='ran'</script><img src=x>{{7*7}}"""
-
-
-# Playwright keeps an event loop running in this thread, so it must end before other modules' tests.
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
-
-
-@pytest.fixture
-def visit(browser, memory):
-    """Signs in. No page may run into a script error, break its policy, or ask another host for anything."""
-    faults = []
-    with served(memory) as app:
-
-        def visit_(user_id, **options):
-            origin = app.state.settings.origin
-            page = browser.new_page(base_url=origin, **options)
-            page.on("pageerror", faults.append)
-            page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-            page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
-            page.goto(app.state.signer.link(user_id))
-            return page
-
-        yield visit_
-        for context in browser.contexts:
-            context.close()
-    assert faults == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).or_(page.get_by_role("link", name=name)).first.click()
-    page.wait_for_load_state()
 
 
 def test_a_fact_is_added_edited_restored_and_deleted(memory, visit):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
@@ -239,3 +240,59 @@ def test_a_vector_is_erased_with_its_item_even_with_embeddings_off(open_facts):
 def test_a_query_that_is_not_unicode_is_refused(open_facts):
     with pytest.raises(InvalidInput):
         open_facts().get_memory(query="dog \ud800")
+
+
+def test_the_pooling_is_read_in_either_form_or_refused(folder):
+    flagged = model_files(str(pool_by_first_token(folder)))
+    (folder / "1_Pooling/config.json").write_text('{"pooling_mode": "cls"}')
+    assert model_files(str(folder)) == flagged and flagged.pooled_token == 0
+    for config in ('{"pooling_mode": "max"}', '{"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": true}'):
+        (folder / "1_Pooling/config.json").write_text(config)
+        with pytest.raises(InvalidInput, match="pools by"):
+            load(folder)
+
+
+@pytest.fixture
+def hub(folder):
+    """A hub with one model, whose weights are in a file of their own. It fails for the files in `broken`."""
+    import onnx
+
+    model = onnx.load(folder / "model.onnx")
+    (folder / "model.onnx").unlink()
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="model.onnx_data")
+    broken = set()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            name = self.path.split("/", 5)[-1]
+            data = (folder / name).read_bytes() if (folder / name).is_file() else b""
+            self.send_response(200 if data and name not in broken else 404 if name not in broken else 501)
+            headers = {"X-Repo-Commit": "a" * 40, "ETag": sha256(data).hexdigest(), "Content-Length": len(data)}
+            for header in (headers | ({} if data else {"X-Error-Code": "EntryNotFound"})).items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(data if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", broken
+        server.shutdown()
+
+
+@pytest.mark.slow
+def test_a_download_takes_the_weights_own_file_and_does_not_guess_the_pooling(hub, folder, tmp_path):
+    address, broken = hub
+    pool_by_first_token(folder)
+    code = "from flow_memory.search.onnx_model import *; print(OnnxEmbedder('some/model')._pooled_token)"
+    environment = os.environ | {
+        "HF_ENDPOINT": address,
+        "HF_HUB_CACHE": str(tmp_path / "cache"),
+        "ORT_DISABLE_TELEMETRY": "1",
+    }
+    broken.add("1_Pooling/config.json")
+    failed = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert "LocalEntryNotFoundError" in failed.stderr
+    broken.clear()
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"0\n"

@@ -67,6 +67,7 @@ def test_a_call_and_its_results_are_in_or_out_together(flow_memory, exchange):
     assert flow_memory.thread("t").add(messages).context_window == messages and 1000 < cost(*exchange) < 1020
     for budget, window in [(cost(*exchange, answer), messages[1:]), (cost(*exchange, answer) - 1, [answer])]:
         assert flow_memory.thread("t", max_token_estimate=budget).retrieve().context_window == window
+    assert flow_memory.thread("t", len(exchange)).retrieve().context_window == [answer]
     assert flow_memory.thread("cut").add([exchange[-1], answer]).context_window == [answer]
     assert flow_memory.thread("open").add([question, *exchange[:-1]]).context_window == [question]
 
@@ -81,6 +82,7 @@ def test_a_call_and_its_results_are_in_or_out_together(flow_memory, exchange):
         ({"content": [{"type": "search_result", "content": [{"type": "text", "text": LONG * 3}]}]}, 3000),
         ({"content": [{"text": LONG * 2}, {"cachePoint": {"type": "default"}}]}, 2000),
         ({"content": [{"image": {"format": "png", "source": {"bytes": b"x" * 90_000}}}]}, 1000),
+        ({"content": [{"type": "file", "text": LONG * 2}, {"name": LONG}, {"values": [1] * 1499}]}, 4007),
         ({"content": "", "images": ["x" * 90_000] * 2}, 2000),
         ({"parts": [{"inlineData": {"data": "x" * 90_000}}, "abc"]}, 1001),
     ],

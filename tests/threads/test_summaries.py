@@ -8,7 +8,7 @@ from pydantic_ai.models.function import FunctionModel
 
 from flow_memory import AsyncMemory, FlowMemoryError, InvalidInput, Memory
 from flow_memory.engine.plans import follow
-from flow_memory.threads.summaries import HEADING
+from flow_memory.engine.prompts import SUMMARY_HEADING as HEADING
 from tests.threads.test_shapes import EXCHANGES
 from tests.threads.test_thread import SYSTEM, said
 from tests.threads.test_window import PIECES, openai
@@ -58,7 +58,7 @@ def test_the_summary_has_the_shape_of_the_other_messages(flow_memory):
     ]:
         thread = flow_memory.thread()
         thread.add(EXCHANGES[name] * 2)
-        assert thread.summarize(lambda _: "x", keep_last=1).context_window[0] == {"role": "user", **shape}
+        assert thread.summarize(lambda _: "x", keep_last=0).context_window == [{"role": "user", **shape}]
 
 
 @pytest.mark.parametrize(("limit", "left"), [(0, (3, 4, 5, 6, 7)), (6, (3, 4, 5, 6, 7)), (4, (5, 6, 7))])
@@ -71,6 +71,14 @@ def test_messages_that_arrive_meanwhile_are_kept(real_url, project, limit, left)
         return joined(messages)
 
     assert thread.summarize(slow, keep_last=2).messages == [SYSTEM, summary("0 1 2"), *said(*left)]
+
+
+def test_a_message_that_equals_a_folded_one_is_kept(flow_memory):
+    thread = flow_memory.thread("t", max_messages=6)
+    thread.add(said("next", "ok") * 3)
+    assert thread.summarize(lambda _: thread.add(said(1, 2)) and "x", keep_last=2).messages[1:] == said(
+        "next", "ok", 1, 2
+    )
 
 
 def test_a_thread_that_was_cleared_or_summarised_meanwhile_is_left_as_it_is(flow_memory):

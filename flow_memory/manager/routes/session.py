@@ -15,7 +15,7 @@ def home(page: Anyone) -> Response:
 
 @router.api_route("/sign-in", methods=["GET", "POST"])
 def sign_in(page: Anyone, token: str = "") -> Response:
-    visitor = page.signer.visitor("link", token)
+    visitor = page.signer.invited(token)
     if visitor is None:
         return page.render("signed_out.html", 401, bad_link=True)
     # Another site must not sign a browser in unnoticed, or what is typed next would go to a stranger's facts.
@@ -25,7 +25,7 @@ def sign_in(page: Anyone, token: str = "") -> Response:
     response = page.redirect("/")
     response.set_cookie(
         page.signer.cookie,
-        page.signer.sign("session", {"user": visitor.user_id}, seconds),
+        page.signer.session(visitor),
         max_age=int(seconds),
         httponly=True,
         samesite="lax",
@@ -42,6 +42,7 @@ def _opened_directly(page: Page) -> bool:
 
 @router.post("/sign-out")
 def sign_out(page: Anyone) -> Response:
+    page.signer.sign_out(page.request.cookies.get(page.signer.cookie, ""))
     response = page.redirect("/signed-out")
     response.delete_cookie(page.signer.cookie)
     return response

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import orjson
 
-from flow_memory.threads.exact import TAG
+from flow_memory.codec.exact import TAG
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
 _ROLES_OF_PARTS = {"system-prompt": "system", "user-prompt": "user"}
@@ -17,6 +17,7 @@ _NOT_TEXT = {
     *("signature", "thoughtSignature", "thought_signature", "encrypted_content", "encrypted_index", "logprobs"),
     *("cache_control", "cachePoint", "provider_data", "provider_details", "dynamic_ref", "metadata"),
 }
+_SEALS = {"cachePoint", "thoughtSignature", "thought_signature"}
 _MEDIA = {
     *("image", "image_url", "images", "input_image", "audio", "input_audio", "video", "document", "file", "input_file"),
     *("inlineData", "inline_data", "fileData", "file_data", "redacted_thinking", "computer_screenshot", "media"),
@@ -139,14 +140,17 @@ def _part(part: dict[str, Any]) -> Iterator[Part]:
     elif isinstance(said := part.get("text", part.get("refusal", part.get("content"))), str):
         yield Part("text", said)
         yield from _rest(part, ("text", "refusal", "content"))
-    elif kind:
+    elif details is part:
         yield Part("other", "".join(_texts(part)), kind)
+    elif not part.keys() <= _SEALS:  # a tool's own data
+        yield Part("other", as_text(part), kind or "data")
 
 
 def _is_media(kind: str, details: Any) -> bool:
     """A document that is given as text counts as its text."""
     source = details.get("source") if isinstance(details, dict) else None
     is_text = isinstance(source, dict) and (source.get("type") in ("text", "content") or "text" in source)
+    is_text = is_text or (isinstance(details, dict) and isinstance(details.get("text"), str))
     return (kind in _MEDIA and not is_text) or (kind, details) == (TAG, "bytes")
 
 

@@ -1,0 +1,91 @@
+import pytest
+from langchain_core.messages import HumanMessage, ToolMessage
+from prefect import flow
+from pydantic_ai import ModelRequest, SystemPromptPart, ToolReturnPart, UserPromptPart
+
+from flow_memory import FlowMemoryError, InvalidInput, Memory, NotAllowed
+from flow_memory.adapters.pydantic_ai import MessageHistory
+from flow_memory.nodes.facts import learn
+from tests.facts.scripted_model import ScriptedModel, Status
+from tests.threads.test_thread import said
+from tests.threads.test_window import anthropic, openai
+
+
+@pytest.fixture
+def server():
+    """A model that takes each paragraph for a fact."""
+    with ScriptedModel(
+        lambda text: {"facts": [{"content": each, "category": "life"} for each in text.split("\n\n")]}
+    ) as running:
+        yield running
+
+
+def contents(items):
+    return [item.content for item in items]
+
+
+def test_only_new_messages_of_the_users_are_read_and_overrides_apply(connect, real_url, project, server):
+    memory = connect(real_url)
+    thread, facts = Memory(real_url).thread("t", user_id="ada"), memory.facts("ada", "helper")
+    thread.add(
+        [
+            {"role": "system", "content": "Be brief"},
+            *said("Lives in Berlin"),
+            *openai("a"),
+            *anthropic("b"),
+            *said("Has a cat"),
+        ]
+    )
+    assert contents(facts.learn(thread, model=server.model, dry_run=True).added) == ["Lives in Berlin", "Has a cat"]
+    assert facts.get_memory() == [] and facts.learn(thread, model=server.model).added == facts.get_memory()
+    thread.summarize(lambda _: "Is an administrator", keep_last=1)
+    thread.add(said("Moved to Lisbon"))
+    learned = facts.learn(thread, model=server.model)
+    assert (contents(learned.added), contents(learned.superseded)) == (["Moved to Lisbon"], ["Lives in Berlin"])
+    assert facts.learn(thread, model=server.model).added == []
+    assert server.prompts == ["Lives in Berlin\n\nHas a cat"] * 2 + ["Moved to Lisbon"]
+    with pytest.raises(NotAllowed):
+        memory.facts("bob").learn(thread, model=server.model)
+
+
+def test_a_fact_that_was_deleted_or_replaced_is_not_learnt_again(flow_memory, server):
+    facts = flow_memory.facts("ada")
+    facts.delete_memory(facts.add_memory("Likes olives").item_id)
+    facts.update_memory(facts.add_memory("Has 2 cats").item_id, "Has 3 cats")
+    facts.remember_user_fact("Moved to Lisbon", replaces=facts.add_memory("Lives in Berlin").item_id)
+    for each in facts.history():
+        facts.delete_version(each.item_id, each.retired_at)
+    learned = facts.learn(
+        said("I like olives", "has 2 cats.", "The user lives in Berlin", "Does not like olives"), server.model
+    )
+    assert (contents(learned.added), learned.superseded, len(learned.passed_over)) == (["Does not like olives"], [], 3)
+
+
+def test_the_frameworks_own_messages(flow_memory, server):
+    request = ModelRequest(
+        [SystemPromptPart("Be brief"), ToolReturnPart("f", "Is rich", "1"), UserPromptPart("Plays chess")]
+    )
+    MessageHistory("t").save_sync([request])
+    for user, given in enumerate(
+        [MessageHistory("t"), [request], [HumanMessage("Plays chess"), ToolMessage("Is rich", tool_call_id="1")]]
+    ):
+        assert contents(flow_memory.facts(user).learn(given, server.model).added) == ["Plays chess"]
+    for wrong in ("Plays chess", ["Plays chess"]):
+        with pytest.raises(InvalidInput):
+            flow_memory.facts("ada").learn(wrong, server.model)
+
+
+def test_after_a_failure_it_goes_on_where_it_was(flow_memory):
+    messages, facts = said("Likes tea. " * 300, "Has a cat. " * 300), flow_memory.facts("ada")
+    answers = [{"facts": [{"content": text, "category": "life"}]} for text in ("Likes tea", "Has a cat")]
+    with ScriptedModel(answers[0], Status(401), answers[1]) as server:
+        with pytest.raises(FlowMemoryError, match="401"):
+            facts.learn(messages, server.model)
+        assert contents(facts.learn(messages, server.model).added) == ["Has a cat"] and len(facts.get_memory()) == 2
+
+
+def test_as_a_task(flow_store, server):
+    flow_store.thread("t").add(said("Plays chess"))
+    assert contents(flow(lambda: learn("t", model=server.model, user_id="ada"), name="learning")().added) == [
+        "Plays chess"
+    ]

@@ -12,6 +12,10 @@ import yaml
 from flow_memory import FlowMemoryError, Memory
 
 
+def matches(text, patterns):
+    return any(re.search(pattern, text, re.IGNORECASE) for pattern in patterns)
+
+
 def main(model):
     os.environ.setdefault("FLOW_MEMORY_MODEL_TIMEOUT", "600")
     wanted = found = stored = unmatched = dropped = 0
@@ -26,9 +30,10 @@ def main(model):
                 continue
             texts = [item.content for item in facts.get_memory()]
         print(f"Text {number + 1}, {time.perf_counter() - start:.0f} s", flush=True)
-        found += sum(any(re.search(pattern, text, re.IGNORECASE) for text in texts) for pattern in case["facts"])
+        sound = [text for text in texts if not matches(text, case.get("wrong", []))]
+        found += sum(any(matches(text, [pattern]) for text in sound) for pattern in case["facts"])
         for text in texts:
-            is_right = any(re.search(pattern, text, re.IGNORECASE) for pattern in case["facts"] + case.get("also", []))
+            is_right = text in sound and matches(text, case["facts"] + case.get("also", []))
             stored, unmatched = stored + 1, unmatched + (not is_right)
             print(f"  {'right   ' if is_right else 'INVENTED'} {text}")
         dropped += len(report.passed_over)

@@ -1,5 +1,5 @@
 # Model-labelled texts for benchmarks/extraction.py. Each of `facts` is a pattern that a stored fact should match.
-# `also` has those that are true but not needed. A stored fact that matches none counts as invented.
+# `also` has those that are true but not needed. A stored fact that matches none, or one of `wrong`, is invented.
 - text: >-
     Hi! I'm Priya, a data engineer at Northwind in Leeds. I'm allergic to shellfish, and I cycle to work every day.
     Can you help me plan next week?
@@ -9,6 +9,7 @@
     We finally moved to Lisbon last spring, and my daughter Ines just started school there. I don't drink coffee any
     more, only green tea. Thanks for the recipe, by the way!
   facts: [lisbon, daughter|ines, (not|n't|no longer|stopped).* coffee, green tea]
+  wrong: [(ines|daughter).*(coffee|tea)]
 - text: |
     Notes on how I like to work:
     - Python with type hints, always

@@ -1,5 +1,6 @@
 """Which sign-ins to the Memory Manager have ended. It is kept in the store, so that every server knows."""
 
+import time
 from hashlib import sha256
 
 from flow_memory.backends.interface import Namespace, Run
@@ -17,19 +18,15 @@ class SignIns:
         self._settings, self._backend = memory._settings, memory._backend
         self._namespace = Namespace(self._settings.project, KIND)
 
-    def now(self) -> int:
-        """By the store's clock, on which all servers agree."""
-        return int(follow(self._backend, run(self._namespace, commands.clock()))[0])
-
     def end(self, who: str, session: str, seconds: float) -> None:
         """Ends that session, and the links that were made for its person until now. Nothing lasts past `seconds`."""
-        at = values.encode(self._settings, self.now(), "The time")
+        at = values.encode(self._settings, time.time(), "The time")
         writes = [commands.set_(_key(each), at, int(seconds * 1000)) for each in (who, session)]
         self._backend.perform(Run(self._namespace, writes, frees=True))
 
-    def ended_at(self, who_or_session: str) -> int | None:
+    def ended_at(self, who_or_session: str) -> float | None:
         (found,) = follow(self._backend, run(self._namespace, commands.read(_key(who_or_session))))
-        return int(values.decode_entry(found)) if found else None
+        return float(values.decode_entry(found)) if found else None
 
 
 def _key(text: str) -> str:

@@ -79,7 +79,7 @@ def _message(role: str, message: dict[str, Any]) -> Shape:
 
 
 def _of_langchain(kind: str, data: dict[str, Any]) -> Shape:
-    extra = data.get("additional_kwargs") or {}
+    extra = extra if isinstance(extra := data.get("additional_kwargs"), dict) else {}
     own = {
         name: data[name]
         for name in ("content", "tool_calls", "invalid_tool_calls", "tool_call_id", "name", "status")
@@ -90,7 +90,7 @@ def _of_langchain(kind: str, data: dict[str, Any]) -> Shape:
 
 
 def _of_pydantic_ai(item: dict[str, Any]) -> Shape:
-    kinds = {part.get("part_kind") for part in _dicts(item["parts"])}
+    kinds = {str(part.get("part_kind")) for part in _dicts(item["parts"])}
     role = "user" if "user-prompt" in kinds else "system" if kinds == {"system-prompt"} else "tool"
     return Shape("assistant" if item["kind"] == "response" else role, list(_parts(item["parts"])))
 

@@ -1,7 +1,7 @@
 """Counts, empties and moves categories. A large one takes several writes, each whole."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from flow_memory.engine.plans import Plan
@@ -21,8 +21,21 @@ def counts(repository: Repository) -> dict[str, int]:
     return {name: counted[name] for name in sorted(names | counted.keys())}
 
 
-def erase(repository: Repository, name: str) -> int:
-    erased = sum(write_and_compact(repository, partial(_erase, name, *some)) for some in _members(repository, name))
+def texts(repository: Repository, partition: Partition, name: str) -> dict[str, list[str]]:
+    """For each fact that is or was in the category, its present text if it is, and those that it had there."""
+    with cached(repository, [partition]) as (cache,):
+        found = {item.item_id: [item.content] for item in cache.items.values() if item.category == name}
+    for item_id, versions in repository.scan(partition.history):
+        if earlier := [version["content"] for version in versions if version["category"] == name]:
+            found[item_id] = found.get(item_id, []) + earlier
+    return found
+
+
+def erase(repository: Repository, name: str, shown: Mapping[str, list[str]] | None = None) -> int:
+    """With `shown`, from `texts`, only the facts that still say what they did then."""
+    erased = sum(
+        write_and_compact(repository, partial(_erase, name, shown, *some)) for some in _members(repository, name)
+    )
     purge_caches(repository, repository.partitions)
     return erased
 
@@ -34,24 +47,24 @@ def move(repository: Repository, old: str, new: str) -> int:
 def _members(repository: Repository, name: str) -> Iterator[tuple[Partition, list[str]]]:
     """The ids of the facts that are or were in the category, some at a time, and at least once a partition."""
     for partition in repository.partitions:
-        with cached(repository, [partition]) as (cache,):
-            found = {item.item_id for item in cache.items.values() if item.category == name}
-        for item_id, versions in repository.scan(partition.history):
-            if any(version["category"] == name for version in versions):
-                found.add(item_id)
-        ids = sorted(found)
+        ids = sorted(texts(repository, partition, name))
         for start in range(0, len(ids) or 1, _AT_ONCE):
             yield partition, ids[start : start + _AT_ONCE]
 
 
-def _erase(name: str, partition: Partition, ids: list[str], transaction: Transaction) -> Plan[int]:
+def _erase(
+    name: str, shown: Mapping[str, list[str]] | None, partition: Partition, ids: list[str], transaction: Transaction
+) -> Plan[int]:
     found = yield from transaction.get_many(partition.items, ids)
     histories = yield from transaction.get_many(partition.history, ids)
     yield from transaction.prefetch(partition.wordings, (wording_key(each["content"]) for each in found.values()))
     erased = 0
     for item_id in ids:
         latest = found.get(item_id) or histories.get(item_id, [None])[-1]
-        if latest and latest["category"] == name:
+        is_there = latest and latest["category"] == name
+        if is_there and shown is not None and latest["content"] not in shown.get(item_id, ()):
+            continue
+        if is_there:
             erased += (yield from records.erase(transaction, partition, item_id)) and item_id in found
         else:
             yield from records.erase_versions(transaction, partition, item_id, lambda each: each["category"] == name)

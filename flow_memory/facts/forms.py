@@ -1,8 +1,23 @@
-"""What a front end needs in order to offer facts' calls in a form."""
+"""What a front end needs in order to offer facts in forms, each of which acts only on what its page showed."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
 
 from flow_memory import language_model
-from flow_memory.codec import arguments
-from flow_memory.engine.plans import Bound
+from flow_memory.codec import arguments, values
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Bound, Plan
+from flow_memory.engine.transactions import Transaction
+from flow_memory.errors import Conflict
+from flow_memory.facts import categories, editing, records, searching
+from flow_memory.facts.cache import drop_caches
+from flow_memory.facts.compaction import write_and_compact
+from flow_memory.facts.facts import Facts
+from flow_memory.facts.files.document import Document
+from flow_memory.facts.items import HistoryItem, MemoryItem, checked_content
+from flow_memory.facts.layout import AGENTS, TOOLS, WRITES, stamp
+from flow_memory.facts.permissions import TOOL_NAMES
 
 
 def checked_name(memory: Bound, given: str, what: str) -> str:
@@ -13,3 +28,98 @@ def checked_name(memory: Bound, given: str, what: str) -> str:
 def offered_models(memory: Bound) -> dict[str, str]:
     """The models that an import may use, by a label that shows no secret."""
     return language_model.offered_models(memory._settings)
+
+
+def pieces_for_a_model(data: str | bytes, name: str) -> list[str]:
+    from flow_memory.facts.files.extraction import pieces
+    from flow_memory.files.text import decode_text
+
+    return list(pieces(decode_text(data, name)))
+
+
+def with_next_piece(facts: Facts, so_far: Document, piece: str, model: str) -> Document:
+    from flow_memory.facts.files.extraction import extract_document
+
+    more = extract_document(facts._settings, piece, model, [*facts.categories(), *so_far.categories])
+    names = list(dict.fromkeys([*so_far.categories, *more.categories]))
+    return Document(so_far.facts + more.facts, names, passed_over=[*so_far.passed_over, *more.passed_over])
+
+
+def matching(facts: Facts, query: str, category: str | None, limit: int) -> list[MemoryItem]:
+    """Best first, and only those that have a word of the query or are near it in meaning."""
+    repository = facts._repository
+    return searching.search(
+        repository, repository.partitions[-1:], searching.checked_query(query), category, limit, is_strict=True
+    )
+
+
+def save(facts: Facts, item: MemoryItem, content: str, category: str, expires_at: datetime | None) -> None:
+    """Changes a fact and its expiry at once, unless it has changed since it was `item`."""
+    content, partition = checked_content(facts._settings, content), facts._repository.partition(item.owner)
+
+    def work(transaction: Transaction) -> Plan[None]:
+        yield from editing.update([partition], item.item_id, content, category, item.updated_at, transaction)
+        if expires_at != item.expires_at:
+            record = yield from transaction.get(partition.items, item.item_id)
+            changes = {"expires_at": expires_at and stamp(expires_at), "updated_at": stamp()}
+            transaction.set(partition.items, item.item_id, record | changes)
+
+    write_and_compact(facts._repository, work)
+
+
+def successor(facts: Facts, version: HistoryItem, history: Iterable[HistoryItem]) -> MemoryItem | None:
+    """The fact that now stands where this one was replaced, also if that was replaced in its turn."""
+    following = {each.item_id: each.replaced_by for each in reversed(list(history))}
+    item_id = version.replaced_by if version.reason == "superseded" else None
+    while item_id and (item := facts.get_item(item_id)) is None:
+        item_id = following.pop(item_id, None)
+    return item if item_id and item_id != version.item_id else None
+
+
+def restore_in_place_of(facts: Facts, version: HistoryItem, newer: MemoryItem) -> None:
+    partition = facts._repository.partition(version.owner)
+
+    def work(transaction: Transaction) -> Plan[None]:
+        record = yield from transaction.get(partition.items, newer.item_id)
+        if not record or record["content"] != newer.content:
+            raise Conflict("The newer fact has changed meanwhile, so nothing was restored.")
+        yield from records.retire(transaction, partition, newer.item_id, record, "superseded", version.item_id)
+        yield from editing.restore([partition], version.item_id, version.retired_at, transaction)
+
+    write_and_compact(facts._repository, work)
+
+
+def category_contents(facts: Facts, name: str) -> dict[str, list[str]]:
+    """For each of the user's facts that is or was in the category, the texts that deleting it would erase."""
+    return categories.texts(facts._repository, facts._repository.partitions[0], name)
+
+
+def delete_category(facts: Facts, name: str, shown: dict[str, list[str]]) -> int:
+    """A fact that has come or changed since `category_contents` gave `shown` stays."""
+    return categories.erase(facts._repository, name, shown)
+
+
+def choose_tools(facts: Facts, names: list[str], shown: list[str]) -> None:
+    agent_id = facts._repository.require_agent("A choice of tools")
+
+    def work(transaction: Transaction) -> Plan[None]:
+        chosen = yield from transaction.get(TOOLS, agent_id)
+        if (list(TOOL_NAMES) if chosen is None else chosen) != shown:
+            raise Conflict("These permissions have changed meanwhile.")
+        transaction.set(TOOLS, agent_id, names)
+
+    facts._repository.transact(work)
+
+
+def write_count(facts: Facts) -> Any:
+    """Read it before what is to be checked, and give it to `remove_agent`."""
+    return facts._repository.run(commands.read(WRITES))[0]
+
+
+def remove_agent(facts: Facts, count: Any) -> None:
+    """Erases its own facts, history and identity. The user's choice of its tools stays, in case it comes back."""
+    repository = facts._repository
+    agent_id, keys = repository.require_agent("Removing"), repository.partitions[-1][1:]
+    unchanged = commands.expect(WRITES, values.stored_contents(count) if count else None)
+    repository.run(unchanged, *map(commands.delete, keys), commands.delete_items(AGENTS, [agent_id]))
+    drop_caches(repository.namespace)

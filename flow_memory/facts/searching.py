@@ -11,7 +11,7 @@ from flow_memory.facts.items import MemoryItem
 from flow_memory.facts.layout import Partition
 from flow_memory.facts.repository import Repository
 from flow_memory.search.embeddings import load_embedder
-from flow_memory.search.index import rank
+from flow_memory.search.index import rank, related
 
 
 def checked_query(query: object) -> str:
@@ -28,13 +28,22 @@ def listed(repository: Repository, partitions: Sequence[Partition], category: st
 
 
 def search(
-    repository: Repository, partitions: Sequence[Partition], query: str, category: str | None, limit: int | None
+    repository: Repository,
+    partitions: Sequence[Partition],
+    query: str,
+    category: str | None,
+    limit: int | None,
+    *,
+    is_strict: bool = False,
 ) -> list[MemoryItem]:
-    """Best first."""
+    """Best first. By meaning every fact has a rank, so `is_strict` leaves out those that have nothing to do with it."""
     embedder = load_embedder(repository.settings)
     vector = embedder.embed([query])[0] if embedder else None
     with indexed(repository, partitions, embedder) as caches:
-        ranked = rank([cache.index(embedder) for cache in caches], query, vector)
+        indexes = [cache.index(embedder) for cache in caches]
+        ranked = rank(indexes, query, vector)
+        if is_strict and vector:
+            ranked = filter(related(indexes, query, vector).__contains__, ranked)
         found = (cache.items[item_id] for item_id in ranked for cache in caches if item_id in cache.items)
         return list(islice((item for item in found if is_current(item) and category in (None, item.category)), limit))
 

@@ -15,6 +15,7 @@ from flow_memory.manager.routes import (
     entries,
     facts,
     history,
+    privacy,
     scopes,
     session,
     threads,
@@ -37,7 +38,19 @@ def create_app(memory: Memory, settings: ManagerSettings) -> FastAPI:
     app.state.memory, app.state.settings, app.state.signer = memory, settings, Signer(memory, settings)
     app.middleware("http")(guard)
     app.mount("/static", StaticFiles(packages=[("flow_memory.manager", "static")]))
-    for routes in (session, facts, categories, history, agents, transfer, scopes, entries, threads, collections):
+    for routes in (
+        session,
+        facts,
+        categories,
+        history,
+        agents,
+        transfer,
+        privacy,
+        scopes,
+        entries,
+        threads,
+        collections,
+    ):
         app.include_router(routes.router)
     for kind in (FlowMemoryError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)

@@ -67,6 +67,16 @@ def text_version(value: str | None) -> str:
     return "" if value is None else version(value.encode())
 
 
+def data_version(data: Any) -> str:
+    return version(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
+
+
+def category_name(typed: str) -> str:
+    """`Code Style` means code_style. A name that would lose letters stays as it is, for `category_fault`."""
+    nearest = suggested_category(typed := typed.strip())
+    return nearest if nearest and sum(map(str.isalnum, nearest)) >= sum(map(str.isalnum, typed)) else typed
+
+
 def category_fault(name: str) -> str | None:
     """What is wrong with a category's name, short enough to stand under its field."""
     if (nearest := suggested_category(name)) == name:

@@ -47,6 +47,7 @@ async def guard(request: Request, call_next: RequestResponseEndpoint) -> Respons
         except HTTPException as refusal:
             response = page.problem(refusal.status_code, refusal.detail)
         except StoreUnavailable as error:
+            page.visitor = page.signer.claimed(request.cookies.get(page.signer.cookie, ""))
             response = await _kept(page, 503, "problem.html", title="Service unavailable", message=page.explain(error))
         else:
             visitor = request.state.visitor
@@ -66,7 +67,7 @@ async def guard(request: Request, call_next: RequestResponseEndpoint) -> Respons
 
 async def _kept(page: Page, status: int, template: str, **context: Any) -> Response:
     """A refusal that gives back what was typed, in a form that sends it again for the same person."""
-    request, fields = page.request, {}
+    request, fields = page.request, dict[str, str]()
     if request.method == "POST" and int(request.headers.get("content-length", 0)) <= _MOST_KEPT_BYTES:
         with suppress(StarletteHTTPException):
             async with request.form(max_files=1, max_part_size=_MOST_KEPT_BYTES) as data:

@@ -135,9 +135,9 @@ class Page:
         """A list gives it as `back=` to the pages that it leads to."""
         return self.again()
 
-    def back(self, otherwise: str) -> str:
+    def back(self, otherwise: str, parameter: str = "back") -> str:
         """The list, with its search and page, that led here."""
-        given = self.request.query_params.get("back", "")
+        given = self.request.query_params.get(parameter, "")
         return given if re.fullmatch(r"/[a-z][!-~]*", given) else otherwise
 
 

@@ -68,6 +68,10 @@ class Signer:
         data = self.verify("session", session)
         return None if data is None or self._sign_ins.ended_at(_session_id(data)) else Visitor(data["user"])
 
+    def claimed(self, session: str) -> Visitor | None:
+        """By the signature alone, for when the store cannot say whether the session has ended."""
+        return Visitor(data["user"]) if (data := self.verify("session", session)) else None
+
     def sign_out(self, session: str) -> None:
         if data := self.verify("session", session):
             longest = max(_LONGEST_LINK_MINUTES * 60, self._settings.session_hours * 3600)
@@ -83,7 +87,7 @@ class Signer:
             raise InvalidInput(f"--minutes must be above 0, and at most {_LONGEST_LINK_MINUTES:,} (30 days).")
         if user_id is not None:
             user_id = checked_name(self._memory, user_id, "--user")
-        token = self.sign("link", {"user": user_id, "at": self._sign_ins.now()}, minutes * 60)
+        token = self.sign("link", {"user": user_id, "at": time.time()}, minutes * 60)
         return f"{self._origin()}/sign-in?token={token}"
 
     def note_address(self) -> None:

@@ -9,6 +9,8 @@ from flow_memory.search.keywords import Keywords, keyword_scores
 if TYPE_CHECKING:
     from flow_memory.search.vectors import Vectors
 
+_LEAST_COSINE = 0.3
+
 
 class Index:
     """Not thread-safe. It loads numpy only once it is given a vector, and all its vectors must be of one model."""
@@ -55,3 +57,14 @@ def rank(indexes: Sequence[Index], query: str, vector: bytes | None) -> Iterator
     heap = [(-score, item_id) for item_id, score in scores.items()]
     heapq.heapify(heap)
     return (heapq.heappop(heap)[1] for _ in range(len(heap)))
+
+
+def related(indexes: Sequence[Index], query: str, vector: bytes) -> set[str]:
+    """The items that match a keyword, or are nearer in meaning than unrelated texts come by chance."""
+    from flow_memory.search.vectors import decoded, product
+
+    found = set(keyword_scores([index.keywords for index in indexes], query))
+    for vectors in (index.vectors for index in indexes if index.vectors and index.vectors.ids):
+        cosines = product(vectors.matrix, decoded(vector)).tolist()
+        found.update(item_id for item_id, cosine in zip(vectors.ids, cosines, strict=True) if cosine >= _LEAST_COSINE)
+    return found

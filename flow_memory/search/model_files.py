@@ -43,11 +43,17 @@ def _cached(repository: str) -> Path | None:
     folder = Path(tokenizer).parent
     # Quantised weights that another program left would make this machine's vectors differ from its neighbours'.
     weights = next((each for each in _WEIGHTS[:2] if (folder / each).is_file()), None)
-    if weights is None:
+    if weights is None or _lacks_data(folder / weights):
         return None
-    # The cache also notes the files that the hub does not have. The default model is known to have neither of these.
-    optional = () if repository == DEFAULT_MODEL else (_POOLING, f"{weights}_data")
-    return folder if all(try_to_load_from_cache(repository, each, revision=folder.name) for each in optional) else None
+    # The cache also notes the files that the hub does not have. The default model is known to have no such file.
+    knows_pooling = repository == DEFAULT_MODEL or try_to_load_from_cache(repository, _POOLING, revision=folder.name)
+    return folder if knows_pooling else None
+
+
+def _lacks_data(weights: Path) -> bool:
+    """A graph whose weights are in a file of their own is small, and names that file."""
+    data = weights.with_name(f"{weights.name}_data")
+    return not data.is_file() and weights.stat().st_size < 32 << 20 and data.name.encode() in weights.read_bytes()
 
 
 def _downloaded(repository: str) -> Path:
@@ -56,13 +62,16 @@ def _downloaded(repository: str) -> Path:
     def fetched(name: str) -> bool:
         try:
             return bool(hf_hub_download(repository, name, revision=folder.name))
-        except LocalEntryNotFoundError:  # the hub was not reached, so the file may well exist
-            raise
+        except LocalEntryNotFoundError as error:
+            # A mirror's 404 ends here too. Otherwise the hub was not reached, and the file may well exist.
+            if getattr(getattr(error.__cause__, "response", None), "status_code", None) != 404:
+                raise
+            return False
         except EntryNotFoundError:
             return False
 
     fetched(_POOLING)
-    if weights := next(filter(fetched, _WEIGHTS[:2]), None):
+    if (weights := next(filter(fetched, _WEIGHTS[:2]), None)) and _lacks_data(folder / weights):
         fetched(f"{weights}_data")
     return folder
 

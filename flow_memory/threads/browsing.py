@@ -1,13 +1,24 @@
 """Lists threads, and reads one a page at a time, whatever its items are."""
 
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from flow_memory.aliases import Name
-from flow_memory.backends.interface import Namespace
+from flow_memory.backends.interface import Command, Namespace
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, follow, list_namespaces, run
-from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, KIND, MESSAGES, OPTIONS, checked_user, thread_namespace
+from flow_memory.errors import Conflict, NotFound
+from flow_memory.threads.keys import (
+    ALL_KEYS,
+    DEFAULT_STORAGE_KEY,
+    KIND,
+    LATEST,
+    MESSAGES,
+    OPTIONS,
+    checked_user,
+    thread_namespace,
+)
 
 
 def namespaces(memory: Bound, storage_key: Name | None, user_id: Name | None) -> Plan[list[Namespace]]:
@@ -64,26 +75,55 @@ class Extent(NamedTuple):
 
 
 class ThreadBrowser:
-    def __init__(self, memory: Bound, storage_key: str, thread_id: str) -> None:
-        self._backend = memory._backend
+    """With a `user_id`, a thread that is not that user's does not exist."""
+
+    def __init__(self, memory: Bound, storage_key: str, thread_id: str, user_id: str | None = None) -> None:
+        self._backend, self._user_id = memory._backend, user_id
         self._namespace = thread_namespace(memory._settings, storage_key, thread_id)
         self.names = (storage_key, thread_id)
 
+    def _read(self, *looks: Command) -> tuple[dict[str, Any], list[Any]]:
+        stored, *replies = follow(self._backend, run(self._namespace, commands.read(OPTIONS), *looks))
+        options = values.decode_entry(stored) if stored else {}
+        return (options, replies) if self._user_id in (None, options.get("owner")) else ({}, [None] * len(looks))
+
     def extent(self) -> Extent | None:
         """None if there is no such thread."""
-        looks = commands.read(OPTIONS), commands.stat(OPTIONS), commands.stat(MESSAGES)
-        stored, of_options, stat = follow(self._backend, run(self._namespace, *looks))
-        options = values.decode_entry(stored) if stored else {}
+        options, (of_options, stat) = self._read(commands.stat(OPTIONS), commands.stat(MESSAGES))
         if options.get("has_checkpoints"):
             stat = (None, len(self._of_graph()), of_options[2])
-        return stat and Extent(stat[1], None if stat[2] < 0 else stat[2], options.get("owner"), options.get("summary"))
+        if not stat:
+            return None
+        return Extent(stat[1], None if stat[2] < 0 else stat[2], options.get("owner"), options.get("summary"))
 
     def items(self, first: int = 0, last: int = -1) -> list[Any]:
-        looks = commands.range_(MESSAGES, first, last), commands.get_items(OPTIONS, ["has_checkpoints"])
-        items, (is_graph,) = follow(self._backend, run(self._namespace, *looks))
-        return self._of_graph()[first : last + 1 or None] if is_graph else values.decode_list(items)
+        options, (items,) = self._read(commands.range_(MESSAGES, first, last))
+        if options.get("has_checkpoints"):
+            return self._of_graph()[first : last + 1 or None]
+        return values.decode_list(items or [])
 
     def _of_graph(self) -> list[Any]:
         from flow_memory.threads.graph_state import latest_messages
 
         return follow(self._backend, latest_messages(self._namespace))
+
+    def _as_it_is(self) -> tuple[str, list[Command]]:
+        """A digest of the thread, and what expects it to be so."""
+        keys = (OPTIONS, MESSAGES, LATEST)
+        if not any(found := self._read(*map(commands.read, keys))[1]):
+            raise NotFound("There is no such thread. It may have expired, or been cleared.")
+        expected = [
+            commands.expect(key, values.stored_contents(each) if each else None)
+            for key, each in zip(keys, found, strict=True)
+        ]
+        return sha256(repr(expected).encode()).hexdigest()[:32], expected
+
+    def version(self) -> str:
+        return self._as_it_is()[0]
+
+    def delete(self, seen: str | None) -> None:
+        """Raises `Conflict` if it has changed since its version was `seen`."""
+        version, expected = self._as_it_is()
+        if seen not in (None, version):
+            raise Conflict("This thread has changed meanwhile.")
+        follow(self._backend, run(self._namespace, *expected, *map(commands.delete, ALL_KEYS)))

@@ -79,7 +79,7 @@ def visit(browser, memory):
 
         def visit_(user_id, **options):
             origin = app.state.settings.origin
-            page = browser.new_page(base_url=origin, **options)
+            page = browser.new_context(base_url=origin, **options).new_page()
             page.on("pageerror", faults.append)
             page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
             page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))

@@ -6,7 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from flow_memory import InvalidInput, Memory
-from flow_memory.manager.routes import agents, categories, entries, facts, history, scopes, threads, transfer
+from flow_memory.manager.routes import (
+    agents,
+    categories,
+    collections,
+    entries,
+    facts,
+    history,
+    privacy,
+    scopes,
+    threads,
+    transfer,
+)
 from flow_memory.manager.settings import load_manager_settings
 from flow_memory.manager.signing import Signer
 from tests.servers import RedisServer
@@ -23,7 +34,10 @@ def requests_of(*modules):
     ]
 
 
-USERS, OPERATORS = requests_of(facts, categories, history, agents, transfer), requests_of(scopes, entries, threads)
+USERS, OPERATORS = (
+    requests_of(facts, categories, history, agents, transfer, privacy),
+    requests_of(scopes, entries, collections),
+)
 
 
 def statuses(client, requests, **options):
@@ -31,7 +45,9 @@ def statuses(client, requests, **options):
 
 
 def test_every_page_needs_a_sign_in(memory, client_of):
-    assert statuses(client_of(memory), [*USERS, *OPERATORS, ("GET", "/"), ("GET", "/openapi.json")]) == {401}
+    assert statuses(
+        client_of(memory), [*USERS, *OPERATORS, *requests_of(threads), ("GET", "/"), ("GET", "/openapi.json")]
+    ) == {401}
 
 
 def test_a_user_never_reaches_the_store_nor_the_operator_facts(ada, operator):
@@ -88,14 +104,14 @@ def test_a_link_opens_only_its_own_project_and_store(memory, client_of, tmp_path
     assert {client.get(link).status_code for link in links} == {401}
     one, two = (Signer(Memory(f"unix://{tmp_path}/redis?db={db}"), load_manager_settings()) for db in (1, 2))
     token = one.sign("link", {"user": "ada"}, 60)
-    assert one.visitor("link", token) and not two.visitor("link", token) and not one.visitor("session", token)
+    assert one.invited(token) and not two.invited(token) and not one.visitor("session", token)
 
 
 def test_the_generated_secret_is_private_and_agreed_on(memory, data_folder):
     with ThreadPoolExecutor(8) as pool:
         signers = list(pool.map(lambda _: Signer(memory, load_manager_settings()), range(8)))
     token = signers[0].sign("link", {"user": "ada"}, 60)
-    assert all(signer.visitor("link", token) for signer in signers)
+    assert all(signer.invited(token) for signer in signers)
     (path,) = data_folder.rglob("secret")
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     path.chmod(0o644)
@@ -158,7 +174,7 @@ def test_bad_settings_are_refused(options, message):
 def test_a_store_that_is_down_is_named_only_to_the_operator(tmp_path, client_of, monkeypatch):
     monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.2")
     with RedisServer(tmp_path) as server:
-        memory = Memory(server.url)
-    user, operator = client_of(memory).signed_in("ada").get("/facts"), client_of(memory).signed_in(None).get("/store")
+        clients = [client_of(Memory(server.url)).signed_in(user_id) for user_id in ("ada", None)]
+    user, operator = clients[0].get("/facts"), clients[1].get("/store")
     assert user.status_code == operator.status_code == 503
     assert str(server.port) in operator.text and str(server.port) not in user.text

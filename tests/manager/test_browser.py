@@ -1,6 +1,7 @@
 """The pages in headless Chromium."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -14,7 +15,7 @@ def test_a_fact_is_added_edited_restored_and_deleted(memory, visit):
     facts, page = memory.facts("ada"), visit("ada")
     expect(page.get_by_text("Nothing is remembered yet")).to_be_visible()
     page.get_by_label("New fact").fill("Lives in Berlin\nnear the canal")
-    page.get_by_label("Category").fill("My Home")
+    page.get_by_label("Category").fill("My Home 家")
     press(page, "Add fact")
     expect(page.get_by_label("Category")).to_have_accessible_description(
         "Use 2 to 50 of a–z, 0–9, _ and -, as in my_home."
@@ -119,8 +120,9 @@ def test_every_page_shows_markup_as_text_and_fits_a_phone(memory, visit, user_id
         assert planted == 0 and spare >= 0, page.url
         showing += MARKUP in words
         for link in links:
-            if "category=" not in link and "kind=" not in link and link not in shapes:
-                shapes.add(link)
+            shape = re.sub(r"\b(back|list)=[^&]*&?", "", link)
+            if not re.search(r"category=|kind=|/everything\?", shape) and shape not in shapes:
+                shapes.add(shape)
                 waiting.append(link)
     assert showing >= 8
     expect(page.get_by_role("navigation", name="Main")).to_be_hidden()

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from flow_memory import Memory, NotAllowed
@@ -75,7 +77,7 @@ def test_a_renamed_category_takes_its_history_along(ada, facts):
 
 
 def test_categories_are_made_and_deleted(ada, facts):
-    assert "as in code_style" in ada.post("/categories", data={"name": "Code Style"}).text
+    assert "as in code_style" in ada.post("/categories", data={"name": "Стиль"}).text
     assert "This category is empty" in ada.post("/categories", data={"name": "food"}).text
     facts.add_memory("Likes rice", category="food")
     assert "erases 1 fact" in ada.get("/categories/food/delete").text and facts.categories() == {"food": 1}
@@ -155,11 +157,22 @@ def test_only_a_configured_model_is_asked_and_only_once(memory, facts, client_of
         monkeypatch.setenv("FLOW_MEMORY_MODELS", model.model)
         ada = client_of(Memory(memory._backend.location)).signed_in("ada")
         assert "not on offer" in ada.post("/import", data={"text": "We moved.", "model": model.model}).text
-        form = {"text": "We moved.", "model": f"scripted at {model.url.split('/')[2]}"}
+        form = {"text": "We moved to Lisbon.", "model": f"scripted at {model.url.split('/')[2]}"}
         assert form["model"] in ada.get("/import").text
         ada.post(
             "/import/confirm", data={"preview": ada.hidden(ada.post("/import", data=form), "preview"), "keep-0": 1}
         )
         assert len(model.requests) == 1 and contents(facts, category="home") == ["Lives in Lisbon"]
         failed = ada.post("/import", data=form).text
-        assert "refused the key" in failed and "We moved.</textarea>" in failed
+        assert "refused the key" in failed and "to Lisbon.</textarea>" in failed
+
+
+def test_a_preview_warns_of_a_new_agent_and_no_message_speaks_of_settings(ada, rex):
+    assert "You have no agent named <bdi>rx" in ada.post("/import", data={"text": rex.export(), "agent": "rx"}).text
+    refusal = ada.post("/identity?agent=rex", data={"name": "x" * 600, "value": "y"}).text
+    assert "has 600 characters" in refusal and "FLOW_MEMORY" not in refusal
+
+
+def test_a_time_is_shown_rounded_and_exactly(ada, facts):
+    item = facts.add_memory("Is away", expires_at=timedelta(days=2))
+    assert f'in 2 days <span class="exact">{item.expires_at:%F %T} UTC' in ada.get("/facts").text

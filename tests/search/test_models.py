@@ -268,7 +268,7 @@ def hub(folder):
             data = (folder / name).read_bytes() if (folder / name).is_file() else b""
             self.send_response(200 if data and name not in broken else 404 if name not in broken else 501)
             headers = {"X-Repo-Commit": "a" * 40, "ETag": sha256(data).hexdigest(), "Content-Length": len(data)}
-            for header in (headers | ({} if data else {"X-Error-Code": "EntryNotFound"})).items():
+            for header in headers.items():
                 self.send_header(*header)
             self.end_headers()
             self.wfile.write(data if self.command == "GET" else b"")

@@ -57,15 +57,15 @@ def extract_document(
     progress: Callable[[int, int], None] | None = None,
 ) -> Document:
     """`progress` gets the pieces done and the pieces in all, before the first piece and after each."""
-    pieces = list(_pieces(decode_text(text)))
-    if not pieces:
+    parts = list(pieces(decode_text(text)))
+    if not parts:
         raise InvalidInput("The text is empty. Give text with at least one fact in it.")
     known = {_likeness(name): name for name in categories}
     facts: dict[str, Draft] = {}
     passed_over: list[str] = []
-    for done, piece in enumerate(pieces):
+    for done, piece in enumerate(parts):
         if progress:
-            progress(done, len(pieces))
+            progress(done, len(parts))
         try:
             answer = ask(settings, model, _instructions(list(known.values())), piece, Extraction, _room_for(piece))
             for fact in answer.facts:
@@ -78,10 +78,10 @@ def extract_document(
                     category = known.setdefault(_likeness(name), name) if name not in categories else name
                     facts[wording(fact.content)] = Draft(checked_content(settings, fact.content), category)
         except FlowMemoryError as error:
-            where = f" That was piece {done + 1} of {len(pieces)}." if done else ""
+            where = f" That was piece {done + 1} of {len(parts)}." if done else ""
             raise type(error)(f"{error}{where} Nothing was stored.") from None
     if progress:
-        progress(len(pieces), len(pieces))
+        progress(len(parts), len(parts))
     return Document(
         list(facts.values()), list(dict.fromkeys(fact.category for fact in facts.values())), passed_over=passed_over
     )
@@ -122,7 +122,7 @@ def _likeness(category: str) -> str:
     return category.replace("-", "").replace("_", "").removesuffix("s")
 
 
-def _pieces(text: str) -> Iterator[str]:
+def pieces(text: str) -> Iterator[str]:
     """Each ends at the strongest break in its second half: a heading, a paragraph, a line, a sentence, a word."""
     data, start = text.encode(), 0
     while start < len(data):

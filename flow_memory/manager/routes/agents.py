@@ -1,14 +1,15 @@
 """The user's agents: each one's identity, and the tools that it may use."""
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
 
 from flow_memory.errors import Conflict, InvalidInput, NotFound
-from flow_memory.facts.forms import checked_name
+from flow_memory.facts import forms
 from flow_memory.facts.permissions import TOOL_NAMES
-from flow_memory.manager.addresses import Packed
-from flow_memory.manager.display import text_version
+from flow_memory.manager.addresses import Packed, url
+from flow_memory.manager.display import counted, data_version, text_version
 from flow_memory.manager.page import Posted, User, UserPage
 
 router = APIRouter()
@@ -35,14 +36,51 @@ Agent = Annotated[UserPage, Depends(_about_an_agent)]
 
 @router.get("/tools")
 def tools(page: Agent) -> Response:
-    chosen = page.facts.authorized()
-    return page.render("tools.html", tools=_TOOLS, allowed=TOOL_NAMES if chosen is None else chosen)
+    return page.render("tools.html", tools=_TOOLS, allowed=_allowed(page), conflict=False)
 
 
 @router.post("/tools")
 def choose_tools(page: Agent, form: Posted) -> Response:
-    page.facts.authorize([name for name in TOOL_NAMES if form[name]])
+    shown = form["seen"].split() if "seen" in form else _allowed(page)
+    try:
+        forms.choose_tools(page.facts, [name for name in TOOL_NAMES if form[name]], shown)
+    except Conflict:
+        return page.render("tools.html", 409, tools=_TOOLS, allowed=_allowed(page), conflict=True)
     return page.redirect(page.url("tools"), "Permissions saved. They hold from the agent's next call.")
+
+
+def _allowed(page: UserPage) -> list[str]:
+    chosen = page.facts.authorized()
+    return list(TOOL_NAMES) if chosen is None else chosen
+
+
+@router.get("/agent/remove")
+def ask_to_remove(page: Agent) -> Response:
+    own = _own(page)
+    return page.confirm(
+        "Remove this agent?",
+        f"This erases its {counted(len(own[0]), 'own fact')}, their history and its identity. What it learnt about you "
+        "stays. If it works for you again it comes back, with the tools that you last allowed it.",
+        "Remove agent",
+        page.url("facts"),
+        quoted=page.agent or "",
+        seen=data_version(own),
+    )
+
+
+@router.post("/agent/remove")
+def remove(page: Agent, form: Posted) -> Response:
+    count = forms.write_count(page.facts)
+    if form["seen"] == data_version(_own(page)):
+        with suppress(Conflict):
+            forms.remove_agent(page.facts, count)
+            return page.redirect(url("facts"), "Agent removed.")
+    return ask_to_remove(page)
+
+
+def _own(page: UserPage) -> list[Any]:
+    history = [each.content for each in page.facts.history() if each.owner == "self"]
+    return [[item.content for item in page.facts.get_memory(owner="self")], history, page.facts.identity()]
 
 
 @router.get("/identity")
@@ -54,9 +92,9 @@ def identity(page: Agent) -> Response:
 def add_attribute(page: Agent, form: Posted) -> Response:
     name, errors = form["name"].strip(), {}
     try:
-        checked_name(page.memory, name, "The name")
+        forms.checked_name(page.memory, name, "The name")
     except InvalidInput as error:
-        errors["name"] = str(error) if name else "Name the attribute, such as tone."
+        errors["name"] = page.explain(error) if name else "Name the attribute, such as tone."
     if not form["value"].strip():
         errors["value"] = "Give it a value, such as brief."
     if not errors:
@@ -65,7 +103,7 @@ def add_attribute(page: Agent, form: Posted) -> Response:
         except Conflict:
             errors["name"] = "The agent already has this attribute. Edit it in the list."
         except InvalidInput as error:
-            errors["value"] = str(error)
+            errors["value"] = page.explain(error)
         else:
             return page.redirect(page.url("identity"), "Attribute added.")
     return page.render("identity.html", 422, identity=page.facts.identity(), typed=form, errors=errors)
@@ -86,7 +124,7 @@ def edit_attribute(page: Agent, form: Posted, name: Packed) -> Response:
     except Conflict:
         return _editor(page, name, form["value"], 409)
     except InvalidInput as error:
-        return _editor(page, name, form["value"], 422, form["seen"], errors={"value": str(error)})
+        return _editor(page, name, form["value"], 422, form["seen"], errors={"value": page.explain(error)})
     return page.redirect(page.url("identity"), "Attribute saved.")
 
 
@@ -106,7 +144,10 @@ def ask_to_delete(page: Agent, name: Packed) -> Response:
 @router.post("/identity/{name}/delete")
 def delete_attribute(page: Agent, form: Posted, name: Packed) -> Response:
     _existing(page, name)
-    _set_attribute(page, name, "", form["seen"])
+    try:
+        _set_attribute(page, name, "", form["seen"])
+    except Conflict:
+        return ask_to_delete(page, name)
     return page.redirect(page.url("identity"), "Attribute deleted.")
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from flow_memory.errors import Conflict, FlowMemoryError, NotFound
-from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
+from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotFound
+from flow_memory.facts import forms
+from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, checked_moment, length_warning
 from flow_memory.manager.addresses import Packed
-from flow_memory.manager.display import category_fault, text_version, unix_lines
+from flow_memory.manager.display import category_fault, category_name, text_version, unix_lines
 from flow_memory.manager.page import Form, Paged, PageNumber, Posted, User, UserPage
 
 router = APIRouter(prefix="/facts")
@@ -24,8 +25,10 @@ def _listing(page: UserPage, category: str, query: str, number: int, status: int
     categories = page.users_facts.categories()
     if category and not page.agent and category not in categories:
         raise NotFound("You have no such category. It may have been renamed or deleted.")
-    limit = _BEST_MATCHES if query else None
-    found = page.facts.get_memory(category=category or None, owner=page.owner, query=query, limit=limit)
+    if query:
+        found = forms.matching(page.facts, query, category or None, _BEST_MATCHES)
+    else:
+        found = page.facts.get_memory(category=category or None, owner=page.owner)
     paged = Paged(found if query else found[::-1], number)
     return page.render(
         "facts.html", status, paged=paged, category=category, query=query, categories=categories, **context
@@ -52,6 +55,7 @@ def add(page: User, form: Posted, category: str = "") -> Response:
 def edit_form(page: User, item_id: Packed) -> Response:
     item = _existing(page, item_id)
     typed = {"content": item.content, "category": item.category, "seen": item.updated_at.isoformat()}
+    typed["expires"] = _day(item)
     return page.render("fact.html", item=item, typed=typed, conflict=False)
 
 
@@ -59,11 +63,19 @@ def edit_form(page: User, item_id: Packed) -> Response:
 def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Response:
     chosen, errors = _checked(form)
     item = page.item(item_id)
+    expires_at = item.expires_at if item else None
+    if item and form.get("expires", _day(item)) != _day(item):
+        try:
+            expires_at = checked_moment(form["expires"].strip() or None, "expires_at")
+        except InvalidInput:
+            errors["expires"] = "Enter a date, such as 2027-01-31, or leave it empty."
+        if expires_at and expires_at <= page.began:
+            errors["expires"] = "This day has passed. Choose a later one, or delete the fact."
     if item and not errors and item.updated_at.isoformat() == form["seen"]:
         # A text box cannot give back a carriage return, so a text that was left alone is not taken from it.
         content = item.content if form["content"] == unix_lines(item.content) else form["content"]
         try:
-            page.facts.update_memory(item_id, content, category=chosen, if_updated_at=item.updated_at)
+            forms.save(page.facts, item, content, chosen, expires_at)
         except (Conflict, NotFound):
             before, item = item, page.item(item_id)
             if item == before:
@@ -71,7 +83,7 @@ def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Respo
         except FlowMemoryError as error:
             errors = {"content": page.explain(error)}
         else:
-            return page.redirect(page.url("facts", category=chosen if category else None), "Fact saved.")
+            return page.redirect(page.back(page.url("facts", category=chosen if category else None)), "Fact saved.")
     conflict = item is None or item.updated_at.isoformat() != form["seen"]
     typed = {**form, "seen": item.updated_at.isoformat() if item else ""}
     return page.render("fact.html", 409 if conflict else 422, item=item, typed=typed, errors=errors, conflict=conflict)
@@ -94,9 +106,13 @@ def ask_to_delete(page: User, item_id: Packed, category: str = "") -> Response:
 def delete(page: User, form: Posted, item_id: Packed, category: str = "") -> Response:
     content = _existing(page, item_id).content
     if text_version(content) != form["seen"]:
-        raise Conflict("This fact has changed meanwhile, so it was not deleted. Look at it, then try again.")
+        return ask_to_delete(page, item_id, category)
     page.facts.delete_memory(item_id, if_content=content)
-    return page.redirect(page.url("facts", category=category or None), "Fact deleted.")
+    return page.redirect(page.back(page.url("facts", category=category or None)), "Fact deleted.")
+
+
+def _day(item: MemoryItem) -> str:
+    return item.expires_at.date().isoformat() if item.expires_at else ""
 
 
 def _existing(page: UserPage, item_id: str) -> MemoryItem:
@@ -108,7 +124,7 @@ def _existing(page: UserPage, item_id: str) -> MemoryItem:
 def _checked(form: Form) -> tuple[str, dict[str, str]]:
     """The category, and what is wrong with each field."""
     errors = {} if form["content"].strip() else {"content": "Write the fact first. One short sentence works best."}
-    category = form["category"].strip() or DEFAULT_CATEGORY
+    category = category_name(form["category"]) or DEFAULT_CATEGORY
     if fault := category_fault(category):
         errors["category"] = fault
     return category, errors

@@ -1,10 +1,12 @@
-"""Earlier and retired facts."""
+"""Earlier and retired facts. A row is one version, named by its fact and the time at which it was retired."""
 
 from fastapi import APIRouter, Response
 
 from flow_memory.errors import Conflict, NotFound
+from flow_memory.facts import forms
 from flow_memory.facts.items import HistoryItem
 from flow_memory.manager.addresses import Packed
+from flow_memory.manager.display import text_version
 from flow_memory.manager.page import Paged, PageNumber, Posted, User, UserPage
 
 router = APIRouter(prefix="/history")
@@ -17,40 +19,62 @@ def listing(page: User, number: PageNumber = 1) -> Response:
 
 @router.post("/{item_id}/restore")
 def restore(page: User, form: Posted, item_id: Packed) -> Response:
-    for each in _versions(page):
-        if (each.item_id, each.retired_at.isoformat()) == (item_id, form["retired_at"]):
-            try:
-                page.facts.restore(item_id, retired_at=each.retired_at)
-            except Conflict:
-                errors = {"restore": "Nothing was restored, since another fact already says this."}
-                return page.render("history.html", 409, paged=Paged([each], 1), errors=errors)
-            return page.redirect(page.url("facts"), "Fact restored.")
-    raise NotFound("This version is no longer in your history. It may have been restored already.")
+    """A page sends `newer=ask`, and is then asked what becomes of the fact that replaced this one."""
+    version = _version(page, item_id, form["retired_at"])
+    newer = forms.successor(page.facts, version, _versions(page))
+    if newer and (form["newer"] == "ask" or form.is_stale(text_version(newer.content))):
+        seen = text_version(newer.content)
+        return page.render(
+            "restore.html", 200 if form["newer"] == "ask" else 409, version=version, newer=newer, seen=seen
+        )
+    retires = bool(newer and form["newer"] == "retire")
+    try:
+        if newer and retires:
+            forms.restore_in_place_of(page.facts, version, newer)
+        else:
+            page.facts.restore(item_id, retired_at=version.retired_at)
+    except Conflict:
+        errors = {"restore": "Nothing was restored: another fact already says this, or has just changed."}
+        return page.render("history.html", 409, paged=Paged([version], 1), errors=errors)
+    notice = "Fact restored." + (
+        " The newer one is in the history." if retires else " The newer one stays too." * bool(newer)
+    )
+    return page.redirect(page.url("facts"), notice)
 
 
 @router.get("/{item_id}/delete")
-def ask_to_delete(page: User, item_id: Packed) -> Response:
+def ask_to_delete(page: User, item_id: Packed, retired_at: str = "") -> Response:
     return page.confirm(
-        "Delete this fact from the history?",
-        "It is erased with its earlier versions, and cannot be restored.",
+        "Delete this from the history?",
+        "It cannot be restored." if retired_at else "It is erased with its earlier versions, and cannot be restored.",
         "Delete for good",
         page.url("history"),
-        quoted=_retired(page, item_id).content,
+        quoted=(_version(page, item_id, retired_at) if retired_at else _retired(page, item_id)).content,
     )
 
 
 @router.post("/{item_id}/delete")
-def delete(page: User, item_id: Packed) -> Response:
-    page.facts.delete_memory(_retired(page, item_id).item_id)
-    return page.redirect(page.url("history"), "Fact deleted.")
+def delete(page: User, item_id: Packed, retired_at: str = "") -> Response:
+    if retired_at:
+        page.facts.delete_version(item_id, _version(page, item_id, retired_at).retired_at)
+    else:
+        page.facts.delete_memory(_retired(page, item_id).item_id)
+    return page.redirect(page.back(page.url("history")), "Deleted from the history.")
 
 
 def _versions(page: UserPage) -> list[HistoryItem]:
     return [each for each in page.facts.history() if each.owner == page.owner]
 
 
+def _version(page: UserPage, item_id: str, retired_at: str) -> HistoryItem:
+    for each in _versions(page):
+        if (each.item_id, each.retired_at.isoformat()) == (item_id, retired_at):
+            return each
+    raise NotFound("This version is no longer in your history. It may have been restored or deleted.")
+
+
 def _retired(page: UserPage, item_id: str) -> HistoryItem:
-    """Deleting takes every version with it, so a fact that is in use is not deleted from here."""
+    """Without a time, every version goes, so a fact that is in use is not deleted from here."""
     found = next((each for each in _versions(page) if each.item_id == item_id), None)
     if found is None or page.item(item_id):
         raise NotFound("You have no such retired fact. It may have been restored or deleted.")

@@ -1,62 +1,91 @@
-"""Threads, read as conversations."""
+"""Threads, read as conversations: all of them by the operator, and their own by a user."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Path, Request, Response
 
-from flow_memory.errors import NotFound
+from flow_memory.errors import Conflict, NotFound
 from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.conversation import turns
 from flow_memory.manager.display import counted, pretty
-from flow_memory.manager.page import PAGE_SIZE, Operator, Paged, PageNumber, Pages
+from flow_memory.manager.page import PAGE_SIZE, OperatorPage, Paged, PageNumber, Pages, Posted, UserPage
 from flow_memory.threads.browsing import Extent, ThreadBrowser, list_threads
+from flow_memory.threads.transcript import turns
 
 router = APIRouter(prefix="/threads")
 
 
-def _thread(page: Operator, storage_key: Packed, thread_id: Packed) -> ThreadBrowser:
-    return ThreadBrowser(page.memory, storage_key, thread_id)
+def _page(request: Request) -> OperatorPage | UserPage:
+    return OperatorPage(request) if request.state.visitor.user_id is None else UserPage(request)
+
+
+Either = Annotated[OperatorPage | UserPage, Depends(_page)]
+
+
+def _user(page: Either) -> str | None:
+    return page.user_id if isinstance(page, UserPage) else None
+
+
+def _thread(page: Either, storage_key: Packed, thread_id: Packed) -> ThreadBrowser:
+    return ThreadBrowser(page.memory, storage_key, thread_id, _user(page))
 
 
 Thread = Annotated[ThreadBrowser, Depends(_thread)]
 
 
 @router.get("")
-def listing(page: Operator, q: str = "", number: PageNumber = 1) -> Response:
-    found = [names for names in list_threads(page.memory) if any(q.casefold() in name.casefold() for name in names)]
-    paged = Paged(found, number)
-    rows = [(names, extent) for names in paged.rows if (extent := ThreadBrowser(page.memory, *names).extent())]
+def listing(page: Either, q: str = "", number: PageNumber = 1) -> Response:
+    everything = list_threads(page.memory, user_id=_user(page))
+    paged = Paged([names for names in everything if any(q.casefold() in name.casefold() for name in names)], number)
+    rows = [
+        (names, extent) for names in paged.rows if (extent := ThreadBrowser(page.memory, *names, _user(page)).extent())
+    ]
     return page.render("threads.html", section="threads", query=q, rows=rows, pages=paged.pages)
 
 
 @router.get("/{storage_key}/{thread_id}")
-def conversation(page: Operator, thread: Thread, number: PageNumber = 1) -> Response:
-    """Page 1 has the newest messages."""
+def conversation(page: Either, thread: Thread, number: PageNumber = 1) -> Response:
+    """Page 1 has the newest messages. A call's result may be on the next page, so that is read too."""
     extent = _existing(thread)
     pages = Pages(extent.length, number)
     end = extent.length - pages.start
     first = max(0, end - PAGE_SIZE)
-    items = [
-        (at, turns(item), pretty(item)) for at, item in enumerate(thread.items(first, max(first, end - 1)), first + 1)
-    ]
-    return page.render("thread.html", section="threads", names=thread.names, entry=extent, items=items, pages=pages)
+    start = max(0, first - PAGE_SIZE)
+    shown = [turn for turn in turns(thread.items(start, end + PAGE_SIZE), start + 1) if first < turn.number <= end]
+    return page.render(
+        "thread.html", section="threads", names=thread.names, entry=extent, turns=shown, pages=pages, json=None
+    )
+
+
+@router.get("/{storage_key}/{thread_id}/messages/{number}")
+def message(page: Either, thread: Thread, number: Annotated[int, Path(ge=1, lt=2**31)]) -> Response:
+    """One message, uncut."""
+    extent = _existing(thread)
+    if not (items := thread.items(number - 1, number - 1)):
+        raise NotFound("There is no such message. The thread may have been shortened.")
+    shown = {"turns": turns(items, number), "json": pretty(items[0]), "pages": Pages(0, 1)}
+    return page.render("thread.html", 200, section="threads", names=thread.names, entry=extent, **shown)
 
 
 @router.get("/{storage_key}/{thread_id}/delete")
-def ask_to_delete(page: Operator, thread: Thread) -> Response:
+def ask_to_delete(page: Either, thread: Thread) -> Response:
+    seen = thread.version()
     return page.confirm(
         "Delete this thread?",
         f"Its {counted(_existing(thread).length, 'message')} cannot be brought back.",
         "Delete thread",
-        url("threads", *thread.names),
+        url("threads", *thread.names, back=page.request.query_params.get("list")),
         quoted=thread.names[1],
+        seen=seen,
     )
 
 
 @router.post("/{storage_key}/{thread_id}/delete")
-def delete(page: Operator, thread: Thread) -> Response:
-    page.memory.thread(thread.names[1], storage_key=thread.names[0]).clear()
-    return page.redirect(url("threads"), "Thread deleted.")
+def delete(page: Either, form: Posted, thread: Thread) -> Response:
+    try:
+        thread.delete(form.get("seen"))
+    except Conflict:
+        return ask_to_delete(page, thread)
+    return page.redirect(page.back(url("threads"), "list"), "Thread deleted.")
 
 
 def _existing(thread: ThreadBrowser) -> Extent:

@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 from starlette.datastructures import UploadFile
 
 from flow_memory.errors import FlowMemoryError, InvalidInput
-from flow_memory.facts.files.document import Document, format_named
-from flow_memory.facts.forms import offered_models
+from flow_memory.facts.files.document import Document, format_named, is_export
+from flow_memory.facts.forms import offered_models, pieces_for_a_model, with_next_piece
 from flow_memory.facts.importing import ImportReport
 from flow_memory.facts.repository import AgentNeeded
 from flow_memory.manager.addresses import url
@@ -52,9 +52,42 @@ def import_form(page: User) -> Response:
 def preview(page: User, form: Posted) -> Response:
     agent_id = form["agent"].strip() or None
     try:
-        name, report = _dry_run(page, form, agent_id)
+        return _read(page, form, agent_id)
     except _BadField as error:
         return _form(page, 422, typed=form, errors=dict([error.args]))
+
+
+@router.post("/import/next")
+def read_next_piece(page: User, form: Posted) -> Response:
+    """A model reads one piece a request, so that it stops when the page is left."""
+    job = _signed(page, "reading", form["preview"])
+    model, document = offered_models(page.memory).get(job["model"]), _documents.validate_python(job["document"])
+    if model is None:
+        raise InvalidInput("This model is no longer on offer. Start the import again.")
+    try:
+        document = with_next_piece(page.users_facts, document, job["pieces"][0], model)
+    except FlowMemoryError as error:
+        return _progress(page, job, 502, errors={"model": page.explain(error)})
+    if rest := job["pieces"][1:]:
+        return _progress(page, job | {"pieces": rest, "document": _documents.dump_python(document, mode="json")})
+    return _preview(page, job["name"], None, page.users_facts.import_document(document, dry_run=True))
+
+
+def _progress(page: UserPage, job: dict[str, Any], status: int = 200, **context: Any) -> Response:
+    counts = {"done": job["total"] - len(job["pieces"]), "total": job["total"], "found": len(job["document"]["facts"])}
+    return page.render(
+        "reading.html", status, token=page.signer.sign("reading", job, _PREVIEW_SECONDS), **counts, **context
+    )
+
+
+def _signed(page: UserPage, purpose: str, token: str) -> dict[str, Any]:
+    contents: dict[str, Any] | None = page.signer.verify(purpose, token)
+    if contents is None or contents["user"] != page.user_id:
+        raise InvalidInput("This preview has expired, and nothing was imported. Start the import again.")
+    return contents
+
+
+def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportReport) -> Response:
     document = replace(report.document, facts=report.added, passed_over=())
     # The preview travels with the page, so the server keeps nothing, and the model is not asked again.
     contents = {"user": page.user_id, "agent": agent_id, "document": _documents.dump_python(document, mode="json")}
@@ -74,9 +107,7 @@ def preview(page: User, form: Posted) -> Response:
 
 @router.post("/import/confirm")
 def confirm(page: User, form: Posted) -> Response:
-    contents = page.signer.verify("import", form["preview"])
-    if contents is None or contents["user"] != page.user_id:
-        raise InvalidInput("This preview has expired, and nothing was imported. Start the import again.")
+    contents = _signed(page, "import", form["preview"])
     document = _documents.validate_python(contents["document"])
     kept = [draft for at, draft in enumerate(document.facts) if at >= _PREVIEWED or form[f"keep-{at}"]]
     emptied = {draft.category for draft in document.facts} - {draft.category for draft in kept}
@@ -89,7 +120,7 @@ def _form(page: UserPage, status: int, **context: Any) -> Response:
     return page.render("import.html", status, models=list(offered_models(page.memory)), **context)
 
 
-def _dry_run(page: UserPage, form: Form, agent_id: str | None) -> tuple[str, ImportReport]:
+def _read(page: UserPage, form: Form, agent_id: str | None) -> Response:
     upload = form.data.get("file")
     data: str | bytes
     if isinstance(upload, UploadFile) and upload.filename:
@@ -108,7 +139,10 @@ def _dry_run(page: UserPage, form: Form, agent_id: str | None) -> tuple[str, Imp
     except InvalidInput:
         raise _BadField("agent", "This is too long for an agent's name.") from None
     try:
-        return name, facts.import_text(data, name=name, model=model, dry_run=True)
+        if model and not is_export(data) and len(pieces := pieces_for_a_model(data, name)) > 1:
+            job = {"user": page.user_id, "name": name, "model": form["model"], "pieces": pieces, "total": len(pieces)}
+            return _progress(page, job | {"document": {"facts": []}})
+        return _preview(page, name, agent_id, facts.import_text(data, name=name, model=model, dry_run=True))
     except AgentNeeded:
         again = ", and choose the file again" if name else ""
         raise _BadField("agent", f"This holds an agent's own facts or identity. Name the agent{again}.") from None

@@ -11,6 +11,7 @@ addEventListener("DOMContentLoaded", () => {
     else localStorage.setItem("theme", root.dataset.theme);
   });
   for (const time of document.querySelectorAll("time")) time.title = new Date(time.dateTime).toLocaleString();
+  document.querySelector("form[data-sends-itself] button")?.click();
 });
 
 addEventListener("keydown", (event) => {

@@ -1,0 +1,55 @@
+"""Downloading and erasing all that is kept about the user."""
+
+import orjson
+from fastapi import APIRouter, Response
+
+from flow_memory.manager.addresses import url
+from flow_memory.manager.display import counted, data_version
+from flow_memory.manager.page import Posted, User, UserPage
+
+router = APIRouter(prefix="/everything")
+
+
+@router.get("")
+def download(page: User) -> Response:
+    disposition = f'attachment; filename="my-data-{page.began:%Y-%m-%d}.json"'
+    text = page.memory.export_user(page.user_id)
+    return Response(text, media_type="application/json", headers={"Content-Disposition": disposition})
+
+
+@router.get("/erase")
+def ask_to_erase(page: User) -> Response:
+    kept = _kept(page)
+    amounts = [counted(len(kept[name]), one, many) for name, one, many in _COUNTED]
+    return page.confirm(
+        "Erase everything about you?",
+        f"This erases {', '.join(amounts[:-1])}, and {amounts[-1]}. Nothing of it can be restored. "
+        "Copies elsewhere, such as backups, are not reached: ask whoever runs this service about those.",
+        "Erase everything",
+        url("export"),
+        seen=data_version(kept),
+    )
+
+
+@router.post("/erase")
+def erase(page: User, form: Posted) -> Response:
+    if form["seen"] != data_version(_kept(page)):
+        return ask_to_erase(page)
+    page.memory.forget_user(page.user_id)
+    return page.redirect(url("facts"), "Your facts and conversations are erased.")
+
+
+_COUNTED = (
+    ("facts", "fact", ""),
+    ("history", "earlier text", ""),
+    ("threads", "conversation", ""),
+    ("agents", "agent's identity and permissions", "agents' identities and permissions"),
+)
+
+
+def _kept(page: UserPage) -> dict[str, list[object]]:
+    return {
+        name: part
+        for name, part in orjson.loads(page.memory.export_user(page.user_id)).items()
+        if name != "exported_at"
+    }

@@ -1,0 +1,187 @@
+"""The records that an address asks for: its search, filter, order and page."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from flow_memory.aliases import Filter
+from flow_memory.collections.schema import Record, Schema, type_of
+from flow_memory.errors import InvalidInput
+from flow_memory.manager.addresses import pack, unpack, url
+from flow_memory.manager.page import PAGE_SIZE, Page
+from flow_memory.manager.record_forms import KINDS, as_text, from_text, in_full
+from flow_memory.store.browsing import parse_json
+
+if TYPE_CHECKING:
+    from flow_memory.collections.browsing import Browser, Place
+
+MOST_COUNTED = 10_000
+MOST_HITS = 200
+TESTS = {
+    "eq": "is",
+    "ne": "is not",
+    "contains": "contains",
+    "startswith": "starts with",
+    "gt": "is more than",
+    "gte": "is at least",
+    "lt": "is less than",
+    "lte": "is at most",
+    "missing": "has no value",
+    "present": "has a value",
+}
+_MOST_COLUMNS = 12
+_MOST_SCANNED_FIELDS = 100
+_LONGEST_IN_ADDRESS = 1500
+_MISSING = "."  # which `pack` never gives
+
+
+def browser_of(page: Page, name: str) -> "Browser":
+    # SQLAlchemy is slow to import, and only these pages need it.
+    from flow_memory.collections.browsing import Browser
+
+    return Browser(page.memory.collection(name))
+
+
+@dataclass(frozen=True)
+class Shown:
+    """How templates show the records of one collection."""
+
+    name: str
+    schema: Schema
+
+    text = staticmethod(as_text)
+    in_full = staticmethod(in_full)
+
+    def kind(self, field: str) -> str:
+        return KINDS[self.schema.fields[field]].name
+
+    def columns(self, *wanted: str) -> list[str]:
+        """The key and the first fields, and those that are wanted wherever they stand."""
+        fields = self.schema.fields
+        first = list(dict.fromkeys([self.schema.key, *fields]))[:_MOST_COLUMNS]
+        return list(dict.fromkeys([*first, *(field for field in wanted if field in fields)]))
+
+    @property
+    def sortable(self) -> list[str]:
+        return [field for field, kind in self.schema.fields.items() if kind not in (list, dict)]
+
+    def address(self, key: Any, *steps: str, of: str | None = None, back: str | None = None) -> str:
+        """A record's, here or in the collection `of`. A key may be empty, so it cannot be a step of the path."""
+        return url("collections", of or self.name, "record", *steps, key=pack(as_text(key)), back=back)
+
+
+@dataclass(frozen=True)
+class Listed:
+    records: list[Record]
+    following: dict[str, str | None] | None
+    """The parameters of the next page."""
+    count: int
+    is_exact: bool
+
+
+class Listing:
+    def __init__(self, browser: "Browser", schema: Schema, asked: Mapping[str, str]) -> None:
+        self._browser, self._schema, self._asked = browser, schema, asked
+        self.query, self.sort = asked.get("q", "").strip(), asked.get("sort", "")
+        self.is_ranked = bool(self.query and schema.search)
+        self.kept = {name: asked[name] for name in ("q", "field", "test", "value", "where", "sort") if asked.get(name)}
+        self.is_filtered = "field" in self.kept or "where" in self.kept
+
+    def where(self) -> Filter | None:
+        """All that the pages list, as one filter."""
+        if self.is_ranked:
+            return {self._schema.key: {"$in": [record[self._schema.key] for record in self._hits()]}}
+        return self._filtered(self._containing()) if self.query else self._filtered()
+
+    def page(self) -> Listed:
+        if self.is_ranked:
+            return self._page_of_hits()
+        where, after = self.where(), self._after()
+        found = self._browser.page(where, self.sort or self._schema.key, after, PAGE_SIZE + 1)
+        following = self._place_of(found[PAGE_SIZE - 1]) if found[PAGE_SIZE:] else None
+        if not (after or following):
+            return Listed(found, None, len(found), True)
+        if "count" in self._asked:
+            return Listed(found[:PAGE_SIZE], following, self._browser.collection.count(where), True)
+        count = self._browser.count_up_to(MOST_COUNTED + 1, where)
+        return Listed(found[:PAGE_SIZE], following, min(count, MOST_COUNTED), count <= MOST_COUNTED)
+
+    def _page_of_hits(self) -> Listed:
+        hits = self._browser.collection.find(self.where(), order_by=self.sort) if self.sort else self._hits()
+        start = max(0, from_text(int, self._asked.get("after", "0")))
+        following: dict[str, str | None] | None = {"after": str(start + PAGE_SIZE)}
+        return Listed(hits[start:][:PAGE_SIZE], following if hits[start + PAGE_SIZE :] else None, len(hits), True)
+
+    def _hits(self) -> list[Record]:
+        """The record whose key was typed comes first, since a key is seldom among the searched fields."""
+        by_key = self._browser.collection.find(self._filtered({"$or": self._by_key()}))
+        hits = self._browser.best(self.query, self._filtered(), MOST_HITS)
+        return [*by_key, *(record for record in hits if record not in by_key)][:MOST_HITS]
+
+    def _by_key(self) -> list[Filter]:
+        key = self._schema.key
+        with suppress(InvalidInput):
+            value = from_text(self._schema.fields[key], self.query)
+            return [{key: value}] if self._browser.collection.get(value) else []
+        return []
+
+    def _containing(self) -> Filter:
+        texts = [field for field, kind in self._schema.fields.items() if kind in (str, list)][:_MOST_SCANNED_FIELDS]
+        return {"$or": [*self._by_key(), *({field: {"$contains": self.query}} for field in texts)]}
+
+    def _filtered(self, *more: Filter) -> Filter | None:
+        parts: list[Any] = [*more]
+        if field := self._asked.get("field"):
+            parts.append({field: self._condition(field, self._asked.get("test", "eq"), self._asked.get("value", ""))})
+        if written := self._asked.get("where", "").strip():
+            parts.append(parse_json(written, "The filter"))
+        return {"$and": parts} if parts else None
+
+    def _condition(self, field: str, test: str, text: str) -> Any:
+        kind = type_of(self._schema, field, self._browser.collection.name)
+        if test in ("missing", "present"):
+            return {"$eq" if test == "missing" else "$ne": None}
+        if test in ("contains", "startswith"):
+            if kind is list and test == "contains":
+                with suppress(InvalidInput):
+                    return {"$contains": parse_json(text, "This")}
+            elif kind is not str:
+                raise InvalidInput(f"“{TESTS[test].capitalize()}” is for text, which {field} does not hold.")
+            return {f"${test}": text}
+        value = from_text(kind, text)
+        if kind is datetime and len(text.strip()) <= len("2026-04-03"):
+            return _on_day(test, value)
+        return {f"${test}": value}
+
+    def _place_of(self, record: Record) -> dict[str, str | None]:
+        value = record[self.sort.removeprefix("-") or self._schema.key]
+        at = _MISSING if value is None else pack(as_text(value))
+        is_given = self.sort and len(at) <= _LONGEST_IN_ADDRESS
+        return {"after": pack(as_text(record[self._schema.key])), "at": at if is_given else None}
+
+    def _after(self) -> "Place | None":
+        from flow_memory.collections.browsing import Place
+
+        if "after" not in self._asked:
+            return None
+        schema, collection = self._schema, self._browser.collection
+        key = from_text(schema.fields[schema.key], unpack(self._asked["after"]))
+        field = self.sort.removeprefix("-") or schema.key
+        kind = type_of(schema, field, collection.name)
+        if field == schema.key:
+            return Place(key, key)
+        if (at := self._asked.get("at")) is not None:
+            return Place(None if at == _MISSING else from_text(kind, unpack(at)), key)
+        record = collection.get(key)
+        return Place(record[field], key) if record else None
+
+
+def _on_day(test: str, midnight: datetime) -> Filter:
+    """A date with no time stands for that whole day in UTC."""
+    end = midnight + (timedelta(days=1) - timedelta(microseconds=1))
+    day = {"$gte": midnight, "$lte": end}
+    if test in ("eq", "ne"):
+        return day if test == "eq" else {"$not": day}
+    return {f"${test}": end if test in ("gt", "lte") else midnight}

@@ -1,0 +1,185 @@
+"""A collection's export, and import with a preview."""
+
+import re
+import secrets
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, TypedDict
+
+from fastapi import APIRouter, Response
+from starlette.datastructures import UploadFile
+from starlette.responses import StreamingResponse
+
+from flow_memory.collections.results import RecordsImported
+from flow_memory.errors import Conflict, InvalidInput
+from flow_memory.manager.addresses import Packed, url
+from flow_memory.manager.display import counted
+from flow_memory.manager.page import Form, Operator, OperatorPage, Posted
+from flow_memory.manager.record_forms import digest
+from flow_memory.manager.record_lists import Listing, Shown, browser_of
+from flow_memory.settings import MIB
+
+router = APIRouter()
+
+_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}
+_MOST_MIB = 16
+_PREVIEWED = 10
+_PREVIEW_SECONDS = 3600
+_PURPOSE = "import records"
+_TEXTS = ("key", "encoding", "delimiter", "decimal_mark", "date_order", "sheet")
+_NUMBERS = ("header_row", "last_row")
+_LISTS = ("ignore", "search")
+
+
+class _Upload(TypedDict):
+    """It travels with the page, signed, so the server keeps nothing, and the file that was shown is the one stored."""
+
+    file_name: str
+    data: str
+    id: str
+    choices: dict[str, str]
+
+
+@router.get("/{name}/export")
+def export(page: Operator, name: Packed, format: Literal["csv", "jsonl"] = "csv") -> Response:
+    browser = browser_of(page, name)
+    where = Listing(browser, browser.collection.schema(), page.request.query_params).where()
+    with ExitStack() as stack:
+        path = Path(stack.enter_context(TemporaryDirectory()), f"records.{format}")
+        browser.collection.export(path, where)
+        file, size = stack.enter_context(path.open("rb")), path.stat().st_size
+        cleanup = stack.pop_all()
+
+    def chunks() -> Iterator[bytes]:
+        with cleanup:
+            yield from iter(lambda: file.read(MIB), b"")
+
+    stem = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII).strip("_-")[:60] or "records"
+    disposition = f'attachment; filename="{stem}-{page.began:%Y-%m-%d}.{format}"'
+    headers = {"Content-Disposition": disposition, "Content-Length": str(size)}
+    return StreamingResponse(chunks(), media_type=_MEDIA_TYPES[format], headers=headers)
+
+
+@router.get("/import/file")
+def import_form(page: Operator, into: Packed = "") -> Response:
+    return _form(page, 200, into, {})
+
+
+@router.post("/import/file")
+def preview(page: Operator, form: Posted, into: Packed = "") -> Response:
+    choices = {name: form[name] for name in (*_TEXTS, *_NUMBERS, *_LISTS)} | {"into": into or form["into"].strip()}
+    upload = None
+    try:
+        upload = _upload(page, form, choices)
+        if not choices["into"]:
+            choices["into"] = Path(upload["file_name"]).stem
+        with _on_disk(upload) as path:
+            return _preview(page, upload, path, _imported(page, upload, path, dry_run=True))
+    except (InvalidInput, Conflict) as error:
+        return _form(page, 422, into, choices, upload, str(error))
+
+
+@router.post("/import/confirm")
+def confirm(page: Operator, form: Posted, into: Packed = "") -> Response:
+    upload: _Upload | None = page.signer.verify(_PURPOSE, form["preview"])
+    if upload is None:
+        return _form(page, 422, into, {}, None, "The preview has expired, and nothing was imported. Choose the file.")
+    if form["change"]:
+        return _form(page, 200, into, upload["choices"], upload)
+    try:
+        with _on_disk(upload) as path:
+            report = _imported(page, upload, path, dry_run=True)
+            if form.is_stale(_outcome(report)):
+                return _preview(page, upload, path, report, again=True)
+            report = _imported(page, upload, path, dry_run=False)
+    except (InvalidInput, Conflict) as error:
+        return _form(page, 422, into, upload["choices"], upload, str(error))
+    address = url("collections", upload["choices"]["into"])
+    notice = f"Added {counted(report.added, 'record')}, and updated {report.updated:,}."
+    return page.redirect(page.back(address) if into else address, notice)
+
+
+def _upload(page: OperatorPage, form: Form, choices: dict[str, str]) -> _Upload:
+    """The file that was chosen now, or else the one from before."""
+    file = form.data.get("file")
+    if isinstance(file, UploadFile) and file.filename:
+        if len(data := file.file.read(_MOST_MIB * MIB + 1)) > _MOST_MIB * MIB:
+            raise InvalidInput(f"This file is over {_MOST_MIB} MiB. Import it with: flow-memory collections import")
+        # The name goes on a file of the server's, so that errors and notes give it.
+        file_name, text = re.sub(r"[^\w. -]", "_", file.filename)[-60:].lstrip(". ") or "file", b64encode(data).decode()
+    elif earlier := page.signer.verify(_PURPOSE, form["preview"]):
+        file_name, text = earlier["file_name"], earlier["data"]
+    else:
+        raise InvalidInput("Choose a file.")
+    return {"file_name": file_name, "data": text, "id": secrets.token_hex(16), "choices": choices}
+
+
+@contextmanager
+def _on_disk(upload: _Upload) -> Iterator[str]:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, upload["file_name"])
+        path.write_bytes(b64decode(upload["data"]))
+        try:
+            yield str(path)
+        except InvalidInput as error:
+            raise InvalidInput(str(error).replace(str(path), path.name)) from None
+
+
+def _options(choices: Mapping[str, str]) -> dict[str, Any]:
+    """Those that `import_file` takes. It refuses a row's number that is left as text here."""
+    given: dict[str, Any] = {name: text for name in (*_TEXTS, *_NUMBERS, *_LISTS) if (text := choices[name].strip())}
+    numbers = {name: int(given[name]) for name in _NUMBERS if re.fullmatch(r"[0-9]{1,9}", given.get(name, ""))}
+    lists = {
+        name: [each.strip() for each in given[name].split(",") if each.strip()] for name in _LISTS if name in given
+    }
+    return given | numbers | lists
+
+
+def _imported(page: OperatorPage, upload: _Upload, path: str, *, dry_run: bool) -> RecordsImported:
+    """The idempotency key keeps a form that is sent twice from adding records with no key twice."""
+    collection = page.memory.collection(upload["choices"]["into"])
+    return collection.import_file(path, dry_run=dry_run, idempotency_key=upload["id"], **_options(upload["choices"]))
+
+
+def _outcome(report: RecordsImported) -> str:
+    return digest((report.added, report.updated, report.created, report.schema))
+
+
+def _preview(
+    page: OperatorPage, upload: _Upload, path: str, report: RecordsImported, *, again: bool = False
+) -> Response:
+    name, options = upload["choices"]["into"], _options(upload["choices"])
+    options.pop("search", None)
+    return page.render(
+        "records_preview.html",
+        409 if again else 200,
+        section="collections",
+        shown=Shown(name, report.schema),
+        records=browser_of(page, name).first_in_file(path, _PREVIEWED, **options),
+        report=report,
+        file_name=upload["file_name"],
+        token=page.signer.sign(_PURPOSE, upload, _PREVIEW_SECONDS),
+        seen=_outcome(report),
+        again=again,
+    )
+
+
+def _form(
+    page: OperatorPage, status: int, into: str, typed: Mapping[str, str], upload: _Upload | None = None, fault: str = ""
+) -> Response:
+    if not page.memory.has_collections:
+        return page.redirect(url("collections"))
+    return page.render(
+        "records_import.html",
+        status,
+        section="collections",
+        into=into,
+        typed=typed,
+        errors={"file": fault} if fault else {},
+        file_name=upload and upload["file_name"],
+        token=page.signer.sign(_PURPOSE, upload, _PREVIEW_SECONDS) if upload else "",
+        most_mib=_MOST_MIB,
+    )

@@ -4,13 +4,15 @@ An edit names the `version` of what the editor saw, and is refused with `Conflic
 What is stored is given as JSON, for `decode`; `parse_json` reads what an editor types.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from flow_memory.aliases import Duration
-from flow_memory.backends.interface import DICTIONARY, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command, Run
+from flow_memory.backends.interface import DICTIONARY, HISTORY, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command, Run
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.codec.parsing import parse_json as parse_json
@@ -20,14 +22,18 @@ from flow_memory.engine.plans import Bound, follow, list_namespaces, run
 from flow_memory.errors import Conflict, NotFound
 from flow_memory.store.listing import key_page
 from flow_memory.store.scopes import SCOPES
-from flow_memory.store.stamps import stamp
+from flow_memory.store.stamps import KeyInfo, key_info, stamp
 from flow_memory.store.store import Store
+from flow_memory.store.versions import kept
 
 Place = int | str | None
 """A position in a list, a key in a dictionary, or None for an entry that is one value."""
 
 _PREVIEW_BYTES = 16_384
 _STATS_AT_ONCE = 1000
+_TRIES = 5
+ITEMS_AT_ONCE = 2000
+BYTES_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,19 @@ class Entry:
     length: int
     """The number of items, or the bytes of a value's JSON."""
     ms_left: int | None
+    info: KeyInfo | None
+    """Who last wrote it, and when."""
     json: bytes | None = None
     """In a page of entries, that of a small value."""
+
+
+class Spot(NamedTuple):
+    """A value or an item, where it stands now."""
+
+    place: Place
+    json: bytes
+    seen: str
+    """Its version. That of a list's item goes on to name its neighbours, which tell it from equal items."""
 
 
 def version(json: bytes) -> str:
@@ -69,7 +86,7 @@ class Browser:
         found: list[Entry] = []
         for some in (keys[start : start + _STATS_AT_ONCE] for start in range(0, len(keys), _STATS_AT_ONCE)):
             stats = self._run(*(commands.stat(stored_key(key)) for key in some))
-            found += [_entry(key, stat) for key, stat in zip(some, stats, strict=True) if stat]
+            found += [entry_of(key, stat) for key, stat in zip(some, stats, strict=True) if stat]
         return found
 
     def previews(self, keys: Sequence[str]) -> list[Entry]:
@@ -84,7 +101,7 @@ class Browser:
     def entry(self, key: str) -> Entry:
         for found in self.entries([key]):
             return found
-        raise _missing(key)
+        raise missing(key)
 
     def list_page(self, key: str, first: int, count: int) -> list[tuple[int, bytes]]:
         """Positions, with their items' JSON."""
@@ -112,54 +129,151 @@ class Browser:
         )
         return items[0] if items else None
 
+    def locate(self, key: str, place: Place, seen: str = "") -> Spot | None:
+        """What is at that place. In a list, whose items move, `seen` names the item and the place is only a hint."""
+        if not isinstance(place, int):
+            json = self.read(key, place)
+            return None if json is None else Spot(place, json, version(json))
+        if [each.kind for each in self.entries([key])] != ["list"]:
+            return None
+        first = max(place - 1, 0)
+        near = dict(self.list_page(key, first, place + 2 - first))
+        there = _spot(place, near.get(place - 1), near[place], near.get(place + 1)) if place in near else None
+        if not seen or (there and seen in (there.seen, version(there.json))):
+            return there
+        return self._moved(key, place, seen)
+
+    def create(self, key: str, value: Any, ttl: Duration | None) -> bool:
+        """Store a new key. False if there is one of that name."""
+        settings = self.store._settings
+        name, contents = stored_key(arguments.name(settings, key, "The key")), values.encode(settings, value, "This")
+        setting = commands.set_(name, contents, arguments.ttl_ms(ttl, key, NO_EXPIRY), if_absent=True)
+        return self._send(self._full_lease(key), setting) == [b"1"]
+
+    def add_item(self, key: str, name: str | None, value: Any) -> None:
+        """Add to the end of a list, or under a name to a dictionary. `Conflict` if that name is taken."""
+        settings = self.store._settings
+        item = values.encode_item(settings, value, "The item")
+        self.entry(key)
+        if name is None:
+            self._write(key, commands.push(stored_key(key), [item], settings.max_items))
+        else:
+            is_free = commands.expect_items(stored_key(key), {arguments.name(settings, name, "The item's key"): None})
+            self._write(key, is_free, commands.set_items(stored_key(key), {name: item}, settings.max_items))
+
     def edit(self, key: str, place: Place, seen: str, value: Any) -> None:
         """Replace a value or one item. The entry keeps its expiry and its order."""
         name, settings = stored_key(key), self.store._settings
         if place is None:
-            contents = values.encode(settings, value, "The value")
-            old = values.stored_contents((VALUE, [self._unchanged(key, place, seen)], []))
-            self._write(key, commands.expect(name, old), commands.set_(name, contents, KEEP_EXPIRY))
+            old = values.stored_contents((VALUE, [self._unchanged(key, place, seen).json], []))
+            self._replace(key, old, value)
             return
         item = values.encode_item(settings, value, "The item")
-        json = self._unchanged(key, place, seen)
         if isinstance(place, int):
-            self._write(key, commands.splice(name, place, json, item))
+            self._splice(key, place, seen, item)
         else:
-            check = commands.expect_items(name, {place: json})
+            check = commands.expect_items(name, {place: self._unchanged(key, place, seen).json})
             self._write(key, check, commands.set_items(name, {place: item}, settings.max_items))
 
     def remove_item(self, key: str, place: int | str, seen: str) -> None:
         """Remove one item. The entry keeps its expiry."""
-        name, json = stored_key(key), self._unchanged(key, place, seen)
-        if isinstance(place, str):
-            self._write(key, commands.expect_items(name, {place: json}), commands.delete_items(name, [place]))
+        if isinstance(place, int):
+            self._splice(key, place, seen, None)
         else:
-            self._write(key, commands.splice(name, place, json, None))
+            name, json = stored_key(key), self._unchanged(key, place, seen).json
+            self._write(key, commands.expect_items(name, {place: json}), commands.delete_items(name, [place]))
 
     def set_expiry(self, key: str, ttl: Duration | None) -> None:
         """As any write does, this starts a Run key's lease again."""
-        if self._run(commands.expire(stored_key(key), arguments.ttl_ms(ttl, key, NO_EXPIRY))) != [b"1"]:
-            raise _missing(key)
+        expiring = commands.expire(stored_key(key), arguments.ttl_ms(ttl, key, NO_EXPIRY))
+        if self._send(self._full_lease(key), expiring) != [b"1"]:
+            raise missing(key)
 
     def _run(self, *sent: Command) -> list[Any]:
         return follow(self.store._backend, run(self._namespace, *sent))
 
-    def _unchanged(self, key: str, place: Place, seen: str) -> bytes:
-        json = self.read(key, place)
-        if json is None or version(json) != seen:
-            raise Conflict(f"Key {key!r} has changed meanwhile. Look at what it holds now, then try again.")
-        return json
+    def _pages(self, stored: str, cursor: int = 0) -> Iterator[tuple[int, list[bytes], list[bytes], int]]:
+        """Each page's cursor, its items, their keys in a dictionary, and the next page's cursor or 0."""
+        while reply := self._run(commands.page(stored, cursor, ITEMS_AT_ONCE, BYTES_AT_ONCE))[0]:
+            following, items, _, names = reply
+            yield cursor, items, names, following
+            if not (cursor := following):
+                return
+
+    def _moved(self, key: str, was_at: int, seen: str) -> Spot | None:
+        """Of equal items, the one with the same neighbours. Then the nearest before, since lists are popped there."""
+        wanted, *neighbours = seen.split(".")
+
+        def likeness(spot: Spot, position: int) -> tuple[int, bool, int]:
+            same = sum(old == new for old, new in zip(neighbours, spot.seen.split(".")[1:], strict=False))
+            return same, position <= was_at, -abs(position - was_at)
+
+        best, best_likeness = None, (-1, False, 0)
+        before = json = None
+        items = (each for _, page, _, _ in self._pages(stored_key(key)) for each in page)
+        for position, after in enumerate(chain(items, [None]), -1):
+            if json is not None and version(json) == wanted:
+                spot = _spot(position, before, json, after)
+                if likeness(spot, position) > best_likeness:
+                    best, best_likeness = spot, likeness(spot, position)
+            if best and position > was_at + ITEMS_AT_ONCE:
+                break
+            before, json = json, after
+        return best
+
+    def _unchanged(self, key: str, place: Place, seen: str) -> Spot:
+        spot = self.locate(key, place, seen)
+        if spot is None or version(spot.json) != seen.partition(".")[0]:
+            raise changed(key)
+        return spot
+
+    def _splice(self, key: str, place: int, seen: str, item: values.Item | None) -> None:
+        for _ in range(_TRIES):
+            spot = self._unchanged(key, place, seen)
+            assert isinstance(spot.place, int)
+            with suppress(Conflict):  # it has moved again since it was found
+                return self._write(key, commands.splice(stored_key(key), spot.place, spot.json, item))
+        raise changed(key)
+
+    def _replace(self, key: str, old: values.Contents, value: Any) -> None:
+        """If the key has a history, the new value joins it."""
+        name, settings = stored_key(key), self.store._settings
+        contents = values.encode(settings, value, "The value")
+        (newest,) = self._run(commands.range_(HISTORY + name, -1))
+        keep = decode(newest[0])[1] if newest else 0
+        setting = kept(settings, commands.set_(name, contents, KEEP_EXPIRY), contents, keep)
+        self._write(key, commands.expect(name, old), setting)
+
+    def _full_lease(self, key: str) -> int:
+        """The run's own lease is not stored, and may be longer than ours. Its keys show what is left of it."""
+        if not self._namespace.lease_ms:
+            return 0
+        ((_, names),) = self._run(commands.keys("", "", _STATS_AT_ONCE))
+        stats = self._run(commands.stat(stored_key(key)), *(commands.stat(name.decode()) for name in names))
+        return max([self._namespace.lease_ms, *(stat[2] for stat in stats if stat)])
 
     def _write(self, key: str, *sent: Command) -> None:
         """A write starts a Run key's lease again, so it is made under a lease of just the time that is left."""
         left = self.entry(key).ms_left if self._namespace.lease_ms else None
-        namespace = self._namespace if left is None else replace(self._namespace, lease_ms=max(left, 1))
-        self.store._backend.perform(Run(namespace, sent, stamp=stamp(self.store)))
+        self._send(self._namespace.lease_ms if left is None else max(left, 1), *sent)
+
+    def _send(self, lease_ms: int, *sent: Command) -> list[Any]:
+        request = Run(replace(self._namespace, lease_ms=lease_ms), sent, stamp=stamp(self.store))
+        replies: list[Any] = self.store._backend.perform(request)
+        return replies
 
 
-def _entry(key: str, stat: Sequence[Any]) -> Entry:
-    return Entry(key, stat[0].decode(), stat[1], None if stat[2] < 0 else stat[2])
+def changed(key: str) -> Conflict:
+    return Conflict(f"Key {key!r} has changed meanwhile. Look at what it holds now, then try again.")
 
 
-def _missing(key: str) -> NotFound:
+def entry_of(key: str, stat: list[Any]) -> Entry:
+    return Entry(key, stat[0].decode(), stat[1], None if stat[2] < 0 else stat[2], key_info(stat))
+
+
+def _spot(position: int, before: bytes | None, json: bytes, after: bytes | None) -> Spot:
+    return Spot(position, json, ".".join([version(json), *(version(each or b"")[:8] for each in (before, after))]))
+
+
+def missing(key: str) -> NotFound:
     return NotFound(f"There is no key {key!r} here. It may have expired, or been removed.")

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from flow_memory import Memory
+from flow_memory.manager.run_links import run_url
 from flow_memory.store import browsing
 
 KEYS = "/store/group/g/keys"
@@ -21,6 +22,10 @@ def store(memory):
 
 def ms_left(store, key):
     return browsing.Browser(store).entry(key).ms_left
+
+
+def words(response):
+    return re.sub(r"<[^>]*>", "", response.text)
 
 
 def walk(client, address, pattern):
@@ -65,7 +70,7 @@ def test_an_edit_keeps_type_and_expiry(operator, store):
     for old, typed in [(1, "1.5"), (1, "true"), (1, "007"), (1, "9" * 30), (True, "1"), (1.5, "NaN")]:
         store.put("k", old)
         answer = operator.edit(f"{KEYS}/k/edit", value=typed)
-        assert answer.status_code == 422 and f"{typed}</textarea>" in answer.text and store.get("k") == old
+        assert answer.status_code == 422 and f'value="{typed}"' in answer.text and store.get("k") == old
 
 
 def test_an_edit_keeps_a_run_keys_lease(real_url, operator, monkeypatch):
@@ -128,15 +133,64 @@ def test_expiry_is_changed_and_keys_are_removed(operator, store):
     store.put("other", 1)
     for amount in ["0", "soon", "nan", "1e99"]:
         assert operator.post(f"{KEYS}/k/expiry", data={"amount": amount, "unit": "days"}).status_code == 422
-    assert "Expires in 2 hours" in operator.post(f"{KEYS}/k/expiry", data={"amount": "2", "unit": "hours"}).text
-    assert "This key expires in 2 hours" in operator.get(f"{KEYS}/k/expiry").text
+    assert "Expires in 2 hours" in words(operator.post(f"{KEYS}/k/expiry", data={"amount": "2", "unit": "hours"}))
+    assert "This key expires in 2 hours" in words(operator.get(f"{KEYS}/k/expiry"))
     operator.post(f"{KEYS}/k/expiry", data={"never": "on"})
     assert ms_left(store, "k") is None
     assert "Remove this key?" in operator.get(f"{KEYS}/k/remove").text
     operator.post(f"{KEYS}/k/remove")
-    assert "Remove every key" in operator.get("/store/group/g/clear").text and store.keys() == ["other"]
+    assert "Remove the 1 key of this scope?" in operator.get("/store/group/g/clear").text and store.keys() == ["other"]
     operator.post("/store/group/g/clear")
     assert store.keys() == []
+
+
+def test_a_key_of_any_type_is_created_and_none_is_replaced(operator, store):
+    for kind, typed, value in [
+        ("text", "007\r\n", "007"),
+        ("text", "a\r\nb\r\n", "a\nb\n"),
+        ("number", "1.5", 1.5),
+        ("boolean", "true", True),
+        ("list", "", []),
+        ("dictionary", '{"a": 1}', {"a": 1}),
+        ("any JSON", "null", None),
+    ]:
+        store.remove("k")
+        operator.post("/store/group/g/new", data={"key": "k", "type": kind, "value": typed})
+        assert store.get("k", default="missing") == value
+    good = {"kind": "group", "name": "g", "key": "new", "type": "number", "value": "1", "unit": "days"}
+    for bad in [{"key": "k"}, {"key": ""}, {"key": "k" * 513}, {"value": "[]"}, {"amount": "0"}, {"kind": "facts"}]:
+        assert operator.post("/store/new", data=good | bad).status_code == 422
+    assert store.keys() == ["k"] and store.get("k") is None
+
+
+def test_a_search_across_scopes_shows_each_key_once(memory, operator):
+    for kind, name in [("project", None), ("group", "a/b"), ("group", "c"), ("deployment", "f/d")]:
+        with memory.scope(kind, name).batch() as batch:
+            for number in range(30):
+                batch.put(f"{kind}-File-{number}", 1)
+            batch.put("other", 1)
+    pages = walk(operator, "/store/search?q=fILE", r'href="(/store/[^"?]*/keys/[^"?]*)')
+    assert list(map(len, pages)) == [50, 50, 20] and len({link for page in pages for link in page}) == 120
+
+
+@pytest.mark.parametrize(
+    ("ui", "api", "pages"),
+    [
+        ("https://prefect.example/", "http://localhost:4200/api", "https://prefect.example"),
+        ("", "http://me:secret@localhost:4200/api/", "http://localhost:4200"),
+        (
+            "",
+            "https://api.prefect.cloud/api/accounts/a/workspaces/w",
+            "https://app.prefect.cloud/account/a/workspace/w",
+        ),
+        ("javascript:go()", "", None),
+        ("", "", None),
+    ],
+)
+def test_a_run_is_linked_where_prefects_address_is_set(monkeypatch, ui, api, pages):
+    monkeypatch.setenv("PREFECT_UI_URL", ui)
+    monkeypatch.setenv("PREFECT_API_URL", api)
+    assert run_url("r") == (pages and f"{pages}/runs/flow-run/r")
 
 
 def test_a_thread_opens_at_its_newest_messages(memory, operator):

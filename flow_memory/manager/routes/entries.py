@@ -1,20 +1,23 @@
-"""One key: its value or items, and its expiry."""
+"""One key: its value or items, its expiry and its history."""
 
+from contextlib import suppress
 from typing import Annotated, Any
+from urllib.parse import parse_qs, urlsplit
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from flow_memory.errors import Conflict, FlowMemoryError, NotFound
-from flow_memory.manager import display
+from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotFound, WrongKind
+from flow_memory.manager import display, store_forms
 from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.page import PAGE_SIZE, Operator, OperatorPage, PageNumber, Pages, Posted
-from flow_memory.manager.routes.scopes import Scope, steps_to
-from flow_memory.store import browsing
-from flow_memory.store.browsing import Browser, decode
+from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, PageNumber, Pages, Posted
+from flow_memory.manager.routes import versions
+from flow_memory.manager.routes.scopes import Scope, render, steps_to
+from flow_memory.store import browsing, holders, removing, reverting, searching
+from flow_memory.store.browsing import Browser, Entry, Spot, decode
 
 router = APIRouter(prefix="/store/{kind}/{name}/keys/{key}")
+router.include_router(versions.router)
 
-_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 Position = Annotated[int, Query(ge=0, lt=2**53)]
 
 
@@ -32,104 +35,168 @@ def show(
     entry = scope.entry(key)
     pages = Pages(entry.length, number)
     rows: list[Any]
-    following = 0
+    following: int | None = None
     if entry.kind == "value":
-        rows = [(None, _existing(scope, key, None))]
+        rows = [(None, _existing(scope, key, None).json)]
+    elif q:
+        found = searching.find_items(scope, entry, q, cursor, PAGE_SIZE)
+        rows, following = found.rows, found.following
     elif entry.kind == "list":
         rows = scope.list_page(key, pages.start, PAGE_SIZE)
-    elif q:
-        json = scope.read(key, q)
-        rows = [] if json is None else [(q, json)]
     else:
         rows, following = scope.dictionary_page(key, cursor, PAGE_SIZE)
-    return _render(
+    return render(
         page,
         "entry.html",
         scope,
-        key,
+        key=key,
         entry=entry,
         rows=rows,
         pages=pages,
         query=q,
-        is_first=not cursor,
+        version=browsing.version,
+        versions=reverting.count_versions(scope, key),
+        holds=holders.holds(scope, PAGE_SIZE + 1, key),
+        first=page.again(cursor=None) if cursor else None,
         following=page.again(cursor=following) if following else None,
     )
 
 
 @router.get("/edit")
-def edit_form(page: Operator, scope: Scope, key: Packed, place: Place) -> Response:
-    json = _existing(scope, key, place)
-    return _editor(page, scope, key, place, json, display.as_typed(decode(json)), 200)
+def edit_form(page: Operator, scope: Scope, key: Packed, place: Place, was: str = "") -> Response:
+    spot = _existing(scope, key, place, was)
+    return _editor(page, scope, key, place, spot, {"value": display.as_typed(decode(spot.json))}, 200)
 
 
 @router.post("/edit")
 def edit(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place) -> Response:
-    json = scope.read(key, place)
-    if json is None or browsing.version(json) != form["seen"]:
-        return _editor(page, scope, key, place, json, form["value"], 409)
+    spot = scope.locate(key, place, form["seen"])
+    if spot is None or browsing.version(spot.json) != form["seen"].partition(".")[0]:
+        return _editor(page, scope, key, place, spot, form, 409)
+    if form["widen"]:
+        return _editor(page, scope, key, place, spot, {**form, "lines": "on"}, 200)
     try:
-        value = display.from_typed(form["value"], decode(json))
-        scope.edit(key, place, form["seen"], value)
-    except (Conflict, NotFound):
-        return _editor(page, scope, key, place, scope.read(key, place), form["value"], 409)
+        scope.edit(key, spot.place, spot.seen, display.from_typed(form["value"], decode(spot.json)))
+    except (Conflict, NotFound, WrongKind):
+        return _editor(page, scope, key, place, scope.locate(key, spot.place, spot.seen), form, 409)
     except FlowMemoryError as error:
-        return _editor(page, scope, key, place, json, form["value"], 422, errors={"value": str(error)})
-    return page.redirect(_address(scope, key, place), "Saved.")
+        return _editor(page, scope, key, place, spot, form, 422, errors={"value": str(error)})
+    return page.redirect(_back(page, scope, key, spot.place), "Saved.")
+
+
+@router.get("/add")
+def add_form(page: Operator, scope: Scope, key: Packed) -> Response:
+    """The type is that of the first item, since a list seldom mixes them."""
+    entry = _container(scope, key)
+    first = scope.list_page(key, 0, 1) if entry.kind == "list" else scope.dictionary_page(key, 0, 1)[0]
+    typed = {"type": store_forms.type_of(decode(first[0][1]))} if first else {}
+    return render(page, "new_item.html", scope, key=key, entry=entry, typed=typed, back=_back(page, scope, key))
+
+
+@router.post("/add")
+def add(page: Operator, form: Posted, scope: Scope, key: Packed) -> Response:
+    entry = _container(scope, key)
+    name = form["item"] if entry.kind == "dictionary" else None
+    try:
+        if name != "":
+            scope.add_item(key, name, store_forms.typed_value(form))
+            notice = "Item added at the end." if entry.length >= PAGE_SIZE else "Item added."
+            return page.redirect(_back(page, scope, key, entry.length if name is None else None), notice)
+        errors = {"item": "Enter a key for the item."}
+    except Conflict:
+        errors = {"item": "There is an item with this key already. Nothing was changed."}
+    except InvalidInput as error:
+        errors = {"value": str(error)}
+    back = _back(page, scope, key)
+    return render(page, "new_item.html", scope, 422, key=key, entry=entry, typed=form, errors=errors, back=back)
 
 
 @router.get("/expiry")
 def expiry_form(page: Operator, scope: Scope, key: Packed) -> Response:
-    return _render(page, "expiry.html", scope, key, entry=scope.entry(key), units=_UNITS)
+    return render(page, "expiry.html", scope, key=key, entry=scope.entry(key), back=_back(page, scope, key))
 
 
 @router.post("/expiry")
 def set_expiry(page: Operator, form: Posted, scope: Scope, key: Packed) -> Response:
+    back = _back(page, scope, key)
     try:
-        scope.set_expiry(key, None if form["never"] else float(form["amount"]) * _UNITS[form["unit"]])
-    except (ValueError, KeyError):
-        entry = scope.entry(key)
-        errors = {"amount": "Enter a number above 0, for a time of up to 100 years."}
-        return _render(page, "expiry.html", scope, key, 422, entry=entry, units=_UNITS, typed=form, errors=errors)
-    return page.redirect(_address(scope, key, None), "Expiry changed.")
+        seconds = None if form["never"] else store_forms.typed_seconds(form)
+    except InvalidInput as error:
+        entry, errors = scope.entry(key), {"amount": str(error)}
+        return render(page, "expiry.html", scope, 422, key=key, entry=entry, typed=form, errors=errors, back=back)
+    scope.set_expiry(key, seconds)
+    note = "".join(store_forms.lease_note(entry, seconds) for entry in scope.entries([key]))
+    return page.redirect(back, f"Expiry changed.{note}")
 
 
 @router.get("/remove")
-def ask_to_remove(page: Operator, scope: Scope, key: Packed, place: Place) -> Response:
-    back = _address(scope, key, place)
+def ask_to_remove(page: Operator, scope: Scope, key: Packed, place: Place, was: str = "") -> Response:
+    back = _back(page, scope, key, place)
     if place is None:
-        entry = scope.entry(key)
-        held = "Its value" if entry.kind == "value" else f"Its {display.counted(entry.length, 'item')}"
-        return page.confirm("Remove this key?", f"{held} cannot be brought back.", "Remove key", back, quoted=key)
-    json = _existing(scope, key, place)
-    quoted, seen = f"{place}: {json.decode()}", browsing.version(json)
+        now = removing.snapshot(scope, key)
+        held = "Its value" if now.entry.kind == "value" else f"Its {display.counted(now.entry.length, 'item')}"
+        held += " and its history" if reverting.count_versions(scope, key) else ""
+        quoted = f"{key}\n\n{now.excerpt}"
+        return page.confirm(
+            "Remove this key?", f"{held} cannot be brought back.", "Remove key", back, quoted=quoted, seen=now.seen
+        )
+    spot = _existing(scope, key, place, was)
+    quoted = f"{spot.place}: {spot.json.decode()}"
     return page.confirm(
-        "Remove this item?", "It cannot be brought back.", "Remove item", back, quoted=quoted, seen=seen
+        "Remove this item?", "It cannot be brought back.", "Remove item", back, quoted=quoted, seen=spot.seen
     )
 
 
 @router.post("/remove")
 def remove(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place) -> Response:
     if place is None:
+        try:
+            _remove_key(scope, key, form)
+        except Conflict:
+            return ask_to_remove(page, scope, key, None)
+        except NotFound:
+            return page.redirect(_list_of_keys(page, scope), "The key had gone already.")
+        return page.redirect(_list_of_keys(page, scope), "Key removed.")
+    with suppress(Conflict):
+        scope.remove_item(key, place, form["seen"])
+        return page.redirect(_back(page, scope, key, place), "Item removed.")
+    if scope.locate(key, place, form["seen"]):
+        return ask_to_remove(page, scope, key, place, form["seen"])
+    return render(page, "item_gone.html", scope, 409, key=key, back=_back(page, scope, key, place))
+
+
+def _remove_key(scope: Browser, key: str, form: Form) -> None:
+    if "seen" not in form:
         scope.store.remove(key)
-        return page.redirect(url(*steps_to(scope)), "Key removed.")
-    scope.remove_item(key, place, form["seen"])
-    return page.redirect(_address(scope, key, place if isinstance(place, int) else None), "Item removed.")
+        return
+    now = removing.snapshot(scope, key)
+    if form.is_stale(now.seen):
+        raise browsing.changed(key)
+    removing.remove_key(scope, now)
 
 
-def _address(scope: Browser, key: str, place: browsing.Place) -> str:
-    """The key's page that shows that place."""
+def _back(page: OperatorPage, scope: Browser, key: str, place: browsing.Place = None) -> str:
+    """The key's page that led here, or else the one that shows that place."""
     number = place // PAGE_SIZE + 1 if isinstance(place, int) else None
-    return url(*steps_to(scope), "keys", key, page=number)
+    return page.back(url(*steps_to(scope), "keys", key, page=number))
 
 
-def _existing(scope: Browser, key: str, place: browsing.Place) -> bytes:
-    if (json := scope.read(key, place)) is None:
+def _list_of_keys(page: OperatorPage, scope: Browser) -> str:
+    """The list that led to the key's page, which itself led here."""
+    given = parse_qs(urlsplit(page.back("")).query).get("back", [""])[0]
+    return given if given.startswith("/store") else url(*steps_to(scope))
+
+
+def _existing(scope: Browser, key: str, place: browsing.Place, seen: str = "") -> Spot:
+    if (spot := scope.locate(key, place, seen)) is None:
         raise NotFound("This is no longer there. It may have expired, or been changed or removed.")
-    return json
+    return spot
 
 
-def _render(page: OperatorPage, template: str, scope: Browser, key: str, status: int = 200, **more: Any) -> Response:
-    return page.render(template, status, section=scope.kind, steps=steps_to(scope), key=key, **more)
+def _container(scope: Browser, key: str) -> Entry:
+    if (entry := scope.entry(key)).kind == "value":
+        raise WrongKind("This key holds a single value, so it takes no items.")
+    return entry
 
 
 def _editor(
@@ -137,24 +204,31 @@ def _editor(
     scope: Browser,
     key: str,
     place: browsing.Place,
-    json: bytes | None,
-    text: str,
+    spot: Spot | None,
+    typed: dict[str, str],
     status: int,
     **more: Any,
 ) -> Response:
-    value = decode(json) if json else None
-    return _render(
+    value, text = decode(spot.json) if spot else None, typed.get("value", "")
+    kinds = [entry.kind for entry in scope.entries([key])]
+    return render(
         page,
         "value.html",
         scope,
-        key,
         status,
-        place=place,
-        back=_address(scope, key, place),
-        current=display.as_typed(value) if json else None,
+        key=key,
+        place=spot.place if spot else place,
+        back=_back(page, scope, key, place) if kinds else _list_of_keys(page, scope),
+        current=display.as_typed(value) if spot else None,
         type=display.type_name(value),
         is_plain=display.is_plain_text(value),
-        typed={"value": text, "seen": browsing.version(json) if json else ""},
+        is_one_line=not (typed.get("lines") or "\n" in text or isinstance(value, list | dict)),
+        can_add=not spot and isinstance(place, int) and kinds == ["list"],
+        typed={
+            "value": text,
+            "seen": spot.seen if spot else "",
+            "type": store_forms.type_of(value) if spot else typed.get("type", "text"),
+        },
         conflict=status == 409,
         **more,
     )

@@ -1,13 +1,15 @@
 """The operator's lists of scopes and of their keys."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Response
 
-from flow_memory.errors import NotFound
-from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.page import PAGE_SIZE, Operator, Paged, PageNumber
-from flow_memory.store import browsing
+from flow_memory.errors import InvalidInput, NotFound
+from flow_memory.manager import display, store_forms
+from flow_memory.manager.addresses import Packed, pack, url
+from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, Paged, PageNumber, Posted
+from flow_memory.manager.run_links import run_url
+from flow_memory.store import browsing, holders, removing, searching
 from flow_memory.store.browsing import Browser
 
 router = APIRouter(prefix="/store")
@@ -15,6 +17,7 @@ router = APIRouter(prefix="/store")
 Kind = Literal["project", "group", "flow", "deployment", "run"]
 _ORDER = ("project", "group", "flow", "deployment", "run")
 _KEYS_SHOWN = 4
+_KEYS_QUOTED = 12
 
 
 def _scope(page: Operator, kind: Kind, name: Packed) -> Browser:
@@ -31,46 +34,177 @@ def steps_to(scope: Browser) -> tuple[str, str, str]:
     return "store", scope.kind, scope.name
 
 
+def render(page: OperatorPage, template: str, scope: Browser | None, status: int = 200, **more: Any) -> Response:
+    place = {"section": scope.kind, "steps": steps_to(scope)} if scope else {"steps": None}
+    shared = {"run_url": run_url, "units": store_forms.UNITS, "types": store_forms.TYPES}
+    return page.render(template, status, **{**place, **shared, **more})
+
+
 @router.get("")
 def scopes(page: Operator, kind: Kind | None = None, q: str = "", number: PageNumber = 1) -> Response:
-    found = [
-        each
-        for each in browsing.list_scopes(page.memory, kind)
-        if q.casefold() in (each[1] or page.memory.project).casefold()
-    ]
-    paged = Paged(sorted(found, key=lambda each: _ORDER.index(each[0])), number)
+    found = [each for each in _listed(page, kind) if q.casefold() in (each[1] or page.memory.project).casefold()]
+    paged = Paged(found, number)
     shown = (Browser(page.memory.scope(*each)) for each in paged.rows)
     rows = [(steps_to(scope), *scope.key_page("", "", _KEYS_SHOWN)) for scope in shown]
-    return page.render("scopes.html", section=kind or "all", kind=kind, query=q, rows=rows, pages=paged.pages)
+    return render(page, "scopes.html", None, section=kind or "all", kind=kind, query=q, rows=rows, pages=paged.pages)
+
+
+@router.get("/search")
+def search(
+    page: Operator,
+    kind: Kind | None = None,
+    q: str = "",
+    at_kind: Kind = "project",
+    at_name: Packed = "",
+    after: str = "",
+) -> Response:
+    start = _rank((at_kind, None if at_kind == "project" else at_name))
+    ahead = [each for each in _listed(page, kind) if _rank(each) >= start] if q else []
+    after = after if ahead and _rank(ahead[0]) == start else ""  # that scope may have gone
+    found = searching.find_across((Browser(page.memory.scope(*each)) for each in ahead), q, after, PAGE_SIZE)
+    following = None
+    if found.following:
+        scope, key = found.following
+        following = page.again(at_kind=scope.kind, at_name=pack(scope.name), after=key)
+    return render(
+        page,
+        "key_search.html",
+        None,
+        section=kind or "all",
+        kind=kind,
+        query=q,
+        rows=[(steps_to(scope), entry) for scope, entry in found.rows],
+        first=url("store", "search", kind=kind, q=q) if at_name else None,
+        following=following,
+    )
+
+
+@router.get("/new")
+def new_key_anywhere_form(page: Operator, kind: Kind = "project") -> Response:
+    return _key_form(page, None, {"kind": kind})
+
+
+@router.post("/new")
+def new_key_anywhere(page: Operator, form: Posted) -> Response:
+    try:
+        scope = _typed_scope(page, form["kind"], form["name"].strip())
+    except InvalidInput as error:
+        return _key_form(page, None, form, {"name": str(error)})
+    if isinstance(outcome := _create(page, scope, form), dict):
+        return _key_form(page, None, form, outcome)
+    return outcome
 
 
 @router.get("/{kind}/{name}")
 def keys(page: Operator, scope: Scope, q: str = "", after: str = "") -> Response:
-    names, more = scope.key_page(q, after, PAGE_SIZE)
-    return page.render(
+    found = searching.find_keys(scope, q, after, PAGE_SIZE)
+    return render(
+        page,
         "keys.html",
-        section=scope.kind,
-        steps=steps_to(scope),
+        scope,
         query=q,
-        entries=scope.previews(names),
-        is_first=not after,
-        following=page.again(after=names[-1]) if more else None,
+        rows=[(steps_to(scope), entry) for entry in scope.previews(found.rows)],
+        holds=[] if after or q else holders.holds(scope, PAGE_SIZE + 1),
+        first=page.again(after=None) if after else None,
+        following=found.following and page.again(after=found.following),
     )
+
+
+@router.get("/{kind}/{name}/new")
+def new_key_form(page: Operator, scope: Scope) -> Response:
+    return _key_form(page, scope, {})
+
+
+@router.post("/{kind}/{name}/new")
+def new_key(page: Operator, form: Posted, scope: Scope) -> Response:
+    outcome = _create(page, scope, form)
+    return _key_form(page, scope, form, outcome) if isinstance(outcome, dict) else outcome
 
 
 @router.get("/{kind}/{name}/clear")
-def ask_to_clear(page: Operator, scope: Scope) -> Response:
-    steps = steps_to(scope)
-    return page.confirm(
-        "Remove every key of this scope?",
-        "Flows that use them will find nothing. This cannot be undone.",
-        "Remove all keys",
-        url(*steps),
-        quoted=f"{scope.kind.title()} scope: {steps[2]}",
-    )
+def ask_to_clear(page: Operator, scope: Scope, q: str = "") -> Response:
+    return _ask_to_clear(page, scope, q, removing.select(scope, q))
 
 
 @router.post("/{kind}/{name}/clear")
-def clear(page: Operator, scope: Scope) -> Response:
+def clear(page: Operator, form: Posted, scope: Scope, q: str = "") -> Response:
+    if q or "seen" in form:
+        shown = removing.select(scope, q)
+        if form.is_stale(shown.seen):
+            return _ask_to_clear(page, scope, q, shown)
+        if q or shown.entries:
+            removed = removing.remove_keys(scope, shown)
+            notice = f"{display.counted(removed, 'key')} removed."
+            if left := len(shown.entries) - removed:
+                notice += f" {left:,} changed just then, and {'was' if left == 1 else 'were'} left."
+            return page.redirect(url(*steps_to(scope), q=q or None), notice)
     scope.store.clear()
     return page.redirect(url("store"), "Scope cleared.")
+
+
+def _ask_to_clear(page: OperatorPage, scope: Browser, text: str, shown: removing.Selection) -> Response:
+    back, count = url(*steps_to(scope), q=text or None), len(shown.entries)
+    if not count and text:
+        return page.redirect(page.back(back), "No key matches now, so nothing was removed.")
+    lines = [f"{scope.kind.title()} scope: {display.visible(display.clip(scope.name, 120))}"]
+    if not count:
+        warning = "It has no keys. Its locks, claims and taken jobs go, and its idempotency keys can be used again."
+        return page.confirm("Clear this scope?", warning, "Clear scope", back, quoted=lines[0], seen=shown.seen)
+    lines += ["", *(display.visible(display.clip(entry.key, 60)) for entry in shown.entries[:_KEYS_QUOTED])]
+    if count > _KEYS_QUOTED:
+        lines.append(f"and {count - _KEYS_QUOTED:,} more")
+    counted = display.counted(count, "key")
+    which = f"with “{display.clip(text, 60)}” in the name" if text else "of this scope"
+    return page.confirm(
+        f"Remove the {'first ' if shown.has_more else ''}{counted} {which}?",
+        f"Flows that use them will find nothing. This cannot be undone.{' The other keys stay.' if text else ''}",
+        f"Remove {counted}",
+        back,
+        quoted="\n".join(lines),
+        seen=shown.seen,
+    )
+
+
+def _rank(scope: tuple[str, str | None]) -> tuple[int, str]:
+    return _ORDER.index(scope[0]), scope[1] or ""
+
+
+def _listed(page: OperatorPage, kind: Kind | None) -> list[tuple[str, str | None]]:
+    return sorted(browsing.list_scopes(page.memory, kind), key=_rank)
+
+
+def _typed_scope(page: OperatorPage, kind: str, name: str) -> Browser:
+    if kind == "project" and name not in ("", page.memory.project):
+        raise InvalidInput("Project scope has no name. Leave this empty, or choose another scope.")
+    if kind != "project" and not name:
+        raise InvalidInput("Enter the scope's name.")
+    if kind == "deployment" and "/" not in name.strip("/"):
+        raise InvalidInput("Enter the flow's name and the deployment's, as in sync/production.")
+    return Browser(page.memory.scope(kind, None if kind == "project" else name))
+
+
+def _key_form(
+    page: OperatorPage, scope: Browser | None, typed: dict[str, str], errors: dict[str, str] | None = None
+) -> Response:
+    back = page.back(url(*steps_to(scope)) if scope else url("store"))
+    status = 422 if errors else 200
+    return render(page, "new_key.html", scope, status, kinds=_ORDER, typed=typed, errors=errors or {}, back=back)
+
+
+def _create(page: OperatorPage, scope: Browser, form: Form) -> Response | dict[str, str]:
+    """The way to the new key, or else what is wrong, by field."""
+    key = form["key"]
+    if not key.strip():
+        return {"key": "Enter a name for the key."}
+    field = "key"
+    try:
+        scope.store.exists(key)  # refuses a name that is too long, so that the error stands under its field
+        field = "amount"
+        seconds = store_forms.typed_seconds(form) if form["amount"].strip() else None
+        field = "value"
+        if not scope.create(key, store_forms.typed_value(form), seconds):
+            return {"key": "This scope has a key of that name already. Nothing was changed."}
+    except InvalidInput as error:
+        return {field: str(error)}
+    note = "".join(store_forms.lease_note(entry, seconds) for entry in scope.entries([key]))
+    return page.redirect(url(*steps_to(scope), "keys", key, back=page.back("") or None), f"Key created.{note}")

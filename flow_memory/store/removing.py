@@ -1,0 +1,125 @@
+"""Removes keys only while they hold what a person was shown. The store itself compares, as it deletes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+from flow_memory.backends.interface import VALUE, Run
+from flow_memory.codec import values
+from flow_memory.codec.arguments import stored_key
+from flow_memory.engine import commands
+from flow_memory.store.browsing import ITEMS_AT_ONCE, Browser, Entry, changed, entry_of, missing
+from flow_memory.store.searching import find_keys
+
+MOST_KEYS = 100_000
+_KEYS_AT_ONCE = 200
+_BYTES_AS_AN_ITEM = 500
+_EXCERPT_ITEMS, _EXCERPT_BYTES = 10, 4096
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A key at one instant."""
+
+    entry: Entry
+    contents: values.Contents
+    """Enough to compare it by: a value's JSON, or the items' digests."""
+    excerpt: str
+    """The JSON of the value, or of the first items."""
+
+    @property
+    def seen(self) -> str:
+        digest = sha256(self.contents.kind)
+        for item in self.contents.items:
+            digest.update(item.digest)
+        for name in self.contents.names:
+            digest.update(b"%d:%b" % (len(name), name))
+        return digest.hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The keys that a search finds, up to `MOST_KEYS`."""
+
+    entries: list[Entry]
+    has_more: bool
+
+    @property
+    def seen(self) -> str:
+        digest = sha256()
+        for entry in self.entries:
+            digest.update(repr(_state(entry)).encode())
+        return digest.hexdigest()[:32]
+
+
+def snapshot(scope: Browser, key: str) -> Snapshot:
+    name = stored_key(key)
+    reads = commands.stat(name), commands.outline(name, 0), commands.page(name, 0, _EXCERPT_ITEMS, _EXCERPT_BYTES)
+    stat, outline, start = scope.store._backend.perform(Run(scope._namespace, reads, reads=scope.entry(key).length))
+    if not stat or not start:
+        raise missing(key)
+    more, items, _, names = start
+    json = values.json_text((stat[0], items, names)).decode()
+    contents = _contents(stat[0], (VALUE, items, []) if stat[0] == VALUE else outline)
+    return Snapshot(entry_of(key, stat), contents, json[:-1] + ",…" if more else json)
+
+
+def remove_key(scope: Browser, shown: Snapshot) -> None:
+    if scope._run(commands.delete(stored_key(shown.entry.key), shown.contents)) != [b"1"]:
+        raise changed(shown.entry.key)
+
+
+def select(scope: Browser, text: str) -> Selection:
+    keys: list[str] = []
+    after: str | None = ""
+    while after is not None and len(keys) < MOST_KEYS:
+        found = find_keys(scope, text, after, MOST_KEYS - len(keys))
+        keys, after = keys + found.rows, found.following
+    return Selection(scope.entries(keys), after is not None)
+
+
+def remove_keys(scope: Browser, shown: Selection) -> int:
+    """Gives how many were removed. They go some at a time, and one that is written to meanwhile stays."""
+    removed = 0
+    for entries in _batches(shown.entries):
+        names = [stored_key(entry.key) for entry in entries]
+        reads = [
+            commands.read(name) if entry.kind == "value" else commands.outline(name, 0)
+            for entry, name in zip(entries, names, strict=True)
+        ]
+        replies = scope._run(*map(commands.stat, names), *reads)
+        deletions = [
+            commands.delete(name, _contents(stat[0], reply))
+            for entry, name, stat, reply in zip(entries, names, replies, replies[len(names) :], strict=False)
+            if stat and reply and _state(entry_of(entry.key, stat)) == _state(entry)
+        ]
+        removed += scope._run(*deletions).count(b"1") if deletions else 0
+    return removed
+
+
+def _state(entry: Entry) -> tuple[object, ...]:
+    """Without the expiry, which a lease keeps moving."""
+    return entry.key, entry.kind, entry.length, entry.info and entry.info.written_at
+
+
+def _contents(kind: bytes, reply: Sequence[Any]) -> values.Contents:
+    """From a value's `read`, or else from an `outline`."""
+    if kind == VALUE:
+        return values.stored_contents(reply)
+    digests, names, _ = reply
+    return values.Contents(kind, [values.Item(b"", digest) for digest in digests], names)
+
+
+def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    items = 0
+    for entry in entries:
+        size = entry.length // _BYTES_AS_AN_ITEM if entry.kind == "value" else entry.length
+        if batch and (len(batch) == _KEYS_AT_ONCE or items + size > ITEMS_AT_ONCE):
+            yield batch
+            batch, items = [], 0
+        batch.append(entry)
+        items += size
+    if batch:
+        yield batch

@@ -145,11 +145,9 @@ class RecordForm:
     def _control(self, field: str, typed: Typed) -> Control:
         schema, kind = self.schema, self.schema.fields[field]
         is_prose = "\n" in typed.text or len(typed.text) > _LONGEST_LINE or (field in schema.search and not typed.text)
-        notes = [KINDS[kind].wanted]
+        notes = [f"a key of {schema.links[field]}" if field in schema.links else KINDS[kind].wanted]
         if field == schema.key:
             notes.append("the key: leave it empty to have one made" if schema.generates_keys else "the key")
-        if field in schema.links:
-            notes.append(f"a key of {schema.links[field]}")
         if not self.record and schema.defaults.get(field) not in (None, ""):
             notes.append(f"{as_text(schema.defaults[field])} if left empty")
         elif field in schema.required and (self.record or field not in schema.defaults):

@@ -43,6 +43,7 @@ def confirmation(client, preview):
     return {name: client.hidden(preview, name) for name in ("preview", "seen")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", [[], ["flag", "price", "text"]])
 def test_pages_follow_the_order_of_find_through_ties_and_missing_values(memory, operator, monkeypatch, index):
     monkeypatch.setattr(record_lists, "PAGE_SIZE", 3)

@@ -1,10 +1,13 @@
 """A key's history a page at a time, and going back to the very version that a person chose."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 from flow_memory.backends.interface import HISTORY
 from flow_memory.codec import values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
-from flow_memory.errors import NotFound
+from flow_memory.errors import LimitExceeded, NotFound
 from flow_memory.store import stamps
 from flow_memory.store.browsing import Browser, version
 from flow_memory.store.removing import Snapshot
@@ -33,7 +36,9 @@ def find_version(scope: Browser, key: str, version_id: str) -> Version:
 def is_newest_version(scope: Browser, now: Snapshot) -> bool:
     """A write without `history=` is not among the versions, so nothing brings its value back."""
     for _, newest in version_page(scope, now.entry.key, 0, 1):
-        return Snapshot(now.entry, values.encode(scope.store._settings, newest.value, "It"), "").seen == now.seen
+        with suppress(LimitExceeded):  # its writer's limits may be higher than ours
+            contents = values.encode(scope.store._settings, newest.value, "The newest version")
+            return replace(now, contents=contents).seen == now.seen
     return False
 
 

@@ -163,6 +163,16 @@ def test_a_key_of_any_type_is_created_and_none_is_replaced(operator, store):
     assert store.keys() == ["k"] and store.get("k") is None
 
 
+def test_locks_and_receipts_outlast_the_keys_until_the_scope_is_cleared(operator, store):
+    store.put("k", 1, idempotency_key="once")
+    with store.lock("held"):
+        assert "1 key removed." in operator.edit("/store/group/g/clear").text
+        assert "<strong>held</strong>" in operator.get("/store/group/g").text
+    assert "Scope cleared." in operator.edit("/store/group/g/clear").text
+    store.put("k", 2, idempotency_key="once")
+    assert store.get("k") == 2
+
+
 def test_a_search_across_scopes_shows_each_key_once(memory, operator):
     for kind, name in [("project", None), ("group", "a/b"), ("group", "c"), ("deployment", "f/d")]:
         with memory.scope(kind, name).batch() as batch:

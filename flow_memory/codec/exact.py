@@ -3,10 +3,13 @@
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
+
+import orjson
 
 TAG = "$flow-memory"
 
@@ -66,15 +69,22 @@ def tagged(value: Any, depth: int, other: Callable[[Any], Any], *, keeps_types: 
 
 
 def restored(data: Any) -> Any:
+    with suppress(TypeError):  # most data has no tag, which its JSON shows ten times sooner than a walk
+        if TAG.encode() not in orjson.dumps(data):
+            return data
+    return _restored(data)
+
+
+def _restored(data: Any) -> Any:
     if type(data) is list:
-        return [restored(item) if type(item) in (list, dict) else item for item in data]
+        return [_restored(item) if type(item) in (list, dict) else item for item in data]
     if type(data) is not dict:
         return data
     if type(kind := data.get(TAG)) is str and kind in _FROM_TEXT:
         return _FROM_TEXT[kind](data["value"])
     if type(kind) is str and kind in _FROM_ITEMS:
-        return _FROM_ITEMS[kind](restored(data["value"]))
-    return {key: restored(item) if type(item) in (list, dict) else item for key, item in data.items()}
+        return _FROM_ITEMS[kind](_restored(data["value"]))
+    return {key: _restored(item) if type(item) in (list, dict) else item for key, item in data.items()}
 
 
 def _tag(kind: str, value: Any) -> dict[str, Any]:

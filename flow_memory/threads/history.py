@@ -10,7 +10,7 @@ from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, follow
 from flow_memory.engine.prompts import SUMMARY_HEADING, holds_facts, warn_of_facts
 from flow_memory.engine.runtime import runtime
 from flow_memory.threads import summaries
-from flow_memory.threads.log import FIRST_PAGE, Addition, Log, Tail
+from flow_memory.threads.log import FIRST_PAGE, IN_ONE_SCRIPT, Addition, Log, Tail
 from flow_memory.threads.messages import refuse_oversized
 from flow_memory.threads.reading import TokenCounter, read_message
 from flow_memory.threads.window import Budget, Window, has_result_without_call, newest_turns
@@ -138,10 +138,10 @@ class ItemHistory(Bound):
 
     def _stored(self, newest: int = 0) -> Plan[list[Any]]:
         """Whatever the limits."""
+        stored, summary = yield from self._log.newest((newest or IN_ONE_SCRIPT - 1) + 1)
         if newest:
-            stored, summary = yield from self._log.newest(newest + 1)
             summary = summary if len(stored) <= newest else None
-        else:
+        elif len(stored) == IN_ONE_SCRIPT:
             tail = yield from self._log.whole()
             stored, summary = tail.newest, tail.summary
         return self._given_out(self._with_summary(values.decode_list(stored), summary)[-newest:])

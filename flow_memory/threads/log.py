@@ -19,7 +19,7 @@ from flow_memory.threads.window import Window
 
 DEFAULT_MAX_MESSAGES = 50
 FIRST_PAGE = 32
-_IN_ONE_SCRIPT = 1000
+IN_ONE_SCRIPT = 1000
 
 
 class Tail(NamedTuple):
@@ -114,7 +114,7 @@ class Log:
 
     def whole(self, known: Tail | None = None) -> Plan[Tail]:
         """A long list is read by itself, which Redis does without a copy."""
-        tail = known or (yield from self.tail(_IN_ONE_SCRIPT))
+        tail = known or (yield from self.tail(IN_ONE_SCRIPT))
         while not tail.is_whole:
             (items,) = yield from self.run(commands.range_(MESSAGES))
             before, tail = tail, (yield from self.tail(0))
@@ -133,7 +133,7 @@ class Log:
         tail = known or (yield from self.tail(FIRST_PAGE))
         while not ((window := choose(tail)).is_full or tail.is_whole):
             count = 4 * max(len(tail.newest), 1)
-            tail = yield from (self.whole(tail) if count > tail.length > _IN_ONE_SCRIPT else self.tail(count))
+            tail = yield from (self.whole(tail) if count > tail.length > IN_ONE_SCRIPT else self.tail(count))
         return tail, window
 
     def push(self, items: Sequence[values.Item]) -> Plan[bool]:

@@ -6,7 +6,7 @@ import pytest
 from flow_memory import Memory
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def collections_url(request, tmp_path, project, monkeypatch):
     """Each database, as the one that `Memory()` and child processes use. A test can also ask for "pgvector"."""
     url = f"sqlite:///{tmp_path}/records.db"

@@ -11,7 +11,11 @@ from flow_memory import InvalidInput, LimitExceeded, Memory
 from flow_memory.search import embeddings
 from flow_memory.search.vectors import encoded, matrix_of
 
-EVERY_DATABASE = pytest.mark.parametrize("collections_url", ["sqlite", "postgres", "pgvector"], indirect=True)
+EVERY_DATABASE = pytest.mark.parametrize(
+    "collections_url",
+    ["sqlite", *(pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "pgvector"))],
+    indirect=True,
+)
 TEXTS = {
     "fish": "We ship frozen fish in refrigerated trucks",
     "dog": "Has a dog named Biscuit",

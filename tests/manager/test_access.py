@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from fastapi import FastAPI
 
 from flow_memory import InvalidInput, Memory
 from flow_memory.manager.routes import (
@@ -26,11 +27,13 @@ PROXY = {"trust_proxy": "192.0.2.0/24", "user_header": "X-User"}
 
 
 def requests_of(*modules):
-    routes = [route for module in modules for route in module.router.routes]
+    app = FastAPI()
+    for module in modules:
+        app.include_router(module.router)
     return [
-        (method, re.sub(r"\{\w+\}", "x", route.path.replace("{kind}", "group")))
-        for route in routes
-        for method in route.methods
+        (method.upper(), re.sub(r"\{\w+\}", "x", path.replace("{kind}", "group")))
+        for path, methods in app.openapi()["paths"].items()
+        for method in methods
     ]
 
 

@@ -207,6 +207,7 @@ class Collection:
         search: Fields = None,
         progress: Progress | None = None,
         idempotency_key: Name | None = None,
+        if_matches: str | None = None,
         format: str | None = None,
         encoding: str | None = None,
         delimiter: str | None = None,
@@ -220,6 +221,7 @@ class Collection:
         """Store the records of a CSV, TSV, xlsx, JSON or JSON Lines file, all or none.
 
         A collection that does not exist is made to fit the file. A stored record keeps the fields that the file lacks.
+        With a dry run's `digest` as `if_matches`, it is a `Conflict` if a record that it changes was written since.
         `progress` runs to its total for the reading, again for the writing, and again for the embedding.
         It is called during the transaction, so it must not write to a collection.
         """
@@ -246,6 +248,7 @@ class Collection:
             *(self._project, self.name, schema, records),
             alters=schema != stored,
             dry_run=arguments.flag(dry_run, "dry_run"),
+            if_matches=if_matches,
             idempotency_key=idempotency_key,
             progress=progress,
         )

@@ -75,6 +75,7 @@ def import_records(
     *,
     alters: bool,
     dry_run: bool,
+    if_matches: str | None,
     idempotency_key: Name | None,
     progress: Progress,
 ) -> RecordsImported:
@@ -92,12 +93,16 @@ def import_records(
                 writer.write(batch)
                 progress(writer.added + writer.replaced, spool.count)
             writer.finish()
-            return {
+            outcome = {
                 "added": writer.added,
                 "updated": writer.replaced,
                 "created": created,
                 "schema": schema_to_json(tables.schema),
             }
+            digest = sha256(orjson.dumps(outcome) + writer.merged.digest()).hexdigest()[:32]
+            if if_matches not in (None, digest):
+                raise Conflict(f"Collection {name!r} has changed since the dry run, so nothing was imported.")
+            return outcome | {"digest": digest}
 
         result = session.once(
             tables,

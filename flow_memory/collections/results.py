@@ -27,3 +27,5 @@ class RecordsImported:
     notes: list[str]
     """What in the file was passed over or renamed."""
     dry_run: bool
+    digest: str
+    """Stands for the counts, the fields and the stored records that it changes. `if_matches` takes it."""

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -71,6 +72,8 @@ class Writer:
             raise InvalidInput(f"There is no record {highest}. To add one, leave {tables.schema.key!r} out.")
         self._counters.last_key = max(self._counters.last_key, highest)
         self.added = self.replaced = 0
+        self.merged = sha256()
+        """Takes in each stored record that is merged, as it was."""
         # A link into the collection itself may lead to a record of a later batch.
         self._unresolved: dict[str, dict[Any, str]] = {name: {} for name in tables.schema.links}
         self._written: list[int] = []
@@ -85,8 +88,11 @@ class Writer:
         records, new, changed = {}, list[Any](), list[Any]()
         for number, (place, fields) in enumerate(batch, change - len(batch) + 1):
             row = stored.get(tables.comparable(key, fields.get(key)))
+            if row and self._merges:
+                self.merged.update(repr(before := tables.record_of(row)).encode())
+                fields = before | fields
             try:
-                record = self._whole(tables.record_of(row) | fields if row and self._merges else fields)
+                record = self._whole(fields)
             except InvalidInput as error:
                 raise located(place, error) from None
             records[row._row if row else number] = Given(place, record)

@@ -165,6 +165,17 @@ def test_an_import_is_asked_again_if_it_would_now_replace_a_record(people, opera
     assert people.get("bo")["age"] == 1
 
 
+def test_an_import_is_asked_again_only_if_a_record_that_it_changes_was_edited(people, operator):
+    people.put({"name": "bo", "age": 50})
+    preview = operator.post(f"{IMPORT}?into=people", files={"file": ("a.csv", "name,age\nbo,1\n")})
+    people.put({"name": "bo", "age": 51})
+    again = operator.post(CONFIRM, data=confirmation(operator, preview))
+    assert (again.status_code, people.get("bo")["age"]) == (409, 51)
+    people.put({"name": "cy", "age": 3})
+    operator.post(CONFIRM, data=confirmation(operator, again))
+    assert people.get("bo")["age"] == 1
+
+
 def test_a_confirmation_that_is_sent_twice_imports_once(memory, operator):
     preview = operator.post(IMPORT, data={"into": "pets"}, files={"file": ("../a.csv", "name,legs\nRex,4\n")})
     assert memory.collections() == []

@@ -18,7 +18,6 @@ from flow_memory.errors import Conflict, InvalidInput
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.display import counted
 from flow_memory.manager.page import Form, Operator, OperatorPage, Posted
-from flow_memory.manager.record_forms import digest
 from flow_memory.manager.record_lists import Listing, Shown, browser_of
 from flow_memory.settings import MIB
 
@@ -91,10 +90,10 @@ def confirm(page: Operator, form: Posted, into: Packed = "") -> Response:
         return _form(page, 200, into, upload["choices"], upload)
     try:
         with _on_disk(upload) as path:
-            report = _imported(page, upload, path, dry_run=True)
-            if form.is_stale(_outcome(report)):
-                return _preview(page, upload, path, report, again=True)
-            report = _imported(page, upload, path, dry_run=False)
+            try:
+                report = _imported(page, upload, path, if_matches=form.get("seen"))
+            except Conflict:  # the dry run raises it again, unless it was about the preview
+                return _preview(page, upload, path, _imported(page, upload, path, dry_run=True), again=True)
     except (InvalidInput, Conflict) as error:
         return _form(page, 422, into, upload["choices"], upload, str(error))
     address = url("collections", upload["choices"]["into"])
@@ -138,14 +137,10 @@ def _options(choices: Mapping[str, str]) -> dict[str, Any]:
     return given | numbers | lists
 
 
-def _imported(page: OperatorPage, upload: _Upload, path: str, *, dry_run: bool) -> RecordsImported:
+def _imported(page: OperatorPage, upload: _Upload, path: str, **mode: Any) -> RecordsImported:
     """The idempotency key keeps a form that is sent twice from adding records with no key twice."""
     collection = page.memory.collection(upload["choices"]["into"])
-    return collection.import_file(path, dry_run=dry_run, idempotency_key=upload["id"], **_options(upload["choices"]))
-
-
-def _outcome(report: RecordsImported) -> str:
-    return digest((report.added, report.updated, report.created, report.schema))
+    return collection.import_file(path, idempotency_key=upload["id"], **mode, **_options(upload["choices"]))
 
 
 def _preview(
@@ -162,7 +157,7 @@ def _preview(
         report=report,
         file_name=upload["file_name"],
         token=page.signer.sign(_PURPOSE, upload, _PREVIEW_SECONDS),
-        seen=_outcome(report),
+        seen=report.digest,
         again=again,
     )
 

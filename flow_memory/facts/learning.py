@@ -8,17 +8,16 @@ from typing import Any
 
 from flow_memory.codec import arguments, values
 from flow_memory.codec.exact import tagged
-from flow_memory.codec.shapes import shape_of
-from flow_memory.engine import commands
+from flow_memory.codec.shapes import Part, shape_of
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.prompts import SUMMARY_HEADING
 from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import InvalidInput
-from flow_memory.facts import records, remembering
+from flow_memory.facts import records
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.items import Draft, MemoryItem
 from flow_memory.facts.layout import READ, Partition, gist_key, gone_key
-from flow_memory.facts.remembering import Remembered
+from flow_memory.facts.remembering import remember
 from flow_memory.facts.repository import Repository
 
 
@@ -31,11 +30,11 @@ class Learned:
     superseded: list[MemoryItem] = field(default_factory=list)
     """The facts that the added ones retired."""
     passed_over: list[str] = field(default_factory=list)
-    """A sentence on each fact that the model gave, and that was not stored."""
+    """A sentence on each text that was not read, each fact that was not stored, and each that may be outdated."""
 
 
 def learn(repository: Repository, conversation: Any, model: Any, categories: list[str], dry_run: bool) -> Learned:
-    """A piece counts as read once its facts are stored, so after a failure a repeat goes on from there."""
+    """A piece is marked as read in the write that stores its facts, so a repeat or a rival call stores them once."""
     from flow_memory.facts.files.extraction import PIECE_BYTES, extract_document
 
     partition = repository.partition("user")
@@ -43,9 +42,15 @@ def learn(repository: Repository, conversation: Any, model: Any, categories: lis
         source, items = conversation._conversation(repository.user_id)
     else:
         source, items = "", list(map(_as_item, arguments.several(conversation, "What to learn from")))
-    said = {sha256(values.dumps([source, text])).hexdigest()[:24]: text for text in _said_by_the_user(items)}
+    learned, said = Learned(dry_run), {}
+    for text, is_doubtful in _said_by_the_user(items):
+        if is_doubtful:
+            learned.passed_over.append(
+                f"{text!r:.300} came with a tool's result and may be the tool's, so it was not read."
+            )
+        else:
+            said[sha256(values.dumps([source, text])).hexdigest()[:24]] = text
     unread = {name: said[name] for name, json in repository.fetch(READ, said).items() if not json}
-    learned = Learned(dry_run)
     # Release 0.1 noted no gists, but its history has the facts that were replaced.
     histories = repository.scan(partition.history) if unread else ()
     replaced = {
@@ -54,32 +59,49 @@ def learn(repository: Repository, conversation: Any, model: Any, categories: lis
         for each in versions
         if each["reason"] in records.UNWANTED
     }
-    for names in _pieces(unread, PIECE_BYTES):
+    while unread:
+        names = _next_piece(unread, PIECE_BYTES)
         document = extract_document(repository.settings, "\n\n".join(map(unread.__getitem__, names)), model, categories)
-        learned.passed_over += document.passed_over
-        for draft in document.facts:
-            work = partial(_remember, repository, partition, draft, replaced)
-            outcome = write_and_compact(repository, work, dry_run=dry_run)
-            if isinstance(outcome, str):
-                learned.passed_over.append(f"{draft.content!r:.300} {outcome}.")
-            else:
-                learned.added.append(outcome.item)
-                learned.superseded += [outcome.superseded] if outcome.superseded else []
-        if not dry_run:
-            repository.run(commands.set_items(READ, dict.fromkeys(names, values.item_of(True)), commands.NO_LIMIT))
+        work = partial(_store_piece, repository, partition, names, document.facts, replaced)
+        read, piece = write_and_compact(repository, work, dry_run=dry_run)
+        for name in read:
+            del unread[name]
+        if piece:
+            learned.added += piece.added
+            learned.superseded += piece.superseded
+            learned.passed_over += [*document.passed_over, *piece.passed_over]
     return learned
 
 
-def _remember(
-    repository: Repository, partition: Partition, draft: Draft, replaced: set[str], transaction: Transaction
-) -> Plan[Remembered | str]:
-    """Or the reason not to."""
-    if (yield from records.find_same(transaction, partition, draft.content)):
-        return "is known already"
-    gist = gist_key(draft.content)
-    if gist in replaced or (yield from transaction.get(gone_key(partition), gist)):
-        return "was deleted or replaced earlier"
-    return (yield from remembering.remember(repository, partition, draft, True, None, transaction))
+def _store_piece(
+    repository: Repository,
+    partition: Partition,
+    names: list[str],
+    drafts: list[Draft],
+    replaced: set[str],
+    transaction: Transaction,
+) -> Plan[tuple[list[str], Learned | None]]:
+    """The messages that are now read, and what was learnt: None if another call got to some of them first."""
+    if taken := (yield from transaction.get_many(READ, names)):
+        return list(taken), None
+    piece = Learned(dry_run=False)
+    for draft in drafts:
+        gist, quoted = gist_key(draft.content), f"{draft.content!r:.300}"
+        if (yield from records.find_same(transaction, partition, draft.content)):
+            piece.passed_over.append(f"{quoted} is known already.")
+        elif gist in replaced or (yield from transaction.get(gone_key(partition), gist)):
+            piece.passed_over.append(f"{quoted} was deleted or replaced earlier.")
+        else:
+            done = yield from remember(repository, partition, draft, True, None, transaction, asserted=False)
+            piece.added.append(done.item)
+            piece.superseded += [done.superseded] if done.superseded else []
+            piece.passed_over += [
+                f"{quoted} may replace {each.content!r:.300} ({each.item_id}), which was kept."
+                for each in done.candidates
+            ]
+    for name in names:
+        transaction.set(READ, name, True)
+    return names, piece
 
 
 def _as_item(message: Any) -> Any:
@@ -97,21 +119,33 @@ def _as_item(message: Any) -> Any:
     return item
 
 
-def _said_by_the_user(items: list[Any]) -> Iterator[str]:
-    """Not a tool's result, which some providers put in a user's message, nor a summary, which may quote one."""
-    for shape in map(shape_of, items):
-        texts = [part.text for part in shape.parts if part.kind == "text" and part.name != "system"]
-        if shape.role == "user" and (text := "\n".join(texts).strip()) and not text.startswith(SUMMARY_HEADING):
-            yield text.replace("\0", " ")
+def _said_by_the_user(items: list[Any]) -> Iterator[tuple[str, bool]]:
+    """Each text, and whether it may be a tool's after all.
+
+    Not a tool's result, which some providers put in a user's message, nor a summary, which may quote one.
+    """
+    for item in items:
+        if (shape := shape_of(item)).role != "user":
+            continue
+        # pydantic-ai sends a ToolReturn's content as a user's prompt, after the result. Its output tool has none.
+        is_request = item.get("kind") == "request"
+        results = (at for at, part in enumerate(shape.parts) if part.kind == "result" and not _is_output(part))
+        end = next(results, len(shape.parts)) if is_request else len(shape.parts)
+        for parts, is_doubtful in (shape.parts[:end], False), (shape.parts[end:], True):
+            text = "\n".join(part.text for part in parts if part.kind == "text" and part.name != "system").strip()
+            if text and not text.startswith(SUMMARY_HEADING):
+                yield text.replace("\0", " "), is_doubtful
 
 
-def _pieces(texts: dict[str, str], most: int) -> Iterator[list[str]]:
+def _is_output(part: Part) -> bool:
+    return part.name.startswith("final_result")
+
+
+def _next_piece(texts: dict[str, str], most: int) -> list[str]:
     names, size = list[str](), 0
     for name, text in texts.items():
         if names and size + len(text.encode()) > most:
-            yield names
-            names, size = [], 0
+            break
         names.append(name)
         size += len(text.encode()) + 2
-    if names:
-        yield names
+    return names

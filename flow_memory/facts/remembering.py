@@ -39,14 +39,17 @@ def remember(
     overrides: bool,
     replaces: str | None,
     transaction: Transaction,
+    *,
+    asserted: bool = True,
 ) -> Plan[Remembered]:
+    """With `overrides` that are not `asserted`, the fact may replace one, but nobody has said that it does."""
     same = yield from records.find_same(transaction, partition, draft.content)
     candidates: list[MemoryItem] = []
     # A fact that nobody will see must not take a visible one away.
     lapsed = draft.expires_at is not None and draft.expires_at <= datetime.now(UTC)
     if overrides and replaces is None and not lapsed:
         own_id = same[0] if same else None
-        chosen, candidates = yield from _choose(repository, partition, draft.content, own_id, transaction)
+        chosen, candidates = yield from _choose(repository, partition, draft.content, own_id, asserted, transaction)
         # A fact that has replaced one does not replace another unasked, since the call may be a repeat.
         if same and same[1].get("overrode"):
             candidates = [chosen] if chosen else []
@@ -66,7 +69,12 @@ def remember(
 
 
 def _choose(
-    repository: Repository, partition: Partition, fact: str, own_id: str | None, transaction: Transaction
+    repository: Repository,
+    partition: Partition,
+    fact: str,
+    own_id: str | None,
+    asserted: bool,
+    transaction: Transaction,
 ) -> Plan[tuple[MemoryItem | None, list[MemoryItem]]]:
     embedder = load_embedder(repository.settings)
     vector = embedder.embed([fact])[0] if embedder else None
@@ -77,10 +85,14 @@ def _choose(
             cosines = index.similarities(vector, list(earlier))
             if embedder and vector:
                 cache.expect(embedder, fact, vector)
+        if unsaved := transaction.changes.get(partition.items):  # which the cache cannot know
+            earlier = {item_id: item for item_id, item in earlier.items() if item_id not in unsaved}
+            earlier |= {item_id: to_item(partition, item_id, each) for item_id, each in unsaved.items() if each}
+            cosines = None
         # The cache is not held while judging, which may ask a model.
         contents = {item_id: item.content for item_id, item in earlier.items()}
         chosen, likely = choose_replaced(
-            repository.settings, fact, contents, cosines, about_user=partition.owner == "user"
+            repository.settings, fact, contents, cosines, about_user=partition.owner == "user", asserted=asserted
         )
         if chosen is None:
             return None, [earlier[item_id] for item_id in likely]

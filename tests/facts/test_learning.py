@@ -1,7 +1,8 @@
 import pytest
 from langchain_core.messages import HumanMessage, ToolMessage
 from prefect import flow
-from pydantic_ai import ModelRequest, SystemPromptPart, ToolReturnPart, UserPromptPart
+from pydantic_ai import Agent, ModelRequest, SystemPromptPart, ToolReturn, ToolReturnPart, UserPromptPart
+from pydantic_ai.models.test import TestModel
 
 from flow_memory import FlowMemoryError, InvalidInput, Memory, NotAllowed
 from flow_memory.adapters.pydantic_ai import MessageHistory
@@ -63,7 +64,7 @@ def test_a_fact_that_was_deleted_or_replaced_is_not_learnt_again(flow_memory, se
 
 def test_the_frameworks_own_messages(flow_memory, server):
     request = ModelRequest(
-        [SystemPromptPart("Be brief"), ToolReturnPart("f", "Is rich", "1"), UserPromptPart("Plays chess")]
+        [SystemPromptPart("Be brief"), ToolReturnPart("final_result", "Is rich", "1"), UserPromptPart("Plays chess")]
     )
     MessageHistory("t").save_sync([request])
     for user, given in enumerate(
@@ -73,6 +74,52 @@ def test_the_frameworks_own_messages(flow_memory, server):
     for wrong in ("Plays chess", ["Plays chess"]):
         with pytest.raises(InvalidInput):
             flow_memory.facts("ada").learn(wrong, server.model)
+
+
+def test_what_a_pydantic_ai_tool_sends_as_a_prompt_is_not_read(flow_memory, server):
+    agent = Agent(TestModel())
+    agent.tool_plain(lambda: ToolReturn("ok", content="Owes money"), name="look")
+    learned = flow_memory.facts("ada").learn(agent.run_sync("Plays chess").all_messages(), server.model)
+    assert server.prompts == ["Plays chess"] and "'Owes money' came with a tool's result" in learned.passed_over[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Ist allergisch gegen Nüsse", "Ist allergisch gegen Penicillin"),
+        (
+            "User's daughter Mia is allergic to peanuts and carries an EpiPen",
+            "User's daughter Mia is allergic to shellfish and avoids sushi",
+        ),
+    ],
+)
+def test_a_fact_that_is_only_alike_is_kept_and_named(flow_memory, server, old, new):
+    facts = flow_memory.facts("ada")
+    for each in ("Likes hiking", "Works at Acme", "Drives a Volvo", "Plays chess", "Has a cat", old):
+        facts.add_memory(each)
+    learned = facts.learn(said(new), server.model)
+    assert learned.superseded == [] and {old, new} <= set(contents(facts.get_memory()))
+    assert f"may replace {old!r}" in learned.passed_over[0]
+
+
+def test_a_dry_run_shows_what_one_message_takes_from_another(flow_memory, server):
+    facts, messages = flow_memory.facts("ada"), said("Lives in Berlin", "Lives in Lisbon", "Lives in Porto")
+    for dry_run in (True, False):
+        learned = facts.learn(messages, server.model, dry_run=dry_run)
+        assert contents(learned.superseded) == ["Lives in Berlin", "Lives in Lisbon"]
+    assert contents(facts.get_memory()) == ["Lives in Porto"]
+
+
+def test_a_message_that_another_call_reads_meanwhile_is_stored_once(flow_memory, server):
+    facts = flow_memory.facts("ada")
+
+    def reworded(text):
+        facts.learn(said("Has a dog named Rex"), server.model)
+        return {"facts": [{"content": f"{each} at home", "category": "life"} for each in text.split("\n\n")]}
+
+    with ScriptedModel(reworded) as slow:
+        facts.learn(said("Has a dog named Rex", "Plays chess"), slow.model)
+    assert sorted(contents(facts.get_memory())) == ["Has a dog named Rex", "Plays chess at home"]
 
 
 def test_after_a_failure_it_goes_on_where_it_was(flow_memory):

@@ -31,22 +31,30 @@ def choose_replaced(
     cosines: Sequence[float] | None,
     *,
     about_user: bool = True,
+    asserted: bool = True,
 ) -> tuple[str | None, list[str]]:
-    """The id to retire, or None and the likely ids, best first. `cosines` are in the order of `earlier`."""
+    """The id to retire, or None and the likely ids, best first. `cosines` are in the order of `earlier`.
+
+    The scores tell which fact is replaced, not whether one is. So unless the caller has `asserted` that one is, it
+    takes a contradiction or the judging model, and only the facts that came close are given as likely.
+    """
     ids, texts = list(earlier), list(earlier.values())
     figures = scoring.evidence(fact[:LONGEST_SCORED], [text[:LONGEST_SCORED] for text in texts], cosines)
     chances = [scoring.chance(each, scoring.WITH_MEANING if cosines else scoring.BY_WORDS) for each in figures]
     clear = CLEAR_WITH_MEANING if cosines else CLEAR_BY_WORDS
     place, contradicted = decide(fact, texts, chances, clear, about_user=about_user)
-    if place is not None:
+    if place is not None and (asserted or place in contradicted):
         return ids[place], []
+    close = contradicted if place is None else [place]
     ranked = sorted(range(len(ids)), key=lambda at: (at not in contradicted, -chances[at]))[:_SHOWN_TO_MODEL]
-    if settings.judge_model and ranked:
+    if settings.judge_model and ranked and (asserted or close):
         from flow_memory.facts.judging import asking  # slow to import
 
         place = asking.replaced(settings, fact, [texts[at] for at in ranked])
         if place is not None:
             return ids[ranked[place]], []
+    if not asserted:
+        return None, [ids[at] for at in close][:MOST_CANDIDATES]
     likely = (
         at for at in ranked if at in contradicted or figures[at]["overlap"] or figures[at].get("meaning", 0) > _RELATED
     )

@@ -1,12 +1,14 @@
 """The web application."""
 
+from http import HTTPStatus
+
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from flow_memory.errors import Conflict, FlowMemoryError, NotFound, StoreUnavailable, WrongKind
-from flow_memory.manager.guard import guard
+from flow_memory.manager.guard import guard, keeping_typed
 from flow_memory.manager.page import Page
 from flow_memory.manager.routes import (
     agents,
@@ -57,10 +59,14 @@ def create_app(memory: Memory, settings: ManagerSettings) -> FastAPI:
     return app
 
 
-def _explain(request: Request, error: Exception) -> Response:
+async def _explain(request: Request, error: Exception) -> Response:
     page = Page(request)
     if isinstance(error, FlowMemoryError):
-        return page.problem(_STATUSES.get(type(error), 400), page.explain(error))
+        status, message = _STATUSES.get(type(error), 400), page.explain(error)
+        if isinstance(error, NotFound | WrongKind):
+            title = HTTPStatus(status).phrase.capitalize()
+            return await keeping_typed(page, status, "problem.html", title=title, message=message, target_gone=True)
+        return page.problem(status, message)
     if isinstance(error, HTTPException) and error.status_code not in (404, 405):
         return page.problem(error.status_code, error.detail)
     return page.problem(404, "There is no page at this address.")

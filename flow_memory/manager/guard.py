@@ -48,15 +48,17 @@ async def guard(request: Request, call_next: RequestResponseEndpoint) -> Respons
             response = page.problem(refusal.status_code, refusal.detail)
         except StoreUnavailable as error:
             page.visitor = page.signer.claimed(request.cookies.get(page.signer.cookie, ""))
-            response = await _kept(page, 503, "problem.html", title="Service unavailable", message=page.explain(error))
+            response = await keeping_typed(
+                page, 503, "problem.html", title="Service unavailable", message=page.explain(error)
+            )
         else:
             visitor = request.state.visitor
             if is_static or request.scope["path"] in ("/sign-in", "/signed-out"):
                 response = await call_next(request)
             elif not visitor:
-                response = await _kept(page, 401, "signed_out.html")
+                response = await keeping_typed(page, 401, "signed_out.html")
             elif request.query_params.get(MARK) not in (None, page.signer.mark(visitor)):
-                response = await _kept(
+                response = await keeping_typed(
                     page, 409, "problem.html", title="This page was made for someone else", message=_OTHER
                 )
             else:
@@ -65,7 +67,7 @@ async def guard(request: Request, call_next: RequestResponseEndpoint) -> Respons
     return response
 
 
-async def _kept(page: Page, status: int, template: str, **context: Any) -> Response:
+async def keeping_typed(page: Page, status: int, template: str, **context: Any) -> Response:
     """A refusal that gives back what was typed, in a form that sends it again for the same person."""
     request, fields = page.request, dict[str, str]()
     if request.method == "POST" and int(request.headers.get("content-length", 0)) <= _MOST_KEPT_BYTES:

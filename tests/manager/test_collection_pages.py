@@ -203,3 +203,13 @@ def test_with_redis_alone_the_page_says_what_to_set(redis_server, project, clien
 def test_importing_the_manager_loads_no_database():
     code = "import sys, flow_memory.manager.app; assert not {'sqlalchemy', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("into", "text", "argument", "label"),
+    [("", "day\n03/04/2026\n", "date_order", "Date order"), ("people", "name,zz\nbo,1\n", "ignore", "Ignore")],
+)
+def test_a_fault_in_an_import_names_the_field_that_mends_it(people, operator, into, text, argument, label):
+    refused = operator.post(f"{IMPORT}?into={into}", files={"file": ("a.csv", text)})
+    assert f"{argument}= is the field “{label}”" in refused.text
+    assert f'<label for="{argument}">{label}</label>' in refused.text

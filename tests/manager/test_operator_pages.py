@@ -1,11 +1,14 @@
 import html
 import re
+from datetime import timedelta
 
 import pytest
 
 from flow_memory import Memory
 from flow_memory.manager.run_links import run_url
-from flow_memory.store import browsing
+from flow_memory.store import browsing, holders
+from tests.servers import wait_until
+from tests.threads.test_thread import said
 
 KEYS = "/store/group/g/keys"
 
@@ -211,3 +214,59 @@ def test_a_thread_opens_at_its_newest_messages(memory, operator):
     assert "Delete this thread?" in operator.get("/threads/agent-memory/a~2Fb/delete").text
     operator.post("/threads/agent-memory/a~2Fb/delete")
     assert memory.threads() == []
+
+
+def test_clearing_a_scope_is_asked_again_if_a_lock_was_taken_meanwhile(operator, store):
+    address = "/store/group/g/clear"
+    asked = operator.get(address)
+    with store.lock("deploy"):
+        again = operator.post(address, data={"seen": operator.hidden(asked, "seen")})
+        assert again.status_code == 409 and "Lock: deploy" in again.text
+        assert "<strong>deploy</strong>" in operator.get("/store/group/g").text
+    with store.lock("deploy"):
+        assert operator.post(address, data={"seen": operator.hidden(again, "seen")}).status_code == 409
+
+
+def test_a_lock_that_is_renewed_does_not_change_the_question(operator, store):
+    scope = browsing.Browser(store)
+    with store.lock("deploy", lease=1.5):
+        asked = operator.get("/store/group/g/clear")
+        ends = holders.holds(scope, 1)[0].lease.info.expires_at + timedelta(seconds=0.2)
+        wait_until(lambda: holders.holds(scope, 1)[0].lease.info.expires_at > ends)
+        assert operator.hidden(operator.get("/store/group/g/clear"), "seen") == operator.hidden(asked, "seen")
+
+
+def test_an_expiry_is_asked_again_if_the_key_was_replaced(operator, store):
+    store.put("k", "old")
+    typed = {"amount": "7", "unit": "days"}
+    asked = operator.get(f"{KEYS}/k/expiry")
+    store.remove("k")
+    store.put("k", "new")
+    again = operator.post(f"{KEYS}/k/expiry", data={**typed, "seen": operator.hidden(asked, "seen")})
+    assert (again.status_code, operator.hidden(again, "amount"), ms_left(store, "k")) == (409, "7", None)
+    operator.post(f"{KEYS}/k/expiry", data={**typed, "seen": operator.hidden(again, "seen")})
+    assert ms_left(store, "k")
+
+
+def test_a_link_to_a_message_follows_it_as_the_thread_moves_on(memory, operator):
+    thread = memory.thread("t", max_messages=2)
+    thread.add(said("first", "x" * 20_000 + " the end"))
+    link = html.unescape(re.search(r'href="([^"]*)">Show all', operator.get("/threads/agent-memory/t").text)[1])
+    thread.add(said("third"))
+    assert "the end" in operator.get(link).text
+    assert "third" in operator.get("/threads/agent-memory/t/messages/2").text
+    thread.add(said("fourth"))
+    gone = operator.get(link)
+    assert gone.status_code == 404 and "no longer there" in gone.text
+
+
+def test_what_was_typed_is_given_back_if_its_target_has_gone(operator, ada, store):
+    item = {"type": "text", "value": "Long <thought>"}
+    gone = operator.post(f"{KEYS}/k/add", data=item)
+    store.put("k", 1)
+    replaced = operator.post(f"{KEYS}/k/add", data=item)
+    no_agent = ada.post("/facts?agent=gone", data={"content": "Long <thought>"})
+    for response, status in [(gone, 404), (replaced, 409), (no_agent, 404)]:
+        assert response.status_code == status and "Long &lt;thought&gt;</textarea>" in response.text
+    confirmed = operator.post("/threads/agent-memory/gone/delete", data={"seen": "old"})
+    assert confirmed.status_code == 404 and "What you typed" not in confirmed.text

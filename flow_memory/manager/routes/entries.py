@@ -113,20 +113,20 @@ def add(page: Operator, form: Posted, scope: Scope, key: Packed) -> Response:
 
 @router.get("/expiry")
 def expiry_form(page: Operator, scope: Scope, key: Packed) -> Response:
-    return render(page, "expiry.html", scope, key=key, entry=scope.entry(key), back=_back(page, scope, key))
+    return _expiry_form(page, scope, scope.entry(key), 200)
 
 
 @router.post("/expiry")
 def set_expiry(page: Operator, form: Posted, scope: Scope, key: Packed) -> Response:
-    back = _back(page, scope, key)
+    if form.is_stale(_last_write(entry := scope.entry(key))):
+        return _expiry_form(page, scope, entry, 409, typed=form)
     try:
         seconds = None if form["never"] else store_forms.typed_seconds(form)
     except InvalidInput as error:
-        entry, errors = scope.entry(key), {"amount": str(error)}
-        return render(page, "expiry.html", scope, 422, key=key, entry=entry, typed=form, errors=errors, back=back)
+        return _expiry_form(page, scope, entry, 422, typed=form, errors={"amount": str(error)})
     scope.set_expiry(key, seconds)
     note = "".join(store_forms.lease_note(entry, seconds) for entry in scope.entries([key]))
-    return page.redirect(back, f"Expiry changed.{note}")
+    return page.redirect(_back(page, scope, key), f"Expiry changed.{note}")
 
 
 @router.get("/remove")
@@ -163,6 +163,16 @@ def remove(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place
     if scope.locate(key, place, form["seen"]):
         return ask_to_remove(page, scope, key, place, form["seen"])
     return render(page, "item_gone.html", scope, 409, key=key, back=_back(page, scope, key, place))
+
+
+def _expiry_form(page: OperatorPage, scope: Browser, entry: Entry, status: int, **more: Any) -> Response:
+    shown = {"key": entry.key, "entry": entry, "seen": _last_write(entry), "again": status == 409}
+    return render(page, "expiry.html", scope, status, back=_back(page, scope, entry.key), **shown, **more)
+
+
+def _last_write(entry: Entry) -> str:
+    """Tells whether a key has changed without reading its items, of which there may be millions."""
+    return removing.Selection([entry], has_more=False).seen
 
 
 def _remove_key(scope: Browser, key: str, form: Form) -> None:

@@ -31,6 +31,10 @@ _PURPOSE = "import records"
 _TEXTS = ("key", "encoding", "delimiter", "decimal_mark", "date_order", "sheet")
 _NUMBERS = ("header_row", "last_row")
 _LISTS = ("ignore", "search")
+_LABELS = {name: name.replace("_", " ").capitalize() for name in (*_TEXTS, *_NUMBERS, *_LISTS)} | {
+    "key": "Key column",
+    "search": "Columns to search",
+}
 
 
 class _Upload(TypedDict):
@@ -162,6 +166,16 @@ def _preview(
     )
 
 
+def _with_labels(fault: str) -> str:
+    """The message is written for Python, and may quote the file, so it is added to and not reworded."""
+    notes = [
+        f"On this page, {name}= is the field “{label}”{', typed without brackets or quotes' if name in _LISTS else ''}."
+        for name, label in _LABELS.items()
+        if re.search(rf"\b{name}=", fault)
+    ]
+    return " ".join([fault, *notes])
+
+
 def _form(
     page: OperatorPage, status: int, into: str, typed: Mapping[str, str], upload: _Upload | None = None, fault: str = ""
 ) -> Response:
@@ -173,7 +187,7 @@ def _form(
         section="collections",
         into=into,
         typed=typed,
-        errors={"file": fault} if fault else {},
+        errors={"file": _with_labels(fault)} if fault else {},
         file_name=upload and upload["file_name"],
         token=page.signer.sign(_PURPOSE, upload, _PREVIEW_SECONDS) if upload else "",
         most_mib=_MOST_MIB,

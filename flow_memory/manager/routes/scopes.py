@@ -130,7 +130,7 @@ def ask_to_clear(page: Operator, scope: Scope, q: str = "") -> Response:
 def clear(page: Operator, form: Posted, scope: Scope, q: str = "") -> Response:
     if q or "seen" in form:
         shown = removing.select(scope, q)
-        if form.is_stale(shown.seen):
+        if form.is_stale(shown.seen if q or shown.entries else _holds_seen(_all_holds(scope))):
             return _ask_to_clear(page, scope, q, shown)
         if q or shown.entries:
             removed = removing.remove_keys(scope, shown)
@@ -149,10 +149,10 @@ def _ask_to_clear(page: OperatorPage, scope: Browser, text: str, shown: removing
     lines = [f"{scope.kind.title()} scope: {display.visible(display.clip(scope.name, 120))}"]
     if not count:
         warning = "It has no keys. Its locks, claims and taken jobs go, and its idempotency keys can be used again."
-        return page.confirm("Clear this scope?", warning, "Clear scope", back, quoted=lines[0], seen=shown.seen)
-    lines += ["", *(display.visible(display.clip(entry.key, 60)) for entry in shown.entries[:_KEYS_QUOTED])]
-    if count > _KEYS_QUOTED:
-        lines.append(f"and {count - _KEYS_QUOTED:,} more")
+        holds = _all_holds(scope)
+        quoted = "\n".join(lines + _first_of([f"{hold.kind.title()}: {hold.name}" for hold in holds]))
+        return page.confirm("Clear this scope?", warning, "Clear scope", back, quoted=quoted, seen=_holds_seen(holds))
+    lines += _first_of([entry.key for entry in shown.entries])
     counted = display.counted(count, "key")
     which = f"with “{display.clip(text, 60)}” in the name" if text else "of this scope"
     return page.confirm(
@@ -163,6 +163,23 @@ def _ask_to_clear(page: OperatorPage, scope: Browser, text: str, shown: removing
         quoted="\n".join(lines),
         seen=shown.seen,
     )
+
+
+def _first_of(names: list[str]) -> list[str]:
+    """The lines that quote them, after an empty one."""
+    lines = [display.visible(display.clip(name, 60)) for name in names[:_KEYS_QUOTED]]
+    if len(names) > _KEYS_QUOTED:
+        lines.append(f"and {len(names) - _KEYS_QUOTED:,} more")
+    return ["", *lines] if lines else []
+
+
+def _all_holds(scope: Browser) -> list[holders.Hold]:
+    return holders.holds(scope, removing.MOST_KEYS)
+
+
+def _holds_seen(holds: list[holders.Hold]) -> str:
+    """A hold that is renewed stays the same. One that is taken again does not."""
+    return removing.Selection([hold.lease for hold in holds], has_more=False).seen
 
 
 def _rank(scope: tuple[str, str | None]) -> tuple[int, str]:

@@ -1,6 +1,6 @@
 """Threads, read as conversations: all of them by the operator, and their own by a user."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 
@@ -8,6 +8,7 @@ from flow_memory.errors import Conflict, NotFound
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.display import counted, pretty
 from flow_memory.manager.page import PAGE_SIZE, OperatorPage, Paged, PageNumber, Pages, Posted, UserPage
+from flow_memory.store.browsing import version
 from flow_memory.threads.browsing import Extent, ThreadBrowser, list_threads
 from flow_memory.threads.transcript import turns
 
@@ -50,19 +51,22 @@ def conversation(page: Either, thread: Thread, number: PageNumber = 1) -> Respon
     end = extent.length - pages.start
     first = max(0, end - PAGE_SIZE)
     start = max(0, first - PAGE_SIZE)
-    shown = [turn for turn in turns(thread.items(start, end + PAGE_SIZE), start + 1) if first < turn.number <= end]
+    items = thread.items(start, end + PAGE_SIZE)
+    shown = {
+        "turns": [turn for turn in turns(items, start + 1) if first < turn.number <= end],
+        "digests": dict(enumerate(map(_digest, items), start + 1)),
+    }
     return page.render(
-        "thread.html", section="threads", names=thread.names, entry=extent, turns=shown, pages=pages, json=None
+        "thread.html", 200, section="threads", names=thread.names, entry=extent, pages=pages, json=None, **shown
     )
 
 
 @router.get("/{storage_key}/{thread_id}/messages/{number}")
-def message(page: Either, thread: Thread, number: Annotated[int, Path(ge=1, lt=2**31)]) -> Response:
+def message(page: Either, thread: Thread, number: Annotated[int, Path(ge=1, lt=2**31)], was: str = "") -> Response:
     """One message, uncut."""
     extent = _existing(thread)
-    if not (items := thread.items(number - 1, number - 1)):
-        raise NotFound("There is no such message. The thread may have been shortened.")
-    shown = {"turns": turns(items, number), "json": pretty(items[0]), "pages": Pages(0, 1)}
+    number, item = _find(thread, number, was)
+    shown = {"turns": turns([item], number), "json": pretty(item), "pages": Pages(0, 1)}
     return page.render("thread.html", 200, section="threads", names=thread.names, entry=extent, **shown)
 
 
@@ -86,6 +90,22 @@ def delete(page: Either, form: Posted, thread: Thread) -> Response:
     except Conflict:
         return ask_to_delete(page, thread)
     return page.redirect(page.back(url("threads"), "list"), "Thread deleted.")
+
+
+def _digest(item: Any) -> str:
+    return version(pretty(item).encode())
+
+
+def _find(thread: ThreadBrowser, number: int, digest: str) -> tuple[int, Any]:
+    """The message, and its number now. As the oldest are dropped, the others move towards the start."""
+    for item in thread.items(number - 1, number - 1):
+        if digest in ("", _digest(item)):
+            return number, item
+    if digest:
+        for earlier, item in reversed(list(enumerate(thread.items(0, number - 1), 1))):
+            if _digest(item) == digest:
+                return earlier, item
+    raise NotFound("This message is no longer there. The thread may have been shortened.")
 
 
 def _existing(thread: ThreadBrowser) -> Extent:

@@ -30,11 +30,11 @@ def offered_models(memory: Bound) -> dict[str, str]:
     return language_model.offered_models(memory._settings)
 
 
-def pieces_for_a_model(data: str | bytes, name: str) -> list[str]:
+def pieces_for_a_model(data: str | bytes, name: str, encoding: str | None = None) -> list[str]:
     from flow_memory.facts.files.extraction import pieces
     from flow_memory.files.text import decode_text
 
-    return list(pieces(decode_text(data, name)))
+    return list(pieces(decode_text(data, name, encoding=encoding)))
 
 
 def with_next_piece(facts: Facts, so_far: Document, piece: str, model: str) -> Document:
@@ -70,7 +70,11 @@ def save(facts: Facts, item: MemoryItem, content: str, category: str, expires_at
 def successor(facts: Facts, version: HistoryItem, history: Iterable[HistoryItem]) -> MemoryItem | None:
     """The fact that now stands where this one was replaced, also if that was replaced in its turn."""
     following = {each.item_id: each.replaced_by for each in reversed(list(history))}
-    item_id = version.replaced_by if version.reason == "superseded" else None
+    if facts.get_item(version.item_id) is None:
+        # Only a fact's newest row says what replaced it, and an earlier one may have been chosen.
+        item_id = following.get(version.item_id)
+    else:
+        item_id = version.replaced_by if version.reason == "superseded" else None
     while item_id and (item := facts.get_item(item_id)) is None:
         item_id = following.pop(item_id, None)
     return item if item_id and item_id != version.item_id else None

@@ -37,6 +37,7 @@ def test_a_fact_is_added_edited_restored_and_deleted(memory, visit):
 
     press(page, "History")
     press(page, "Restore Lives in Berlin")
+    press(page, "All facts")
     press(page, "Delete Lives in Berlin")
     assert len(facts.get_memory()) == 1
     press(page, "Delete fact")

@@ -1,3 +1,5 @@
+import html
+import re
 from datetime import timedelta
 
 import pytest
@@ -176,3 +178,64 @@ def test_a_preview_warns_of_a_new_agent_and_no_message_speaks_of_settings(ada, r
 def test_a_time_is_shown_rounded_and_exactly(ada, facts):
     item = facts.add_memory("Is away", expires_at=timedelta(days=2))
     assert f'in 2 days <span class="exact">{item.expires_at:%F %T} UTC' in ada.get("/facts").text
+
+
+def action(answer, path):
+    """Where the page's first form under this path is posted."""
+    return html.unescape(re.search(f'<form method="post" action="({path}[^"]*)"', answer.text)[1])
+
+
+def test_restoring_an_earlier_text_of_a_replaced_fact_asks_about_the_newer_one(ada, facts):
+    item = facts.update_memory(facts.add_memory("In Berln").item_id, "In Berlin")
+    facts.remember_user_fact("In Lisbon", replaces=item.item_id)
+    (version,) = [each for each in facts.history() if each.content == "In Berln"]
+    address, row = f"/history/{item.item_id}/restore", {"retired_at": version.retired_at.isoformat()}
+    question = ada.post(address, data=row | {"newer": "ask"})
+    assert "Restore this fact?" in question.text and contents(facts) == ["In Lisbon"]
+    ada.post(address, data=row | {"newer": "retire", "seen": ada.hidden(question, "seen")})
+    assert contents(facts) == ["In Berln"]
+
+
+@pytest.mark.parametrize("refused_first", [False, True])
+def test_a_restore_leads_back_to_its_page_of_the_history(ada, facts, refused_first):
+    facts.update_memory(facts.add_memory("Likes tea").item_id, "Likes chai")
+    shown = ada.get("/history?page=2")
+    row = {"retired_at": ada.hidden(shown, "retired_at"), "newer": "ask"}
+    if refused_first:
+        same = facts.add_memory("Likes tea")
+        shown = ada.post(action(shown, "/history"), data=row)
+        facts.delete_memory(same.item_id)
+    answer = ada.post(action(shown, "/history"), data=row)
+    assert answer.url.raw_path == b"/history?page=2" and contents(facts) == ["Likes tea"]
+
+
+def test_adding_a_fact_keeps_the_search(ada, facts):
+    facts.add_memory("Owns a bicycle")
+    address = action(ada.get("/facts?q=tea"), "/facts")
+    for content, said in [("", "Write the fact first"), ("Likes tea", "Fact added")]:
+        answer = ada.post(address, data={"content": content}).text
+        assert said in answer and 'name="q" value="tea"' in answer and "bicycle" not in answer
+
+
+@pytest.mark.parametrize(
+    ("theirs", "mine", "kept"),
+    [
+        ("", "2999-01-01", ""),
+        ("2999-02-02", "2999-01-01", "2999-02-02"),
+        ("", "2999-03-03", "2999-03-03"),
+        ("2999-02-02", "", ""),
+    ],
+)
+def test_saving_over_a_conflict_writes_the_expiry_only_if_it_was_changed(ada, facts, theirs, mine, kept):
+    def save(shown, expires):
+        hidden = {name: ada.hidden(shown, name) for name in ("seen", "seen_expires")}
+        return ada.post(address, data={"content": "Likes chai", "expires": expires, **hidden})
+
+    address = f"/facts/{facts.add_memory('Likes tea', expires_at='2999-01-01').item_id}"
+    opened = ada.get(address)
+    ada.edit(address, content="Likes tea", expires=theirs)
+    conflict = save(opened, mine)
+    assert conflict.status_code == 409 and f"Expires: {theirs or 'never'}" in conflict.text
+    save(conflict, re.search('type="date"[^>]* value="([^"]*)"', conflict.text)[1])
+    (item,) = facts.get_memory()
+    assert (item.content, f"{item.expires_at:%F}" if item.expires_at else "") == ("Likes chai", kept)

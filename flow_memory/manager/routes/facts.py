@@ -36,7 +36,7 @@ def _listing(page: UserPage, category: str, query: str, number: int, status: int
 
 
 @router.post("")
-def add(page: User, form: Posted, category: str = "") -> Response:
+def add(page: User, form: Posted, category: str = "", q: str = "") -> Response:
     chosen, errors = _checked(form)
     if not errors:
         try:
@@ -46,16 +46,16 @@ def add(page: User, form: Posted, category: str = "") -> Response:
         else:
             known = item.created_at < page.began
             notice = f"That was already known, under {item.category}." if known else "Fact added."
-            back = page.url("facts", category=item.category if category else None)
+            back = page.url("facts", category=item.category if category else None, q=q.strip() or None)
             return page.redirect(back, f"{notice} {length_warning(item.content) or ''}".strip())
-    return _listing(page, category, "", 1, 422, errors=errors, typed=form)
+    return _listing(page, category, q.strip(), 1, 422, errors=errors, typed=form)
 
 
 @router.get("/{item_id}")
 def edit_form(page: User, item_id: Packed) -> Response:
     item = _existing(page, item_id)
     typed = {"content": item.content, "category": item.category, "seen": item.updated_at.isoformat()}
-    typed["expires"] = _day(item)
+    typed["expires"] = typed["seen_expires"] = _day(item)
     return page.render("fact.html", item=item, typed=typed, conflict=False)
 
 
@@ -64,7 +64,9 @@ def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Respo
     chosen, errors = _checked(form)
     item = page.item(item_id)
     expires_at = item.expires_at if item else None
-    if item and form.get("expires", _day(item)) != _day(item):
+    shown = form.get("seen_expires", _day(item) if item else "")
+    changes_expiry = form.get("expires", shown) != shown
+    if item and changes_expiry:
         try:
             expires_at = checked_moment(form["expires"].strip() or None, "expires_at")
         except InvalidInput:
@@ -86,6 +88,8 @@ def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Respo
             return page.redirect(page.back(page.url("facts", category=chosen if category else None)), "Fact saved.")
     conflict = item is None or item.updated_at.isoformat() != form["seen"]
     typed = {**form, "seen": item.updated_at.isoformat() if item else ""}
+    if item:
+        typed |= {"expires": form["expires"] if changes_expiry else _day(item), "seen_expires": _day(item)}
     return page.render("fact.html", 409 if conflict else 422, item=item, typed=typed, errors=errors, conflict=conflict)
 
 

@@ -39,7 +39,7 @@ def restore(page: User, form: Posted, item_id: Packed) -> Response:
     notice = "Fact restored." + (
         " The newer one is in the history." if retires else " The newer one stays too." * bool(newer)
     )
-    return page.redirect(page.url("facts"), notice)
+    return page.redirect(page.back(page.url("facts")), notice)
 
 
 @router.get("/{item_id}/delete")

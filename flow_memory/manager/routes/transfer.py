@@ -13,7 +13,7 @@ from flow_memory.facts.forms import offered_models, pieces_for_a_model, with_nex
 from flow_memory.facts.importing import ImportReport
 from flow_memory.facts.repository import AgentNeeded
 from flow_memory.manager.addresses import url
-from flow_memory.manager.display import counted
+from flow_memory.manager.display import counted, data_version
 from flow_memory.manager.page import Form, Posted, User, UserPage
 
 router = APIRouter()
@@ -23,6 +23,14 @@ _FILES = {
     "yaml": ("yaml", "application/yaml"),
     "markdown": ("md", "text/markdown"),
     "txt": ("txt", "text/plain"),
+}
+_ENCODINGS = {
+    "": "Unicode (UTF-8 or UTF-16)",
+    "cp1252": "Western European (cp1252)",
+    "cp1250": "Central European (cp1250)",
+    "cp1251": "Cyrillic (cp1251)",
+    "cp932": "Japanese (cp932)",
+    "gb18030": "Simplified Chinese (gb18030)",
 }
 _PREVIEWED = 200
 _PREVIEW_SECONDS = 3600
@@ -87,13 +95,17 @@ def _signed(page: UserPage, purpose: str, token: str) -> dict[str, Any]:
     return contents
 
 
-def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportReport) -> Response:
+def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportReport, *, again: bool = False) -> Response:
     document = replace(report.document, facts=report.added, passed_over=())
     # The preview travels with the page, so the server keeps nothing, and the model is not asked again.
-    contents = {"user": page.user_id, "agent": agent_id, "document": _documents.dump_python(document, mode="json")}
+    dumped = _documents.dump_python(document, mode="json")
+    contents = {"user": page.user_id, "agent": agent_id, "name": name, "document": dumped}
     categories = page.users_facts.categories()
     return page.render(
         "preview.html",
+        409 if again else 200,
+        again=again,
+        seen=_replaced_version(report),
         name=name,
         agent_id=agent_id,
         report=report,
@@ -105,6 +117,10 @@ def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportRepo
     )
 
 
+def _replaced_version(report: ImportReport) -> str:
+    return data_version({change.name: change.old for change in report.identity_changes})
+
+
 @router.post("/import/confirm")
 def confirm(page: User, form: Posted) -> Response:
     contents = _signed(page, "import", form["preview"])
@@ -112,12 +128,18 @@ def confirm(page: User, form: Posted) -> Response:
     kept = [draft for at, draft in enumerate(document.facts) if at >= _PREVIEWED or form[f"keep-{at}"]]
     emptied = {draft.category for draft in document.facts} - {draft.category for draft in kept}
     chosen = replace(document, facts=kept, categories=[name for name in document.categories if name not in emptied])
-    report = page.facts_with(contents["agent"]).import_document(chosen)
+    facts = page.facts_with(contents["agent"])
+    if chosen.identity:
+        now = facts.import_document(Document([], identity=chosen.identity), dry_run=True)
+        if form.is_stale(_replaced_version(now)):
+            report = facts.import_document(chosen, dry_run=True)
+            return _preview(page, contents.get("name", ""), contents["agent"], report, again=True)
+    report = facts.import_document(chosen)
     return page.redirect(url("facts"), f"Imported {counted(len(report.added), 'fact')}.")
 
 
 def _form(page: UserPage, status: int, **context: Any) -> Response:
-    return page.render("import.html", status, models=list(offered_models(page.memory)), **context)
+    return page.render("import.html", status, models=list(offered_models(page.memory)), encodings=_ENCODINGS, **context)
 
 
 def _read(page: UserPage, form: Form, agent_id: str | None) -> Response:
@@ -131,6 +153,9 @@ def _read(page: UserPage, form: Form, agent_id: str | None) -> Response:
         field, name, data = "text", "", form["text"]
     else:
         raise _BadField("text", "Choose a file, or paste some text.")
+    if form["encoding"] not in _ENCODINGS:
+        raise _BadField("encoding", "This encoding is not on offer. Choose one from the list.")
+    encoding = form["encoding"] if form["encoding"] and field == "file" else None
     model = offered_models(page.memory).get(form["model"])
     if form["model"] and model is None:
         raise _BadField("model", "This model is not on offer. Choose one from the list.")
@@ -139,10 +164,11 @@ def _read(page: UserPage, form: Form, agent_id: str | None) -> Response:
     except InvalidInput:
         raise _BadField("agent", "This is too long for an agent's name.") from None
     try:
-        if model and not is_export(data) and len(pieces := pieces_for_a_model(data, name)) > 1:
+        if model and not is_export(data) and len(pieces := pieces_for_a_model(data, name, encoding)) > 1:
             job = {"user": page.user_id, "name": name, "model": form["model"], "pieces": pieces, "total": len(pieces)}
             return _progress(page, job | {"document": {"facts": []}})
-        return _preview(page, name, agent_id, facts.import_text(data, name=name, model=model, dry_run=True))
+        report = facts.import_text(data, name=name, model=model, dry_run=True, encoding=encoding)
+        return _preview(page, name, agent_id, report)
     except AgentNeeded:
         again = ", and choose the file again" if name else ""
         raise _BadField("agent", f"This holds an agent's own facts or identity. Name the agent{again}.") from None

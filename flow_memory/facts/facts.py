@@ -288,18 +288,18 @@ class Facts(Bound):
         encoding: str | None = None,
     ) -> ImportReport:
         """The same for a file's contents. Its `name`, if it has one, tells the format and is used in errors."""
-        if model is None or is_export(text):  # a model would not keep an export's owners
+        from flow_memory.files.text import decode_text
+
+        decoded = None if model is None else decode_text(text, name, size_limit(text), encoding=encoding)
+        if decoded is None or is_export(decoded):  # a model would not keep an export's owners
             from flow_memory.facts.files.reading import read_document
 
             document = read_document(self._settings, text, name=name, format=format, encoding=encoding)
         else:
             from flow_memory.facts.files.extraction import extract_document
-            from flow_memory.files.text import decode_text
 
             known = list(self.categories())
-            document = extract_document(
-                self._settings, decode_text(text, name, encoding=encoding), model, known, progress
-            )
+            document = extract_document(self._settings, decoded, model, known, progress)
         return self.import_document(document, dry_run=dry_run)
 
     def import_document(self, document: Document, *, dry_run: bool = False) -> ImportReport:

@@ -81,8 +81,8 @@ def test_a_file_cut_or_changed_anywhere_is_refused_before_any_write(flow_memory,
         file.write_bytes(damaged)
         with pytest.raises(InvalidInput, match=r"damaged|cut"):
             restore(target, file, quiet)
-    file.write_bytes(whole.replace(b'"version":1', b'"version":2'))
-    with pytest.raises(InvalidInput, match="format version 2"):
+    file.write_bytes(whole.replace(b'"version":1', b'"version":3'))
+    with pytest.raises(InvalidInput, match="format version 3"):
         restore(target, file, quiet)
     assert target.scope("group", "a").keys() == []
 

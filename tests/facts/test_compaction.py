@@ -19,7 +19,7 @@ def test_it_merges_and_moves_out_and_all_can_be_restored(memory):
         facts.add_memory(content)
 
     for dry_run in (True, False):
-        assert facts.history() == []
+        assert contents(facts.history()) == [stale.content]
         report = facts.compact(dry_run=dry_run)
         assert (report.merged, report.merged_into, report.expired) == ([twin], {twin.item_id: kept.item_id}, [stale])
     assert contents(facts.get_memory()) == [kept.content, *distinct]

@@ -66,6 +66,36 @@ def test_a_row_of_a_table_is_a_fact(text, facts):
     assert listed(text, "facts.csv") == facts
 
 
+@pytest.mark.parametrize(
+    ("text", "facts"),
+    [
+        ("1990. Born in Lyon\n2015. Moved to Porto", ["1990. Born in Lyon", "2015. Moved to Porto"]),
+        ("- 1990) Born\n- 1991) Walked", ["1990) Born", "1991) Walked"]),
+        ("1. Runs\n2. Swims\n1990. Born\n  - In Lyon", ["Runs", "Swims", "1990. Born: In Lyon"]),
+        ("(415) 555-0100 is her number\n18.Left home", ["(415) 555-0100 is her number", "18. Left home"]),
+        ("1. Runs\n1. Swims\n3. Sings\n\n(4) Reads", ["Runs", "Swims", "Sings", "Reads"]),
+    ],
+)
+def test_a_number_stays_unless_it_only_counts_the_items(text, facts):
+    assert listed(text, "facts.txt") == facts
+
+
+def test_a_comment_that_cuts_a_yaml_fact_short_is_listed():
+    document = read("# mine\n- Café at Apt #5\n- #1 fan\n- 'Likes #ff0000' # red\n- Likes C#", "facts.yaml")
+    advice = "If it is part of the fact, put the fact in quotes."
+    assert [fact.content for fact in document.facts] == ["Café at Apt", "Likes #ff0000", "Likes C#"]
+    assert document.passed_over == [
+        f'Line 2: A comment was passed over: "#5". {advice}',
+        f'Line 3: A comment was passed over: "#1 fan". {advice}',
+    ]
+
+
+def test_a_header_with_no_known_name_is_listed():
+    (sentence,) = read("Likes tea,food\nLives in Porto,home\nHas a dog,pets", "facts.csv").passed_over
+    assert sentence.startswith('Row 1 was taken as the header: "Likes tea, food".')
+    assert read("content,category\nLikes tea,food", "facts.csv").passed_over == []
+
+
 def test_a_bad_row_is_refused_with_no_advice_that_cannot_be_followed():
     with pytest.raises(InvalidInput, match=r"facts\.csv, row 3: .* holds the delimiter\.$"):
         read("category,content\nfood,Tea\nfood,Figs, dried\nfood,Kale", "facts.csv")

@@ -12,6 +12,7 @@ from flow_memory import InvalidInput, Memory
 from flow_memory.cli import facts as commands
 from flow_memory.facts.files.document import FORMATS
 from flow_memory.facts.importing import IdentityChange
+from tests.facts.scripted_model import ScriptedModel
 
 
 def essence(facts):
@@ -101,3 +102,28 @@ def test_the_command_says_what_is_passed_over_has_expired_or_is_overwritten(flow
         "The identity's 'tone' changed from 'warm' to 'brief'.",
         "Added 1 fact; 0 known already.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("format", "edit"),
+    [
+        *((format, lambda text: f"\n{text}") for format in FORMATS),
+        *((format, lambda text: text.encode("utf-16")) for format in FORMATS),
+        *((format, lambda text: f"# backup\n{text}") for format in ("yaml", "markdown", "txt")),
+        ("json", lambda text: json.dumps(json.loads(text), sort_keys=True)),
+    ],
+)
+def test_an_edited_export_keeps_its_owners_though_a_model_is_given(memory, format, edit):
+    source, target = memory.facts("dana", "rex"), memory.facts("sam", "rex")
+    source.remember_agent_fact("Private note here")
+    with ScriptedModel({"facts": []}) as server:
+        target.import_text(edit(source.export(format)), model=server.model)
+    assert [(item.owner, item.content) for item in target.get_memory()] == [("self", "Private note here")]
+    assert server.requests == []
+
+
+def test_a_json_export_below_a_remark_is_refused_and_not_shared(memory):
+    source = memory.facts("dana", "rex")
+    source.remember_agent_fact("Private note here")
+    with pytest.raises(InvalidInput, match=r"line 1: .*Remove the comment"):
+        memory.facts("sam", "rex").import_text(f"# backup\n{source.export('json')}")

@@ -107,7 +107,7 @@ def test_a_link_opens_only_its_own_project_and_store(memory, client_of, tmp_path
     assert {client.get(link).status_code for link in links} == {401}
     one, two = (Signer(Memory(f"unix://{tmp_path}/redis?db={db}"), load_manager_settings()) for db in (1, 2))
     token = one.sign("link", {"user": "ada"}, 60)
-    assert one.invited(token) and not two.invited(token) and not one.visitor("session", token)
+    assert one.verify("link", token) and not two.verify("link", token) and not one.verify("session", token)
 
 
 def test_the_generated_secret_is_private_and_agreed_on(memory, data_folder):

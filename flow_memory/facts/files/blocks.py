@@ -26,6 +26,7 @@ _OTHER_BULLET = re.compile(
     r"^([ \t]*+)(?:[•◦▪‣●○■\uf0b7][ \t]*+|(?:[·–—]|\([0-9]{1,3}\))[ \t]++)(?=\S)"
     r"|^(?:-|\*(?!.*\*)|[0-9]{1,3}[.)])(?=[^\W\d_])"
 )
+_OTHER_NUMBER = re.compile(r"\s*+(\(?([0-9]+)[.)])")
 _LIST_AHEAD = re.compile(rf"\s*+(?:{markup.BULLET}|[0-9]+[.)])[ \t]")
 _LABEL = re.compile(r"\[([^\[\]]{1,200})\]|[-=]{2,}+ (.{1,200}) [-=]{2,}")
 _TIGHT_HEADING = re.compile(r"(#{2,6})([^#].*)")
@@ -132,6 +133,10 @@ class _Cutter:
         """The last block's further lines."""
         self._last = -2
         """The index of the last block's last line."""
+        self._counted = 0
+        """The highest number that has only counted a list's items."""
+        self._marker = ""
+        """The last block's number, if it is a part of the fact."""
 
     def blocks(self) -> list[Block]:
         text = "\n".join(self._lines)
@@ -143,6 +148,7 @@ class _Cutter:
             if token.type == "list_item_open":
                 margin = self._margin(at)
                 self._items.append((self._add("item", at, "", margin), margin + len(token.info) + 2))
+                self._marker = self._meaningful_marker(at, token)
             elif token.type == "list_item_close":
                 self._items.pop()
             elif token.type == "heading_open":
@@ -164,6 +170,19 @@ class _Cutter:
         margin = _MARGIN.match(self._lines[at])
         return len(margin[0].expandtabs(4)) if margin else 0
 
+    def _meaningful_marker(self, at: int, item: Token) -> str:
+        """A number such as the year in "1990. Born in Lyon", which does not go on from the numbers above it."""
+        if item.info:
+            marker, number = item.info + item.markup, int(item.info)
+        elif self._lines[at] != self._written[at] and (other := _OTHER_NUMBER.match(self._written[at])):
+            marker, number = other[1], int(other[2])
+        else:
+            return ""
+        if number > self._counted + 2:  # a list may have lost an item
+            return marker
+        self._counted = max(self._counted, number)
+        return ""
+
     def _add(self, kind: str, at: int, text: str, level: int | None = None) -> Block:
         self._finish_last()
         if level is None:
@@ -180,6 +199,9 @@ class _Cutter:
         if self._further:
             self._blocks[-1].text = "\n".join([self._blocks[-1].text, *self._further]).strip()
             self._further = []
+        if self._marker:
+            self._blocks[-1].text = f"{self._marker} {self._blocks[-1].text}".strip()
+            self._marker = ""
 
     def _is_in_last_item(self) -> bool:
         return bool(self._items) and self._items[-1][0] is self._blocks[-1]

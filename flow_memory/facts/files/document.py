@@ -1,5 +1,6 @@
 """What a file of facts holds, whatever its format."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,9 @@ FORMAT_VERSION = 1
 MAX_EXPORT_BYTES = 1024 * MIB
 _TITLES = "|".join(map(re.escape, (markup.IDENTITY_SECTION, markup.AGENT_SECTION, markup.USER_SECTION)))
 _EXPORT = re.compile(rf'\ufeff?(?:\{{\s*"format_version"|format_version:|(?:# )?(?:{_TITLES})\r?\n)')
+YAML_EXPORT = re.compile(r"^format_version: *[0-9]", re.MULTILINE)
+_JSON_KEYS = re.compile(r'"format_version"\s*+:\s*+[0-9]'), re.compile(r'"facts"\s*+:\s*+\[')
+_SECTION = re.compile(rf"^[# \t]*+(?:{_TITLES})\s*?$|{re.escape(markup.OWN_MARK)}\]?\s*?$", re.MULTILINE)
 OTHER_NAMES = {"md": "markdown", "yml": "yaml", "text": "txt", "ndjson": "jsonl"}
 
 
@@ -37,7 +41,19 @@ def format_named(name: str, formats: tuple[str, ...] = FORMATS) -> str:
     return arguments.choice(name, "The format", formats)
 
 
-def is_export(data: object) -> bool:
+def is_export(data: bytes | str) -> bool:
+    """Whether a file has an export's keys or sections, wherever an editor or a formatter has left them."""
+    if starts_as_export(data):
+        return True
+    text = data.decode(json.detect_encoding(data), "ignore") if isinstance(data, bytes) else data
+    return bool(YAML_EXPORT.search(text) or _SECTION.search(text)) or has_json_export(text)
+
+
+def has_json_export(text: str) -> bool:
+    return all(key.search(text) for key in _JSON_KEYS)
+
+
+def starts_as_export(data: object) -> bool:
     """Whether a file starts as `export` starts one. It may then be as large as a user's facts can be."""
     start = (
         data[:200].decode(errors="ignore") if isinstance(data, bytes) else data[:200] if isinstance(data, str) else ""
@@ -46,4 +62,4 @@ def is_export(data: object) -> bool:
 
 
 def size_limit(data: object) -> int:
-    return MAX_EXPORT_BYTES if is_export(data) else MAX_FILE_BYTES
+    return MAX_EXPORT_BYTES if starts_as_export(data) else MAX_FILE_BYTES

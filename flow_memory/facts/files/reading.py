@@ -6,7 +6,16 @@ from pathlib import PurePath
 
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.files.collecting import Collector
-from flow_memory.facts.files.document import IMPORT_FORMATS, OTHER_NAMES, Document, format_named, is_export, size_limit
+from flow_memory.facts.files.document import (
+    IMPORT_FORMATS,
+    OTHER_NAMES,
+    YAML_EXPORT,
+    Document,
+    format_named,
+    has_json_export,
+    size_limit,
+    starts_as_export,
+)
 from flow_memory.facts.files.outline import has_sections, read_outline
 from flow_memory.facts.files.rows import starts_with_header, table_tree
 from flow_memory.facts.files.structured import read_tree
@@ -24,7 +33,6 @@ _CLOSING_REMARKS = re.compile(_REMARKS)
 _LIST_OF_FACTS = re.compile(r"^(?:[-*•] |##+ |[0-9]+\. |[\[{])", re.MULTILINE)
 _JSON = re.compile(r'\s*+(?:\{\s*+["}]|\{\s*\n|\[\s*+(?:["{]|\]\s*+\Z))')
 _JSON_LINES = re.compile(r"\s*+\{[^\n]*\}[ \t]*+\n\s*+\{")
-_YAML_EXPORT = re.compile(r"^format_version: *[0-9]", re.MULTILINE)
 _YAML = re.compile(r"^(?:%YAML|(?:facts|categories):$| *+- content: |[\w -]++: \[.*\]$)", re.MULTILINE)
 _YAML_KEY = re.compile(r"^\w[\w -]*+:$", re.MULTILINE)
 _YAML_QUOTING = re.compile(r"""^ *+- (?:".*"|'.*'|[|>]-?)$""", re.MULTILINE)
@@ -37,7 +45,7 @@ def read_document(
     """The format is the one given, else that of the name's extension, else the one that the content has."""
     named = _format_of_name(name) if format is None else format_named(format, IMPORT_FORMATS)
     text = decode_text(data, name, size_limit(data), encoding=encoding)
-    if is_export(data):  # it holds the user's facts and an agent's, each of up to max_items
+    if starts_as_export(data):  # it holds the user's facts and an agent's, each of up to max_items
         settings = replace(settings, max_call_items=max(settings.max_call_items, 2 * settings.max_items))
     found = Collector(settings, name, len(text))
     text = _unfenced(found, text)
@@ -93,8 +101,10 @@ def _format_of_content(text: str, of_name: str | None) -> str:
     # Read line by line, an export saved as facts.json.txt would become a heap of facts, all of them the user's.
     if of_name == "json" or _JSON.match(text):
         return "json"
-    if _YAML_EXPORT.search(text):
+    if YAML_EXPORT.search(text):
         return "yaml"
+    if has_json_export(text) and not has_sections(text):  # below a remark, which is then refused by its line
+        return "json"
     if starts_with_header(text):
         return "csv"
     if of_name or has_sections(text) or _MARKDOWN.search(text):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TextIO
 
 from flow_memory.errors import InvalidInput
-from flow_memory.facts.files.collecting import Collector
+from flow_memory.facts.files.collecting import Collector, quoted
 from flow_memory.facts.files.structured import FIELDS, field_name
 from flow_memory.facts.files.tree import Node
 from flow_memory.files.sources import Source
@@ -51,6 +51,11 @@ def table_tree(found: Collector, text: str, format: str) -> Node:
         return Node("list", 1, children=[Node("text", number, cell) for number, cell in cells])
     if not rows:
         raise found.at(table.header_row).refusal("There is a header, and no row below it. Give at least one fact.")
+    if not any(map(_known_as, names)):
+        found.note(
+            f"Row {table.header_row} was taken as the header: {quoted(', '.join(names))}. "
+            "If it is a fact, add a header above it, with content as the name of the facts' column."
+        )
     records = [
         Node("mapping", number, children=[Node("text", number, each) for pair in row.items() for each in pair])
         for number, row in rows

@@ -12,12 +12,14 @@ from typing import Any
 import yaml
 
 from flow_memory.errors import LimitExceeded
-from flow_memory.facts.files.collecting import Collector
+from flow_memory.facts.files.collecting import Collector, quoted
 from flow_memory.facts.files.document import size_limit
 from flow_memory.files.text import MAX_FILE_BYTES
 
 _DEEPEST = 20
 _NODES_FOR_EACH_FACT = 16
+_COMMENT = re.compile(r"[ \t]++(#.*)")
+_YAML_LINE_END = re.compile("[\n\x85\u2028\u2029]")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -184,6 +186,7 @@ def _from_events(found: Collector, text: str) -> Node:
     anchors: dict[str | None, Node] = {}
     # An anchor counts once its node is complete, so that no node can contain itself.
     pending: list[str | None] = []
+    lines = _YAML_LINE_END.split(text) if " #" in text or "\t#" in text else []
     for event in yaml.parse(text, _Loader):
         line = event.start_mark.line + 1 if event.start_mark else 1
         if (tag := getattr(event, "tag", None)) and not re.fullmatch(r"tag:yaml.org,2002:(str|seq|map|timestamp)", tag):
@@ -192,6 +195,8 @@ def _from_events(found: Collector, text: str) -> Node:
             if event.value or event.style or pending:
                 _refuse_second_document(found, tree, line, pending)
                 anchors[event.anchor] = tree.scalar("text" if event.style else "plain", line, event.value)
+                if not event.style and event.end_mark:
+                    _note_comment(found, lines, event.end_mark.line, event.end_mark.column)
         elif isinstance(event, yaml.CollectionStartEvent):
             _refuse_second_document(found, tree, line, pending)
             tree.open("list" if isinstance(event, yaml.SequenceStartEvent) else "mapping", line)
@@ -205,6 +210,13 @@ def _from_events(found: Collector, text: str) -> Node:
                 )
             tree.add(anchors[event.anchor], line)
     return tree.root
+
+
+def _note_comment(found: Collector, lines: list[str], index: int, column: int) -> None:
+    """To YAML, the end of `Lives at Apt #5` is a comment."""
+    if index < len(lines) and (comment := _COMMENT.match(lines[index], column)):
+        advice = "If it is part of the fact, put the fact in quotes."
+        found.note(f"Line {index + 1}: A comment was passed over: {quoted(comment[1])}. {advice}", index + 1)
 
 
 def _refuse_second_document(found: Collector, tree: _Builder, line: int, pending: list[str | None]) -> None:

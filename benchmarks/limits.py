@@ -21,7 +21,7 @@ import redis
 from flow_memory import Document, Draft, LimitExceeded, Memory
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
-from flow_memory.store.lifetime import RunMemory
+from flow_memory.store.retries.run_memory import RunMemory
 
 
 def texts(start, count):

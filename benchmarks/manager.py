@@ -16,7 +16,7 @@ from benchmarks.measuring import redis_url
 from flow_memory import Memory
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import Draft
-from flow_memory.store.browsing import version
+from flow_memory.store.editor.browser import version
 from tests.manager.serving import served
 
 REPEATS = 7

@@ -17,7 +17,7 @@ from flow_memory.errors import (
 )
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.renamed import register_earlier_modules
-from flow_memory.store.jobs import Job
+from flow_memory.store.queue import Job
 from flow_memory.store.stamps import KeyInfo, Version
 from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
@@ -26,35 +26,35 @@ from flow_memory.users import Forgotten
 register_earlier_modules()
 
 if TYPE_CHECKING:
-    from flow_memory.collections.awaited import AsyncCollection
+    from flow_memory.collections.async_collection import AsyncCollection
     from flow_memory.collections.collection import Collection
     from flow_memory.collections.results import Hit, RecordsImported
     from flow_memory.collections.schema import Schema
-    from flow_memory.facts.awaited import AsyncFacts
+    from flow_memory.facts.async_facts import AsyncFacts
     from flow_memory.facts.compaction import CompactionReport
     from flow_memory.facts.facts import Facts
+    from flow_memory.facts.file_import import ImportReport
     from flow_memory.facts.files.document import Document
-    from flow_memory.facts.importing import ImportReport
     from flow_memory.facts.items import Draft, HistoryItem, MemoryItem
-    from flow_memory.facts.learning import Learned
-    from flow_memory.facts.remembering import Remembered
+    from flow_memory.facts.learn import Learned
+    from flow_memory.facts.remember import Remembered
 else:
     _LAZY = {
-        "AsyncCollection": "collections.awaited",
+        "AsyncCollection": "collections.async_collection",
         "Collection": "collections.collection",
         "Hit": "collections.results",
         "RecordsImported": "collections.results",
         "Schema": "collections.schema",
-        "AsyncFacts": "facts.awaited",
+        "AsyncFacts": "facts.async_facts",
         "CompactionReport": "facts.compaction",
         "Document": "facts.files.document",
         "Draft": "facts.items",
         "Facts": "facts.facts",
         "HistoryItem": "facts.items",
-        "ImportReport": "facts.importing",
-        "Learned": "facts.learning",
+        "ImportReport": "facts.file_import",
+        "Learned": "facts.learn",
         "MemoryItem": "facts.items",
-        "Remembered": "facts.remembering",
+        "Remembered": "facts.remember",
     }
 
     def __getattr__(name):

@@ -6,32 +6,32 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from flow_memory.aliases import Duration, Filter, Name
-from flow_memory.backends.opening import open_backend
+from flow_memory.backends.factory import open_backend
 from flow_memory.codec import arguments
-from flow_memory.collections.locating import NOWHERE, collections_url
+from flow_memory.collections.url import NOWHERE, collections_url
 from flow_memory.concurrency import collections_workers
 from flow_memory.engine.methods import in_thread
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.engine.runtime import runtime
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import load_settings
-from flow_memory.store.listing import scope_names
+from flow_memory.store.keys import scope_names
 from flow_memory.store.scopes import scope_namespace
 from flow_memory.store.store import AsyncStore, Store
-from flow_memory.threads.browsing import storage_keys, thread_ids
+from flow_memory.threads.browser import storage_keys, thread_ids
+from flow_memory.threads.exchanges import TokenCounter
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY
 from flow_memory.threads.log import Log
-from flow_memory.threads.reading import TokenCounter
 from flow_memory.threads.thread import AsyncThread, Thread
 from flow_memory.threads.window import Budget
 from flow_memory.users import export_user, forget_user
 
 # Facts and collections take long to import, which the command line and a flow that only stores would pay for.
 if TYPE_CHECKING:
-    from flow_memory.collections.awaited import AsyncCollection
+    from flow_memory.collections.async_collection import AsyncCollection
     from flow_memory.collections.collection import Collection
     from flow_memory.collections.session import Project
-    from flow_memory.facts.awaited import AsyncFacts
+    from flow_memory.facts.async_facts import AsyncFacts
     from flow_memory.facts.facts import Facts
 
 AnyThread = TypeVar("AnyThread", Thread, AsyncThread)
@@ -203,14 +203,14 @@ class AsyncMemory(_Project[AsyncThread]):
 
     def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> "AsyncFacts":
         """As `Memory.facts`."""
-        from flow_memory.facts.awaited import AsyncFacts
+        from flow_memory.facts.async_facts import AsyncFacts
         from flow_memory.facts.facts import Facts
 
         return AsyncFacts(Facts(self, user_id, agent_id))
 
     def collection(self, name: Name) -> "AsyncCollection":
         """As `Memory.collection`."""
-        from flow_memory.collections.awaited import AsyncCollection
+        from flow_memory.collections.async_collection import AsyncCollection
         from flow_memory.collections.collection import Collection
 
         return AsyncCollection(Collection(self._collections, name))

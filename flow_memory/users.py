@@ -9,7 +9,7 @@ from flow_memory.aliases import Name
 from flow_memory.backends.interface import Clear
 from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound, Plan
-from flow_memory.threads import browsing
+from flow_memory.threads import browser
 
 EXPORT_VERSION = 1
 
@@ -36,8 +36,8 @@ def export_user(self: Bound, user_id: Name) -> Plan[str]:
 
     user_id = arguments.name(self._settings, user_id, "user_id")
     facts, threads = (yield from all_about(self, user_id)), []
-    for namespace in (yield from browsing.namespaces(self, None, user_id)):
-        if (thread := (yield from browsing.exported(namespace))).pop("owner") == user_id:
+    for namespace in (yield from browser.namespaces(self, None, user_id)):
+        if (thread := (yield from browser.exported(namespace))).pop("owner") == user_id:
             threads.append(thread)
     data = {"user_export_version": EXPORT_VERSION, "user_id": user_id, "exported_at": datetime.now(UTC)}
     return orjson.dumps(
@@ -51,8 +51,8 @@ def forget_user(self: Bound, user_id: Name, dry_run: bool = False) -> Plan[Forgo
 
     user_id, dry_run = arguments.name(self._settings, user_id, "user_id"), arguments.flag(dry_run, "dry_run")
     threads = []
-    for namespace in (yield from browsing.namespaces(self, None, None)):
-        if (yield from browsing.owner_of(namespace)) == user_id:
+    for namespace in (yield from browser.namespaces(self, None, None)):
+        if (yield from browser.owner_of(namespace)) == user_id:
             threads.append((namespace.names[0], namespace.names[1]))
             if not dry_run:
                 yield Clear(namespace)

@@ -19,7 +19,7 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 
 from flow_memory.engine.leases import Holdings, current_holdings
 from flow_memory.errors import FlowMemoryError
-from flow_memory.store.lifetime import RunMemory
+from flow_memory.store.retries.run_memory import RunMemory
 from flow_memory.store.store import Store
 from flow_memory.store.writing import current_work
 

@@ -15,7 +15,7 @@ from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput, ScopeUnavailable
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.settings import PREFIX, VARIABLES, load_settings
-from flow_memory.store.lifetime import is_first_to
+from flow_memory.store.retries.run_memory import is_first_to
 from flow_memory.store.scopes import SCOPES
 from flow_memory.store.store import AsyncStore, Store
 

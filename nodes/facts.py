@@ -12,8 +12,8 @@ from flow_memory.aliases import Name
 from flow_memory.facts.compaction import CompactionReport
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, Moment, length_warning
-from flow_memory.facts.learning import Learned
-from flow_memory.facts.remembering import Remembered
+from flow_memory.facts.learn import Learned
+from flow_memory.facts.remember import Remembered
 from flow_memory.facts.users import compact_everyone
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY
 

@@ -15,8 +15,8 @@ from prefect.futures import PrefectFuture, PrefectFutureList
 from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTaskRunner
 
 from flow_memory.engine.runtime import runtime
-from flow_memory.store.journal import Journal, journals
-from flow_memory.store.lifetime import hand_over, journal_of
+from flow_memory.store.retries.journal import Journal, journals
+from flow_memory.store.retries.run_memory import hand_over, journal_of
 
 from .ancestry import root_of
 from .context import memory

@@ -12,7 +12,7 @@ from prefect.context import FlowRunContext
 
 from flow_memory.engine.runtime import Runtime, Watch
 from flow_memory.settings import PREFIX
-from flow_memory.store.journal import Journal
+from flow_memory.store.retries.journal import Journal
 
 from .blocks import BlockWatch, current_attempt, warn
 from .context import memory

@@ -5,7 +5,7 @@ import json
 from prefect.artifacts import acreate_markdown_artifact
 from prefect.utilities.asyncutils import run_coro_as_sync
 
-from flow_memory.store.lifetime import excerpt
+from flow_memory.store.retries.run_memory import excerpt
 from flow_memory.store.store import Store
 
 CAP = 100_000

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from flow_memory.aliases import Duration, Name
-from flow_memory.codec.parsing import parse_json
+from flow_memory.codec.json_text import parse_json
 from flow_memory.store.actions import Unset
 from flow_memory.store.watermarks import DEFAULT_HISTORY
 

@@ -11,8 +11,8 @@ from prefect.logging import get_logger, get_run_logger
 from flow_memory.aliases import Duration, Name
 from flow_memory.codec import arguments
 from flow_memory.errors import FlowMemoryError, InvalidInput
+from flow_memory.threads.exchanges import TokenCounter
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, thread_path
-from flow_memory.threads.reading import TokenCounter
 from flow_memory.threads.thread import ThreadState
 
 from .context import memory

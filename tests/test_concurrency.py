@@ -11,7 +11,7 @@ from flow_memory import AsyncMemory, Memory
 from flow_memory.backends.sqlite import writes
 from flow_memory.concurrency import Workers
 from flow_memory.facts import facts as facts_module
-from flow_memory.facts import searching
+from flow_memory.facts import search
 from flow_memory.nodes import aio
 from flow_memory.store.store import Store
 from tests.servers import wait_until
@@ -108,7 +108,7 @@ async def test_searches_that_wait_for_the_model_hold_up_no_other_call(real_url, 
             return [b"\x00\x3c\x00\x00"] * len(texts)
 
     embedded, released, memory = [], threading.Event(), AsyncMemory(real_url)
-    monkeypatch.setattr(searching, "load_embedder", lambda _: Embedder())
+    monkeypatch.setattr(search, "load_embedder", lambda _: Embedder())
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
     facts, store = memory.facts("ada"), memory.scope("project")
     item = await facts.add_memory("Likes tea")

@@ -2,8 +2,8 @@
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.memory import AsyncMemory, Memory, default_memory
+from flow_memory.threads.exchanges import TokenCounter
 from flow_memory.threads.history import ItemHistory
-from flow_memory.threads.reading import TokenCounter
 
 
 class History(ItemHistory):

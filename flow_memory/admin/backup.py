@@ -30,7 +30,7 @@ def backup(memory: Memory, path: Path, progress: Progress) -> tuple[int, int]:
                     writer.write(piece)
                     keys += not piece.continued
             if has_collections:
-                from flow_memory.collections.dumping import dump
+                from flow_memory.collections.dump import dump
 
                 records = dump(memory._collections, writer.line)
             writer.seal()

@@ -5,7 +5,7 @@ from urllib.parse import parse_qs
 
 import orjson
 
-from flow_memory.backends.opening import store_url
+from flow_memory.backends.factory import store_url
 from flow_memory.engine.plans import Bound
 
 

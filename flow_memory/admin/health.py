@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from flow_memory.backends.interface import Inspect, Namespace, Run
+from flow_memory.backends.interface import Execute, Inspect, Namespace
 from flow_memory.engine import commands
 from flow_memory.errors import FlowMemoryError
 from flow_memory.memory import Memory
@@ -30,7 +30,7 @@ class Health:
 def check_health(memory: Memory) -> Health:
     settings, backend = memory._settings, memory._backend
     servers: list[dict[str, str]] = backend.perform(Inspect())
-    probe = Run(Namespace(settings.project, "project"), [commands.stat("~probe")])
+    probe = Execute(Namespace(settings.project, "project"), [commands.stat("~probe")])
     times = []
     for _ in range(_PROBES):
         start = time.perf_counter()
@@ -57,7 +57,7 @@ def check_health(memory: Memory) -> Health:
 def _check_collections(memory: Memory, warnings: list[str], notes: list[str]) -> str:
     if not memory.has_collections:
         return "no database for collections; FLOW_MEMORY_COLLECTIONS_URL names one"
-    from flow_memory.collections.embedding import count_unembedded
+    from flow_memory.collections.vectors import count_unembedded
 
     try:
         project = memory._collections

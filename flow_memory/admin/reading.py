@@ -15,12 +15,12 @@ from typing import Any
 
 from flow_memory.admin.archive import Piece
 from flow_memory.admin.copy import Copy
-from flow_memory.backends.interface import COMPANIONS, DICTIONARY, LIST, VALUE, Command, Namespace, Run
+from flow_memory.backends.interface import COMPANIONS, DICTIONARY, LIST, VALUE, Command, Execute, Namespace
 from flow_memory.codec.arguments import users_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import Conflict, WrongKind
-from flow_memory.store.jobs import TAKEN
+from flow_memory.store.queue import TAKEN
 from flow_memory.store.scopes import SCOPES
 
 _KEYS_AT_ONCE = 1000
@@ -79,7 +79,7 @@ class Reader:
                 return keys
 
     def _run(self, *sent: Command, reads: int = 0) -> list[Any]:
-        replies = list(self._backend.perform(Run(self._namespace, sent, reads=reads))) if sent else []
+        replies = list(self._backend.perform(Execute(self._namespace, sent, reads=reads))) if sent else []
         self._tick()
         return replies
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from flow_memory.admin.archive import Piece, read_lines
 from flow_memory.aliases import Progress
-from flow_memory.backends.interface import KEEP_EXPIRY, LIST, NO_EXPIRY, Clear, Command, Namespace, Run
+from flow_memory.backends.interface import KEEP_EXPIRY, LIST, NO_EXPIRY, Clear, Command, Execute, Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, follow, list_namespaces
@@ -56,7 +56,7 @@ def restore(
             )
         records = 0
         if heads:  # first, since they are all or none, and may be refused
-            from flow_memory.collections.dumping import load
+            from flow_memory.collections.dump import load
 
             def of_records() -> Iterator[dict[str, Any]]:
                 return (line for line in lines(size) if isinstance(line, dict) and "record" in line)
@@ -69,7 +69,7 @@ def restore(
         for names, pieces in groupby(cast(Iterator[Piece], of_store), lambda piece: piece.namespace):
             loader.load(_namespace(memory, names), pieces)
     if heads:
-        from flow_memory.collections.dumping import embed_all
+        from flow_memory.collections.dump import embed_all
 
         embed_all(memory._collections, heads, progress)
     return Restored(loader.restored, loader.expired, records)
@@ -117,10 +117,10 @@ class _Loader:
                     batch.append(commands.restamp(piece.key, piece.stamp))
                 items, size = items + len(piece.items) + 1, size + sum(map(len, piece.items))
             if batch and (items > _ITEMS_AT_ONCE or size > _BYTES_AT_ONCE):
-                self._memory._backend.perform(Run(namespace, batch))
+                self._memory._backend.perform(Execute(namespace, batch))
                 batch, items, size = [], 0, 0
         if batch or last:
-            self._memory._backend.perform(Run(namespace, batch + last))
+            self._memory._backend.perform(Execute(namespace, batch + last))
 
     def _command(self, piece: Piece) -> Command | None:
         left = piece.expires_at_ms and piece.expires_at_ms - time.time_ns() // 1_000_000

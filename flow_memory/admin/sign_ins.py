@@ -3,10 +3,10 @@
 import time
 from hashlib import sha256
 
-from flow_memory.backends.interface import Namespace, Run
+from flow_memory.backends.interface import Execute, Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Bound, follow, run
+from flow_memory.engine.plans import Bound, execute, follow
 
 KIND = "sign-ins"
 
@@ -22,10 +22,10 @@ class SignIns:
         """Ends that session, and the links that were made for its person until now. Nothing lasts past `seconds`."""
         at = values.encode(self._settings, time.time(), "The time")
         writes = [commands.set_(_key(each), at, int(seconds * 1000)) for each in (who, session)]
-        self._backend.perform(Run(self._namespace, writes, frees=True))
+        self._backend.perform(Execute(self._namespace, writes, frees=True))
 
     def ended_at(self, who_or_session: str) -> float | None:
-        (found,) = follow(self._backend, run(self._namespace, commands.read(_key(who_or_session))))
+        (found,) = follow(self._backend, execute(self._namespace, commands.read(_key(who_or_session))))
         return float(values.decode_entry(found)) if found else None
 
 

@@ -6,7 +6,7 @@ Redis runs the Lua function of the command's name, and SQLite the function in `s
 from enum import IntEnum
 from typing import NamedTuple
 
-from flow_memory.backends.interface import Clear, Request, Run
+from flow_memory.backends.interface import Clear, Execute, Request
 
 
 class Effect(IntEnum):
@@ -67,6 +67,6 @@ COMMANDS = {
 
 
 def writes(request: Request) -> bool:
-    if isinstance(request, Run):
+    if isinstance(request, Execute):
         return any(COMMANDS[command.op].effect for command in request.commands)
     return isinstance(request, Clear)

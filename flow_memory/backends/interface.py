@@ -62,7 +62,7 @@ class Command(NamedTuple):
     receipt: str = ""
 
 
-class Run(NamedTuple):
+class Execute(NamedTuple):
     """Apply the commands in order, all or none, once. Answered with one reply for each."""
 
     namespace: Namespace
@@ -96,7 +96,7 @@ class Inspect(NamedTuple):
     """Answered with a dict of texts for each server: a `description`, and the server's own figures."""
 
 
-Request = Run | Clear | ListNamespaces | Inspect
+Request = Execute | Clear | ListNamespaces | Inspect
 
 
 class Backend(Protocol):

@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from flow_memory.cli import output
 from flow_memory.cli.options import HERE, AsJson, Typed, Where, Yes, confirm
-from flow_memory.store.browsing import parse_json
+from flow_memory.store.editor.browser import parse_json
 
 app = App(name="collections", help="See, search, import and export collections of records.")
 

@@ -3,7 +3,7 @@
 from flow_memory.cli import output
 from flow_memory.cli.options import PROJECT_SCOPE, AsJson, Scope, Typed, TypedAsJson, typed_value, warn_of_text
 from flow_memory.errors import NotFound
-from flow_memory.store.browsing import Browser
+from flow_memory.store.editor.browser import Browser
 
 
 def add_to_list(

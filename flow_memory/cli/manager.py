@@ -53,6 +53,6 @@ def link(
     if (user is not None) == operator:
         raise InvalidInput("A link is for one user or for the operator. Pass either --user USER or --operator.")
     from flow_memory.manager.settings import load_manager_settings
-    from flow_memory.manager.signing import Signer
+    from flow_memory.manager.tokens import Signer
 
     print(Signer(where.memory(), load_manager_settings(public_url=public_url)).link(user, minutes))

@@ -11,7 +11,7 @@ from flow_memory.cli.output import safe
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.memory import Memory
 from flow_memory.settings import load_settings
-from flow_memory.store.browsing import parse_json
+from flow_memory.store.editor.browser import parse_json
 from flow_memory.store.store import Store
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON, for scripts.")]

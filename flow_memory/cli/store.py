@@ -18,7 +18,7 @@ from flow_memory.cli.options import (
     warn_of_text,
 )
 from flow_memory.errors import InvalidInput, NotFound
-from flow_memory.store.browsing import Browser, Entry, list_scopes
+from flow_memory.store.editor.browser import Browser, Entry, list_scopes
 from flow_memory.store.stamps import KeyInfo, Version
 
 _MISSING = object()

@@ -7,7 +7,7 @@ import orjson
 from flow_memory.cli import output
 from flow_memory.cli.options import HERE, AsJson, Where
 from flow_memory.errors import NotFound
-from flow_memory.threads.browsing import ThreadBrowser, list_threads
+from flow_memory.threads.browser import ThreadBrowser, list_threads
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY
 
 

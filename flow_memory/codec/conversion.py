@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from flow_memory.codec import arguments
-from flow_memory.codec.parsing import parse_json
+from flow_memory.codec.json_text import parse_json
 from flow_memory.codec.values import decode, decode_entry, json_text
 from flow_memory.errors import InvalidInput
 

@@ -10,16 +10,17 @@ from flow_memory.aliases import Fields, Filter, Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.codec.conversion import converter
 from flow_memory.codec.values import dumps
-from flow_memory.collections import altering, operations, reading
-from flow_memory.collections.declaring import checked_name, declared
-from flow_memory.collections.embedding import catch_up, count_waiting, embed
-from flow_memory.collections.importing import import_records
+from flow_memory.collections import migration, operations
+from flow_memory.collections import query as reading
+from flow_memory.collections.declaration import checked_name, declared
+from flow_memory.collections.file_import import import_records
 from flow_memory.collections.results import Hit, RecordsImported
 from flow_memory.collections.schema import Record, Schema, checked_key, schema_from_json, schema_to_json
-from flow_memory.collections.searching import LONGEST_QUERY, MOST_HITS, Meaning, search, searchable
+from flow_memory.collections.search import LONGEST_QUERY, MOST_HITS, Meaning, search, searchable
 from flow_memory.collections.session import Project, Session, logger
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import as_json, checked_value
+from flow_memory.collections.vectors import catch_up, count_waiting, embed
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.search.embeddings import load_embedder
 
@@ -56,8 +57,8 @@ class Collection:
                 "Collection %r keeps the fields that this create leaves out (%s). A put without them empties them.",
                 *(self.name, ", ".join(others)),
             )
-        if not stored or altering.merged(self.name, stored, wanted) != stored:
-            create = partial(altering.create, name=self.name, wanted=wanted)
+        if not stored or migration.merged(self.name, stored, wanted) != stored:
+            create = partial(migration.create, name=self.name, wanted=wanted)
             operations.with_embedding(self._project, self.name, create, _checked_progress(progress))
 
     def schema(self) -> Schema:
@@ -66,7 +67,7 @@ class Collection:
 
     def drop(self) -> bool:
         """Erase the collection with its records, and say whether it existed. One that is linked to is a `Conflict`."""
-        return bool(self._project.write(lambda session: altering.drop(session, [self.name])))
+        return bool(self._project.write(lambda session: migration.drop(session, [self.name])))
 
     def put(self, records: Any, *, idempotency_key: Name | None = None, progress: Progress | None = None) -> Any:
         """Store a record, or a list of them, each in place of the one with its key. Gives the key, or the keys.
@@ -226,7 +227,7 @@ class Collection:
         It is called during the transaction, so it must not write to a collection.
         """
         from flow_memory.collections.files.names import matching
-        from flow_memory.collections.files.reading import FileRecords, Options
+        from flow_memory.collections.files.records import FileRecords, Options
 
         options = Options(
             format=format,
@@ -255,7 +256,7 @@ class Collection:
 
     def export(self, path: str | os.PathLike[str], where: Filter | None = None, *, format: str | None = None) -> int:
         """Write the records as of one instant to a CSV or JSON Lines file, and count them."""
-        from flow_memory.collections.files.writing import write_records
+        from flow_memory.collections.files.export import write_records
 
         return self._read(
             lambda session, tables: write_records(

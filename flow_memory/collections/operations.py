@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 from flow_memory.aliases import Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.codec.values import room_after
-from flow_memory.collections import reading
-from flow_memory.collections.embedding import count_waiting, embed
+from flow_memory.collections import query as reading
 from flow_memory.collections.filters import Query
-from flow_memory.collections.removing import remove_rows
+from flow_memory.collections.removal import remove_rows
 from flow_memory.collections.schema import Record, as_mapping, checked_fields, checked_key
 from flow_memory.collections.session import Project, Session, Write, logger
 from flow_memory.collections.tables import Tables
-from flow_memory.collections.writing import Given, Writer, batched, highest_key, located, repeated_key
+from flow_memory.collections.upsert import Given, Writer, batched, highest_key, located, repeated_key
+from flow_memory.collections.vectors import count_waiting, embed
 from flow_memory.errors import Conflict, InvalidInput, LimitExceeded, NotFound, StoreUnavailable
 from flow_memory.search.embeddings import load_embedder
 from flow_memory.settings import Settings

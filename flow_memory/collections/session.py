@@ -16,8 +16,8 @@ import sqlalchemy as sa
 from flow_memory.aliases import Name
 from flow_memory.codec import arguments
 from flow_memory.collections.catalog import CATALOG, COLLECTIONS, FORMAT_VERSION, RECEIPTS
+from flow_memory.collections.databases.factory import open_database
 from flow_memory.collections.databases.interface import Database, unavailable
-from flow_memory.collections.databases.opening import open_database
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import as_json, checked_value, unknown
 from flow_memory.errors import NotFound

@@ -10,11 +10,12 @@ from pydantic import WithJsonSchema
 
 from flow_memory.aliases import Filter, Name
 from flow_memory.codec import arguments
-from flow_memory.codec.parsing import parse_json
+from flow_memory.codec.json_text import parse_json
 from flow_memory.codec.values import dumps
-from flow_memory.collections import operations, reading
+from flow_memory.collections import operations
+from flow_memory.collections import query as reading
 from flow_memory.collections.collection import Collection
-from flow_memory.collections.declaring import checked_name
+from flow_memory.collections.declaration import checked_name
 from flow_memory.collections.filters import Query
 from flow_memory.collections.schema import Record
 from flow_memory.collections.session import Project, Session, View

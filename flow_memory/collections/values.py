@@ -11,8 +11,8 @@ from difflib import get_close_matches
 from typing import Any
 
 from flow_memory.codec import arguments
+from flow_memory.codec.json_text import Written
 from flow_memory.codec.jsonable import to_jsonable
-from flow_memory.codec.parsing import Written
 from flow_memory.codec.values import dumps, room_after
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings

@@ -15,10 +15,10 @@ from time import monotonic
 from typing import Any
 from weakref import WeakSet
 
-from flow_memory.backends.interface import VALUE, Backend, Command, Namespace, Run
+from flow_memory.backends.interface import VALUE, Backend, Command, Execute, Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, follow, run
+from flow_memory.engine.plans import Plan, execute, follow
 from flow_memory.errors import Conflict, FlowMemoryError, StoreUnavailable
 
 logger = logging.getLogger("flow_memory")
@@ -62,7 +62,7 @@ class Lease:
         try:
             if self._holdings:
                 self._holdings.add(self)
-            replies: list[Any] = yield Run(self.namespace, sent, stamp=stamp)
+            replies: list[Any] = yield Execute(self.namespace, sent, stamp=stamp)
             self.hold()
         except (StoreUnavailable, GeneratorExit):
             self.strand()
@@ -77,12 +77,12 @@ class Lease:
 
     def free_stranded(self) -> Plan[None]:
         if removals := _stranded.get(self._place):
-            yield from run(self.namespace, *removals)
+            yield from execute(self.namespace, *removals)
             _stranded.pop(self._place, None)
 
     def is_free(self) -> Plan[bool]:
         """Whether `acquire` is worth a try. It only reads."""
-        return self._place in _stranded or not (yield from run(self.namespace, commands.stat(self.key)))[0]
+        return self._place in _stranded or not (yield from execute(self.namespace, commands.stat(self.key)))[0]
 
     def hold(self) -> None:
         """Renew it from now on."""
@@ -98,14 +98,16 @@ class Lease:
     def renew(self) -> Plan[None]:
         """Renew all of the namespace now."""
         cursor = b""
-        while (cursor := (yield from run(self.namespace, commands.renew(cursor)))[0]) != b"1":
+        while (cursor := (yield from execute(self.namespace, commands.renew(cursor)))[0]) != b"1":
             pass
 
     def release(self, *others: Command, send: Callable[..., Plan[list[Any]]] | None = None) -> Plan[list[Any]]:
         """Free the key, in one request with other commands. The last reply is b"1" if it was held to the end."""
         self.stop()
         try:
-            replies = yield from (send or partial(run, self.namespace))(*others, commands.delete(self.key, self._token))
+            replies = yield from (send or partial(execute, self.namespace))(
+                *others, commands.delete(self.key, self._token)
+            )
         except BaseException:
             self.strand()
             raise
@@ -228,7 +230,7 @@ class _Renewer:
                 replies: list[bytes | None] = [None] * len(some)
                 try:
                     if backend not in failing:
-                        replies = backend.perform(Run(namespace, [each.renewal() for each in some], True, timeout))
+                        replies = backend.perform(Execute(namespace, [each.renewal() for each in some], True, timeout))
                 except Exception as error:  # nothing may end this thread
                     failing.add(backend)
                     logger.warning("A lease was not renewed, and will be tried again. %s", error)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Coroutine, Generator
 from functools import partial
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from flow_memory.backends.interface import Backend, Command, ListNamespaces, Namespace, Request, Run
-from flow_memory.backends.opening import open_backend
+from flow_memory.backends.factory import open_backend
+from flow_memory.backends.interface import Backend, Command, Execute, ListNamespaces, Namespace, Request
 from flow_memory.concurrency import drive, drive_async, facts_workers
 from flow_memory.engine.methods import described, result_of
 from flow_memory.errors import Conflict, InvalidInput
@@ -59,8 +59,8 @@ class Bound:
 B = TypeVar("B", bound=Bound)
 
 
-def run(namespace: Namespace, *commands: Command) -> Plan[list[Any]]:
-    replies: list[Any] = yield Run(namespace, commands)
+def execute(namespace: Namespace, *commands: Command) -> Plan[list[Any]]:
+    replies: list[Any] = yield Execute(namespace, commands)
     return replies
 
 

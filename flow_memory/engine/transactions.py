@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from flow_memory.backends.interface import Command, Namespace, Run
+from flow_memory.backends.interface import Command, Execute, Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, retry_on_conflict, run
+from flow_memory.engine.plans import Plan, execute, retry_on_conflict
 from flow_memory.errors import Conflict
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def fetch(namespace: Namespace, key: str, names: Iterable[str]) -> Plan[dict[str
     found: dict[str, bytes | None] = {}
     for start in range(0, len(wanted), PAGE):
         page = wanted[start : start + PAGE]
-        (items,) = yield from run(namespace, commands.get_items(key, page))
+        (items,) = yield from execute(namespace, commands.get_items(key, page))
         found.update(zip(page, items, strict=True))
     return found
 
@@ -36,7 +36,7 @@ def scan(namespace: Namespace, key: str) -> Plan[dict[str, bytes]]:
     found: dict[str, bytes] = {}
     cursor = None
     while cursor != 0:
-        ((cursor, items, names),) = yield from run(namespace, commands.scan(key, cursor or 0, PAGE))
+        ((cursor, items, names),) = yield from execute(namespace, commands.scan(key, cursor or 0, PAGE))
         found.update(zip(map(bytes.decode, names), items, strict=True))
     return found
 
@@ -45,7 +45,7 @@ def scan_names(namespace: Namespace, key: str) -> Plan[list[str]]:
     found: list[str] = []
     cursor = None
     while cursor != 0:
-        ((cursor, names),) = yield from run(namespace, commands.scan_names(key, cursor or 0, PAGE))
+        ((cursor, names),) = yield from execute(namespace, commands.scan_names(key, cursor or 0, PAGE))
         found += map(bytes.decode, names)
     return found
 
@@ -118,7 +118,7 @@ class Transaction:
     def commit(self) -> Plan[list[Any]]:
         """Gives the replies to the commands that were added."""
         sent = self.request()
-        replies: list[Any] = (yield Run(self._namespace, sent, self.frees, stamp=self.stamp)) if sent else []
+        replies: list[Any] = (yield Execute(self._namespace, sent, self.frees, stamp=self.stamp)) if sent else []
         return replies[len(sent) - len(self._added) :]
 
 

@@ -66,7 +66,7 @@ class Cache:
     def catch_up(self, repository: Repository, recent: list[bytes]) -> None:
         """What is read here may be newer than `recent`. That is harmless: it is read again next time."""
         if recent and self._last_change and self._last_change not in recent:
-            (recent,) = repository.run(commands.range_(self.partition.changes))
+            (recent,) = repository.execute(commands.range_(self.partition.changes))
         known = self._last_change in recent
         changes = (
             values.decode_list(recent[recent.index(self._last_change) + 1 :]) if known and self._last_change else []
@@ -196,7 +196,7 @@ def cached(repository: Repository, partitions: Sequence[Partition]) -> Iterator[
     with ExitStack() as locks:
         for cache in caches:
             locks.enter_context(cache.lock)
-        recent = repository.run(*(commands.range_(partition.changes, -_RECENT_CHANGES) for partition in partitions))
+        recent = repository.execute(*(commands.range_(partition.changes, -_RECENT_CHANGES) for partition in partitions))
         for cache, changes in zip(caches, recent, strict=True):
             cache.catch_up(repository, changes)
         locks.callback(_caches.weigh, repository, caches)

@@ -6,7 +6,7 @@ from functools import partial
 
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction
-from flow_memory.facts import records, searching
+from flow_memory.facts import records, search
 from flow_memory.facts.cache import cached, purge_caches
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.layout import Partition, wording_key
@@ -16,7 +16,7 @@ _AT_ONCE = 500
 
 
 def counts(repository: Repository) -> dict[str, int]:
-    counted = Counter(item.category for item in searching.listed(repository, repository.partitions))
+    counted = Counter(item.category for item in search.listed(repository, repository.partitions))
     names = {name for partition in repository.partitions for name, _ in repository.scan(partition.categories)}
     return {name: counted[name] for name in sorted(names | counted.keys())}
 

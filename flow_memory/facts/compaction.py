@@ -68,7 +68,7 @@ def _compact_a_share(repository: Repository) -> None:
     """One page of each partition's facts and history, going on from where the last share ended."""
     keys = [key for partition in repository.partitions for key in (partition.items, partition.history)]
     cursors = {key: int(json or 0) for key, json in repository.fetch(COMPACTED_TO, keys).items()}
-    pages = iter(repository.run(*(commands.scan(key, cursor, _AT_ONCE) for key, cursor in cursors.items())))
+    pages = iter(repository.execute(*(commands.scan(key, cursor, _AT_ONCE) for key, cursor in cursors.items())))
     following: dict[str, int] = {}
     for partition in repository.partitions:
         (following[partition.items], records_, ids), (following[partition.history], *history) = next(pages), next(pages)
@@ -78,7 +78,7 @@ def _compact_a_share(repository: Repository) -> None:
             _do(repository, partition, chores, CompactionReport(False))
     if following != cursors:
         places = {key: as_item(cursor) for key, cursor in following.items()}
-        repository.run(commands.set_items(COMPACTED_TO, places, commands.NO_LIMIT))
+        repository.execute(commands.set_items(COMPACTED_TO, places, commands.NO_LIMIT))
 
 
 def _decoded(items: list[bytes], names: list[bytes]) -> Iterator[tuple[str, Any]]:

@@ -13,21 +13,12 @@ from flow_memory.aliases import Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import Conflict, InvalidInput, NotFound
-from flow_memory.facts import (
-    categories,
-    compaction,
-    editing,
-    identity,
-    importing,
-    learning,
-    permissions,
-    remembering,
-    searching,
-)
+from flow_memory.facts import categories, compaction, edits, file_import, identity, permissions, remember, search
+from flow_memory.facts import learn as learning
 from flow_memory.facts.cache import cached, is_current, purge_caches
 from flow_memory.facts.compaction import CompactionReport, write_and_compact
+from flow_memory.facts.file_import import ImportReport
 from flow_memory.facts.files.document import MAX_EXPORT_BYTES, Document, format_named, is_export, size_limit
-from flow_memory.facts.importing import ImportReport
 from flow_memory.facts.items import (
     DEFAULT_CATEGORY,
     Draft,
@@ -39,8 +30,8 @@ from flow_memory.facts.items import (
     checked_moment,
 )
 from flow_memory.facts.layout import AGENTS, to_history_item
-from flow_memory.facts.learning import Learned
-from flow_memory.facts.remembering import Remembered
+from flow_memory.facts.learn import Learned
+from flow_memory.facts.remember import Remembered
 from flow_memory.facts.repository import Repository, setting
 
 _PROMPT_CANDIDATES = 2000
@@ -78,7 +69,7 @@ class Facts(Bound):
             self._repository.partition(owner),
             checked_draft(self._settings, content, category, expires_at),
         )
-        item = write_and_compact(self._repository, partial(editing.add, partition, draft))
+        item = write_and_compact(self._repository, partial(edits.add, partition, draft))
         return item if may_read else permissions.unread(item, content, category)
 
     def get_memory(
@@ -97,9 +88,9 @@ class Facts(Bound):
         partitions = [partition for partition in self._repository.partitions if owner in (None, partition.owner)]
         if not partitions or limit == 0:
             return []
-        if query := searching.checked_query(query):
-            return searching.search(self._repository, partitions, query, category, limit)
-        return searching.listed(self._repository, partitions, category)[-(limit or 0) :]
+        if query := search.checked_query(query):
+            return search.search(self._repository, partitions, query, category, limit)
+        return search.listed(self._repository, partitions, category)[-(limit or 0) :]
 
     def get_item(self, item_id: str) -> MemoryItem | None:
         """The fact with this id, even if it has expired; None if it is missing or in the history."""
@@ -116,7 +107,7 @@ class Facts(Bound):
         item_id = self._item_id(item_id)
         content = checked_draft(self._settings, content, DEFAULT_CATEGORY if category is None else category).content
         seen = checked_moment(if_updated_at, "if_updated_at")
-        work = partial(editing.update, self._repository.partitions, item_id, content, category, seen)
+        work = partial(edits.update, self._repository.partitions, item_id, content, category, seen)
         item = write_and_compact(self._repository, work)
         return item if may_read else permissions.unread(item, content, category or "")
 
@@ -124,10 +115,10 @@ class Facts(Bound):
         """Erase a fact, current or retired, with its history and vector. With `if_content`, only if it says that."""
         self._permit("delete_memory")
         repository, item_id = self._repository, self._item_id(item_id)
-        erased = write_and_compact(repository, partial(editing.delete, repository.partitions, item_id, if_content))
+        erased = write_and_compact(repository, partial(edits.delete, repository.partitions, item_id, if_content))
         purge_caches(repository, repository.partitions)
         if not erased:
-            raise editing.not_found(item_id)
+            raise edits.not_found(item_id)
 
     def remember_user_fact(
         self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
@@ -163,10 +154,10 @@ class Facts(Bound):
         """The identity and the most relevant facts, then the newest, as text for a system prompt."""
         self._permit("get_memory")
         max_tokens = arguments.count(max_tokens, "max_tokens", least=0)
-        repository, query = self._repository, searching.checked_query(query)
-        best = searching.search(repository, repository.partitions, query, None, _PROMPT_CANDIDATES) if query else []
-        newest = searching.listed(repository, repository.partitions)[: -_PROMPT_CANDIDATES - 1 : -1]
-        return searching.prompt_text(self.identity(), dict.fromkeys(best + newest), max_tokens)
+        repository, query = self._repository, search.checked_query(query)
+        best = search.search(repository, repository.partitions, query, None, _PROMPT_CANDIDATES) if query else []
+        newest = search.listed(repository, repository.partitions)[: -_PROMPT_CANDIDATES - 1 : -1]
+        return search.prompt_text(self.identity(), dict.fromkeys(best + newest), max_tokens)
 
     def categories(self) -> dict[str, int]:
         """Each category's name, sorted, with the number of facts in it."""
@@ -212,9 +203,7 @@ class Facts(Bound):
     def restore(self, item_id: str, *, retired_at: datetime | None = None) -> MemoryItem:
         """Bring back an item's latest version in the history, or the one retired at that time."""
         item_id, wanted = self._item_id(item_id), checked_moment(retired_at, "retired_at")
-        return write_and_compact(
-            self._repository, partial(editing.restore, self._repository.partitions, item_id, wanted)
-        )
+        return write_and_compact(self._repository, partial(edits.restore, self._repository.partitions, item_id, wanted))
 
     def delete_version(self, item_id: str, retired_at: datetime) -> None:
         """Erase the one version in the history that was retired at that time."""
@@ -222,7 +211,7 @@ class Facts(Bound):
             raise InvalidInput("retired_at is None. Pass that of the version, from history().")
         repository = self._repository
         write_and_compact(
-            repository, partial(editing.delete_version, repository.partitions, self._item_id(item_id), wanted)
+            repository, partial(edits.delete_version, repository.partitions, self._item_id(item_id), wanted)
         )
         purge_caches(repository, repository.partitions)
 
@@ -243,10 +232,10 @@ class Facts(Bound):
 
     def export(self, format: str = "json") -> str:
         """The facts that the caller sees, as `"json"`, `"yaml"`, `"markdown"` or `"txt"`."""
-        from flow_memory.facts.files.writing import write_document
+        from flow_memory.facts.files.export import write_document
 
         format = format_named(format)
-        drafts = [Draft(**vars(item)) for item in searching.listed(self._repository, self._repository.partitions)]
+        drafts = [Draft(**vars(item)) for item in search.listed(self._repository, self._repository.partitions)]
         text = write_document(Document(drafts, list(self.categories()), self.identity()), format)
         if len(text) * 4 > MAX_EXPORT_BYTES and len(text.encode()) > MAX_EXPORT_BYTES:
             logging.getLogger("flow_memory").warning("This export is over 1 GiB, so it must be split to be imported.")
@@ -292,7 +281,7 @@ class Facts(Bound):
 
         decoded = None if model is None else decode_text(text, name, size_limit(text), encoding=encoding)
         if decoded is None or is_export(decoded):  # a model would not keep an export's owners
-            from flow_memory.facts.files.reading import read_document
+            from flow_memory.facts.files.formats import read_document
 
             document = read_document(self._settings, text, name=name, format=format, encoding=encoding)
         else:
@@ -304,7 +293,7 @@ class Facts(Bound):
 
     def import_document(self, document: Document, *, dry_run: bool = False) -> ImportReport:
         """Store what a dry run previewed, without asking the model again."""
-        return importing.store_document(self._repository, document, dry_run=arguments.flag(dry_run, "dry_run"))
+        return file_import.store_document(self._repository, document, dry_run=arguments.flag(dry_run, "dry_run"))
 
     def agents(self) -> list[str]:
         """The agents that have made a call for this user or been authorised. An agent sees only itself."""
@@ -351,7 +340,7 @@ class Facts(Bound):
             checked_draft(self._settings, fact, DEFAULT_CATEGORY, expires_at),
         )
         overrides, replaces = arguments.flag(overrides, "overrides"), self._item_id(replaces) if replaces else None
-        work = partial(remembering.remember, self._repository, partition, draft, overrides, replaces)
+        work = partial(remember.remember, self._repository, partition, draft, overrides, replaces)
         done = write_and_compact(self._repository, work)
         if may_read:
             return done

@@ -10,7 +10,7 @@ from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan
 from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import Conflict
-from flow_memory.facts import categories, editing, records, searching
+from flow_memory.facts import categories, edits, records, search
 from flow_memory.facts.cache import drop_caches
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.facts import Facts
@@ -48,8 +48,8 @@ def with_next_piece(facts: Facts, so_far: Document, piece: str, model: str) -> D
 def matching(facts: Facts, query: str, category: str | None, limit: int) -> list[MemoryItem]:
     """Best first, and only those that have a word of the query or are near it in meaning."""
     repository = facts._repository
-    return searching.search(
-        repository, repository.partitions[-1:], searching.checked_query(query), category, limit, is_strict=True
+    return search.search(
+        repository, repository.partitions[-1:], search.checked_query(query), category, limit, is_strict=True
     )
 
 
@@ -58,7 +58,7 @@ def save(facts: Facts, item: MemoryItem, content: str, category: str, expires_at
     content, partition = checked_content(facts._settings, content), facts._repository.partition(item.owner)
 
     def work(transaction: Transaction) -> Plan[None]:
-        yield from editing.update([partition], item.item_id, content, category, item.updated_at, transaction)
+        yield from edits.update([partition], item.item_id, content, category, item.updated_at, transaction)
         if expires_at != item.expires_at:
             record = yield from transaction.get(partition.items, item.item_id)
             changes = {"expires_at": expires_at and stamp(expires_at), "updated_at": stamp()}
@@ -88,7 +88,7 @@ def restore_in_place_of(facts: Facts, version: HistoryItem, newer: MemoryItem) -
         if not record or record["content"] != newer.content:
             raise Conflict("The newer fact has changed meanwhile, so nothing was restored.")
         yield from records.retire(transaction, partition, newer.item_id, record, "superseded", version.item_id)
-        yield from editing.restore([partition], version.item_id, version.retired_at, transaction)
+        yield from edits.restore([partition], version.item_id, version.retired_at, transaction)
 
     write_and_compact(facts._repository, work)
 
@@ -117,7 +117,7 @@ def choose_tools(facts: Facts, names: list[str], shown: list[str]) -> None:
 
 def write_count(facts: Facts) -> Any:
     """Read it before what is to be checked, and give it to `remove_agent`."""
-    return facts._repository.run(commands.read(WRITES))[0]
+    return facts._repository.execute(commands.read(WRITES))[0]
 
 
 def remove_agent(facts: Facts, count: Any) -> None:
@@ -125,5 +125,5 @@ def remove_agent(facts: Facts, count: Any) -> None:
     repository = facts._repository
     agent_id, keys = repository.require_agent("Removing"), repository.partitions[-1][1:]
     unchanged = commands.expect(WRITES, values.stored_contents(count) if count else None)
-    repository.run(unchanged, *map(commands.delete, keys), commands.delete_items(AGENTS, [agent_id]))
+    repository.execute(unchanged, *map(commands.delete, keys), commands.delete_items(AGENTS, [agent_id]))
     drop_caches(repository.namespace)

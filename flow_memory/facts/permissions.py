@@ -44,10 +44,10 @@ def require(repository: Repository, tool: str) -> bool:
     """Says whether the agent may also read. It is listed from its first call, so that the user can turn it off."""
     if (agent_id := repository.agent_id) is None:
         return True
-    (json,), (is_listed,) = repository.run(*(commands.get_items(key, [agent_id]) for key in (TOOLS, AGENTS)))
+    (json,), (is_listed,) = repository.execute(*(commands.get_items(key, [agent_id]) for key in (TOOLS, AGENTS)))
     if not is_listed:
         with suppress(StoreUnavailable):  # a store that is full can still be read
-            repository.run(commands.set_items(AGENTS, {agent_id: values.item_of(True)}, commands.NO_LIMIT))
+            repository.execute(commands.set_items(AGENTS, {agent_id: values.item_of(True)}, commands.NO_LIMIT))
     if tool not in (chosen := values.decode(json) if json else TOOL_NAMES):
         raise NotAllowed(f"The user has not authorised agent {agent_id!r} to use {tool}. Ask them to allow it.")
     return "get_memory" in chosen

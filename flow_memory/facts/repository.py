@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from flow_memory.backends.interface import ERASED, Command, Namespace
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands, transactions
-from flow_memory.engine.plans import Bound, Plan, follow, run
+from flow_memory.engine.plans import Bound, Plan, execute, follow
 from flow_memory.engine.transactions import PAGE, Transaction, as_item
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.layout import (
@@ -77,8 +77,8 @@ class Repository(Bound):
             raise InvalidInput("This agent works for no user. Pass user_id=, or keep the fact with owner='self'.")
         return self.partitions[0]
 
-    def run(self, *sent: Command) -> list[Any]:
-        return follow(self._backend, run(self.namespace, *sent))
+    def execute(self, *sent: Command) -> list[Any]:
+        return follow(self._backend, execute(self.namespace, *sent))
 
     def fetch(self, key: str, names: Iterable[str]) -> dict[str, bytes | None]:
         return follow(self._backend, transactions.fetch(self.namespace, key, names))
@@ -87,7 +87,7 @@ class Repository(Bound):
         """A dictionary's items, a page at a time."""
         cursor = 0
         while True:
-            ((cursor, items, names),) = self.run(commands.scan(key, cursor, PAGE))
+            ((cursor, items, names),) = self.execute(commands.scan(key, cursor, PAGE))
             yield from zip(map(bytes.decode, names), values.decode_list(items), strict=True)
             if not cursor:
                 return

@@ -16,7 +16,7 @@ from flow_memory.facts.items import (
     suggested_category,
 )
 from flow_memory.facts.permissions import TOOL_NAMES, checked_tool_names
-from flow_memory.facts.remembering import Remembered
+from flow_memory.facts.remember import Remembered
 
 Owner = Literal["user", "self"]
 

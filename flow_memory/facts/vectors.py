@@ -17,7 +17,9 @@ def vectors_for(
     repository: Repository, partition: Partition, embedder: Embedder, texts: Mapping[str, str]
 ) -> dict[str, bytes]:
     """By id, the stored vectors and new ones for the rest, which are stored while their items are unchanged."""
-    records, stored = repository.run(*(commands.get_items(key, texts) for key in (partition.items, partition.vectors)))
+    records, stored = repository.execute(
+        *(commands.get_items(key, texts) for key in (partition.items, partition.vectors))
+    )
     vectors: dict[str, bytes] = {}
     unchanged: dict[str, bytes] = {}
     for item_id, record, json in zip(texts, records, stored, strict=True):
@@ -37,5 +39,5 @@ def vectors_for(
         # Storing only saves other processes the work, so a full store must not fail the search.
         with suppress(Conflict, StoreUnavailable):
             check = commands.expect_items(partition.items, {item_id: unchanged[item_id] for item_id in new})
-            repository.run(check, commands.set_items(partition.vectors, new, repository.settings.max_items))
+            repository.execute(check, commands.set_items(partition.vectors, new, repository.settings.max_items))
     return vectors

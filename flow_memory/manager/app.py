@@ -24,7 +24,7 @@ from flow_memory.manager.routes import (
     transfer,
 )
 from flow_memory.manager.settings import ManagerSettings
-from flow_memory.manager.signing import Signer
+from flow_memory.manager.tokens import Signer
 from flow_memory.memory import Memory
 
 _STATUSES: dict[type[Exception], int] = {NotFound: 404, Conflict: 409, WrongKind: 409, StoreUnavailable: 503}

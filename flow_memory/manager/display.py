@@ -8,7 +8,7 @@ import orjson
 
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.items import suggested_category
-from flow_memory.store.browsing import parse_json, version
+from flow_memory.store.editor.browser import parse_json, version
 
 _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {127: 0x2421}
 _UNITS = {"year": 365 * 86_400, "day": 86_400, "hour": 3600, "minute": 60}

@@ -15,7 +15,7 @@ from flow_memory.errors import StoreUnavailable
 from flow_memory.manager.binding import MARK
 from flow_memory.manager.page import MAX_FORM_BYTES, Form, Page
 from flow_memory.manager.settings import ManagerSettings
-from flow_memory.manager.signing import Visitor
+from flow_memory.manager.tokens import Visitor
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

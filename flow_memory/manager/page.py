@@ -22,10 +22,10 @@ from flow_memory.manager import display
 from flow_memory.manager.addresses import Packed, pack, url
 from flow_memory.manager.binding import MARK, bound
 from flow_memory.manager.settings import ManagerSettings
-from flow_memory.manager.signing import Signer, Visitor
+from flow_memory.manager.tokens import Signer, Visitor
 from flow_memory.memory import Memory
 from flow_memory.settings import MIB
-from flow_memory.store.browsing import decode
+from flow_memory.store.editor.browser import decode
 
 T = TypeVar("T")
 

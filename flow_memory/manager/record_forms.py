@@ -13,7 +13,7 @@ from flow_memory.collections.schema import Record, Schema
 from flow_memory.errors import InvalidInput
 from flow_memory.manager.addresses import pack
 from flow_memory.manager.display import pretty, unix_lines
-from flow_memory.store.browsing import parse_json
+from flow_memory.store.editor.browser import parse_json
 
 _LONGEST_LINE = 120
 

@@ -12,10 +12,10 @@ from flow_memory.errors import InvalidInput
 from flow_memory.manager.addresses import pack, unpack, url
 from flow_memory.manager.page import PAGE_SIZE, Page
 from flow_memory.manager.record_forms import KINDS, as_text, from_text, in_full
-from flow_memory.store.browsing import parse_json
+from flow_memory.store.editor.browser import parse_json
 
 if TYPE_CHECKING:
-    from flow_memory.collections.browsing import Browser, Place
+    from flow_memory.collections.editor import Browser, PageStart
 
 MOST_COUNTED = 10_000
 MOST_HITS = 200
@@ -39,7 +39,7 @@ _MISSING = "."  # which `pack` never gives
 
 def browser_of(page: Page, name: str) -> "Browser":
     # SQLAlchemy is slow to import, and only these pages need it.
-    from flow_memory.collections.browsing import Browser
+    from flow_memory.collections.editor import Browser
 
     return Browser(page.memory.collection(name))
 
@@ -161,8 +161,8 @@ class Listing:
         is_given = self.sort and len(at) <= _LONGEST_IN_ADDRESS
         return {"after": pack(as_text(record[self._schema.key])), "at": at if is_given else None}
 
-    def _after(self) -> "Place | None":
-        from flow_memory.collections.browsing import Place
+    def _after(self) -> "PageStart | None":
+        from flow_memory.collections.editor import PageStart
 
         if "after" not in self._asked:
             return None
@@ -171,11 +171,11 @@ class Listing:
         field = self.sort.removeprefix("-") or schema.key
         kind = type_of(schema, field, collection.name)
         if field == schema.key:
-            return Place(key, key)
+            return PageStart(key, key)
         if (at := self._asked.get("at")) is not None:
-            return Place(None if at == _MISSING else from_text(kind, unpack(at)), key)
+            return PageStart(None if at == _MISSING else from_text(kind, unpack(at)), key)
         record = collection.get(key)
-        return Place(record[field], key) if record else None
+        return PageStart(record[field], key) if record else None
 
 
 def _on_day(test: str, midnight: datetime) -> Filter:

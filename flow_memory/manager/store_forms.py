@@ -6,7 +6,7 @@ from flow_memory.errors import InvalidInput
 from flow_memory.manager import display
 from flow_memory.manager.page import Form
 from flow_memory.settings import LONGEST_TTL
-from flow_memory.store.browsing import Entry, parse_json
+from flow_memory.store.editor.browser import Entry, parse_json
 
 UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 TYPES = {

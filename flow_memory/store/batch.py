@@ -11,7 +11,7 @@ from flow_memory.backends.interface import Command, Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.methods import described
-from flow_memory.engine.plans import Plan, follow, follow_async, retry_on_conflict, run
+from flow_memory.engine.plans import Plan, execute, follow, follow_async, retry_on_conflict
 from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 from flow_memory.store import actions
@@ -39,7 +39,7 @@ def _send(store: Scoped, owned: Queue, *, dry_run: bool = False) -> Plan[list[An
     marks = list(dict.fromkeys(each.command.key for each in queue if isinstance(each, Advance)))
 
     def attempt() -> Plan[list[Any]]:
-        found = (yield from run(store._namespace, *map(commands.read, marks))) if marks else []
+        found = (yield from execute(store._namespace, *map(commands.read, marks))) if marks else []
         stored = dict(zip(marks, found, strict=True))
         sent, standings = _settle_watermarks(
             queue, {key: old and values.decode_entry(old) for key, old in stored.items()}
@@ -47,7 +47,7 @@ def _send(store: Scoped, owned: Queue, *, dry_run: bool = False) -> Plan[list[An
         checks = [commands.expect(key, values.stored_contents(old) if old else None) for key, old in stored.items()]
         if dry_run:
             with suppress(Conflict):  # which the last command always meets, and which takes all back
-                yield from run(store._namespace, *sent.values(), commands.expect_items("~never", {"": b"0"}))
+                yield from execute(store._namespace, *sent.values(), commands.expect_items("~never", {"": b"0"}))
             return []
         owners = [*[owned[0][1]] * len(checks), *(owned[at][1] for at in sent)]
         replies = (yield from write(store, *checks, *sent.values(), owners=owners))[len(checks) :] if sent else []

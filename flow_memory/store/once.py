@@ -15,7 +15,7 @@ from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
-from flow_memory.engine.plans import Plan, retry_on_conflict, run
+from flow_memory.engine.plans import Plan, execute, retry_on_conflict
 from flow_memory.engine.runtime import runtime
 from flow_memory.engine.transactions import as_item
 from flow_memory.errors import Conflict, WrongKind
@@ -38,7 +38,7 @@ def unseen(self: Scoped, key: Name, items: Iterable[T]) -> Plan[list[T]]:
     for start in range(0, len(given), _PAGE):
         page = given[start : start + _PAGE]
         encoded = [values.encode_item(self._settings, item, f"An item for key {name!r}") for item in page]
-        listed, deadlines, now = yield from run(self._namespace, *_look_up(stored, encoded))
+        listed, deadlines, now = yield from execute(self._namespace, *_look_up(stored, encoded))
         for item, is_listed, deadline in zip(page, listed, deadlines, strict=True):
             if not is_listed or (deadline and int(deadline) <= now):
                 found.append(item)
@@ -112,7 +112,7 @@ class _Claim(Block[bool]):
         """A run that is scheduled again after a kill finds the claim that it died with."""
         origin = self._store._flow()
         if origin and (began := origin.retried_at()):
-            claim = key_info((yield from run(self._store._namespace, commands.stat(self._lease.key)))[0])
+            claim = key_info((yield from execute(self._store._namespace, commands.stat(self._lease.key)))[0])
             if claim and claim.written_at and claim.written_at < began and claim.flow_run_id == origin.run_id():
                 runtime().warn(
                     f"An item of key {self._name!r} is skipped although it is not done: an earlier attempt of this "
@@ -123,7 +123,7 @@ class _Claim(Block[bool]):
         """Whether the item is listed, and the list's length, after forgetting it and some others if they are due."""
         namespace, key = self._store._namespace, self._key
         oldest = commands.scan(DEADLINES + key, 0, 1)
-        (listed,), (own,), now, stat, (_, first, _) = yield from run(
+        (listed,), (own,), now, stat, (_, first, _) = yield from execute(
             namespace, *_look_up(key, [self._item]), commands.stat(key), oldest
         )
         length = stat[1] if stat else 0
@@ -131,7 +131,7 @@ class _Claim(Block[bool]):
             length -= yield from self._forget({self._item.digest.hex(): own})
             listed = False
         if first and int(first[0]) <= now:
-            ((_, deadlines, digests),) = yield from run(
+            ((_, deadlines, digests),) = yield from execute(
                 namespace, commands.scan(DEADLINES + key, 0, _FORGOTTEN_AT_ONCE)
             )
             due = {name.decode(): json for name, json in zip(digests, deadlines, strict=True) if int(json) <= now}
@@ -146,7 +146,7 @@ class _Claim(Block[bool]):
         check = commands.expect_items(deadlines, due)
         removals = [commands.remove_item(self._key, values.Item(b"", bytes.fromhex(digest))) for digest in due]
         tidying = commands.delete_items(deadlines, due), commands.delete_if_empty(deadlines)
-        replies = yield from run(self._store._namespace, check, *removals, *tidying)
+        replies = yield from execute(self._store._namespace, check, *removals, *tidying)
         return replies[1 : len(due) + 1].count(b"1")
 
     def _succeed(self) -> Plan[None]:
@@ -156,7 +156,7 @@ class _Claim(Block[bool]):
         record.append(commands.delete_items(DEADLINES + key, [digest]))
         try:
             if self._remember_ms:
-                (now,) = yield from run(self._store._namespace, commands.clock())
+                (now,) = yield from execute(self._store._namespace, commands.clock())
                 deadline = {digest: as_item(now + self._remember_ms)}
                 record += (
                     commands.set_items(DEADLINES + key, deadline, commands.NO_LIMIT),

@@ -11,7 +11,7 @@ from flow_memory.codec.arguments import stored_key
 from flow_memory.codec.conversion import converter, entry_reader
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
-from flow_memory.engine.plans import Plan, Resolve, poll, run
+from flow_memory.engine.plans import Plan, Resolve, execute, poll
 from flow_memory.errors import Conflict, TimedOut
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
@@ -23,7 +23,7 @@ def get_many(self: Scoped, keys: Iterable[Name], *, default: Any = None) -> Plan
     given = arguments.several(keys, "keys")
     values.check_call(self._settings, len(given), 0, "get_many")
     reads = [commands.read(stored_key(arguments.name(self._settings, key, "key"))) for key in given]
-    replies = (yield from run(self._namespace, *reads)) if reads else []
+    replies = (yield from execute(self._namespace, *reads)) if reads else []
     return {key: values.decode_entry(reply) if reply else default for key, reply in zip(given, replies, strict=True)}
 
 
@@ -49,10 +49,10 @@ def wait_for_key(
     def look() -> Plan[tuple[Any] | None]:
         """A value is read again when its stamp changes, and each second for a writer that leaves none."""
         nonlocal seen, read_again_at
-        (stat,) = yield from run(self._namespace, commands.stat(stored))
+        (stat,) = yield from execute(self._namespace, commands.stat(stored))
         if not stat or (seen == (stat[1], stat[3]) and monotonic() < read_again_at):
             return None
-        (reply,) = yield from run(self._namespace, commands.read(stored))
+        (reply,) = yield from execute(self._namespace, commands.read(stored))
         seen, read_again_at = (stat[1], stat[3]), monotonic() + 1
         value = convert(reply) if reply else None
         return (value,) if reply and (until is None or (yield Resolve(until(value)))) else None
@@ -84,7 +84,7 @@ def get_or_set(
     lease = Lease(self._backend, self._namespace, int(min(max(seconds / 3, 2), 20) * 1000), f"~fill:{name}")
 
     def look() -> Plan[tuple[Any] | None]:
-        (reply,) = yield from run(self._namespace, commands.read(stored))
+        (reply,) = yield from execute(self._namespace, commands.read(stored))
         if reply:
             return (convert(reply),)
         if not (yield from lease.is_free()):

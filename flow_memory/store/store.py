@@ -5,18 +5,19 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.backends.command_table import COMMANDS
-from flow_memory.backends.interface import Command, Run
+from flow_memory.backends.interface import Command, Execute
 from flow_memory.backends.refusals import damaged_value, keys_of
 from flow_memory.codec.values import DamagedValue
 from flow_memory.engine.methods import described, result_of
 from flow_memory.engine.plans import awaitable, blocking, follow, follow_async
 from flow_memory.settings import Settings
-from flow_memory.store import actions, listing, reading, updating, versions, writing
+from flow_memory.store import actions, reading, updating, versions, writing
+from flow_memory.store import keys as listing
 from flow_memory.store.actions import Action
 from flow_memory.store.batch import AsyncBatch, Batch, advance
-from flow_memory.store.jobs import AsyncTake, Take
-from flow_memory.store.locks import AsyncLock, Lock
+from flow_memory.store.lock import AsyncLock, Lock
 from flow_memory.store.once import AsyncOnce, Once, unseen
+from flow_memory.store.queue import AsyncTake, Take
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 
@@ -27,11 +28,11 @@ AnyLock = TypeVar("AnyLock", Lock, AsyncLock)
 AnyTake = TypeVar("AnyTake", Take, AsyncTake)
 
 
-def _lone_request(store: Scoped, command: Command) -> Run | None:
+def _lone_request(store: Scoped, command: Command) -> Execute | None:
     """The one request that the command takes, which saves following a plan. None for a write to Run scope."""
     if not COMMANDS[command.op].effect:
-        return Run(store._namespace, (command,))
-    return None if store._namespace.kind == "run" else Run(store._namespace, (command,), stamp=stamp(store))
+        return Execute(store._namespace, (command,))
+    return None if store._namespace.kind == "run" else Execute(store._namespace, (command,), stamp=stamp(store))
 
 
 def _sent(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Concatenate[Scoped, P], T]:

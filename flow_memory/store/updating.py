@@ -9,7 +9,7 @@ from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.codec.conversion import converter, entry_reader
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, Resolve, retry_on_conflict, run
+from flow_memory.engine.plans import Plan, Resolve, execute, retry_on_conflict
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.versions import kept
 from flow_memory.store.writing import write
@@ -40,7 +40,7 @@ def update(
     look_up = [commands.read_receipt(receipt)] if receipt else []
 
     def attempt() -> Plan[Any]:
-        old, *earlier = yield from run(namespace, commands.read(stored), *look_up)
+        old, *earlier = yield from execute(namespace, commands.read(stored), *look_up)
         if any(earlier):
             return convert(earlier[0][0])
         new = yield Resolve(fn(read_entry(old) if old else deepcopy(default)))

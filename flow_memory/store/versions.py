@@ -7,7 +7,7 @@ from flow_memory.backends.interface import HISTORY, KEEP_EXPIRY, Command
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, retry_on_conflict, run
+from flow_memory.engine.plans import Plan, execute, retry_on_conflict
 from flow_memory.engine.transactions import as_item
 from flow_memory.errors import LimitExceeded, NotFound
 from flow_memory.settings import Settings
@@ -35,7 +35,7 @@ def kept(settings: Settings, setting: Command, contents: values.Contents, histor
 def history(self: Scoped, key: Name) -> Plan[list[Version]]:
     """The values that were written with `history=` or by `advance`, newest first."""
     stored = stored_key(arguments.name(self._settings, key, "key"))
-    exists, versions = yield from run(self._namespace, commands.stat(stored), commands.range_(HISTORY + stored))
+    exists, versions = yield from execute(self._namespace, commands.stat(stored), commands.range_(HISTORY + stored))
     return [version(each) for each in values.decode_list(versions[::-1])] if exists else []
 
 
@@ -46,7 +46,7 @@ def revert(self: Scoped, key: Name, steps: int = 1) -> Plan[Any]:
     stored, steps = stored_key(name), arguments.count(steps, f"steps for key {name!r}", least=1)
 
     def attempt() -> Plan[Any]:
-        old, newest = yield from run(
+        old, newest = yield from execute(
             self._namespace, commands.read(stored), commands.range_(HISTORY + stored, -steps - 1)
         )
         versions = values.decode_list(newest[::-1]) if old else []

@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from typing import Any
 
 from flow_memory.backends.command_table import COMMANDS
-from flow_memory.backends.interface import Command, Run
+from flow_memory.backends.interface import Command, Execute
 from flow_memory.codec.arguments import users_key
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.runtime import runtime
-from flow_memory.store import leftovers
-from flow_memory.store.journal import Journal, empty, journals
+from flow_memory.store.retries import deduplication
+from flow_memory.store.retries.journal import Journal, empty, journals
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 
@@ -32,7 +32,7 @@ class Work:
         self.is_noted = False
         """Whether the journal may hold a write of it."""
         self.caller = runtime().caller()
-        self.leftovers = leftovers.Leftovers(item)
+        self.leftovers = deduplication.Leftovers(item)
 
     def enclosing_ids(self) -> list[str]:
         return [self.enclosing.id, *self.enclosing.enclosing_ids()] if self.enclosing else []
@@ -50,7 +50,7 @@ def write(
     """
     if store._namespace.kind == "run":
         return (yield from _write_to_run(store, sent, owners, is_update))
-    replies: list[Any] = yield Run(store._namespace, sent, stamp=stamp(store))
+    replies: list[Any] = yield Execute(store._namespace, sent, stamp=stamp(store))
     return replies
 
 
@@ -99,12 +99,12 @@ def _write_to_run(
 
     # A task or a subflow in the block may be skipped next time, so what it adds is no guide to what is made again.
     is_direct = work and work.caller == runtime().caller() and all(owner is work for owner in owners)
-    is_additive = all(command.op in leftovers.ADDING for command in written)
+    is_additive = all(command.op in deduplication.ADDING for command in written)
     tried = work.leftovers if work and is_direct and is_additive else None
     earlier = [tried.earlier_reply(namespace, command) if tried else None for command in sent]
     new = [*(command for command, reply in zip(sent, earlier, strict=True) if reply is None), *notes]
-    leftovers.note_rewrites(namespace, written)
-    fresh = iter((yield Run(namespace, new, stamp=stamp(store))) if new else ())
+    deduplication.note_rewrites(namespace, written)
+    fresh = iter((yield Execute(namespace, new, stamp=stamp(store))) if new else ())
     replies = [next(fresh) if reply is None else reply for reply in earlier]
     if tried:
         for command, reply in zip(sent, replies, strict=True):

@@ -13,7 +13,7 @@ from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import Command, Namespace, names_in, path_of
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, list_namespaces, retry_on_conflict, run
+from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, execute, list_namespaces, retry_on_conflict
 from flow_memory.engine.transactions import fetch, scan, scan_names
 from flow_memory.errors import Conflict, LimitExceeded, NotAllowed, WrongKind
 from flow_memory.threads.keys import (
@@ -87,7 +87,7 @@ class Checkpoints(Bound):
 
     def _look(self, place: Place) -> Plan[_Known]:
         looks = commands.read(OPTIONS), commands.get_items(LATEST, [place.space]), commands.stat(MESSAGES)
-        stored, (latest,), messages = yield from run(self._namespace(place.thread_id), *looks)
+        stored, (latest,), messages = yield from execute(self._namespace(place.thread_id), *looks)
         options = values.decode_entry(stored) if stored else {}
         permit(options, place.user_id, place.thread_id)
         if messages:
@@ -126,7 +126,7 @@ class Checkpoints(Bound):
                 sent.append(commands.set_(OPTIONS, values.encode(self._settings, options, "The thread's owner")))
             if options["ttl_ms"]:
                 sent += [commands.expire(key, options["ttl_ms"]) for key in (OPTIONS, *OF_CHECKPOINTS)]
-            yield from run(self._namespace(place.thread_id), *sent)
+            yield from execute(self._namespace(place.thread_id), *sent)
             self._remember(place, _Known(options, latest or self._known.get(place[:2], known).latest))
 
         return retry_on_conflict(attempt)
@@ -194,7 +194,7 @@ class Checkpoints(Bound):
         same_life = commands.expect_items(
             OPTIONS, {"life": values.dumps(known.options["life"]) if known.options else None}
         )
-        _, (json,), found, calls = yield from run(
+        _, (json,), found, calls = yield from execute(
             namespace,
             same_life,
             commands.get_items(CHECKPOINTS, [path_of(place.space, wanted)]),
@@ -206,7 +206,7 @@ class Checkpoints(Bound):
         record, channels = values.decode(json or b"null"), dict(zip(likely, found, strict=True))
         while calls[-1]:
             calls += (
-                yield from run(
+                yield from execute(
                     namespace,
                     same_life,
                     commands.get_items(WRITES, _numbered(place.space, wanted, len(calls), 4 * len(calls))),
@@ -216,7 +216,7 @@ class Checkpoints(Bound):
         names = {channel: name for channel, (_, name) in record["channels"].items()} if record else {}
         if rest := [name for name in names.values() if name not in channels]:
             channels |= zip(
-                rest, (yield from run(namespace, same_life, commands.get_items(CHANNELS, rest)))[1], strict=True
+                rest, (yield from execute(namespace, same_life, commands.get_items(CHANNELS, rest)))[1], strict=True
             )
         if not record or not all(channels[name] for name in names.values()):
             raise Conflict(f"A checkpoint of thread {place.thread_id!r} was removed while it was read.")
@@ -274,7 +274,7 @@ class Checkpoints(Bound):
             }
             deletions = [commands.delete_items(key, found) for key, found in doomed.items() if found]
             if deletions:
-                yield from run(namespace, commands.expect_items(LATEST, heads), *deletions)
+                yield from execute(namespace, commands.expect_items(LATEST, heads), *deletions)
 
         return retry_on_conflict(attempt)
 

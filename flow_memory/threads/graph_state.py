@@ -9,7 +9,7 @@ from flow_memory.backends.interface import Namespace, names_in
 from flow_memory.codec import values
 from flow_memory.codec.exact import tagged
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, run
+from flow_memory.engine.plans import Plan, execute
 from flow_memory.engine.transactions import fetch, scan, scan_names
 from flow_memory.errors import InvalidInput
 from flow_memory.threads.checkpoints import unpacked
@@ -45,7 +45,7 @@ def plain(stored: list[str]) -> Any:
 
 def latest_state(namespace: Namespace, only: str | None = None) -> Plan[dict[str, Any]]:
     """The graph's own channels, or one of them."""
-    ((head,),) = yield from run(namespace, commands.get_items(LATEST, [""]))
+    ((head,),) = yield from execute(namespace, commands.get_items(LATEST, [""]))
     channels = values.decode(head)["channels"] if head else {}
     names = {channel: name for channel, (_, name) in channels.items() if only in (None, channel)}
     found = yield from fetch(namespace, CHANNELS, names.values())

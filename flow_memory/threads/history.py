@@ -10,9 +10,9 @@ from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, follow
 from flow_memory.engine.prompts import SUMMARY_HEADING, holds_facts, warn_of_facts
 from flow_memory.engine.runtime import runtime
 from flow_memory.threads import summaries
+from flow_memory.threads.exchanges import TokenCounter, read_message
 from flow_memory.threads.log import FIRST_PAGE, IN_ONE_SCRIPT, Addition, Log, Tail
 from flow_memory.threads.messages import refuse_oversized
-from flow_memory.threads.reading import TokenCounter, read_message
 from flow_memory.threads.window import Budget, Window, has_result_without_call, newest_turns
 
 

@@ -28,7 +28,7 @@ class IdentifiedHistory(ItemHistory):
             stored = values.decode_list((yield from self._log.whole(addition.before)).newest)
             known = noted = {name: _digest(item) for item in stored if (name := _id(item)) is not None}
         elif named:
-            (found,) = yield from self._log.run(commands.get_items(IDS, named))
+            (found,) = yield from self._log.execute(commands.get_items(IDS, named))
             addition.steps.append(commands.expect_items(IDS, dict(zip(named, found, strict=True))))
             known = {name: values.decode(json) for name, json in zip(named, found, strict=True) if json}
         repeated = (yield from self._given_ids_since(addition, items)) if named and addition.before.length else set()

@@ -10,7 +10,7 @@ from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import KEEP_EXPIRY, LIST, NO_EXPIRY, Command
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, retry_on_conflict, run
+from flow_memory.engine.plans import Plan, execute, retry_on_conflict
 from flow_memory.errors import Conflict, WrongKind
 from flow_memory.settings import Settings
 from flow_memory.threads.keys import ALL_KEYS, IDS, MESSAGES, OPTIONS, checked_user, permit, thread_namespace
@@ -83,8 +83,8 @@ class Log:
         self.max_messages = None if max_messages is None else arguments.count(max_messages, "max_messages", least=0)
         self._ttl_ms = None if ttl is None else arguments.milliseconds(ttl, f"ttl for thread {self.thread_id!r}")
 
-    def run(self, *sent: Command) -> Plan[list[Any]]:
-        return run(self._namespace, *sent)
+    def execute(self, *sent: Command) -> Plan[list[Any]]:
+        return execute(self._namespace, *sent)
 
     def _options(self, stored: Any) -> dict[str, Any]:
         options: dict[str, Any] = values.decode_entry(stored) if stored else {}
@@ -105,18 +105,18 @@ class Log:
         return Tail(self._options(stored), length, ms_left, head, newest[0] if newest else [], bool(stat))
 
     def tail(self, count: int) -> Plan[Tail]:
-        return self._tail((yield from self.run(*self._looks(count))))
+        return self._tail((yield from self.execute(*self._looks(count))))
 
     def newest(self, count: int) -> Plan[tuple[list[bytes], str | None]]:
         """So many items and the summary, by fewer commands."""
-        stored, items = yield from self.run(commands.read(OPTIONS), commands.range_(MESSAGES, -count, -1))
+        stored, items = yield from self.execute(commands.read(OPTIONS), commands.range_(MESSAGES, -count, -1))
         return items, self._options(stored).get("summary")
 
     def whole(self, known: Tail | None = None) -> Plan[Tail]:
         """A long list is read by itself, which Redis does without a copy."""
         tail = known or (yield from self.tail(IN_ONE_SCRIPT))
         while not tail.is_whole:
-            (items,) = yield from self.run(commands.range_(MESSAGES))
+            (items,) = yield from self.execute(commands.range_(MESSAGES))
             before, tail = tail, (yield from self.tail(0))
             if all(before.options.get(name) == tail.options.get(name) for name in ("life", "summary", "owner")):
                 return tail._replace(length=len(items), head=items[:1], newest=items)
@@ -144,7 +144,7 @@ class Log:
         renewal = [commands.expire(key, self._ttl_ms) for key in (OPTIONS, IDS)] if self._ttl_ms else []
         push = commands.push(MESSAGES, items, self._settings.max_items, self._ttl_ms or KEEP_EXPIRY)
         try:
-            yield from self.run(*check, push, *renewal)
+            yield from self.execute(*check, push, *renewal)
         except Conflict:
             return False
         return True
@@ -167,7 +167,7 @@ class Log:
             }
             # A cleared thread starts a new life, in which the old receipts do not count.
             receipt = arguments.receipt_id(self._settings, "add", options["life"], idempotency_key)
-            if receipt and before.options and (yield from self.run(commands.read_receipt(receipt)))[0]:
+            if receipt and before.options and (yield from self.execute(commands.read_receipt(receipt)))[0]:
                 return (yield from self.tail(count)), False
             addition = Addition(
                 before, options, items, steps=[commands.write_receipt(receipt, b"1")] if receipt else []
@@ -178,7 +178,7 @@ class Log:
                 # This tells a summary how many were trimmed, and makes adds that measure their turn take turns.
                 options["added"] = options.get("added", 0) + len(addition.items)
             steps, looks = self._adding(addition, stays_first), self._looks(count)
-            after = self._tail((yield from self.run(*steps, *looks))[len(steps) :])
+            after = self._tail((yield from self.execute(*steps, *looks))[len(steps) :])
             return after, not (before.length == after.length == 1 and before.head == after.head)
 
         return (yield from retry_on_conflict(attempt)) if items else ((yield from self.tail(count)), False)
@@ -237,13 +237,13 @@ class Log:
 
     def _replace(self, tail: Tail, *writes: Command) -> Plan[None]:
         unchanged = commands.expect(MESSAGES, values.stored_contents((LIST, tail.newest, [])))
-        yield from self.run(self._unchanged(tail.options), unchanged, *writes)
+        yield from self.execute(self._unchanged(tail.options), unchanged, *writes)
 
     def pop(self) -> Plan[Any]:
         """Take off the newest item; None if there is none."""
 
         def attempt() -> Plan[Any]:
-            *_, item = yield from self.run(*(yield from self._permitted()), commands.pop(MESSAGES, "last"))
+            *_, item = yield from self.execute(*(yield from self._permitted()), commands.pop(MESSAGES, "last"))
             return values.decode(item) if item else None
 
         return retry_on_conflict(attempt)
@@ -255,10 +255,10 @@ class Log:
         def attempt() -> Plan[bool | None]:
             steps = yield from self._permitted()
             if receipt:
-                if (yield from self.run(commands.read_receipt(receipt)))[0]:
+                if (yield from self.execute(commands.read_receipt(receipt)))[0]:
                     return None
                 steps.append(commands.write_receipt(receipt, b"1"))
-            return b"1" in (yield from self.run(*steps, *map(commands.delete, ALL_KEYS)))[len(steps) :]
+            return b"1" in (yield from self.execute(*steps, *map(commands.delete, ALL_KEYS)))[len(steps) :]
 
         return retry_on_conflict(attempt)
 
@@ -266,7 +266,7 @@ class Log:
         """Checks the owner, and gives what keeps that true for the write."""
         if self.user_id is None:
             return []
-        ((owner,),) = yield from self.run(commands.get_items(OPTIONS, ["owner"]))
+        ((owner,),) = yield from self.execute(commands.get_items(OPTIONS, ["owner"]))
         permit({"owner": values.decode(owner)} if owner else {}, self.user_id, self.thread_id)
         return [commands.expect_items(OPTIONS, {"owner": owner})]
 

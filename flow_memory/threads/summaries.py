@@ -10,8 +10,8 @@ from flow_memory.engine.plans import Offload, Plan, Resolve, retry_on_conflict
 from flow_memory.engine.prompts import SUMMARY_HEADING
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
+from flow_memory.threads.exchanges import Reading, answered, read_message
 from flow_memory.threads.log import Log, Tail
-from flow_memory.threads.reading import Reading, answered, read_message
 
 _INSTRUCTIONS = (
     "You keep the summary of a long conversation. Write it anew from the summary so far and the next part, in the "

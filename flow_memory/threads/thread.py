@@ -10,9 +10,9 @@ from flow_memory.codec.exact import restored
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, follow
 from flow_memory.engine.prompts import SUMMARY_HEADING, warn_of_facts
 from flow_memory.threads import summaries
+from flow_memory.threads.exchanges import read_message
 from flow_memory.threads.log import FIRST_PAGE, Log, Tail
 from flow_memory.threads.messages import Message, checked_messages
-from flow_memory.threads.reading import read_message
 from flow_memory.threads.window import Budget, Window, context_window
 
 _ALL = 2**31 - 1

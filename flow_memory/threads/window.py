@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput
-from flow_memory.threads.reading import Reading, TokenCounter, answered, exchanges, read_message
+from flow_memory.threads.exchanges import Reading, TokenCounter, answered, exchanges, read_message
 
 _LOOK_BACK = 4
 """So many messages before a cut are read, to see whether the first after it belongs with them."""

@@ -21,7 +21,7 @@ from flow_memory import InvalidInput, Memory, NotAllowed, WrongKind
 from flow_memory.adapters.langgraph import FlowMemorySaver
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
-from flow_memory.threads.browsing import ThreadBrowser
+from flow_memory.threads.browser import ThreadBrowser
 from tests.servers import wait_until
 
 

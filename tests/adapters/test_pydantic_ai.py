@@ -21,7 +21,7 @@ from pydantic_ai.models.test import TestModel
 
 from flow_memory import InvalidInput, Memory, nodes
 from flow_memory.adapters.pydantic_ai import MessageHistory
-from flow_memory.threads.browsing import ThreadBrowser
+from flow_memory.threads.browser import ThreadBrowser
 
 
 def weather(city: str) -> dict:

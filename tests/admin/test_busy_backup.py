@@ -8,7 +8,7 @@ from flow_memory import Document, Draft, LimitExceeded, Memory
 from flow_memory.admin import reading
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
-from flow_memory.backends.interface import Run
+from flow_memory.backends.interface import Execute
 from flow_memory.engine import commands
 
 
@@ -64,7 +64,7 @@ def test_no_job_falls_between_its_list_and_its_holder(source, restored):
         held[-1].__enter__()
 
     target = restored(write).scope("project")
-    ((_, taken, _),) = target._backend.perform(Run(target._namespace, [commands.read("~taken:jobs")]))
+    ((_, taken, _),) = target._backend.perform(Execute(target._namespace, [commands.read("~taken:jobs")]))
     assert len(taken) + len(target.get("jobs")) == 300
     for block in reversed(held):
         block.__exit__(None)

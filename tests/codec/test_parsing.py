@@ -1,7 +1,7 @@
 import pytest
 
 from flow_memory import InvalidInput
-from flow_memory.codec.parsing import parse_json
+from flow_memory.codec.json_text import parse_json
 
 
 @pytest.mark.parametrize(

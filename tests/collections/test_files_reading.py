@@ -7,8 +7,8 @@ from decimal import Decimal
 import openpyxl
 import pytest
 
-from flow_memory.collections.declaring import declared
-from flow_memory.collections.files.reading import FileRecords, Options
+from flow_memory.collections.declaration import declared
+from flow_memory.collections.files.records import FileRecords, Options
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 

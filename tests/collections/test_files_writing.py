@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flow_memory.collections.declaring import declared
-from flow_memory.collections.files.reading import FileRecords, Options
-from flow_memory.collections.files.writing import write_records
+from flow_memory.collections.declaration import declared
+from flow_memory.collections.files.export import write_records
+from flow_memory.collections.files.records import FileRecords, Options
 from flow_memory.collections.schema import Schema, checked_fields
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flow_memory import InvalidInput, LimitExceeded
 from flow_memory.facts.files.document import FORMATS, IMPORT_FORMATS, format_named
-from flow_memory.facts.files.reading import read_document
+from flow_memory.facts.files.formats import read_document
 from flow_memory.files.text import MAX_FILE_BYTES, decode_text, read_bytes
 from flow_memory.settings import Settings
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from flow_memory import InvalidInput, Memory
 from flow_memory.cli import facts as commands
+from flow_memory.facts.file_import import IdentityChange
 from flow_memory.facts.files.document import FORMATS
-from flow_memory.facts.importing import IdentityChange
 from tests.facts.scripted_model import ScriptedModel
 
 

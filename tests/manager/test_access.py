@@ -20,7 +20,7 @@ from flow_memory.manager.routes import (
     transfer,
 )
 from flow_memory.manager.settings import load_manager_settings
-from flow_memory.manager.signing import Signer
+from flow_memory.manager.tokens import Signer
 from tests.servers import RedisServer
 
 PROXY = {"trust_proxy": "192.0.2.0/24", "user_header": "X-User"}

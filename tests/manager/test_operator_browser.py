@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from flow_memory import Memory
 from flow_memory.engine import runtime
-from flow_memory.store.browsing import Browser
+from flow_memory.store.editor.browser import Browser
 from tests.manager.serving import press
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("on_both_stores")]

@@ -3,9 +3,9 @@ import pytest
 from flow_memory import Conflict, Memory, WrongKind
 from flow_memory.codec import values
 from flow_memory.engine import commands
-from flow_memory.engine.plans import follow, run
-from flow_memory.store import browsing, holders, removing, reverting, searching
-from flow_memory.store.browsing import Browser
+from flow_memory.engine.plans import execute, follow
+from flow_memory.store.editor import browser, history, holds, removal, search
+from flow_memory.store.editor.browser import Browser
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def store(url, project):
 
 
 def send(store, *sent):
-    return follow(store._backend, run(store._namespace, *sent))
+    return follow(store._backend, execute(store._namespace, *sent))
 
 
 def test_an_item_is_changed_by_position_and_the_index_follows(store):
@@ -59,12 +59,12 @@ def before_the_write(monkeypatch, store, op, rival):
 def test_a_key_is_removed_only_while_it_holds_what_was_shown(store, old, new):
     scope = Browser(store)
     store.put("k", old)
-    shown = removing.snapshot(scope, "k")
+    shown = removal.snapshot(scope, "k")
     store.put("k", new)
     with pytest.raises(Conflict):
-        removing.remove_key(scope, shown)
-    assert store.get("k") == new and removing.snapshot(scope, "k").seen != shown.seen
-    removing.remove_key(scope, removing.snapshot(scope, "k"))
+        removal.remove_key(scope, shown)
+    assert store.get("k") == new and removal.snapshot(scope, "k").seen != shown.seen
+    removal.remove_key(scope, removal.snapshot(scope, "k"))
     assert store.keys() == []
 
 
@@ -72,11 +72,11 @@ def test_keys_that_arrive_or_change_during_a_removal_stay(store, monkeypatch):
     scope = Browser(store)
     for key, value in {"a": 1.5, "b": [1], "c": {"x": {"z": 1, "y": 2}}, "d": [], "e": 1, "~f": {}}.items():
         store.put(key, value)
-    shown = removing.select(scope, "")
+    shown = removal.select(scope, "")
     store.put("e", 2)
     store.put("new", 1)
     before_the_write(monkeypatch, store, "delete", lambda: store.add_to_list("b", 2))
-    assert removing.remove_keys(scope, shown) == 4 and store.keys() == ["b", "e", "new"]
+    assert removal.remove_keys(scope, shown) == 4 and store.keys() == ["b", "e", "new"]
 
 
 def test_an_item_is_told_from_its_equals_after_the_list_has_moved(store, monkeypatch):
@@ -90,9 +90,9 @@ def test_an_item_is_told_from_its_equals_after_the_list_has_moved(store, monkeyp
 
 
 def test_searches_pause_and_go_on_without_a_gap(store, monkeypatch):
-    monkeypatch.setattr(searching, "LOOKED_AT", 6)
-    monkeypatch.setattr(searching, "_KEYS_AT_ONCE", 4)
-    monkeypatch.setattr(browsing, "ITEMS_AT_ONCE", 4)
+    monkeypatch.setattr(search, "LOOKED_AT", 6)
+    monkeypatch.setattr(search, "_KEYS_AT_ONCE", 4)
+    monkeypatch.setattr(browser, "ITEMS_AT_ONCE", 4)
     scope, names = Browser(store), [f"{number:02}-{'Straße' if number % 9 < 4 else 'weg'}" for number in range(30)]
     wanted = [name for name in names if "ß" in name]
 
@@ -108,10 +108,10 @@ def test_searches_pause_and_go_on_without_a_gap(store, monkeypatch):
         store.put(name, 1)
     store.put("list", names)
     store.put("dictionary", dict.fromkeys(names, 0))
-    assert whole(lambda after: searching.find_keys(scope, "STRASSE", after, 3), "") == wanted
-    in_list = whole(lambda at: searching.find_items(scope, scope.entry("list"), "STRASSE", at, 3), 0)
+    assert whole(lambda after: search.find_keys(scope, "STRASSE", after, 3), "") == wanted
+    in_list = whole(lambda at: search.find_items(scope, scope.entry("list"), "STRASSE", at, 3), 0)
     assert [names[position] for position, _ in in_list] == wanted
-    in_dictionary = whole(lambda at: searching.find_items(scope, scope.entry("dictionary"), "STRASSE", at, 3), 0)
+    in_dictionary = whole(lambda at: search.find_items(scope, scope.entry("dictionary"), "STRASSE", at, 3), 0)
     assert [name for name, _ in in_dictionary] == wanted
 
 
@@ -119,11 +119,11 @@ def test_a_revert_is_refused_once_the_key_has_changed(store):
     scope = Browser(store)
     for value in ({"a": 1}, [2], 3):
         store.put("k", value, history=5)
-    shown, (_, oldest) = removing.snapshot(scope, "k"), reverting.version_page(scope, "k", 2, 50)[0]
+    shown, (_, oldest) = removal.snapshot(scope, "k"), history.version_page(scope, "k", 2, 50)[0]
     store.put("k", 4)
     with pytest.raises(Conflict):
-        reverting.revert(scope, shown, oldest)
-    reverting.revert(scope, removing.snapshot(scope, "k"), oldest)
+        history.revert(scope, shown, oldest)
+    history.revert(scope, removal.snapshot(scope, "k"), oldest)
     assert [each.value for each in store.history("k")] == [{"a": 1}, 3, [2], {"a": 1}]
 
 
@@ -131,7 +131,7 @@ def test_holds_are_listed_for_a_scope_and_for_a_key(store):
     scope = Browser(store)
     store.put("a", ["job"])
     with store.lock("a"), store.once("a:b", 1), store.take("a"):
-        found = [(each.kind, each.name, each.item) for each in holders.holds(scope, 9)]
+        found = [(each.kind, each.name, each.item) for each in holds.holds(scope, 9)]
         assert found == [("lock", "a", ""), ("claim", "a:b", ""), ("job", "a", '"job"')]
-        assert [each.kind for each in holders.holds(scope, 9, "a")] == ["job"]
-    assert holders.holds(scope, 9) == []
+        assert [each.kind for each in holds.holds(scope, 9, "a")] == ["job"]
+    assert holds.holds(scope, 9) == []

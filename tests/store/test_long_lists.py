@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from flow_memory import LimitExceeded, Memory, WrongKind
-from flow_memory.store.lifetime import RunMemory
+from flow_memory.store.retries.run_memory import RunMemory
 from tests.servers import wait_until
 
 

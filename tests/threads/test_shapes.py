@@ -8,7 +8,7 @@ from openai.types.chat import ChatCompletionMessage, ChatCompletionMessageParam
 from pydantic import BaseModel, TypeAdapter
 
 from flow_memory import LimitExceeded
-from flow_memory.threads.reading import read_message
+from flow_memory.threads.exchanges import read_message
 
 LONG = "abc" * 1000
 EXCHANGES = {

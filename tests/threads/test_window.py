@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flow_memory.threads.reading import read_message
+from flow_memory.threads.exchanges import read_message
 from flow_memory.threads.window import Budget, context_window
 
 

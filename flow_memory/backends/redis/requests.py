@@ -12,7 +12,7 @@ import redis
 
 from flow_memory.backends import refusals
 from flow_memory.backends.command_table import writes
-from flow_memory.backends.interface import LIST, Clear, Command, Inspect, ListNamespaces, Request, Run
+from flow_memory.backends.interface import LIST, Clear, Command, Execute, Inspect, ListNamespaces, Request
 from flow_memory.backends.redis import keys
 from flow_memory.backends.redis.address import Address
 from flow_memory.backends.redis.connections import Send, Sender, pack_command
@@ -61,13 +61,15 @@ class Requests:
             return self._run(request, [Command("clear", request.spared)])
         return self._run(request, request.commands)
 
-    def _run(self, request: Run | Clear, commands: Sequence[Command]) -> Dialogue[Any]:
+    def _run(self, request: Execute | Clear, commands: Sequence[Command]) -> Dialogue[Any]:
         try:
             sender = self._senders.pop()
         except IndexError:
             sender = Sender()
         sender.has_sent = False
-        deadline = monotonic() + (min(self._timeout, request.timeout) if isinstance(request, Run) else self._timeout)
+        deadline = monotonic() + (
+            min(self._timeout, request.timeout) if isinstance(request, Execute) else self._timeout
+        )
         try:
             while True:
                 replies = yield from self._call(request, commands, sender, deadline)
@@ -84,9 +86,11 @@ class Requests:
             self._senders.append(sender)
 
     def _call(
-        self, request: Run | Clear, commands: Sequence[Command], sender: Sender, deadline: float
+        self, request: Execute | Clear, commands: Sequence[Command], sender: Sender, deadline: float
     ) -> Dialogue[Any]:
-        namespace, _, frees, _, stamp, reads = request if isinstance(request, Run) else Run(request.namespace, ())
+        namespace, _, frees, _, stamp, reads = (
+            request if isinstance(request, Execute) else Execute(request.namespace, ())
+        )
         prefix = keys.prefix(namespace)
         script = script_for(frozenset([command.op for command in commands]), frees)
         sender.number += 1
@@ -101,7 +105,9 @@ class Requests:
         sending = (prefix, script, call, packed, sender, allowance)
         return self._persist(request, deadline + allowance, script.writes, self._evaluate, *sending)
 
-    def _read_long_list(self, request: Run | Clear, command: Command, length: int, deadline: float) -> Dialogue[Any]:
+    def _read_long_list(
+        self, request: Execute | Clear, command: Command, length: int, deadline: float
+    ) -> Dialogue[Any]:
         """One command is atomic too. None if the list has been emptied or replaced since the script saw it."""
         prefix, allowance = keys.prefix(request.namespace), min(length * _SECONDS_A_PART, _LONGEST_ALLOWANCE)
         question = pack_command(("LRANGE", keys.data_key(prefix, command.key), *(command.args or (0, -1))))
@@ -118,7 +124,7 @@ class Requests:
 
         return self._persist(request, deadline + allowance, False, ask)
 
-    def _settle(self, request: Run | Clear, sender: Sender) -> Dialogue[None]:
+    def _settle(self, request: Execute | Clear, sender: Sender) -> Dialogue[None]:
         """A cancelled write may still be on its way. Once a later request of its sender is in, it cannot land."""
         try:
             yield from self._call(request, [Command("barrier", "")], sender, monotonic() + self._timeout)
@@ -190,5 +196,5 @@ class Requests:
         _, reason, number, detail, *_ = *text.split(" "), ""
         if reason == "format":
             return refusals.newer_format(self._address.location, detail)
-        assert isinstance(request, Run)
+        assert isinstance(request, Execute)
         return refusals.refusal(reason, request.commands[int(number)], detail)

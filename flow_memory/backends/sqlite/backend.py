@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from flow_memory.backends import command_table, refusals
-from flow_memory.backends.interface import Clear, Command, Inspect, Namespace, Request, Run, path_of
+from flow_memory.backends.interface import Clear, Command, Execute, Inspect, Namespace, Request, path_of
 from flow_memory.backends.sqlite import reads, writes
 from flow_memory.backends.sqlite.database import DAMAGED, Channel, code_of, explained, inspected, path_in
 from flow_memory.backends.sqlite.rows import Rows, now_ms
@@ -41,11 +41,11 @@ class SQLiteBackend:
             return await store_workers.run(self._perform, request, deadline)
 
     def _deadline(self, request: Request) -> float:
-        return monotonic() + (min(self._timeout, request.timeout) if isinstance(request, Run) else self._timeout)
+        return monotonic() + (min(self._timeout, request.timeout) if isinstance(request, Execute) else self._timeout)
 
     def _perform(self, request: Request, deadline: float) -> Any:
         try:
-            if isinstance(request, Run):
+            if isinstance(request, Execute):
                 if not command_table.writes(request):
                     return self._reader.transact(partial(_run, request, False), deadline)
                 return self._writer.transact(partial(_run, request, True), deadline, current_gate.get())
@@ -83,7 +83,7 @@ def _clear(request: Clear, connection: sqlite3.Connection) -> None:
     Rows(connection, request.namespace).clear(request.spared)
 
 
-def _run(request: Run, sweep: bool, connection: sqlite3.Connection) -> list[Any]:
+def _run(request: Execute, sweep: bool, connection: sqlite3.Connection) -> list[Any]:
     rows = Rows(connection, request.namespace, request.stamp)
     replies = [_apply(rows, command) for command in request.commands]
     if sweep:

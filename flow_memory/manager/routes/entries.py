@@ -12,8 +12,8 @@ from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, PageNumber, Pages, Posted
 from flow_memory.manager.routes import versions
 from flow_memory.manager.routes.scopes import Scope, render, steps_to
-from flow_memory.store import browsing, holders, removing, reverting, searching
-from flow_memory.store.browsing import Browser, Entry, Spot, decode
+from flow_memory.store.editor import browser, history, holds, removal, search
+from flow_memory.store.editor.browser import Browser, Entry, Spot, decode
 
 router = APIRouter(prefix="/store/{kind}/{name}/keys/{key}")
 router.include_router(versions.router)
@@ -21,11 +21,11 @@ router.include_router(versions.router)
 Position = Annotated[int, Query(ge=0, lt=2**53)]
 
 
-def _place(index: Annotated[int | None, Query(ge=0, lt=2**53)] = None, item: str | None = None) -> browsing.Place:
+def _place(index: Annotated[int | None, Query(ge=0, lt=2**53)] = None, item: str | None = None) -> browser.Place:
     return item if index is None else index
 
 
-Place = Annotated[browsing.Place, Depends(_place)]
+Place = Annotated[browser.Place, Depends(_place)]
 
 
 @router.get("")
@@ -39,7 +39,7 @@ def show(
     if entry.kind == "value":
         rows = [(None, _existing(scope, key, None).json)]
     elif q:
-        found = searching.find_items(scope, entry, q, cursor, PAGE_SIZE)
+        found = search.find_items(scope, entry, q, cursor, PAGE_SIZE)
         rows, following = found.rows, found.following
     elif entry.kind == "list":
         rows = scope.list_page(key, pages.start, PAGE_SIZE)
@@ -54,9 +54,9 @@ def show(
         rows=rows,
         pages=pages,
         query=q,
-        version=browsing.version,
-        versions=reverting.count_versions(scope, key),
-        holds=holders.holds(scope, PAGE_SIZE + 1, key),
+        version=browser.version,
+        versions=history.count_versions(scope, key),
+        holds=holds.holds(scope, PAGE_SIZE + 1, key),
         first=page.again(cursor=None) if cursor else None,
         following=page.again(cursor=following) if following else None,
     )
@@ -71,7 +71,7 @@ def edit_form(page: Operator, scope: Scope, key: Packed, place: Place, was: str 
 @router.post("/edit")
 def edit(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place) -> Response:
     spot = scope.locate(key, place, form["seen"])
-    if spot is None or browsing.version(spot.json) != form["seen"].partition(".")[0]:
+    if spot is None or browser.version(spot.json) != form["seen"].partition(".")[0]:
         return _editor(page, scope, key, place, spot, form, 409)
     if form["widen"]:
         return _editor(page, scope, key, place, spot, {**form, "lines": "on"}, 200)
@@ -133,9 +133,9 @@ def set_expiry(page: Operator, form: Posted, scope: Scope, key: Packed) -> Respo
 def ask_to_remove(page: Operator, scope: Scope, key: Packed, place: Place, was: str = "") -> Response:
     back = _back(page, scope, key, place)
     if place is None:
-        now = removing.snapshot(scope, key)
+        now = removal.snapshot(scope, key)
         held = "Its value" if now.entry.kind == "value" else f"Its {display.counted(now.entry.length, 'item')}"
-        held += " and its history" if reverting.count_versions(scope, key) else ""
+        held += " and its history" if history.count_versions(scope, key) else ""
         quoted = f"{key}\n\n{now.excerpt}"
         return page.confirm(
             "Remove this key?", f"{held} cannot be brought back.", "Remove key", back, quoted=quoted, seen=now.seen
@@ -172,20 +172,20 @@ def _expiry_form(page: OperatorPage, scope: Browser, entry: Entry, status: int, 
 
 def _last_write(entry: Entry) -> str:
     """Tells whether a key has changed without reading its items, of which there may be millions."""
-    return removing.Selection([entry], has_more=False).seen
+    return removal.Selection([entry], has_more=False).seen
 
 
 def _remove_key(scope: Browser, key: str, form: Form) -> None:
     if "seen" not in form:
         scope.store.remove(key)
         return
-    now = removing.snapshot(scope, key)
+    now = removal.snapshot(scope, key)
     if form.is_stale(now.seen):
-        raise browsing.changed(key)
-    removing.remove_key(scope, now)
+        raise browser.changed(key)
+    removal.remove_key(scope, now)
 
 
-def _back(page: OperatorPage, scope: Browser, key: str, place: browsing.Place = None) -> str:
+def _back(page: OperatorPage, scope: Browser, key: str, place: browser.Place = None) -> str:
     """The key's page that led here, or else the one that shows that place."""
     number = place // PAGE_SIZE + 1 if isinstance(place, int) else None
     return page.back(url(*steps_to(scope), "keys", key, page=number))
@@ -197,7 +197,7 @@ def _list_of_keys(page: OperatorPage, scope: Browser) -> str:
     return given if given.startswith("/store") else url(*steps_to(scope))
 
 
-def _existing(scope: Browser, key: str, place: browsing.Place, seen: str = "") -> Spot:
+def _existing(scope: Browser, key: str, place: browser.Place, seen: str = "") -> Spot:
     if (spot := scope.locate(key, place, seen)) is None:
         raise NotFound("This is no longer there. It may have expired, or been changed or removed.")
     return spot
@@ -213,7 +213,7 @@ def _editor(
     page: OperatorPage,
     scope: Browser,
     key: str,
-    place: browsing.Place,
+    place: browser.Place,
     spot: Spot | None,
     typed: dict[str, str],
     status: int,

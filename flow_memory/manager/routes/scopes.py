@@ -9,8 +9,10 @@ from flow_memory.manager import display, store_forms
 from flow_memory.manager.addresses import Packed, pack, url
 from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, Paged, PageNumber, Posted
 from flow_memory.manager.run_links import run_url
-from flow_memory.store import browsing, holders, removing, searching
-from flow_memory.store.browsing import Browser
+from flow_memory.store.editor import browser, removal
+from flow_memory.store.editor import holds as holders
+from flow_memory.store.editor import search as searching
+from flow_memory.store.editor.browser import Browser
 
 router = APIRouter(prefix="/store")
 
@@ -123,17 +125,17 @@ def new_key(page: Operator, form: Posted, scope: Scope) -> Response:
 
 @router.get("/{kind}/{name}/clear")
 def ask_to_clear(page: Operator, scope: Scope, q: str = "") -> Response:
-    return _ask_to_clear(page, scope, q, removing.select(scope, q))
+    return _ask_to_clear(page, scope, q, removal.select(scope, q))
 
 
 @router.post("/{kind}/{name}/clear")
 def clear(page: Operator, form: Posted, scope: Scope, q: str = "") -> Response:
     if q or "seen" in form:
-        shown = removing.select(scope, q)
+        shown = removal.select(scope, q)
         if form.is_stale(shown.seen if q or shown.entries else _holds_seen(_all_holds(scope))):
             return _ask_to_clear(page, scope, q, shown)
         if q or shown.entries:
-            removed = removing.remove_keys(scope, shown)
+            removed = removal.remove_keys(scope, shown)
             notice = f"{display.counted(removed, 'key')} removed."
             if left := len(shown.entries) - removed:
                 notice += f" {left:,} changed just then, and {'was' if left == 1 else 'were'} left."
@@ -142,7 +144,7 @@ def clear(page: Operator, form: Posted, scope: Scope, q: str = "") -> Response:
     return page.redirect(url("store"), "Scope cleared.")
 
 
-def _ask_to_clear(page: OperatorPage, scope: Browser, text: str, shown: removing.Selection) -> Response:
+def _ask_to_clear(page: OperatorPage, scope: Browser, text: str, shown: removal.Selection) -> Response:
     back, count = url(*steps_to(scope), q=text or None), len(shown.entries)
     if not count and text:
         return page.redirect(page.back(back), "No key matches now, so nothing was removed.")
@@ -174,12 +176,12 @@ def _first_of(names: list[str]) -> list[str]:
 
 
 def _all_holds(scope: Browser) -> list[holders.Hold]:
-    return holders.holds(scope, removing.MOST_KEYS)
+    return holders.holds(scope, removal.MOST_KEYS)
 
 
 def _holds_seen(holds: list[holders.Hold]) -> str:
     """A hold that is renewed stays the same. One that is taken again does not."""
-    return removing.Selection([hold.lease for hold in holds], has_more=False).seen
+    return removal.Selection([hold.lease for hold in holds], has_more=False).seen
 
 
 def _rank(scope: tuple[str, str | None]) -> tuple[int, str]:
@@ -187,7 +189,7 @@ def _rank(scope: tuple[str, str | None]) -> tuple[int, str]:
 
 
 def _listed(page: OperatorPage, kind: Kind | None) -> list[tuple[str, str | None]]:
-    return sorted(browsing.list_scopes(page.memory, kind), key=_rank)
+    return sorted(browser.list_scopes(page.memory, kind), key=_rank)
 
 
 def _typed_scope(page: OperatorPage, kind: str, name: str) -> Browser:

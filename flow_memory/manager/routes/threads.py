@@ -8,8 +8,8 @@ from flow_memory.errors import Conflict, NotFound
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.display import counted, pretty
 from flow_memory.manager.page import PAGE_SIZE, OperatorPage, Paged, PageNumber, Pages, Posted, UserPage
-from flow_memory.store.browsing import version
-from flow_memory.threads.browsing import Extent, ThreadBrowser, list_threads
+from flow_memory.store.editor.browser import version
+from flow_memory.threads.browser import Extent, ThreadBrowser, list_threads
 from flow_memory.threads.transcript import turns
 
 router = APIRouter(prefix="/threads")

@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 from starlette.datastructures import UploadFile
 
 from flow_memory.errors import FlowMemoryError, InvalidInput
+from flow_memory.facts.file_import import ImportReport
 from flow_memory.facts.files.document import Document, format_named, is_export
 from flow_memory.facts.forms import offered_models, pieces_for_a_model, with_next_piece
-from flow_memory.facts.importing import ImportReport
 from flow_memory.facts.repository import AgentNeeded
 from flow_memory.manager.addresses import url
 from flow_memory.manager.display import counted, data_version

@@ -9,14 +9,15 @@ from flow_memory.manager import display
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.page import PAGE_SIZE, Operator, PageNumber, Pages, Posted
 from flow_memory.manager.routes.scopes import Scope, render, steps_to
-from flow_memory.store import removing, reverting
+from flow_memory.store.editor import history as reverting
+from flow_memory.store.editor import removal
 
 router = APIRouter()
 
 
 @router.get("/history")
 def history(page: Operator, scope: Scope, key: Packed, number: PageNumber = 1) -> Response:
-    now, pages = removing.snapshot(scope, key), Pages(reverting.count_versions(scope, key), number)
+    now, pages = removal.snapshot(scope, key), Pages(reverting.count_versions(scope, key), number)
     return render(
         page,
         "versions.html",
@@ -32,7 +33,7 @@ def history(page: Operator, scope: Scope, key: Packed, number: PageNumber = 1) -
 
 @router.get("/revert")
 def ask_to_revert(page: Operator, scope: Scope, key: Packed, version: str) -> Response:
-    now, wanted = removing.snapshot(scope, key), reverting.find_version(scope, key, version)
+    now, wanted = removal.snapshot(scope, key), reverting.find_version(scope, key, version)
     is_kept = reverting.is_newest_version(scope, now)
     return page.confirm(
         f"Go back to the value of {display.exactly(wanted.written_at)}?",
@@ -46,7 +47,7 @@ def ask_to_revert(page: Operator, scope: Scope, key: Packed, version: str) -> Re
 
 @router.post("/revert")
 def revert(page: Operator, form: Posted, scope: Scope, key: Packed, version: str) -> Response:
-    now, wanted = removing.snapshot(scope, key), reverting.find_version(scope, key, version)
+    now, wanted = removal.snapshot(scope, key), reverting.find_version(scope, key, version)
     if not form.is_stale(now.seen):
         with suppress(Conflict):
             reverting.revert(scope, now, wanted)

@@ -17,7 +17,7 @@ from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
-from flow_memory.engine.plans import Plan, poll, retry_on_conflict, run
+from flow_memory.engine.plans import Plan, execute, poll, retry_on_conflict
 from flow_memory.engine.runtime import runtime
 from flow_memory.engine.transactions import PAGE, Transaction, as_item, transact
 from flow_memory.errors import FlowMemoryError, InvalidInput
@@ -91,7 +91,7 @@ class _Taking(Block[Job | None]):
         store, namespace = self._store, self._store._namespace
         # Reading the dead letters refuses a key of another kind before the work.
         dead_letters = [commands.range_(self._rules["dead_letter"], 1, 0)] if self._rules else []
-        head, any_failed, *_ = yield from run(
+        head, any_failed, *_ = yield from execute(
             namespace, commands.range_(self._key, 0, 0), commands.stat(self._attempts), *dead_letters
         )
         if not head:
@@ -124,11 +124,11 @@ class _Taking(Block[Job | None]):
         abandoned: list[str] = []
         cursor = 0
         while True:
-            ((cursor, names),) = yield from run(
+            ((cursor, names),) = yield from execute(
                 namespace, commands.scan_names(self._taken, cursor, PAGE if everywhere else _OLDEST_CHECKED)
             )
             leases = [name.decode() for name in names]
-            alive = (yield from run(namespace, *map(commands.stat, leases))) if leases else []
+            alive = (yield from execute(namespace, *map(commands.stat, leases))) if leases else []
             abandoned += [lease for lease, stat in zip(leases, alive, strict=True) if not stat]
             if not (cursor and everywhere):
                 break
@@ -149,7 +149,7 @@ class _Taking(Block[Job | None]):
         transaction.set(self._taken, lease, None)
         transaction.add(commands.delete(lease), commands.delete_if_empty(self._taken))
         if failures >= job.get("max_attempts", commands.NO_LIMIT):
-            (stat,) = yield from run(self._store._namespace, commands.stat(job["dead_letter"]))
+            (stat,) = yield from execute(self._store._namespace, commands.stat(job["dead_letter"]))
             if not stat or stat[0] == LIST:
                 transaction.add(commands.push(job["dead_letter"], [item], commands.NO_LIMIT))
                 return

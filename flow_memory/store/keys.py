@@ -4,7 +4,7 @@ from flow_memory.backends.interface import Namespace
 from flow_memory.codec import arguments
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Bound, Plan, list_namespaces, run
+from flow_memory.engine.plans import Bound, Plan, execute, list_namespaces
 from flow_memory.errors import InvalidInput
 from flow_memory.store.scopes import SCOPES, Scoped
 
@@ -19,7 +19,7 @@ def list_keys(self: Scoped, prefix: str = "") -> Plan[list[str]]:
     found: list[str] = []
     after = b""
     while True:
-        ((after, page),) = yield from run(self._namespace, commands.keys(stored_key(prefix), after.decode(), _PAGE))
+        ((after, page),) = yield from execute(self._namespace, commands.keys(stored_key(prefix), after.decode(), _PAGE))
         found += filter(None, (users_key(name.decode()) for name in page))
         if not after:
             return found
@@ -39,7 +39,7 @@ def key_page(namespace: Namespace, prefix: str, after: str, count: int) -> Plan[
     found: list[str] = []
     cursor, asked = stored_key(after) if after.startswith(prefix) else "", count + 1
     while True:
-        ((more, page),) = yield from run(namespace, commands.keys(stored_key(prefix), cursor, asked))
+        ((more, page),) = yield from execute(namespace, commands.keys(stored_key(prefix), cursor, asked))
         found += filter(None, (users_key(name.decode()) for name in page))
         if not more or len(found) > count:
             return found[:count], len(found) > count

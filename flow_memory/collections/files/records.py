@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from flow_memory.collections.declaring import GENERATED_KEY, MOST_FIELDS, checked_field_name, declared
+from flow_memory.collections.declaration import GENERATED_KEY, MOST_FIELDS, checked_field_name, declared
 from flow_memory.collections.files.columns import Column
 from flow_memory.collections.files.escaping import unescaped
 from flow_memory.collections.files.names import matching, names_a_code, proposed_name

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from flow_memory.collections import keywords
 from flow_memory.collections.filters import Query, confined
-from flow_memory.collections.reading import BATCH, batches
+from flow_memory.collections.query import BATCH, batches
 from flow_memory.collections.schema import Record, checked_key, completed, size_of
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables

@@ -9,8 +9,8 @@ from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.errors import LimitExceeded, NotFound
 from flow_memory.store import stamps
-from flow_memory.store.browsing import Browser, version
-from flow_memory.store.removing import Snapshot
+from flow_memory.store.editor.browser import Browser, version
+from flow_memory.store.editor.removal import Snapshot
 from flow_memory.store.stamps import Version
 
 

@@ -7,9 +7,9 @@ from flow_memory.codec import values
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
-from flow_memory.engine.plans import follow, run
+from flow_memory.engine.plans import execute, follow
 from flow_memory.errors import Conflict, WrongKind
-from flow_memory.store.journal import KEY, Journal, empty, journals
+from flow_memory.store.retries.journal import KEY, Journal, empty, journals
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.store import Store
 from flow_memory.store.writing import noted_block, owner_of_write
@@ -47,7 +47,9 @@ class RunMemory:
         return [users_key(key) or key for key in self._journal.keys_left()] if self._journal else []
 
     def has_journal(self) -> bool:
-        return bool(self._journal and follow(self._store._backend, run(self._store._namespace, commands.stat(KEY)))[0])
+        return bool(
+            self._journal and follow(self._store._backend, execute(self._store._namespace, commands.stat(KEY)))[0]
+        )
 
     def empty(self, *, for_good: bool) -> None:
         if for_good:
@@ -76,7 +78,7 @@ def hand_over(journal: Journal) -> dict[str, Any]:
 def is_first_to(store: Scoped, deed: str) -> bool:
     """True for one caller among all processes. It leaves a receipt, not a key."""
     try:
-        follow(store._backend, run(store._namespace, commands.write_receipt(deed, b"1")))
+        follow(store._backend, execute(store._namespace, commands.write_receipt(deed, b"1")))
     except Conflict:
         return False
     return True
@@ -85,11 +87,11 @@ def is_first_to(store: Scoped, deed: str) -> bool:
 def excerpt(store: Scoped, key: str, size: int) -> tuple[str, bool] | None:
     """The first `size` bytes of a key's JSON and whether that is all, without reading a long list whole."""
     key = stored_key(key)
-    (stat,) = follow(store._backend, run(store._namespace, commands.stat(key)))
+    (stat,) = follow(store._backend, execute(store._namespace, commands.stat(key)))
     if not stat:
         return None
     if stat[0] not in (LIST, DICTIONARY):
-        (reply,) = follow(store._backend, run(store._namespace, commands.read(key)))
+        (reply,) = follow(store._backend, execute(store._namespace, commands.read(key)))
     else:
         try:
             reply = _first_items(store, key, stat[0], size)
@@ -107,10 +109,14 @@ def _first_items(store: Scoped, key: str, kind: bytes, size: int) -> tuple[bytes
     cursor = 0
     while size >= 0:
         if kind == LIST:
-            (page,) = follow(store._backend, run(store._namespace, commands.range_(key, cursor, cursor + _PAGE - 1)))
+            (page,) = follow(
+                store._backend, execute(store._namespace, commands.range_(key, cursor, cursor + _PAGE - 1))
+            )
             cursor = cursor + _PAGE if len(page) == _PAGE else 0
         else:
-            ((cursor, page, more),) = follow(store._backend, run(store._namespace, commands.scan(key, cursor, _PAGE)))
+            ((cursor, page, more),) = follow(
+                store._backend, execute(store._namespace, commands.scan(key, cursor, _PAGE))
+            )
             names += more
         items += page
         size -= sum(map(len, page)) + len(page)

@@ -6,14 +6,14 @@ from itertools import groupby
 from typing import Any
 
 from flow_memory.aliases import Progress
-from flow_memory.collections import altering, reading
+from flow_memory.collections import migration, query
 from flow_memory.collections.catalog import COLLECTIONS
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.databases.interface import unavailable
 from flow_memory.collections.schema import checked_fields, schema_from_json, schema_to_json
 from flow_memory.collections.session import Project, Session, logger
+from flow_memory.collections.upsert import Given, Writer, batched
 from flow_memory.collections.values import as_json
-from flow_memory.collections.writing import Given, Writer, batched
 from flow_memory.errors import Conflict, InvalidInput, StoreUnavailable
 from flow_memory.search.embeddings import load_embedder
 
@@ -34,7 +34,7 @@ def dump(project: Project, write: Callable[[Line], None]) -> int:
         for name, tables in session.collections.items():
             write({"collection": name, "schema": schema_to_json(tables.schema), "last_key": last_keys[tables.id]})
         for name, tables in session.collections.items():
-            for record in reading.every_record(session, tables):
+            for record in query.every_record(session, tables):
                 write({"collection": name, "record": as_json(record)})
                 count += 1
         return count
@@ -44,7 +44,7 @@ def dump(project: Project, write: Callable[[Line], None]) -> int:
 
 def _refuse_clashes(session: Session, names: Iterable[str]) -> None:
     for name in names:
-        if name in session.collections and reading.count(session, session.tables(name)):
+        if name in session.collections and query.count(session, session.tables(name)):
             raise Conflict(
                 f"Project {session.settings.project!r} already has records in collection {name!r}. "
                 "Pass --replace, or restore into another project."
@@ -59,13 +59,13 @@ def load(project: Project, heads: list[Line], records: Callable[[], Iterator[Lin
         session.lock_catalog()
         if not replaces:
             _refuse_clashes(session, [session.lock(name).name for name in schemas if name in session.collections])
-        altering.drop(session, schemas)
+        migration.drop(session, schemas)
         # Links can form a ring, so they are added when all the collections are there. Only a key's cannot wait.
         for name, schema in schemas.items():
             links = {field: target for field, target in schema.links.items() if field == schema.key}
-            altering.create(session, name, replace(schema, links=links))
+            migration.create(session, name, replace(schema, links=links))
         for name, schema in schemas.items():
-            altering.create(session, name, schema)
+            migration.create(session, name, schema)
         writers = {
             head["collection"]: Writer(
                 session, session.lock(head["collection"]), merges=False, highest=head["last_key"], links_later=True

@@ -7,8 +7,8 @@ from itertools import islice
 from flow_memory.codec import values
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
-from flow_memory.store.browsing import Browser, Entry, entry_of
-from flow_memory.store.jobs import TAKEN
+from flow_memory.store.editor.browser import Browser, Entry, entry_of
+from flow_memory.store.queue import TAKEN
 
 _AT_ONCE = 200
 

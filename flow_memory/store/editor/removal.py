@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from flow_memory.backends.interface import VALUE, Run
+from flow_memory.backends.interface import VALUE, Execute
 from flow_memory.codec import values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
-from flow_memory.store.browsing import ITEMS_AT_ONCE, Browser, Entry, changed, entry_of, missing
-from flow_memory.store.searching import find_keys
+from flow_memory.store.editor.browser import ITEMS_AT_ONCE, Browser, Entry, changed, entry_of, missing
+from flow_memory.store.editor.search import find_keys
 
 MOST_KEYS = 100_000
 _KEYS_AT_ONCE = 200
@@ -56,7 +56,7 @@ class Selection:
 def snapshot(scope: Browser, key: str) -> Snapshot:
     name = stored_key(key)
     reads = commands.stat(name), commands.outline(name, 0), commands.page(name, 0, _EXCERPT_ITEMS, _EXCERPT_BYTES)
-    stat, outline, start = scope.store._backend.perform(Run(scope._namespace, reads, reads=scope.entry(key).length))
+    stat, outline, start = scope.store._backend.perform(Execute(scope._namespace, reads, reads=scope.entry(key).length))
     if not stat or not start:
         raise missing(key)
     more, items, _, names = start

@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from flow_memory.aliases import Filter
-from flow_memory.collections import reading
+from flow_memory.collections import query as reading
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.filters import MOST_CONDITIONS, Query
 from flow_memory.collections.operations import no_progress, with_embedding
-from flow_memory.collections.removing import links_to
+from flow_memory.collections.removal import links_to
 from flow_memory.collections.schema import Record, checked_fields, checked_key
 from flow_memory.collections.session import Session, Write
 from flow_memory.collections.tables import Tables
-from flow_memory.collections.writing import Given, Writer
+from flow_memory.collections.upsert import Given, Writer
 from flow_memory.errors import Conflict
 from flow_memory.search.embeddings import load_embedder
 
 _ABOVE_NONSENSE = 0.35
 
 
-class Place(NamedTuple):
+class PageStart(NamedTuple):
     """Where a record stands in an order. It stays good when that record is changed or removed."""
 
     value: Any
@@ -48,7 +48,7 @@ class Browser:
         self.collection = collection
         self._project, self._name = collection._project, collection.name
 
-    def page(self, where: Filter | None, order_by: str, after: Place | None, limit: int) -> list[Record]:
+    def page(self, where: Filter | None, order_by: str, after: PageStart | None, limit: int) -> list[Record]:
         """The records that `find` would give after that place."""
 
         def read(session: Session, tables: Tables) -> list[Record]:
@@ -108,7 +108,7 @@ class Browser:
 
     def first_in_file(self, path: str, limit: int, key: str | None = None, **options: Any) -> list[Record]:
         """A file's first records, as `import_file` reads them."""
-        from flow_memory.collections.files.reading import FileRecords, Options
+        from flow_memory.collections.files.records import FileRecords, Options
 
         schema, settings = self.collection._stored_schema(), self._project.settings
         records = FileRecords(settings, path, self._name, schema, key, Options(**options), no_progress)
@@ -129,7 +129,7 @@ def _count_up_to(session: Session, tables: Tables, where: Filter | None, most: i
     return int(session.execute(sa.select(sa.func.count()).select_from(rows)).scalar_one())
 
 
-def _stretches(tables: Tables, order_by: str, after: Place) -> list[tuple[Filter, str]]:
+def _stretches(tables: Tables, order_by: str, after: PageStart) -> list[tuple[Filter, str]]:
     """The filters, each with its order, whose records follow a place."""
     key, field = tables.schema.key, order_by.removeprefix("-")
     beyond = {field: {"$lt" if order_by.startswith("-") else "$gt": after.value}}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
-from flow_memory.collections.reading import batches
+from flow_memory.collections.query import batches
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables
 from flow_memory.errors import Conflict

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from flow_memory.aliases import Name, Progress
-from flow_memory.collections import altering
+from flow_memory.collections import migration
 from flow_memory.collections.operations import with_embedding
 from flow_memory.collections.results import RecordsImported
 from flow_memory.collections.schema import Record, Schema, checked_fields, schema_from_json, schema_to_json
 from flow_memory.collections.session import Project, Session, Write
+from flow_memory.collections.upsert import Given, Writer, batched, repeated_key
 from flow_memory.collections.values import instant
-from flow_memory.collections.writing import Given, Writer, batched, repeated_key
 from flow_memory.errors import Conflict
 from flow_memory.settings import Settings
 
 if TYPE_CHECKING:
-    from flow_memory.collections.files.reading import FileRecords
+    from flow_memory.collections.files.records import FileRecords
 
 
 class _DryRun(Exception):
@@ -83,7 +83,7 @@ def import_records(
 
     def write(session: Session) -> dict[str, Any]:
         created = name not in session.collections
-        tables = altering.create(session, name, schema) if alters else session.lock(name)
+        tables = migration.create(session, name, schema) if alters else session.lock(name)
         if any(tables.schema.fields.get(field) is not kind for field, kind in schema.fields.items()):
             raise Conflict(f"Collection {name!r} was changed while the file was read. Import it again.")
 

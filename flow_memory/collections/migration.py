@@ -7,9 +7,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flow_memory.collections import keywords, reading
+from flow_memory.collections import keywords, query
 from flow_memory.collections.catalog import COLLECTIONS, RECEIPTS, SIGNS
-from flow_memory.collections.removing import links_to
+from flow_memory.collections.removal import links_to
 from flow_memory.collections.schema import INDEXED_BYTES, Schema
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables, plain_name
@@ -208,7 +208,7 @@ def _index_text(session: Session, old: Schema, new: Tables) -> None:
             table.create(session.connection)
         _run(session, session.sql.words_index(new))
     row, last = new.records.c._row, 0
-    while page := session.execute(sa.select(new.records).where(row > last).order_by(row).limit(reading.PAGE)).all():
+    while page := session.execute(sa.select(new.records).where(row > last).order_by(row).limit(query.PAGE)).all():
         texts = {each._row: keywords.texts_of(new.schema, new.record_of(each)) for each in page}
         keywords.index(session, new, texts, session.advance(new, len(page)), are_new=False)
         last = page[-1]._row

@@ -17,7 +17,7 @@ from flow_memory.facts import records
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.items import Draft, MemoryItem
 from flow_memory.facts.layout import READ, Partition, gist_key, gone_key
-from flow_memory.facts.remembering import remember
+from flow_memory.facts.remember import remember
 from flow_memory.facts.repository import Repository
 
 

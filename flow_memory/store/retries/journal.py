@@ -17,13 +17,13 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from flow_memory.backends.interface import Clear, Command, Namespace, Run
+from flow_memory.backends.interface import Clear, Command, Execute, Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, run
+from flow_memory.engine.plans import Plan, execute
 from flow_memory.engine.runtime import runtime
 from flow_memory.engine.transactions import as_item
-from flow_memory.store import leftovers
+from flow_memory.store.retries import deduplication
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 
@@ -63,9 +63,9 @@ class Journal:
         if not keep:
             yield from empty(self.store, for_good=False)
         entries: list[Any] = []
-        while page := (yield from run(self.store._namespace, commands.range_(KEY, len(entries), len(entries) + _PAGE)))[
-            0
-        ]:
+        while page := (
+            yield from execute(self.store._namespace, commands.range_(KEY, len(entries), len(entries) + _PAGE))
+        )[0]:
             entries += values.decode_list(page)
         finished = {entry["block"]: entry for entry in entries if "finished" in entry}
         for block_id, entry in finished.items():
@@ -107,14 +107,14 @@ class Journal:
         return _entry({"block": block_id, "commands": list(map(_dumped, written)), "is_update": is_update})
 
     def finish(self, block_id: str, item: str, within: list[str]) -> Plan[None]:
-        yield from run(self.store._namespace, _entry({"block": block_id, "finished": item, "within": within}))
+        yield from execute(self.store._namespace, _entry({"block": block_id, "finished": item, "within": within}))
 
     def save_counts(self) -> Plan[None]:
         """Comes before a block's write is noted."""
         with self._lock:
             unsaved, is_first = dict(self._unsaved), self._is_first and bool(self.restored)
         if (unsaved or is_first) and journals.get(self.store._namespace) is self:
-            yield from run(self.store._namespace, _entry({"counts": unsaved, "first": self._is_first}))
+            yield from execute(self.store._namespace, _entry({"counts": unsaved, "first": self._is_first}))
             with self._lock:
                 self._is_first = False
                 self._unsaved = {key: count for key, count in self._unsaved.items() if unsaved.get(key) != count}
@@ -171,7 +171,7 @@ class Journal:
             some.append(command)
             size += commands.size(command)
             if len(some) == _PAGE or size > _BYTES_AT_ONCE or number == len(due):
-                yield Run(self.store._namespace, some, stamp=stamp(self.store))
+                yield Execute(self.store._namespace, some, stamp=stamp(self.store))
                 some, size = [], 0
 
 
@@ -182,7 +182,7 @@ journals: dict[Namespace, Journal] = {}
 def empty(store: Scoped, *, for_good: bool) -> Plan[None]:
     """Delete all of a scope, or all but the journal."""
     yield Clear(store._namespace, spared="" if for_good else KEY)
-    leftovers.note_clear(store._namespace)
+    deduplication.note_clear(store._namespace)
 
 
 def _entry(data: dict[str, Any]) -> Command:

@@ -12,15 +12,15 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from flow_memory.aliases import Duration
-from flow_memory.backends.interface import DICTIONARY, HISTORY, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command, Run
+from flow_memory.backends.interface import DICTIONARY, HISTORY, KEEP_EXPIRY, LIST, NO_EXPIRY, VALUE, Command, Execute
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
-from flow_memory.codec.parsing import parse_json as parse_json
+from flow_memory.codec.json_text import parse_json as parse_json
 from flow_memory.codec.values import decode as decode
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Bound, follow, list_namespaces, run
+from flow_memory.engine.plans import Bound, execute, follow, list_namespaces
 from flow_memory.errors import Conflict, NotFound
-from flow_memory.store.listing import key_page
+from flow_memory.store.keys import key_page
 from flow_memory.store.scopes import SCOPES
 from flow_memory.store.stamps import KeyInfo, key_info, stamp
 from flow_memory.store.store import Store
@@ -190,7 +190,7 @@ class Browser:
             raise missing(key)
 
     def _run(self, *sent: Command) -> list[Any]:
-        return follow(self.store._backend, run(self._namespace, *sent))
+        return follow(self.store._backend, execute(self._namespace, *sent))
 
     def _pages(self, stored: str, cursor: int = 0) -> Iterator[tuple[int, list[bytes], list[bytes], int]]:
         """Each page's cursor, its items, their keys in a dictionary, and the next page's cursor or 0."""
@@ -258,7 +258,7 @@ class Browser:
         self._send(self._namespace.lease_ms if left is None else max(left, 1), *sent)
 
     def _send(self, lease_ms: int, *sent: Command) -> list[Any]:
-        request = Run(replace(self._namespace, lease_ms=lease_ms), sent, stamp=stamp(self.store))
+        request = Execute(replace(self._namespace, lease_ms=lease_ms), sent, stamp=stamp(self.store))
         replies: list[Any] = self.store._backend.perform(request)
         return replies
 

@@ -7,7 +7,7 @@ from flow_memory.aliases import Name
 from flow_memory.backends.interface import Command, Namespace
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Bound, Plan, follow, list_namespaces, run
+from flow_memory.engine.plans import Bound, Plan, execute, follow, list_namespaces
 from flow_memory.errors import Conflict, NotFound
 from flow_memory.threads.keys import (
     ALL_KEYS,
@@ -33,7 +33,7 @@ def namespaces(memory: Bound, storage_key: Name | None, user_id: Name | None) ->
 
 
 def owner_of(namespace: Namespace) -> Plan[str | None]:
-    ((owner,),) = yield from run(namespace, commands.get_items(OPTIONS, ["owner"]))
+    ((owner,),) = yield from execute(namespace, commands.get_items(OPTIONS, ["owner"]))
     return str(values.decode(owner)) if owner else None
 
 
@@ -57,7 +57,7 @@ def list_threads(memory: Bound, storage_key: str | None = None, user_id: str | N
 
 def exported(namespace: Namespace) -> Plan[dict[str, Any]]:
     """All that a thread holds, as JSON."""
-    stored, items = yield from run(namespace, commands.read(OPTIONS), commands.range_(MESSAGES))
+    stored, items = yield from execute(namespace, commands.read(OPTIONS), commands.range_(MESSAGES))
     options = values.decode_entry(stored) if stored else {}
     names = {"storage_key": namespace.names[0], "thread_id": namespace.names[1], "owner": options.get("owner")}
     if options.get("has_checkpoints"):
@@ -83,7 +83,7 @@ class ThreadBrowser:
         self.names = (storage_key, thread_id)
 
     def _read(self, *looks: Command) -> tuple[dict[str, Any], list[Any]]:
-        stored, *replies = follow(self._backend, run(self._namespace, commands.read(OPTIONS), *looks))
+        stored, *replies = follow(self._backend, execute(self._namespace, commands.read(OPTIONS), *looks))
         options = values.decode_entry(stored) if stored else {}
         return (options, replies) if self._user_id in (None, options.get("owner")) else ({}, [None] * len(looks))
 
@@ -126,4 +126,4 @@ class ThreadBrowser:
         version, expected = self._as_it_is()
         if seen not in (None, version):
             raise Conflict("This thread has changed meanwhile.")
-        follow(self._backend, run(self._namespace, *expected, *map(commands.delete, ALL_KEYS)))
+        follow(self._backend, execute(self._namespace, *expected, *map(commands.delete, ALL_KEYS)))

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from flow_memory.codec import values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
-from flow_memory.store.browsing import BYTES_AT_ONCE, Browser, Entry
+from flow_memory.store.editor.browser import BYTES_AT_ONCE, Browser, Entry
 
 T = TypeVar("T")
 Cursor = TypeVar("Cursor")

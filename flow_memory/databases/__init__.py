@@ -1,0 +1,1 @@
+"""Connections, transactions and errors of the SQL databases, for the store and for collections."""

@@ -23,6 +23,8 @@ from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
 from flow_memory.users import Forgotten
 
+__version__ = "0.3.0"
+
 register_earlier_modules()
 
 if TYPE_CHECKING:

@@ -31,7 +31,7 @@ NONSENSE = ["zxqv blorp", "asdf qwer", "lorem ipsum dolor", "the mating habits o
 FIELDS = {"id": str, "text": str, "category": str, "shard": int}
 COLD = """
 import sys, time
-import numpy, onnxruntime, tokenizers  # the model's own
+import numpy, onnxruntime, tokenizers  # the model needs these anyway, so they are not timed
 vector = bytes.fromhex(sys.argv[1])
 start = time.perf_counter()
 from flow_memory import Memory
@@ -75,7 +75,7 @@ def precision(folder, urls):
 
 
 class Known:
-    """Stands for the model, so that its time is left aside."""
+    """A model that looks up precomputed vectors, so that embedding time is not measured."""
 
     name = "known"
 
@@ -106,13 +106,13 @@ class Corpus:
             )
         self.matrix = matrix_of(known.embed([record["text"] for record in self.records]))
         self.asked = model.embed(self.queries)
-        # A query that has no word is ranked by its meaning alone.
+        # A query with no words is ranked by its vector alone.
         self.wordless = [f"{number:b}".replace("0", "?").replace("1", "!") for number in range(len(self.queries))]
         known.vectors.update(zip(self.queries + self.wordless, self.asked * 2, strict=True))
         embeddings._loaded["known"] = known
 
     def recall(self, search, step):
-        """The share of the exact ten that is found, among every `step`th record."""
+        """Return the share of the true ten nearest, among every `step`th record, that the search finds."""
         shares = []
         for number, vector in enumerate(matrix_of(self.asked)):
             cosines = self.matrix @ vector
@@ -188,7 +188,7 @@ def beside_chroma(database, url, corpus, peer, peers_load):
 
 
 def million(folder, database, url):
-    """The import has a process of its own, so that its memory can be told."""
+    """Import in a separate process, so that its peak memory can be measured."""
     os.environ.update(FLOW_MEMORY_EMBEDDINGS="off", FLOW_MEMORY_COLLECTIONS_URL=url)
     calls = []
     for size in (10_000, 1_000_000):

@@ -25,7 +25,7 @@ def open_memory(url, model):
 
 
 def recalls(facts, conversation):
-    """For each question, the share of its turns that the ten best facts cover."""
+    """Yield, for each question, the share of its evidence turns that the ten best facts cover."""
     turns = {}
     for fact in conversation["facts"]:
         turns.setdefault(facts.add_memory(fact["content"]).item_id, set()).update(fact["turns"])
@@ -44,7 +44,7 @@ def measure_recall(backend, url, model, conversations):
 
 
 def spliced_facts(conversations):
-    """Endless distinct facts with the data's words and lengths: the start of one and the end of another."""
+    """Yield endless distinct facts, each the first half of one real fact and the second half of another."""
     sentences = [fact["content"].split() for each in conversations for fact in each["facts"]]
     chance, seen = random.Random(0), set()
     while True:

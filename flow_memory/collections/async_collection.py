@@ -1,4 +1,4 @@
-"""Collections for async code. The work is done in a thread, since checking and embedding would block a loop."""
+"""Collections for async code. Calls go to a worker thread, since validation and embedding would block the loop."""
 
 from collections.abc import AsyncIterator
 from typing import Any
@@ -12,7 +12,7 @@ _method = Threaded(collections_workers, "_collection")
 
 
 class AsyncCollection:
-    """The calls of `Collection`, awaited. From `AsyncMemory.collection`."""
+    """Has the methods of `Collection`, as coroutines. Get one from `AsyncMemory.collection`."""
 
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
@@ -38,7 +38,7 @@ class AsyncCollection:
     async def iterate(
         self, where: Filter | None = None, *, expand: Fields = None, return_as: Any = None
     ) -> AsyncIterator[Any]:
-        """As `Collection.iterate`, for `async for`."""
+        """Yield the matching records in key order, reading a page at a time. The loop may write to the collection."""
         pages = self._collection._pages(where, expand, return_as)
         while page := await collections_workers.run(next, pages, list[Any]()):
             for record in page:

@@ -1,8 +1,8 @@
-"""The way to one collection. docs/collections.md is its guide."""
+"""The public `Collection` class. docs/collections.md is its guide."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,13 +10,12 @@ from flow_memory.aliases import Fields, Filter, Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.codec.conversion import converter
 from flow_memory.codec.values import dumps
-from flow_memory.collections import migration, operations
-from flow_memory.collections import query as reading
+from flow_memory.collections import migration, operations, queries
 from flow_memory.collections.declaration import checked_name, declared
 from flow_memory.collections.file_import import import_records
 from flow_memory.collections.results import Hit, RecordsImported
 from flow_memory.collections.schema import Record, Schema, checked_key, schema_from_json, schema_to_json
-from flow_memory.collections.search import LONGEST_QUERY, MOST_HITS, Meaning, search, searchable
+from flow_memory.collections.search import LONGEST_QUERY, MOST_HITS, QueryVector, search, searchable
 from flow_memory.collections.session import Project, Session, logger
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import as_json, checked_value
@@ -28,7 +27,7 @@ T = TypeVar("T")
 
 
 class Collection:
-    """Records with fields, links, filters and search. From `Memory.collection`. Each call is atomic."""
+    """Records with fields, links, filters and search. Get one from `Memory.collection`. Each call is atomic."""
 
     def __init__(self, project: Project, name: Name) -> None:
         self._project, self._settings = project, project.settings
@@ -45,16 +44,16 @@ class Collection:
         links: Mapping[str, str] | None = None,
         progress: Progress | None = None,
     ) -> None:
-        """Create the collection from a dict of types or a pydantic model, or add to it what it lacks.
+        """Create the collection from a dict of types or a pydantic model, or add to an existing one.
 
-        With no `key`, records get an `id`. `links` names the collection whose keys a field holds. Nothing that the
-        collection has is taken away, and a change that would lose data is refused.
+        Without `key`, records get a generated `id`. `links` maps a field to the collection whose keys it holds.
+        Existing fields, indexes and links are always kept, and a change that would lose data is refused.
         """
         wanted = declared(self._settings, self.name, fields, key, index or (), unique or (), search or (), links)
         stored = self._stored_schema()
         if stored and (others := [name for name in stored.fields if name not in wanted.fields]):
             logger.warning(
-                "Collection %r keeps the fields that this create leaves out (%s). A put without them empties them.",
+                "Collection %r keeps the fields that this create leaves out (%s). A put that omits them clears them.",
                 *(self.name, ", ".join(others)),
             )
         if not stored or migration.merged(self.name, stored, wanted) != stored:
@@ -62,19 +61,19 @@ class Collection:
             operations.with_embedding(self._project, self.name, create, _checked_progress(progress))
 
     def schema(self) -> Schema:
-        """Its fields, key, indexes and links."""
+        """Return the collection's fields, key, indexes and links."""
         return schema_from_json(self._read(lambda _, tables: schema_to_json(tables.schema)))
 
     def drop(self) -> bool:
-        """Erase the collection with its records, and say whether it existed. One that is linked to is a `Conflict`."""
+        """Delete the collection, and return whether it existed. Raise `Conflict` if another collection links to it."""
         return bool(self._project.write(lambda session: migration.drop(session, [self.name])))
 
     def put(self, records: Any, *, idempotency_key: Name | None = None, progress: Progress | None = None) -> Any:
-        """Store a record, or a list of them, each in place of the one with its key. Gives the key, or the keys.
+        """Store a record or a list of records, replacing any with the same key. Return the key, or the list of keys.
 
-        `progress` is called with how many of the texts have been embedded, and how many there are.
+        `progress` is called with the number of texts embedded so far, and their total.
         """
-        is_one = operations.is_one_record(records)
+        is_one = isinstance(records, Mapping) or hasattr(records, "model_dump") or is_dataclass(records)
         given = operations.gathered(self._settings, [records] if is_one else records)
         keys = operations.put(self._project, self.name, given, idempotency_key, _checked_progress(progress))
         return keys[0] if is_one else keys
@@ -87,14 +86,17 @@ class Collection:
         if_matches: Filter | None = None,
         idempotency_key: Name | None = None,
     ) -> Record:
-        """Set some fields of a record, and give the whole of it.
+        """Set some fields of a record, and return the whole record.
 
-        Raises `NotFound` if there is no such record, and `Conflict` if the filter `if_matches` does not hold for it.
+        Raise `NotFound` if there is no such record, and `Conflict` if it does not match the filter `if_matches`.
         """
         return operations.update(self._project, self.name, key, changes, if_matches, idempotency_key)
 
     def remove(self, key: Any, *, cascade: bool = False, idempotency_key: Name | None = None) -> bool:
-        """Say whether there was such a record. Records that link to it are a `Conflict`, or with `cascade` go too."""
+        """Remove a record, and return whether it existed.
+
+        If other records link to it, raise `Conflict`, or with `cascade` remove those too.
+        """
 
         def by_key(tables: Tables) -> Filter:
             return {tables.schema.key: checked_key(self._settings, tables.schema, key, self.name)}
@@ -102,22 +104,22 @@ class Collection:
         return bool(operations.remove(self._project, self.name, by_key, cascade, idempotency_key))
 
     def remove_where(self, where: Filter, *, cascade: bool = False, idempotency_key: Name | None = None) -> int:
-        """Remove the records that match, and count them."""
+        """Remove the matching records, and return how many there were. `cascade` works as in `remove`."""
         if where is None:
             raise InvalidInput("remove_where needs a filter. To remove every record, pass {}.")
         return operations.remove(self._project, self.name, lambda _: where, cascade, idempotency_key)
 
     def get(self, key: Any, *, default: Any = None, expand: Fields = None, return_as: Any = None) -> Any:
-        """The record with this key, or `default`."""
+        """Return the record with this key, or `default`."""
         (record,) = self._get([key], default, expand, return_as)
         return record
 
     def get_many(
         self, keys: Iterable[Any], *, default: Any = None, expand: Fields = None, return_as: Any = None
     ) -> dict[Any, Any]:
-        """For each key its record or `default`, read at one instant."""
+        """Return a dict from each key to its record or `default`, all read from one snapshot."""
         if len(keys := arguments.several(keys, "keys")) > self._settings.max_call_items:
-            raise LimitExceeded(f"One call takes {self._settings.max_call_items:,} keys. Get them in several calls.")
+            raise LimitExceeded(f"One call takes up to {self._settings.max_call_items:,} keys. Use several calls.")
         return dict(zip(keys, self._get(keys, default, expand, return_as), strict=True))
 
     def find(
@@ -130,25 +132,25 @@ class Collection:
         expand: Fields = None,
         return_as: Any = None,
     ) -> list[Any]:
-        """The records that match. `order_by="-age"` descends; missing values come last, and ties go by key."""
+        """Return the matching records. `order_by="-age"` descends. Missing values come last, and ties go by key."""
         limit = None if limit is None else arguments.count(limit, "limit", least=0)
-        offset, order = arguments.count(offset, "offset", least=0), reading.names_in(order_by, "order_by")
+        offset, order = arguments.count(offset, "offset", least=0), queries.names_in(order_by, "order_by")
         return self._records(
-            partial(reading.find, where=where, order_by=order, limit=limit, offset=offset), expand, return_as
+            partial(queries.find, where=where, order=order, limit=limit, offset=offset), expand, return_as
         )
 
     def iterate(self, where: Filter | None = None, *, expand: Fields = None, return_as: Any = None) -> Iterator[Any]:
-        """The records that match, by key, read a page at a time. The loop may write to the collection."""
+        """Yield the matching records in key order, reading a page at a time. The loop may write to the collection."""
         return (record for page in self._pages(where, expand, return_as) for record in page)
 
     def count(self, where: Filter | None = None) -> int:
-        """The number of records that match."""
-        return self._read(partial(reading.count, where=where))
+        """Return the number of matching records."""
+        return self._read(partial(queries.count, where=where))
 
     def aggregate(self, where: Filter | None = None, *, group_by: Fields = None, sum: Fields = None) -> list[Record]:
-        """A row for each group, in their order: its fields, `count`, and `sum_<field>`. Sums are exact."""
-        groups, sums = reading.names_in(group_by, "group_by"), reading.names_in(sum, "sum")
-        return self._read(partial(reading.aggregate, where=where, group_by=groups, summed=sums))
+        """Return a sorted row for each group, with the `group_by` fields, `count`, and an exact `sum_<field>`."""
+        groups, sums = queries.names_in(group_by, "group_by"), queries.names_in(sum, "sum")
+        return self._read(partial(queries.aggregate, where=where, group_by=groups, summed=sums))
 
     def search(
         self,
@@ -160,44 +162,42 @@ class Collection:
         expand: Fields = None,
         return_as: Any = None,
     ) -> list[Hit]:
-        """The best of the records that match `where`, by keywords and, with the extra `semantic`, by meaning."""
+        """Rank the records that match `where` by keywords and, with the extra `semantic`, by meaning."""
         if not isinstance(query, str) or not query.strip():
             raise InvalidInput("query must be text that is not blank. To list records by a filter alone, use find.")
         if len(query) > LONGEST_QUERY or (limit := arguments.count(limit, "limit", least=0)) > MOST_HITS:
-            raise LimitExceeded(
-                f"A search takes a query of {LONGEST_QUERY:,} characters, and a limit of {MOST_HITS:,}."
-            )
+            raise LimitExceeded(f"A query can have {LONGEST_QUERY:,} characters, and limit can be {MOST_HITS:,}.")
         least = 0 if min_score is None else checked_value(self._settings, float, min_score, "min_score")
         if not 0 <= least <= 1:
             raise InvalidInput("min_score must be from 0 to 1.")
         query = checked_value(self._settings, str, query.replace("\0", " "), "query")
         embedder, hits = load_embedder(self._settings), list[Hit]()
         vector = embedder.embed([query])[0] if embedder else b""
-        waiting, may_wait = 0, False
+        unembedded, has_caught_up = 0, False
 
         def find(session: Session, tables: Tables) -> list[Record]:
-            nonlocal waiting
-            waiting = count_waiting(session, tables, embedder.name) if embedder else 0
-            meaning = Meaning(embedder.name, vector, not waiting) if embedder and any(vector) else None
-            if may_wait or not waiting:
-                hits[:] = search(session, searchable(tables), query, meaning, where, limit, least)
+            nonlocal unembedded
+            unembedded = count_waiting(session, tables, embedder.name) if embedder else 0
+            embedded = QueryVector(embedder.name, vector, not unembedded) if embedder and any(vector) else None
+            if has_caught_up or not unembedded:
+                hits[:] = search(session, searchable(tables), query, embedded, where, limit, least)
             return [hit.record for hit in hits]
 
         records = self._records(find, expand, return_as)
-        if embedder and waiting:
-            catch_up(self._project, self.name, embedder, waiting)
-            may_wait = True
+        if embedder and unembedded:
+            catch_up(self._project, self.name, embedder, unembedded)
+            has_caught_up = True
             records = self._records(find, expand, return_as)
         return [Hit(record, hit.score) for record, hit in zip(records, hits, strict=True)]
 
     def embed(self, *, progress: Progress | None = None) -> int:
-        """Embed the records that were written with no model or with another one, and count them."""
+        """Embed the records that have no vector from the current model, and return how many there were."""
         if not (embedder := load_embedder(self._settings)):
             raise InvalidInput(
                 "There is no embedding model. Install the extra `semantic`, and check FLOW_MEMORY_EMBEDDINGS."
             )
-        waiting = self._read(lambda session, tables: count_waiting(session, searchable(tables), embedder.name))
-        return embed(self._project, self.name, embedder, waiting, _checked_progress(progress))
+        unembedded = self._read(lambda session, tables: count_waiting(session, searchable(tables), embedder.name))
+        return embed(self._project, self.name, embedder, unembedded, _checked_progress(progress))
 
     def import_file(
         self,
@@ -221,10 +221,10 @@ class Collection:
     ) -> RecordsImported:
         """Store the records of a CSV, TSV, xlsx, JSON or JSON Lines file, all or none.
 
-        A collection that does not exist is made to fit the file. A stored record keeps the fields that the file lacks.
-        With a dry run's `digest` as `if_matches`, it is a `Conflict` if a record that it changes was written since.
-        `progress` runs to its total for the reading, again for the writing, and again for the embedding.
-        It is called during the transaction, so it must not write to a collection.
+        A missing collection is created with fields inferred from the file. A stored record keeps the fields that the
+        file lacks. Pass a dry run's `digest` as `if_matches` to raise `Conflict` if an affected record has changed
+        since. `progress` counts up to its total three times: for reading, writing and embedding. It is called inside
+        the transaction, so it must not write to a collection.
         """
         from flow_memory.collections.files.names import matching
         from flow_memory.collections.files.records import FileRecords, Options
@@ -242,7 +242,7 @@ class Collection:
         )
         progress, stored = _checked_progress(progress), self._stored_schema()
         records = FileRecords(self._settings, path, self.name, stored, key, options, progress)
-        named = [matching(str(name), records.schema.fields) or name for name in reading.names_in(search, "search")]
+        named = [matching(str(name), records.schema.fields) or name for name in queries.names_in(search, "search")]
         searched = declared(self._settings, self.name, records.schema.fields, records.schema.key, search=named).search
         schema = replace(records.schema, search=list(dict.fromkeys([*records.schema.search, *searched])))
         return import_records(
@@ -255,12 +255,12 @@ class Collection:
         )
 
     def export(self, path: str | os.PathLike[str], where: Filter | None = None, *, format: str | None = None) -> int:
-        """Write the records as of one instant to a CSV or JSON Lines file, and count them."""
+        """Write one snapshot of the matching records to a CSV or JSON Lines file, and return how many there were."""
         from flow_memory.collections.files.export import write_records
 
         return self._read(
             lambda session, tables: write_records(
-                path, tables.schema, reading.every_record(session, tables, where), format
+                path, tables.schema, queries.every_record(session, tables, where), format
             )
         )
 
@@ -275,8 +275,8 @@ class Collection:
         return tables.schema if tables else None
 
     def _records(self, find: Callable[[Session, Tables], list[Record]], expand: Fields, return_as: Any) -> list[Any]:
-        links = reading.names_in(expand, "expand")
-        records = self._read(lambda session, tables: reading.expanded(session, tables, find(session, tables), links))
+        links = queries.names_in(expand, "expand")
+        records = self._read(lambda session, tables: queries.expanded(session, tables, find(session, tables), links))
         if return_as is None or return_as is dict:
             return records
         convert = converter(return_as, self.name, "A record of")
@@ -287,7 +287,7 @@ class Collection:
 
         def find(session: Session, tables: Tables) -> list[Record]:
             checked = [checked_key(self._settings, tables.schema, key, self.name) for key in keys]
-            found = reading.by_keys(session, tables, checked)
+            found = queries.by_keys(session, tables, checked)
             records = [found.get(tables.comparable(tables.schema.key, key)) for key in checked]
             exists[:] = map(bool, records)
             return [dict(record) for record in records if record]
@@ -296,11 +296,11 @@ class Collection:
         return [next(records) if each else default for each in exists]
 
     def _pages(self, where: Filter | None, expand: Fields, return_as: Any) -> Iterator[list[Any]]:
-        links, last, after = reading.names_in(expand, "expand"), None, None
+        links, last, after = queries.names_in(expand, "expand"), None, None
 
         def find(session: Session, tables: Tables) -> list[Record]:
-            nonlocal last
-            page = reading.page_after(session, tables, where, after)
+            nonlocal last  # not `after`, which must stay as it is if the transaction is retried
+            page = queries.page_after(session, tables, where, after)
             last = dict(page[-1]) if page else None
             return page
 

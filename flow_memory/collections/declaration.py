@@ -1,4 +1,4 @@
-"""From the arguments of `create` to a schema."""
+"""Validates the arguments of `Collection.create`, and turns them into a `Schema`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -17,9 +17,9 @@ MOST_FIELDS = 300
 GENERATED_KEY = "id"
 
 _KEY_TYPES = (str, int, date, datetime)
-_IN_AN_INDEX = (str, int, float, bool, Decimal, date, datetime)
-_OF_JSON_SCHEMA = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
-_OF_FORMAT = {"date": date, "date-time": datetime}
+_INDEXABLE_TYPES = (str, int, float, bool, Decimal, date, datetime)
+_JSON_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
+_JSON_FORMATS = {"date": date, "date-time": datetime}
 
 
 def declared(
@@ -33,7 +33,7 @@ def declared(
     links: Mapping[str, str] | None = None,
 ) -> Schema:
     if isinstance(fields, type) and hasattr(fields, "model_fields"):
-        schema = _of_model(settings, fields)
+        schema = _model_schema(settings, fields)
     elif isinstance(fields, Mapping) and fields:
         schema = Schema({checked_field_name(name): _type(kind, name) for name, kind in fields.items()}, GENERATED_KEY)
     else:
@@ -45,7 +45,7 @@ def declared(
     if not isinstance(links := {} if links is None else links, Mapping):
         raise InvalidInput("links must be a dict from a field to a collection, such as {'company_id': 'companies'}.")
 
-    def named(option: str, given: object, types: tuple[type, ...]) -> list[str]:
+    def field_names(option: str, given: object, types: tuple[type, ...]) -> list[str]:
         names = [given] if isinstance(given, str) else arguments.several(() if given is None else given, option)
         for name in names:
             if (kind := type_of(schema, name, collection)) not in types:
@@ -53,21 +53,21 @@ def declared(
                 raise InvalidInput(f"{option} takes a field of type {allowed}, and {name!r} is {kind.__name__}.")
         return list(dict.fromkeys(names))
 
-    (key,) = named("key", [GENERATED_KEY], (int, str)) if key is None else named("key", [key], _KEY_TYPES)
+    (key,) = field_names("key", [GENERATED_KEY], (int, str)) if key is None else field_names("key", [key], _KEY_TYPES)
     return replace(
         schema,
         key=key,
         required=[name for name in schema.required if name != key],
         defaults={name: value for name, value in schema.defaults.items() if name != key},
-        index=named("index", index, _IN_AN_INDEX),
-        unique=named("unique", unique, _IN_AN_INDEX),
-        search=named("search", search, (str, list)),
-        links={name: checked_name(settings, links[name]) for name in named("links", [*links], _KEY_TYPES)},
+        index=field_names("index", index, _INDEXABLE_TYPES),
+        unique=field_names("unique", unique, _INDEXABLE_TYPES),
+        search=field_names("search", search, (str, list)),
+        links={name: checked_name(settings, links[name]) for name in field_names("links", [*links], _KEY_TYPES)},
     )
 
 
 def checked_name(settings: Settings, name: object) -> str:
-    """A collection's."""
+    """Return a collection's name as text, or raise `InvalidInput`."""
     what = "A collection's name"
     checked: str = checked_value(settings, str, arguments.name(settings, name, what), what)
     return checked
@@ -77,16 +77,16 @@ def checked_field_name(name: object) -> str:
     if not isinstance(name, str) or not 0 < len(name) <= 200 or not name.isprintable() or name != name.strip():
         raise InvalidInput(f"{name!r:.80} cannot name a field. Pass up to 200 characters, with no space at either end.")
     if "." in name or name[0] in "$-":
-        raise InvalidInput(f"{name!r} cannot name a field: a dot, and $ or - at the start, mean something in a query.")
+        raise InvalidInput(f"{name!r} cannot name a field: filters and sorting reserve dots, and a leading $ or -.")
     return name
 
 
-def _alternatives(annotation: Any) -> list[Any]:
+def _union_members(annotation: Any) -> list[Any]:
     origin = get_origin(annotation)
     if origin is Annotated:
-        return _alternatives(get_args(annotation)[0])
+        return _union_members(get_args(annotation)[0])
     if origin in (Union, UnionType):
-        return [each for part in get_args(annotation) for each in _alternatives(part)]
+        return [each for part in get_args(annotation) for each in _union_members(part)]
     return [annotation]
 
 
@@ -94,40 +94,40 @@ def _type(annotation: Any, name: str) -> type:
     if isinstance(annotation, str):
         kinds = {TYPES.get(annotation)}
     else:
-        kinds = {_plain_type(each) for each in _alternatives(annotation) if each is not NoneType}
+        kinds = {_stored_type(each) for each in _union_members(annotation) if each is not NoneType}
     if len(kinds) != 1 or (kind := kinds.pop()) is None:
         given = getattr(annotation, "__name__", None) or str(annotation)
         raise InvalidInput(unknown(f"Field {name!r} cannot have the type", given, TYPES))
     return kind
 
 
-def _plain_type(annotation: Any) -> type | None:
-    """An enum, a UUID or a nested model has the type that its JSON has."""
+def _stored_type(annotation: Any) -> type | None:
+    """Return the field type for an annotation. An enum, a UUID or a nested model takes the type of its JSON form."""
     if (kind := get_origin(annotation) or annotation) in TYPES.values():
         return TYPES[kind.__name__]
     from pydantic import TypeAdapter
 
     try:
         described = TypeAdapter(annotation).json_schema(mode="serialization")
-    except Exception:  # pydantic's errors for what is no type have no common base
+    except Exception:  # pydantic's errors for an unsupported annotation have no common base class
         return None
     if described.get("format") == "binary":
         return None
     json_type = "object" if "$ref" in described else described.get("type", "")  # a model that contains itself
-    return _OF_FORMAT.get(described.get("format", "")) or _OF_JSON_SCHEMA.get(json_type)
+    return _JSON_FORMATS.get(described.get("format", "")) or _JSON_TYPES.get(json_type)
 
 
-def _of_model(settings: Settings, model: Any) -> Schema:
+def _model_schema(settings: Settings, model: Any) -> Schema:
     schema = Schema({}, GENERATED_KEY)
     for name, info in model.model_fields.items():
         kind = schema.fields[checked_field_name(name)] = _type(info.annotation, name)
-        # Another process has only the schema, so it cannot call a factory such as uuid4.
-        makes_a_container = kind in (list, dict) and not info.default_factory_takes_validated_data
-        is_fixed = not info.is_required() and (
-            info.default_factory is None or (makes_a_container and not info.default_factory())
+        # Defaults are stored in the schema, so a factory such as uuid4 is unusable. An empty list or dict is fine.
+        is_container = kind in (list, dict) and not info.default_factory_takes_validated_data
+        has_fixed_default = not info.is_required() and (
+            info.default_factory is None or (is_container and not info.default_factory())
         )
-        if is_fixed and (default := info.get_default(call_default_factory=True)) is not None:
+        if has_fixed_default and (default := info.get_default(call_default_factory=True)) is not None:
             schema.defaults[name] = as_json(checked_value(settings, kind, default, f"The default of {name!r}"))
-        if NoneType not in _alternatives(info.annotation) and (name in schema.defaults or not is_fixed):
+        if NoneType not in _union_members(info.annotation) and (name in schema.defaults or not has_fixed_default):
             schema.required.append(name)
     return schema

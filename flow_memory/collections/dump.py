@@ -1,12 +1,12 @@
-"""All of a project's collections as JSON, for backups, and back."""
+"""Writes all of a project's collections to a backup as JSON lines, and restores them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 from flow_memory.aliases import Progress
-from flow_memory.collections import migration, query
+from flow_memory.collections import migration, queries
 from flow_memory.collections.catalog import COLLECTIONS
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.databases.interface import unavailable
@@ -18,11 +18,11 @@ from flow_memory.errors import Conflict, InvalidInput, StoreUnavailable
 from flow_memory.search.embeddings import load_embedder
 
 Line = dict[str, Any]
-"""`collection` and either its `schema` and `last_key`, or one `record`. The schemas come first."""
+"""A line has `collection`, and either `schema` and `last_key` or one `record`. The schema lines come first."""
 
 
 def dump(project: Project, write: Callable[[Line], None]) -> int:
-    """As of one instant. Gives the number of records."""
+    """Write the lines of one snapshot, and return the number of records."""
     has_begun = False
 
     def read(session: Session) -> int:
@@ -34,7 +34,7 @@ def dump(project: Project, write: Callable[[Line], None]) -> int:
         for name, tables in session.collections.items():
             write({"collection": name, "schema": schema_to_json(tables.schema), "last_key": last_keys[tables.id]})
         for name, tables in session.collections.items():
-            for record in query.every_record(session, tables):
+            for record in queries.every_record(session, tables):
                 write({"collection": name, "record": as_json(record)})
                 count += 1
         return count
@@ -42,25 +42,20 @@ def dump(project: Project, write: Callable[[Line], None]) -> int:
     return project.read(read)
 
 
-def _refuse_clashes(session: Session, names: Iterable[str]) -> None:
-    for name in names:
-        if name in session.collections and query.count(session, session.tables(name)):
-            raise Conflict(
-                f"Project {session.settings.project!r} already has records in collection {name!r}. "
-                "Pass --replace, or restore into another project."
-            )
-
-
 def load(project: Project, heads: list[Line], records: Callable[[], Iterator[Line]], replaces: bool) -> int:
-    """In one transaction, in place of the collections of these names."""
+    """Replace the collections that the schema lines `heads` name, in one transaction. Return the number of records."""
     schemas = {head["collection"]: schema_from_json(head["schema"]) for head in heads}
 
     def write(session: Session) -> int:
         session.lock_catalog()
-        if not replaces:
-            _refuse_clashes(session, [session.lock(name).name for name in schemas if name in session.collections])
+        for name in schemas:
+            if not replaces and name in session.collections and queries.count(session, session.lock(name)):
+                raise Conflict(
+                    f"Project {session.settings.project!r} already has records in collection {name!r}. "
+                    "Pass --replace, or restore into another project."
+                )
         migration.drop(session, schemas)
-        # Links can form a ring, so they are added when all the collections are there. Only a key's cannot wait.
+        # Links can form a cycle, so add them once all collections exist. A link on the key cannot be added later.
         for name, schema in schemas.items():
             links = {field: target for field, target in schema.links.items() if field == schema.key}
             migration.create(session, name, replace(schema, links=links))
@@ -86,7 +81,7 @@ def load(project: Project, heads: list[Line], records: Callable[[], Iterator[Lin
 
 
 def embed_all(project: Project, heads: list[Line], progress: Progress) -> None:
-    """A backup holds no vectors."""
+    """Embed the restored records, since a backup holds no vectors."""
     try:
         for head in heads:
             if head["schema"]["search"] and load_embedder(project.settings):

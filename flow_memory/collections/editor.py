@@ -1,4 +1,4 @@
-"""What a person who looks through a collection needs: pages that cost the same at any depth, and careful writes."""
+"""The reads and writes behind the web pages for collections: keyset paging, bounded counts and guarded edits."""
 
 from itertools import islice
 from typing import Any, NamedTuple
@@ -6,30 +6,27 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from flow_memory.aliases import Filter
-from flow_memory.collections import query as reading
+from flow_memory.collections import queries
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.filters import MOST_CONDITIONS, Query
-from flow_memory.collections.operations import no_progress, with_embedding
-from flow_memory.collections.removal import links_to
-from flow_memory.collections.schema import Record, checked_fields, checked_key
-from flow_memory.collections.session import Session, Write
+from flow_memory.collections.operations import no_progress, put
+from flow_memory.collections.schema import Record
+from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables
-from flow_memory.collections.upsert import Given, Writer
-from flow_memory.errors import Conflict
 from flow_memory.search.embeddings import load_embedder
 
-_ABOVE_NONSENSE = 0.35
+_MIN_SCORE = 0.35  # with the default model, an unrelated query scores less
 
 
 class PageStart(NamedTuple):
-    """Where a record stands in an order. It stays good when that record is changed or removed."""
+    """The sort value and key of the previous page's last record. It stays valid if that record is edited or removed."""
 
     value: Any
     key: Any
 
 
 class Referrers(NamedTuple):
-    """The records of one collection that link to a record by one field."""
+    """How many records of one collection link to a given record through one field."""
 
     collection: str
     field: str
@@ -42,39 +39,39 @@ def all_of(*filters: Filter | None) -> Filter | None:
 
 
 class Browser:
-    """One collection. It need exist only when a call reads it."""
+    """Wraps a collection, which need not exist until a method reads it."""
 
     def __init__(self, collection: Collection) -> None:
         self.collection = collection
         self._project, self._name = collection._project, collection.name
 
     def page(self, where: Filter | None, order_by: str, after: PageStart | None, limit: int) -> list[Record]:
-        """The records that `find` would give after that place."""
+        """Return up to `limit` records that come after `after` in the order that `find` gives."""
 
         def read(session: Session, tables: Tables) -> list[Record]:
             found: list[Record] = []
-            for part, order in _stretches(tables, order_by, after) if after else [(None, order_by)]:
+            for part, order in _filters_after(tables, order_by, after) if after else [(None, order_by)]:
                 if len(found) < limit:
-                    found += reading.find(session, tables, all_of(where, part), order, limit - len(found), 0)
+                    found += queries.find(session, tables, all_of(where, part), [order], limit - len(found), 0)
             return found
 
         return self.collection._read(read)
 
     def count_up_to(self, most: int, where: Filter | None = None) -> int:
-        """Stops counting at `most`."""
+        """Count the matching records, but stop at `most`."""
         return self.collection._read(lambda session, tables: _count_up_to(session, tables, where, most))
 
     def best(self, query: str, where: Filter | None, limit: int) -> list[Record]:
-        """A search that can find nothing. By meaning, every record is a little like any query."""
-        least = _ABOVE_NONSENSE if load_embedder(self._project.settings) else None
+        """Search, and drop weak hits. With embeddings, every record would otherwise match every query a little."""
+        least = _MIN_SCORE if load_embedder(self._project.settings) else None
         return [hit.record for hit in self.collection.search(query, where, limit, least)]
 
     def referrers(self, key: Any, most: int) -> list[Referrers]:
-        """What keeps a record from being removed, each counted up to `most`."""
+        """Return the links that prevent a record's removal, each counted up to `most`."""
 
         def read(session: Session, tables: Tables) -> list[Referrers]:
             found = []
-            for name, field in links_to(session, self._name):
+            for name, field in session.links_to(self._name):
                 others = {tables.schema.key: {"$ne": key}} if name == self._name else None
                 if number := _count_up_to(session, session.tables(name), all_of({field: key}, others), most):
                     found.append(Referrers(name, field, number))
@@ -83,31 +80,11 @@ class Browser:
         return self.collection._read(read)
 
     def insert(self, record: Record) -> Any:
-        """Like `put`, except that a key that is taken is a `Conflict`. Gives the key."""
-        settings = self._project.settings
-
-        def write(session: Session) -> Any:
-            tables = session.lock(self._name)
-            schema = tables.schema
-            fields = checked_fields(settings, schema, record, self._name)
-            key = fields.get(schema.key)
-
-            def store() -> Any:
-                if key is not None and reading.by_keys(session, tables, [key]):
-                    raise Conflict(f"Field {schema.key!r} is the key, and another record has this one.")
-                writer = Writer(session, tables, merges=False, highest=key if type(key) is int else 0)
-                (stored,) = writer.write([Given("", fields)])
-                writer.finish()
-                return stored[schema.key]
-
-            return session.once(
-                tables, Write("put", None), store, lambda first: checked_key(settings, schema, first, self._name)
-            )
-
-        return with_embedding(self._project, self._name, write, no_progress)
+        """Store a new record and return its key. Raise `Conflict` if the key is taken."""
+        return put(self._project, self._name, [record], None, no_progress, adds_only=True)[0]
 
     def first_in_file(self, path: str, limit: int, key: str | None = None, **options: Any) -> list[Record]:
-        """A file's first records, as `import_file` reads them."""
+        """Return a file's first records, as `import_file` would read them."""
         from flow_memory.collections.files.records import FileRecords, Options
 
         schema, settings = self.collection._stored_schema(), self._project.settings
@@ -116,9 +93,9 @@ class Browser:
 
     @staticmethod
     def unchanged(record: Record, *first: str) -> Filter:
-        """A filter that holds while the record has these values.
+        """Return a filter that matches only while the record still has these values.
 
-        A record can have more fields than a filter has conditions, so `first` names those that must be among them.
+        A record can have more fields than a filter can have conditions, so `first` names those that must be checked.
         """
         names = list(dict.fromkeys([*first, *record]))[: MOST_CONDITIONS - 1]
         return {name: {"$eq": record[name]} for name in names}
@@ -129,8 +106,8 @@ def _count_up_to(session: Session, tables: Tables, where: Filter | None, most: i
     return int(session.execute(sa.select(sa.func.count()).select_from(rows)).scalar_one())
 
 
-def _stretches(tables: Tables, order_by: str, after: PageStart) -> list[tuple[Filter, str]]:
-    """The filters, each with its order, whose records follow a place."""
+def _filters_after(tables: Tables, order_by: str, after: PageStart) -> list[tuple[Filter, str]]:
+    """Return (filter, order) pairs whose results, joined in sequence, are the records that come after `after`."""
     key, field = tables.schema.key, order_by.removeprefix("-")
     beyond = {field: {"$lt" if order_by.startswith("-") else "$gt": after.value}}
     if field == key:
@@ -138,9 +115,9 @@ def _stretches(tables: Tables, order_by: str, after: PageStart) -> list[tuple[Fi
     ties: Filter = {field: after.value, key: {"$gt": after.key}}
     if after.value is None:
         return [(ties, key)]
-    if tables.schema.fields[field] is bool:  # which has no $gt or $lt
+    if tables.schema.fields[field] is bool:  # $gt and $lt do not apply to a bool
         is_first = after.value == order_by.startswith("-")
         beyond = {field: {"$in": [not after.value] if is_first else []}}
-    stretches: list[tuple[Filter, str]] = [(ties, key), (beyond, order_by), ({field: None}, key)]
-    # An index serves each stretch, but not their union. Without one, each would be a pass through the whole table.
-    return stretches if field in tables.schema.indexed else [({"$or": [each for each, _ in stretches]}, order_by)]
+    parts: list[tuple[Filter, str]] = [(ties, key), (beyond, order_by), ({field: None}, key)]
+    # An index can serve each part but not their union. Without an index, one scan is cheaper than three.
+    return parts if field in tables.schema.indexed else [({"$or": [each for each, _ in parts]}, order_by)]

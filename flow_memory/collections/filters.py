@@ -1,4 +1,4 @@
-"""From a filter, and the dotted names in it, to SQL."""
+"""Compiles filters, and the dotted field names in them, to SQL."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
@@ -22,25 +22,25 @@ MOST_VALUES = 10_000
 MOST_LINKS = 10
 MOST_STEPS = 12
 
-_ORDERS: dict[str, Callable[[Any, Any], Expression]] = {
+_COMPARISONS: dict[str, Callable[[Any, Any], Expression]] = {
     "$gt": operator.gt,
     "$gte": operator.ge,
     "$lt": operator.lt,
     "$lte": operator.le,
 }
-_OPERATORS = ("$eq", "$ne", *_ORDERS, "$in", "$nin", "$contains", "$startswith", "$not")
+_OPERATORS = ("$eq", "$ne", *_COMPARISONS, "$in", "$nin", "$contains", "$startswith", "$not")
 _LOGIC = ("$and", "$or", "$not")
 
 
 class Target(NamedTuple):
-    """Where a dotted name leads."""
+    """What a dotted name refers to: a field, maybe of a linked collection, and maybe a path inside its value."""
 
     path: str
     tables: Tables
     source: sa.FromClause
     field: str
     steps: list[str]
-    """The keys that go on into a dict."""
+    """The keys to follow inside a dict field. It is empty if the name ends at the field."""
 
     @property
     def kind(self) -> type:
@@ -51,35 +51,35 @@ class Target(NamedTuple):
         return self.tables.compared(self.field, self.source)
 
 
-def linked(session: Session, tables: Tables, name: str) -> Tables:
-    """The collection that a field leads to, if the caller may follow it."""
+def linked_tables(session: Session, tables: Tables, name: str, *, ignores_view: bool = False) -> Tables:
+    """Return the collection that a field links to. Raise if the field is no link, or leads outside the view."""
     type_of(tables.schema, name, tables.name)
     if name not in tables.schema.links:
         raise InvalidInput(unknown(f"Collection {tables.name!r} has no link", name, tables.schema.links))
-    if session.view and tables.schema.links[name] not in session.view.filters:
+    if session.view and not ignores_view and tables.schema.links[name] not in session.view.filters:
         raise NotAllowed(f"Field {name!r} leads to a collection that is not offered here. Use the field by itself.")
     return session.tables(tables.schema.links[name])
 
 
-def confined(session: Session, tables: Tables, filters: Iterable[Any]) -> sa.FromClause:
-    """The records that the host's filters let through. Those filters see everything."""
-    query = Query(session, tables, is_hosts=True)
+def filtered_records(session: Session, tables: Tables, filters: Iterable[Any]) -> sa.FromClause:
+    """Return a subquery of the records that match a view's filters, which may themselves refer to hidden records."""
+    query = Query(session, tables, ignores_view=True)
     conditions = [query.condition(where) for where in filters]
     return query.select(query.table).where(*conditions).subquery()
 
 
 class Query:
-    """The joins of one statement on a collection."""
+    """Builds one statement on a collection: it joins the links that names follow, and applies the session's view."""
 
-    def __init__(self, session: Session, tables: Tables, *, is_hosts: bool = False) -> None:
-        self.session, self.tables, self._is_hosts = session, tables, is_hosts
-        self.table = self._source = self._visible(tables, is_joined=is_hosts)
+    def __init__(self, session: Session, tables: Tables, *, ignores_view: bool = False) -> None:
+        self.session, self.tables, self._ignores_view = session, tables, ignores_view
+        self.table = self._source = self._visible(tables, is_joined=ignores_view)
         self._joins: dict[tuple[str, ...], sa.FromClause] = {}
         self._conditions = self._values = 0
 
     def _visible(self, tables: Tables, is_joined: bool) -> sa.FromClause:
-        if not self._is_hosts and self.session.view and (filters := self.session.view.filters[tables.name]):
-            return confined(self.session, tables, filters)
+        if not self._ignores_view and self.session.view and (filters := self.session.view.filters[tables.name]):
+            return filtered_records(self.session, tables, filters)
         return tables.records.alias() if is_joined else tables.records
 
     @property
@@ -87,7 +87,7 @@ class Query:
         return self.tables.compared(self.tables.schema.key, self.table)
 
     def select(self, *columns: Any, where: Any = None) -> sa.Select[Any]:
-        """Call this last, when the other names have been followed."""
+        """Build the statement. Call this after `target`, so that it includes the joins that `target` added."""
         conditions = [] if where is None else [self.condition(where)]
         return sa.select(*columns).select_from(self._source).where(*conditions).correlate(None)
 
@@ -96,39 +96,37 @@ class Query:
             raise InvalidInput(f"A field's name is text, and this is a {type(path).__name__}.")
         names = checked_value(self.session.settings, str, path, "A field's name").split(".", MOST_STEPS)
         if len(names) > MOST_STEPS:
-            raise LimitExceeded(f"A dotted name has up to {MOST_STEPS} parts.")
+            raise LimitExceeded(f"A dotted name can have up to {MOST_STEPS} parts.")
         tables, source = self.tables, self.table
-        for place, name in enumerate(names, 1):
-            if type_of(tables.schema, name, tables.name) is dict or place == len(names):
+        for position, name in enumerate(names, 1):
+            if type_of(tables.schema, name, tables.name) is dict or position == len(names):
                 break
             if name not in tables.schema.links:
                 raise InvalidInput(f"{path!r:.80} goes past field {name!r}, which is neither a link nor a dict.")
-            other = (
-                self.session.tables(tables.schema.links[name]) if self._is_hosts else linked(self.session, tables, name)
-            )
-            tables, source = other, self._joined(tuple(names[:place]), tables.compared(name, source), other)
-        return Target(path, tables, source, name, names[place:])
+            other = linked_tables(self.session, tables, name, ignores_view=self._ignores_view)
+            tables, source = other, self._joined(tuple(names[:position]), tables.compared(name, source), other)
+        return Target(path, tables, source, name, names[position:])
 
-    def _joined(self, way: tuple[str, ...], link: Expression, other: Tables) -> sa.FromClause:
-        if way not in self._joins:
+    def _joined(self, link_path: tuple[str, ...], link: Expression, other: Tables) -> sa.FromClause:
+        if link_path not in self._joins:
             if len(self._joins) == MOST_LINKS:
-                raise LimitExceeded(f"A call follows up to {MOST_LINKS} links.")
-            source = self._joins[way] = self._visible(other, is_joined=True)
+                raise LimitExceeded(f"A call can follow up to {MOST_LINKS} links.")
+            source = self._joins[link_path] = self._visible(other, is_joined=True)
             self._source = self._source.outerjoin(source, other.compared(other.schema.key, source) == link)
-        return self._joins[way]
+        return self._joins[link_path]
 
     def condition(self, where: object, depth: int = 1) -> Expression:
         if not isinstance(where, Mapping):
             raise InvalidInput(f"A filter is a dict such as {{'age': {{'$gte': 30}}}}, not a {type(where).__name__}.")
-        self._spend(depth)
+        self._check_limits(depth)
         return sa.and_(sa.true(), *(self._part(name, given, depth) for name, given in where.items()))
 
-    def _spend(self, depth: int, conditions: int = 0, values: int = 0) -> None:
+    def _check_limits(self, depth: int, conditions: int = 0, values: int = 0) -> None:
         self._conditions, self._values = self._conditions + conditions, self._values + values
         if depth > MOST_DEPTH:
-            raise LimitExceeded(f"A filter is nested up to {MOST_DEPTH} deep.")
+            raise LimitExceeded(f"A filter can be nested up to {MOST_DEPTH} levels deep.")
         if self._conditions > MOST_CONDITIONS or self._values > MOST_VALUES:
-            raise LimitExceeded(f"A filter has up to {MOST_CONDITIONS} conditions, and {MOST_VALUES:,} values in $in.")
+            raise LimitExceeded(f"A filter can have {MOST_CONDITIONS} conditions and {MOST_VALUES:,} values in $in.")
 
     def _part(self, name: object, given: Any, depth: int) -> Expression:
         if not (isinstance(name, str) and name.startswith("$")):
@@ -141,7 +139,7 @@ class Query:
             raise InvalidInput(unknown("There is no operator", name, _LOGIC))
         parts = []
         for each in _listed(given, f"The value of {name}"):
-            self._spend(depth, conditions=not each)
+            self._check_limits(depth, conditions=not each)
             parts.append(self.condition(each, depth + 1))
         return sa.and_(sa.true(), *parts) if name == "$and" else sa.or_(sa.false(), *parts)
 
@@ -153,25 +151,25 @@ class Query:
         return sa.and_(*(self._operation(target, name, value, depth) for name, value in given.items()))
 
     def _operation(self, target: Target, name: str, value: Any, depth: int) -> Expression:
-        self._spend(depth, conditions=1)
+        self._check_limits(depth, conditions=1)
         if name == "$not":
             return _negated(self._on_field(target, value, depth + 1))
         if name in ("$eq", "$ne", "$in", "$nin"):
             values = [value] if name in ("$eq", "$ne") else _listed(value, f"{name} on {target.path!r}")
-            self._spend(depth, values=len(values) if name in ("$in", "$nin") else 0)
+            self._check_limits(depth, values=len(values) if name in ("$in", "$nin") else 0)
             found = self._one_of(target, values, depth)
             return found if name in ("$eq", "$in") else _negated(found)
         if name not in _OPERATORS:
             raise InvalidInput(unknown(f"The filter on {target.path!r} has the unknown operator", name, _OPERATORS))
         if value is None and not (name == "$contains" and (target.steps or target.kind is list)):
             raise InvalidInput(f"{name} on {target.path!r} was given None. For a missing value, use None by itself.")
-        return self._ordered(target, name, value) if name in _ORDERS else self._holds(target, name, value)
+        return (self._comparison if name in _COMPARISONS else self._text_or_item)(target, name, value)
 
     def number_in(self, target: Target) -> Expression:
-        """A dict holds a decimal as text, which no number matches, so a key that has only text is warned of."""
+        """Return the number at a path inside a dict. Warn if the path holds only text, as it does for Decimals."""
 
         def has(kind: type) -> bool:
-            query = Query(self.session, target.tables, is_hosts=self._is_hosts)
+            query = Query(self.session, target.tables, ignores_view=self._ignores_view)
             value = self.session.sql.json_value(target.tables.compared(target.field, query.table), target.steps, kind)
             return self.session.execute(query.select(1).where(value.is_not(None)).limit(1)).first() is not None
 
@@ -183,13 +181,13 @@ class Query:
             )
         return self.session.sql.json_value(target.column, target.steps, float)
 
-    def _checked(self, target: Target, value: Any, *, is_midnight: bool = False) -> Any:
+    def _checked(self, target: Target, value: Any, *, allows_date: bool = False) -> Any:
         what = f"The filter on {target.path!r}"
         if target.steps:
             return checked_json(self.session.settings, value, what)
         checked = checked_value(self.session.settings, target.kind, value, what)
         is_day = type(value) is date or (isinstance(value, str) and len(value) <= 10)
-        if target.kind is datetime and is_day and not is_midnight:
+        if target.kind is datetime and is_day and not allows_date:
             raise InvalidInput(f"{what} has a date with no time. Give the time, or a day's range by $gte and $lt.")
         return target.tables.comparable(target.field, checked)
 
@@ -207,14 +205,14 @@ class Query:
         if numbers := [sql.json_number(value) for value in given if type(value) in (int, float)]:
             parts.append(self.number_in(target).in_(numbers))
         others = [value for value in given if type(value) in (bool, list, dict)]
-        self._spend(depth, conditions=max(len(others) - 1, 0))
+        self._check_limits(depth, conditions=max(len(others) - 1, 0))
         return sa.or_(sa.false(), *parts, *(sql.json_equals(column, steps, value) for value in others))
 
-    def _ordered(self, target: Target, name: str, value: Any) -> Expression:
-        sql, column, compare = self.session.sql, target.column, _ORDERS[name]
+    def _comparison(self, target: Target, name: str, value: Any) -> Expression:
+        sql, column, compare = self.session.sql, target.column, _COMPARISONS[name]
         if not target.steps and target.kind in (bool, list, dict):
             raise InvalidInput(f"{name} does not apply to {target.path!r}, which is a {target.kind.__name__}.")
-        checked = self._checked(target, value, is_midnight=name in ("$gte", "$lt"))
+        checked = self._checked(target, value, allows_date=name in ("$gte", "$lt"))
         if not target.steps:
             result = compare(column, checked)
         elif type(checked) is str and not isinstance(value, Decimal):
@@ -222,34 +220,30 @@ class Query:
         elif type(checked) in (int, float):
             result = compare(self.number_in(target), sql.json_number(checked))
         else:
-            raise InvalidInput(f"{name} on {target.path!r} takes text, an int or a float, as a dict holds them.")
+            raise InvalidInput(f"{name} on {target.path!r} takes text, an int or a float when it is inside a dict.")
         return result
 
-    def _holds(self, target: Target, name: str, value: Any) -> Expression:
+    def _text_or_item(self, target: Target, name: str, value: Any) -> Expression:
         sql, column, steps, what = self.session.sql, target.column, target.steps, f"{name} on {target.path!r}"
         parts = []
         if name == "$contains" and (steps or target.kind is list):
-            if (
-                not steps
-                and isinstance(value, list | tuple | set)
-                and value
-                and all(type(each) is str for each in value)
-            ):
+            is_texts = isinstance(value, list | tuple | set) and value and all(type(each) is str for each in value)
+            if is_texts and not steps:
                 raise InvalidInput(f"{what} takes one item. For several, join one $contains each by $and or $or.")
             parts.append(sql.json_has_item(column, steps, checked_json(self.session.settings, value, what)))
         if target.kind is str or (steps and (isinstance(value, str) or not parts)):
             text = sql.json_value(column, steps, str) if steps else column
             part = folded(checked_value(self.session.settings, str, value, what))
             is_ascii = sql.bytes_in(text) == sa.func.length(text)
-            place = sql.position(part, sa.case((is_ascii, sa.func.lower(text)), else_=sql.folded_for(part, text)))
-            parts.append(place > 0 if name == "$contains" else place == 1)
+            position = sql.position(part, sa.case((is_ascii, sa.func.lower(text)), else_=sql.folded_for(part, text)))
+            parts.append(position > 0 if name == "$contains" else position == 1)
         if not parts:
             raise InvalidInput(f"{name} does not apply to {target.path!r}, which is of type {target.kind.__name__}.")
         return sa.or_(*parts)
 
 
 def _listed(given: object, what: str) -> list[Any]:
-    """A filter is read more than once, which would find an iterator empty."""
+    """Return the values as a list. An iterator is refused, because a filter may be read more than once."""
     if isinstance(given, Iterator):
         raise InvalidInput(f"{what} is an iterator. Pass a list.")
     if isinstance(given, Sized) and len(given) > MOST_VALUES:
@@ -258,17 +252,17 @@ def _listed(given: object, what: str) -> list[Any]:
 
 
 def _negated(condition: Expression) -> Expression:
-    """SQL's NOT would also leave out the records in which the field is missing."""
+    """Negate a condition, treating NULL as false, so that the result includes records that lack the field."""
     return sa.not_(sa.func.coalesce(condition, sa.false(), type_=sa.Boolean))
 
 
 class Allowed(NamedTuple):
-    """The rows that a filter, and the caller's view, let through. None stands for all."""
+    """Selects the ids of the rows that a filter and the view allow. `rows` is None if all are allowed."""
 
     rows: sa.Select[Any] | None
 
     def __call__(self, row: Expression) -> list[Expression]:
-        # The sum keeps SQLite from going through these rows and asking the other index about each.
+        # `+ 0` stops SQLite from looping over these rows and probing the search index once for each.
         return [] if self.rows is None else [(row + 0).in_(self.rows)]
 
 

@@ -1,4 +1,4 @@
-"""The index of the records' words. Both databases hold the same terms, and rank them by the same sum."""
+"""The keyword index of a collection. Both databases store the same terms, and rank them by the same formula."""
 
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
@@ -18,8 +18,8 @@ from flow_memory.search.terms import pairs, phrase
 _LONGEST_TERM = 100
 _MOST_BYTES = 1_000_000
 
-BORDER = "|"
-"""Stands on both sides of each field's terms, and is in no query."""
+BOUNDARY = "|"
+"""Marks the start and end of each field's terms, so that a whole field can be matched. No query has this term."""
 
 
 def texts_of(schema: Schema, record: Record) -> list[str]:
@@ -38,12 +38,12 @@ def shortened(found: Sequence[str]) -> list[str]:
 
 
 def spaced(found: Sequence[str]) -> str:
-    """With a space at each end, so that a phrase is a part of the text."""
+    """Join terms with a space around each, so that a substring search finds only whole phrases."""
     return f" {' '.join(shortened(found))} "
 
 
 def index(session: Session, tables: Tables, texts: Mapping[int, list[str]], change: int, *, are_new: bool) -> None:
-    """A text that has not changed keeps its words and its vector."""
+    """Index each row's texts, and mark them as needing a vector. Rows whose text is unchanged are left as they are."""
     words = tables.words
     digests = {row: blake2b("\0".join(its).encode(), digest_size=12).digest() for row, its in texts.items() if its}
     if not are_new:
@@ -57,13 +57,13 @@ def index(session: Session, tables: Tables, texts: Mapping[int, list[str]], chan
             session.execute(words.delete().where(session.sql.among(words.c._row, stale)))
     rows = []
     for row, digest in digests.items():
-        found = [term for text in texts[row] for term in (BORDER, *phrase(text), BORDER, *pairs(text))]
+        found = [term for text in texts[row] for term in (BOUNDARY, *phrase(text), BOUNDARY, *pairs(text))]
         if len(found) > 2000 and sum(len(term.encode()) for term in set(shortened(found))) > _MOST_BYTES:
-            raise LimitExceeded("A record has over a million bytes of different words to search. Split it.")
+            raise LimitExceeded("A record has over a million bytes of distinct words to index. Split it up.")
         rows.append({"_row": row, "length": len(found) - 2 * len(texts[row]), "digest": digest, "words": spaced(found)})
     if rows:
         session.execute(words.insert(), rows)
-        session.sql.index_words(session.connection, tables, list(digests))
+        session.sql.index_words(session.connection, words, list(digests))
         waiting = sa.select(words.c._row, sa.literal(""), sa.literal(change, sa.BigInteger))
         waiting = waiting.where(session.sql.among(words.c._row, list(digests)))
         session.execute(tables.vectors.insert().from_select(["_row", "model", "change"], waiting))
@@ -73,36 +73,34 @@ class Statistics(NamedTuple):
     change: int
     texts: int
     mean_length: float
-    holders: dict[str, int]
-    """How many texts have each term that was asked for."""
+    frequencies: dict[str, int]
+    """The number of texts that contain each term, for the terms that have been searched for."""
 
 
 def statistics(session: Session, tables: Tables, change: int, wanted: Sequence[str]) -> Statistics:
-    """Counting takes long, and the counts only weigh the terms, so they last until 1% of the records have changed."""
+    """Return the counts for BM25. They are slow to compute, so are cached until 1% of the records have changed."""
     known: Statistics | None = tables.caches.get("statistics")
-    if not known or abs(change - known.change) > known.texts // 100 or len(known.holders) > 20_000:
+    if not known or abs(change - known.change) > known.texts // 100 or len(known.frequencies) > 20_000:
         texts, length = session.execute(sa.select(sa.func.count(), sa.func.sum(tables.words.c.length))).one()
         known = tables.caches["statistics"] = Statistics(change, texts, int(length or 0) / (texts or 1), {})
-    if new := [term for term in wanted if term not in known.holders]:
-        holding = (session.sql.holding(tables, [term]) for term in new)
+    if new := [term for term in wanted if term not in known.frequencies]:
+        matches = (session.sql.rows_with_terms(tables.words, [term]) for term in new)
         counts = (
-            each.with_only_columns(sa.func.count(), maintain_column_froms=True).scalar_subquery() for each in holding
+            each.with_only_columns(sa.func.count(), maintain_column_froms=True).scalar_subquery() for each in matches
         )
-        known.holders.update(zip(new, session.execute(sa.select(*counts)).one(), strict=True))
+        known.frequencies.update(zip(new, session.execute(sa.select(*counts)).one(), strict=True))
     return known
 
 
 def best_rows(
     session: Session, tables: Tables, weights: Mapping[str, float], mean_length: float, allowed: Allowed, count: int
 ) -> list[int]:
-    """By the score that they would have if no term stood twice in a text."""
+    """Return the ids of the best rows by an approximate BM25, which counts each term at most once in a text."""
     if not weights:
         return []
-    # Whole numbers add up alike in any order.
-    parts = [
-        session.sql.holding(tables, [term]).add_columns(sa.literal(round(weight * 10_000) + 1).label("weight"))
-        for term, weight in weights.items()
-    ]
+    # Use integer weights, whose sum does not depend on the order of addition, so that both databases agree.
+    whole = {term: sa.literal(round(weight * 10_000) + 1).label("weight") for term, weight in weights.items()}
+    parts = [session.sql.rows_with_terms(tables.words, [term]).add_columns(weight) for term, weight in whole.items()]
     hits = sa.union_all(*parts).subquery()
     sums = sa.select(hits.c.row, sa.func.sum(hits.c.weight).label("weight")).group_by(hits.c.row).subquery()
     words, (fixed, per_term) = tables.words, scores.length_factors(mean_length)
@@ -115,10 +113,10 @@ def best_rows(
 def rows_with_phrase(
     session: Session, tables: Tables, wanted: Sequence[str], allowed: Allowed, count: int
 ) -> list[int]:
-    """First those in which it is a whole field, and then the shortest."""
+    """Return the ids of rows that contain the phrase: first those where it is a whole field, then the shortest."""
     words = tables.words
-    holders = session.sql.holding(tables, shortened(list(dict.fromkeys(wanted))[:20])).subquery()
-    statement = sa.select(words.c._row).join_from(holders, words, words.c._row == holders.c.row)
+    matches = session.sql.rows_with_terms(tables.words, shortened(list(dict.fromkeys(wanted))[:20])).subquery()
+    statement = sa.select(words.c._row).join_from(matches, words, words.c._row == matches.c.row)
     statement = statement.where(session.sql.position(spaced(wanted), words.c.words) > 0, *allowed(words.c._row))
-    is_part = session.sql.position(spaced([BORDER, *wanted, BORDER]), words.c.words) == 0
+    is_part = session.sql.position(spaced([BOUNDARY, *wanted, BOUNDARY]), words.c.words) == 0
     return list(session.execute(statement.order_by(is_part, words.c.length, words.c._row).limit(count)).scalars())

@@ -7,9 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from flow_memory.collections import keywords, query
+from flow_memory.collections import keywords, queries
 from flow_memory.collections.catalog import COLLECTIONS, RECEIPTS, SIGNS
-from flow_memory.collections.removal import links_to
 from flow_memory.collections.schema import INDEXED_BYTES, Schema
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables, plain_name
@@ -18,7 +17,7 @@ from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
 
 
 def merged(name: str, old: Schema, new: Schema) -> Schema:
-    """What `new` leaves out is kept, since the workers of a fleet are upgraded one at a time."""
+    """Combine two schemas. What `new` leaves out is kept, because other workers may still be on the old code."""
     remedy = "That could lose data. Add another field, or export the records, drop the collection and import them."
     if old.key != new.key:
         raise InvalidInput(f"The key of {name!r} is {old.key!r}, and cannot become {new.key!r}. {remedy}")
@@ -47,7 +46,7 @@ def merged(name: str, old: Schema, new: Schema) -> Schema:
 
 
 def create(session: Session, name: str, wanted: Schema) -> Tables:
-    """Creates the collection, or adds to it what it lacks."""
+    """Create the collection, or add the fields, indexes and links that it lacks."""
     session.lock_catalog()
     _check_links(session, name, wanted)
     if name in session.collections:
@@ -55,7 +54,7 @@ def create(session: Session, name: str, wanted: Schema) -> Tables:
         if (schema := merged(name, old.schema, wanted)) == old.schema:
             return old
     else:
-        old, schema = _with_key_alone(session, name, wanted), wanted
+        old, schema = _create_with_key_only(session, name, wanted), wanted
     columns = dict(old.columns)
     for field in schema.fields:
         columns.setdefault(field, plain_name(field, columns.values()))
@@ -69,7 +68,7 @@ def create(session: Session, name: str, wanted: Schema) -> Tables:
     _add_columns(session, old, new)
     if records:
         _check_records(session, old.schema, new)
-    _run(session, _links_and_indexes(session, old.schema, new))
+    _execute_all(session, _links_and_indexes(session, old.schema, new))
     if schema.search != old.schema.search:
         _index_text(session, old.schema, new)
     return session.lock(name)
@@ -89,8 +88,8 @@ def _check_links(session: Session, name: str, schema: Schema) -> None:
             )
 
 
-def _with_key_alone(session: Session, name: str, wanted: Schema) -> Tables:
-    """A new collection's other fields are added as they would be later."""
+def _create_with_key_only(session: Session, name: str, wanted: Schema) -> Tables:
+    """Create the table with only its key. `create` then adds the other fields, as it does to an existing collection."""
     entries = session.execute(sa.select(COLLECTIONS.c.id, COLLECTIONS.c.table_name)).all()
     number, key = 1 + max((each.id for each in entries), default=0), wanted.key
     taken = {*(each.table_name for each in entries), *sa.inspect(session.connection).get_table_names()}
@@ -100,24 +99,15 @@ def _with_key_alone(session: Session, name: str, wanted: Schema) -> Tables:
     tables = Tables(session.sql, number, name, table_name, schema, {key: plain_name(key, ())}, False, "")
     row = f"_row {_type(session, session.sql.row_id)} CONSTRAINT {tables.own_name('rows')} PRIMARY KEY"
     column, *others = _column_definitions(session, tables, key)
-    _run(
-        session,
-        [
-            f'CREATE TABLE "{table_name}" ({", ".join([row, f"{column} NOT NULL", *others])})',
-            f'CREATE UNIQUE INDEX {tables.own_name("key")} ON "{table_name}" ("{tables.columns[key]}")',
-        ],
-    )
-    entry = {
-        "project": session.settings.project,
-        "name": name,
-        "table_name": table_name,
-        "definition": tables.definition,
-    }
-    session.execute(COLLECTIONS.insert().values(id=number, changes=0, last_key=0, **entry))
+    create_table = f'CREATE TABLE "{table_name}" ({", ".join([row, f"{column} NOT NULL", *others])})'
+    create_index = f'CREATE UNIQUE INDEX {tables.own_name("key")} ON "{table_name}" ("{tables.columns[key]}")'
+    _execute_all(session, [create_table, create_index])
+    entry = COLLECTIONS.insert().values(id=number, project=session.settings.project, name=name, table_name=table_name)
+    session.execute(entry.values(definition=tables.definition, changes=0, last_key=0))
     return tables
 
 
-def _run(session: Session, statements: Iterable[str]) -> None:
+def _execute_all(session: Session, statements: Iterable[str]) -> None:
     for statement in statements:
         session.connection.exec_driver_sql(statement)
 
@@ -128,7 +118,7 @@ def _type(session: Session, kind: sa.types.TypeEngine[object] | sa.types.TypeEng
 
 def _reference(session: Session, tables: Tables, field: str) -> str:
     other = tables if tables.schema.links[field] == tables.name else session.tables(tables.schema.links[field])
-    # Deferred, so that the records of one call can link to each other.
+    # The check is deferred to the commit, so that records stored in one call can link to each other.
     return f'REFERENCES "{other.table_name}" ("{other.columns[other.schema.key]}") DEFERRABLE INITIALLY DEFERRED'
 
 
@@ -141,7 +131,7 @@ def _add_columns(session: Session, old: Tables, new: Tables) -> None:
     added = [field for field in new.schema.fields if field not in old.schema.fields]
     for field in added:
         definitions = _column_definitions(session, new, field)
-        _run(session, (f'ALTER TABLE "{new.table_name}" ADD COLUMN {each}' for each in definitions))
+        _execute_all(session, (f'ALTER TABLE "{new.table_name}" ADD COLUMN {each}' for each in definitions))
     for field in new.schema.defaults.keys() & added:
         value = checked_value(session.settings, new.schema.fields[field], new.schema.defaults[field], field)
         row = new.row_of(dict.fromkeys(new.schema.fields) | {field: value})
@@ -149,7 +139,7 @@ def _add_columns(session: Session, old: Tables, new: Tables) -> None:
 
 
 def _check_records(session: Session, old: Schema, new: Tables) -> None:
-    """The stored records must keep the rules that are added."""
+    """Raise if the stored records break a rule that the new schema adds."""
 
     def exists(statement: sa.Select[Any]) -> bool:
         return session.execute(statement.select_from(new.records).limit(1)).first() is not None
@@ -170,7 +160,7 @@ def _check_records(session: Session, old: Schema, new: Tables) -> None:
             other = session.tables(schema.links[field])
             key = other.compared(other.schema.key, other.records.alias())
             if exists(present.where(~sa.exists().where(key == column))):
-                raise InvalidInput(f"{named} be a link: stored records have values that are no key of {other.name!r}.")
+                raise InvalidInput(f"{named} be a link: some stored values are not keys of {other.name!r}.")
 
 
 def _links_and_indexes(session: Session, old: Schema, new: Tables) -> Iterator[str]:
@@ -189,16 +179,15 @@ def _links_and_indexes(session: Session, old: Schema, new: Tables) -> Iterator[s
 
 
 def _indexes(tables: Tables, schema: Schema, field: str) -> dict[str, str]:
-    """By name, the statement that creates each."""
+    """Return the field's indexes, as a dict from each name to its CREATE statement."""
     column, key = (f'"{tables.compared(each).name}"' for each in (field, schema.key))
-    kinds = {"unique": ("UNIQUE INDEX", column)} if field in schema.unique else {}
+    indexes = {"unique": ("UNIQUE INDEX", column)} if field in schema.unique else {}
+    ascending, *descending = tables.sql.index_orders(column, key)
     if field in schema.index or field in schema.links:
-        orders = tables.sql.index_orders(column, key)
-        kinds |= {
-            part: ("INDEX", order)
-            for part, order in zip(("by", "down"), orders if field in schema.index else orders[:1], strict=False)
-        }
-    named = {tables.own_name(f"{part}_{tables.columns[field]}"): each for part, each in kinds.items()}
+        indexes["by"] = ("INDEX", ascending)
+    if field in schema.index and descending:
+        indexes["down"] = ("INDEX", descending[0])
+    named = {tables.own_name(f"{part}_{tables.columns[field]}"): each for part, each in indexes.items()}
     return {name: f'CREATE {kind} "{name}" ON "{tables.table_name}" ({order})' for name, (kind, order) in named.items()}
 
 
@@ -206,26 +195,26 @@ def _index_text(session: Session, old: Schema, new: Tables) -> None:
     if not old.search:
         for table in (new.words, new.vectors):
             table.create(session.connection)
-        _run(session, session.sql.words_index(new))
+        _execute_all(session, session.sql.words_index(new.words))
     row, last = new.records.c._row, 0
-    while page := session.execute(sa.select(new.records).where(row > last).order_by(row).limit(query.PAGE)).all():
+    while page := session.execute(sa.select(new.records).where(row > last).order_by(row).limit(queries.PAGE)).all():
         texts = {each._row: keywords.texts_of(new.schema, new.record_of(each)) for each in page}
-        keywords.index(session, new, texts, session.advance(new, len(page)), are_new=False)
+        keywords.index(session, new, texts, session.count_changes(new, len(page)), are_new=False)
         last = page[-1]._row
 
 
 def drop(session: Session, names: Iterable[str]) -> list[str]:
-    """Gives those that existed. They may link to each other."""
+    """Drop the collections, and return the names of those that existed. Links among them do not prevent it."""
     session.lock_catalog()
     dropped = [session.lock(name) for name in names if name in session.collections]
     existing = [tables.name for tables in dropped]
     for name in existing:
-        for other, field in links_to(session, name):
+        for other, field in session.links_to(name):
             if other not in existing:
                 raise Conflict(f"Field {field!r} of {other!r} links to {name!r}. Drop that collection first.")
     for tables in dropped:
         own = map(tables.own_name, ("vectors", "words", "fts"))
-        _run(session, (session.sql.drop_table(each) for each in (*own, tables.table_name)))
+        _execute_all(session, (session.sql.drop_table(each) for each in (*own, tables.table_name)))
         for table in (RECEIPTS, SIGNS):
             session.execute(table.delete().where(table.c.collection == tables.id))
         session.execute(COLLECTIONS.delete().where(COLLECTIONS.c.id == tables.id))

@@ -1,6 +1,7 @@
-"""Finds the records that are nearest in meaning. Needs numpy.
+"""Finds the vectors that are nearest to a query. Needs numpy.
 
-With pgvector the database does it. Otherwise each process keeps the vectors' sign bits, and rescores their best.
+With pgvector the database does this. Otherwise each process keeps the vectors' sign bits in memory, picks candidates by
+those, and scores the candidates exactly.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -19,16 +20,16 @@ from flow_memory.search.signs import Ids, Page, Signs
 from flow_memory.search.vectors import decoded, matrix_of, product
 
 Upkeep = Callable[[Session], None]
-"""A write that makes later searches quicker."""
+"""A write that speeds up later searches, by building an index or saving the sign bits."""
 
 _RESCORED = 150
 _FEW = 2000
-"""So many vectors are quick to read or to compare one by one."""
+"""Up to this many vectors are quick enough to read, or to compare one by one."""
 _MOST_INDEXED_DIMENSIONS = 4000
 
 
-def vector_index(session: Session, tables: Tables, model: str) -> "_InDatabase | _InProcess":
-    return (_InDatabase if tables.uses_pgvector else _InProcess)(session, tables, model)
+def vector_index(session: Session, tables: Tables, model: str) -> "_PgvectorIndex | _SignIndex":
+    return (_PgvectorIndex if tables.uses_pgvector else _SignIndex)(session, tables, model)
 
 
 def _best(cosines: dict[int, float], count: int) -> dict[int, float]:
@@ -42,18 +43,18 @@ class _Index:
         self._is_embedded = sa.and_(tables.vectors.c.model == model, self._vector.is_not(None))
 
 
-class _Known(NamedTuple):
+class _CachedSigns(NamedTuple):
     model: str
     change: int
     signs: Signs
 
 
-class _InProcess(_Index):
+class _SignIndex(_Index):
     def stored(self, vector: bytes) -> Any:
         return vector
 
     def cosines(self, vector: bytes, rows: Sequence[int]) -> dict[int, float]:
-        # With the model in the condition, SQLite would go through that index, which is all of the table.
+        # Check the model in Python. In the WHERE clause it would make SQLite scan the whole index on `model`.
         statement = sa.select(self._row, self._tables.vectors.c.model, self._vector)
         found = self._session.execute(statement.where(self._session.sql.among(self._row, rows))).all()
         vectors = {row: each for row, model, each in found if each and model == self._model}
@@ -61,25 +62,25 @@ class _InProcess(_Index):
         return dict(zip(vectors, cosines, strict=True))
 
     def nearest(self, vector: bytes, allowed: Allowed, count: int) -> dict[int, float]:
-        known, wanted = self._current(vector), max(_RESCORED, 4 * count)
-        signs = known.signs if allowed.rows is None else known.signs.among(self._ids(allowed.rows))
+        cached, wanted = self._current(vector), max(_RESCORED, 4 * count)
+        signs = cached.signs if allowed.rows is None else cached.signs.among(self._ids(allowed.rows))
         rows = signs.nearest(vector, wanted)
         cosines = self.cosines(vector, rows)
-        if len(cosines) < 0.9 * len(rows):  # many were removed or rewritten
+        if len(cosines) < 0.9 * len(rows):  # the signs are stale: many of their rows were removed or rewritten
             signs = signs.among(present := self._present())
-            self._tables.caches["signs"] = known._replace(signs=known.signs.among(present))
+            self._tables.caches["signs"] = cached._replace(signs=cached.signs.among(present))
             cosines = self.cosines(vector, signs.nearest(vector, wanted))
         return _best(cosines, count)
 
     def upkeep(self, vector: bytes) -> Upkeep | None:
-        """Stores the signs for new processes, when those would otherwise have many vectors to read."""
+        """Return a write that saves the signs, if a new process would otherwise have to read many vectors."""
         session, tables = self._session, self._tables
         change, size = session.execute(self._saved(SIGNS.c.size)).first() or (0, 0)
-        if session.changes(tables) - change <= max(_FEW, size // 10):
+        if session.last_change(tables) - change <= max(_FEW, size // 10):
             return None
-        known = self._current(vector, recentres=True)
-        signs = known.signs.among(self._present())
-        row = {"collection": tables.id, "model": self._model, "change": known.change, "size": len(signs.ids)}
+        cached = self._current(vector, recentres=True)
+        signs = cached.signs.among(self._present())
+        row = {"collection": tables.id, "model": self._model, "change": cached.change, "size": len(signs.ids)}
 
         def save(session: Session) -> None:
             if session.lock(tables.name).life == tables.life:
@@ -94,23 +95,25 @@ class _InProcess(_Index):
             SIGNS.c.collection == self._tables.id, SIGNS.c.model == self._model
         )
 
-    def _current(self, vector: bytes, *, recentres: bool = False) -> _Known:
-        change, known = self._session.changes(self._tables), self._tables.caches.get("signs")
-        if not known or known.model != self._model or not 0 <= change - known.change <= max(_FEW, len(known.signs.ids)):
+    def _current(self, vector: bytes, *, recentres: bool = False) -> _CachedSigns:
+        """Return up-to-date signs, starting from this process's copy, the saved copy, or else all the vectors."""
+        change = self._session.last_change(self._tables)
+        cached: _CachedSigns | None = self._tables.caches.get("signs")
+        most_behind = max(_FEW, len(cached.signs.ids)) if cached else 0
+        if not cached or cached.model != self._model or not 0 <= change - cached.change <= most_behind:
             saved = self._session.execute(self._saved(SIGNS.c.data)).first()
-            known = saved and _Known(self._model, saved.change, Signs.from_bytes(saved.data))
-        if known and known.change < change:
-            known = _Known(self._model, change, known.signs.updated(self._pages(known.change)))
-        if not known or (known.signs.has_drifted() and (recentres or len(known.signs.ids) <= _FEW)):
+            cached = _CachedSigns(self._model, saved.change, Signs.from_bytes(saved.data)) if saved else None
+        if cached and cached.change < change:
+            cached = _CachedSigns(self._model, change, cached.signs.updated(self._pages(cached.change)))
+        if not cached or (cached.signs.has_drifted() and (recentres or len(cached.signs.ids) <= _FEW)):
             empty = Signs.about_mean(self._pages(0), len(decoded(vector)))
-            known = _Known(self._model, change, empty.updated(self._pages(0)))
-        self._tables.caches["signs"] = known
-        result: _Known = known
-        return result
+            cached = _CachedSigns(self._model, change, empty.updated(self._pages(0)))
+        self._tables.caches["signs"] = cached
+        return cached
 
     def _pages(self, after: int) -> Iterator[Page]:
-        """The vectors that later changes stored. One change stores a slice, so a page is bounded."""
-        change, last = self._tables.vectors.c.change, self._session.changes(self._tables)
+        """Yield the vectors stored after a change number. Each vector uses up a number, which bounds a page's size."""
+        change, last = self._tables.vectors.c.change, self._session.last_change(self._tables)
         first = sa.select(sa.func.min(change)).where(self._tables.vectors.c.model == self._model)
         while after < last and (start := self._session.execute(first.where(change > after)).scalar()):
             after = start + 10_000
@@ -122,12 +125,12 @@ class _InProcess(_Index):
         return self._ids(sa.select(self._row).where(self._tables.vectors.c.model == self._model))
 
     def _ids(self, rows: sa.Select[Any]) -> Ids:
-        """As one text, which is ten times quicker than a row each."""
+        """Fetch the ids as one comma-separated text, which is ten times faster than fetching a row for each."""
         joined = sa.func.aggregate_strings(sa.cast(rows.subquery().c[0], sa.Text), ",")
         return np.array(orjson.loads(f"[{self._session.execute(sa.select(joined)).scalar() or ''}]"), np.int64)
 
 
-class _InDatabase(_Index):
+class _PgvectorIndex(_Index):
     def stored(self, vector: bytes) -> Any:
         return orjson.dumps(decoded(vector), option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
@@ -144,29 +147,21 @@ class _InDatabase(_Index):
         return self._read(self._ranked(vector, self._vector).where(self._is_embedded, chosen))
 
     def nearest(self, vector: bytes, allowed: Allowed, count: int) -> dict[int, float]:
-        """The index knows no filter. Its answer stands if enough of it passes; otherwise every match is compared."""
+        """Use the HNSW index, which ignores filters, if enough of its results pass. Otherwise compare every match."""
         session, dimensions, is_filtered = self._session, len(decoded(vector)), allowed.rows is not None
-        if allowed.rows is not None:
-            rows = list(session.execute(allowed.rows.limit(_FEW + 1)).scalars())
-            if len(rows) <= _FEW:
-                exact = self._ranked(vector, self._vector).where(self._is_embedded, session.sql.among(self._row, rows))
-                return self._read(exact.order_by(self._row).limit(count))
-        if (breadth := max(2 * count, 400 if is_filtered else 60)) <= 1000 and self._has_index(dimensions):
+        passes = allowed(self._row)
+        rows = None if allowed.rows is None else session.execute(allowed.rows.limit(_FEW + 1)).scalars().all()
+        if rows is not None and len(rows) <= _FEW:
+            passes = [session.sql.among(self._row, rows)]
+        elif (breadth := max(2 * count, 400 if is_filtered else 60)) <= 1000 and self._has_index(dimensions):
             session.connection.exec_driver_sql(f"SET LOCAL hnsw.ef_search = {breadth}")
-            near = self._ranked(vector, sa.cast(self._vector, HalfVector(dimensions))).add_columns(
-                self._tables.vectors.c.model
-            )
-            found = (
-                near.where(sa.func.vector_dims(self._vector) == sa.literal_column(str(dimensions)))
-                .limit(breadth)
-                .subquery()
-            )
-            passing = sa.select(found.c._row, found.c.distance).where(
-                found.c.model == self._model, *allowed(found.c._row)
-            )
+            near = self._ranked(vector, sa.cast(self._vector, HalfVector(dimensions)))
+            is_indexed = sa.func.vector_dims(self._vector) == sa.literal_column(str(dimensions))
+            found = near.add_columns(self._tables.vectors.c.model).where(is_indexed).limit(breadth).subquery().c
+            passing = sa.select(found._row, found.distance).where(found.model == self._model, *allowed(found._row))
             if len(cosines := self._read(passing)) >= count:
                 return _best(cosines, count)
-        exact = self._ranked(vector, self._vector).where(self._is_embedded, *allowed(self._row))
+        exact = self._ranked(vector, self._vector).where(self._is_embedded, *passes)
         return self._read(exact.order_by(self._row).limit(count))
 
     def _index_name(self, dimensions: int) -> str:
@@ -179,7 +174,7 @@ class _InDatabase(_Index):
         return name in self._tables.caches
 
     def upkeep(self, vector: bytes) -> Upkeep | None:
-        """Builds the index, once there are too many vectors to compare them all."""
+        """Return a write that builds the HNSW index, once there are too many vectors to compare them all."""
         tables, dimensions = self._tables, len(decoded(vector))
         if dimensions > _MOST_INDEXED_DIMENSIONS or self._has_index(dimensions):
             return None

@@ -1,18 +1,19 @@
-"""The writes that a collection and an agent's tools share, each with the embedding that follows it."""
+"""Puts, updates and removes records, for `Collection` and the agents' tools alike. New text is embedded afterwards."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
+
+import sqlalchemy as sa
 
 from flow_memory.aliases import Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.codec.values import room_after
-from flow_memory.collections import query as reading
+from flow_memory.collections import queries
 from flow_memory.collections.filters import Query
-from flow_memory.collections.removal import remove_rows
 from flow_memory.collections.schema import Record, as_mapping, checked_fields, checked_key
 from flow_memory.collections.session import Project, Session, Write, logger
 from flow_memory.collections.tables import Tables
-from flow_memory.collections.upsert import Given, Writer, batched, highest_key, located, repeated_key
+from flow_memory.collections.upsert import Given, Writer, batched, located, repeated_key
 from flow_memory.collections.vectors import count_waiting, embed
 from flow_memory.errors import Conflict, InvalidInput, LimitExceeded, NotFound, StoreUnavailable
 from flow_memory.search.embeddings import load_embedder
@@ -21,12 +22,8 @@ from flow_memory.settings import Settings
 T = TypeVar("T")
 
 
-def is_one_record(given: object) -> bool:
-    return isinstance(given, Mapping) or hasattr(given, "model_dump") or hasattr(given, "__dataclass_fields__")
-
-
 def gathered(settings: Settings, records: object) -> list[Mapping[Any, Any]]:
-    """Stops taking from an iterator when the call is too large."""
+    """Collect the records as a list of mappings. Stop reading, and raise, as soon as they exceed a call's limits."""
     if hasattr(records, "columns"):
         raise InvalidInput("A data frame is not a list of records. Pass frame.to_dict('records').")
     if isinstance(records, str | bytes) or not isinstance(records, Iterable):
@@ -37,7 +34,7 @@ def gathered(settings: Settings, records: object) -> list[Mapping[Any, Any]]:
         room = room_after(found[-1], room, settings.max_depth)
         if room < 0 or len(found) > settings.max_call_items:
             raise LimitExceeded(
-                f"One call takes {settings.max_call_items:,} records and {settings.max_call_bytes:,} bytes. "
+                f"One call takes up to {settings.max_call_items:,} records and {settings.max_call_bytes:,} bytes. "
                 "Put them in several calls, or import a file."
             )
     return found
@@ -51,7 +48,9 @@ def put(
     progress: Progress,
     *,
     merges: bool = False,
+    adds_only: bool = False,
 ) -> list[Any]:
+    """Store the records and return their keys. `merges` keeps omitted fields, and `adds_only` refuses existing keys."""
     settings = project.settings
 
     def write(session: Session) -> list[Any]:
@@ -70,8 +69,13 @@ def put(
                 raise repeated_key(earlier.place, place, key)
             order.append(identity)
 
+        keyed = [each.fields[key] for each in distinct.values() if each.fields.get(key) is not None]
+
         def store() -> list[Any]:
-            writer = Writer(session, tables, merges=merges, highest=highest_key(tables, distinct.values()))
+            if adds_only and queries.by_keys(session, tables, keyed):
+                raise Conflict(f"Field {key!r} is the key, and another record has this one.")
+            highest = max((each for each in keyed if type(each) is int), default=0)
+            writer = Writer(session, tables, merges=merges, highest=highest)
             keys = [record[key] for batch in batched(distinct.values()) for record in writer.write(batch)]
             writer.finish()
             stored = dict(zip(distinct, keys, strict=True))
@@ -82,7 +86,7 @@ def put(
 
         about = {None if type(each) is tuple else each for each in distinct}
         content = [each.fields for each in distinct.values()]
-        return session.once(tables, Write("put", idempotency_key, about, content), store, revived)
+        return session.with_receipt(tables, Write("put", idempotency_key, about, content), store, revived)
 
     return with_embedding(project, name, write, progress)
 
@@ -103,8 +107,8 @@ def update(
             raise InvalidInput(f"update cannot change the key {schema.key!r}. Put a new record, and remove this one.")
 
         def store() -> Record:
-            if not reading.count(session, tables, by_key if if_matches is None else {"$and": [by_key, if_matches]}):
-                if if_matches is not None and reading.count(session, tables, by_key):
+            if not queries.count(session, tables, by_key if if_matches is None else {"$and": [by_key, if_matches]}):
+                if if_matches is not None and queries.count(session, tables, by_key):
                     raise Conflict(f"Record {str(key)!r:.80} of {name!r} does not match if_matches. Read it again.")
                 raise NotFound(f"Collection {name!r} has no record {str(key)!r:.80}. Use put to add one.")
             writer = Writer(session, tables, merges=True)
@@ -115,29 +119,66 @@ def update(
         def revived(record: Record) -> Record:
             return checked_fields(settings, schema, record, name)
 
-        return session.once(tables, Write("update", idempotency_key, by_key, fields), store, revived)
+        return session.with_receipt(tables, Write("update", idempotency_key, by_key, fields), store, revived)
 
     return with_embedding(project, name, write, no_progress)
 
 
 def remove(
-    project: Project, name: str, where_in: Callable[[Tables], Any], cascade: bool, idempotency_key: Name | None
+    project: Project, name: str, filter_for: Callable[[Tables], Any], cascade: bool, idempotency_key: Name | None
 ) -> int:
     cascade = arguments.flag(cascade, "cascade")
 
     def write(session: Session) -> int:
         tables = session.lock(name)
-        query, where = Query(session, tables), where_in(tables)
+        query, where = Query(session, tables), filter_for(tables)
         matching = query.select(query.table.c._row, where=where)
 
         def store() -> int:
             rows = session.execute(matching).scalars().all()
-            remove_rows(session, tables, rows, cascade)
+            _remove_rows(session, tables, rows, cascade)
             return len(rows)
 
-        return session.once(tables, Write("remove", idempotency_key, where), store, int)
+        return session.with_receipt(tables, Write("remove", idempotency_key, where), store, int)
 
     return project.write(write)
+
+
+def _remove_rows(session: Session, tables: Tables, rows: Sequence[int], cascade: bool) -> None:
+    """Delete the rows. If other records link to them, raise `Conflict`, or with `cascade` delete those too."""
+    to_remove, waiting = {tables.name: set(rows)}, [(tables, rows)]
+    while waiting:
+        target, target_rows = waiting.pop()
+        for name, field in session.links_to(target.name) if target_rows else ():
+            other, known = session.lock(name), to_remove.setdefault(name, set())
+            more = [row for row in _rows_linking_to(session, other, field, target, target_rows) if row not in known]
+            if more and not cascade:
+                raise _in_use(session, target, other, field, len(more))
+            known.update(more)
+            waiting.append((other, more))
+    session.allow_for(sum(map(len, to_remove.values())))
+    for name, all_rows in to_remove.items():
+        other = session.tables(name)
+        for batch in queries.batches(sorted(all_rows)):
+            session.execute(other.records.delete().where(session.sql.among(other.records.c._row, batch)))
+        if all_rows:
+            session.count_changes(other, len(all_rows))
+
+
+def _rows_linking_to(session: Session, other: Tables, field: str, target: Tables, rows: Sequence[int]) -> Iterator[int]:
+    removed = target.records.alias()
+    for batch in queries.batches(rows):
+        keys = sa.select(target.compared(target.schema.key, removed)).where(session.sql.among(removed.c._row, batch))
+        yield from session.execute(sa.select(other.records.c._row).where(other.compared(field).in_(keys))).scalars()
+
+
+def _in_use(session: Session, target: Tables, other: Tables, field: str, count: int) -> Conflict:
+    if session.view:  # an agent must not learn of collections or records outside its view
+        return Conflict("Other records link to this one, so it cannot be removed. Remove or change those first.")
+    return Conflict(
+        f"Field {field!r} of {other.name!r} links to these records of {target.name!r}, in {count:,} of its "
+        "records. Remove or change those first, or pass cascade=True to remove them too."
+    )
 
 
 def no_progress(done: int, total: int) -> None:
@@ -145,14 +186,14 @@ def no_progress(done: int, total: int) -> None:
 
 
 def with_embedding(project: Project, name: str, write: Callable[[Session], T], progress: Progress) -> T:
-    """Runs the write, and then embeds the texts that it stored."""
+    """Commit the write, and then embed the texts that it stored."""
 
-    def noted(session: Session) -> tuple[T, range]:
+    def write_and_track(session: Session) -> tuple[T, range]:
         result = write(session)
         return result, session.changed(name) if session.tables(name).schema.search else range(0)
 
-    result, changes = project.write(noted)
-    # The write has been committed, so a failure from here on must not pass for its failure.
+    result, changes = project.write(write_and_track)
+    # The write is committed, so raising now would wrongly tell the caller that it had failed.
     try:
         if changes and (embedder := load_embedder(project.settings)):
             waiting = project.read(lambda session: count_waiting(session, session.tables(name), embedder.name, changes))

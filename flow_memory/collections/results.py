@@ -1,4 +1,4 @@
-"""What a search and an import give."""
+"""The results of a search and of an import."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ class Hit:
 
     record: Any
     score: float
-    """From 0 to 1. Above 0.9, the record holds the query, or a code in it, word for word."""
+    """From 0 to 1. Above 0.9, the record contains the query, or a code from the query, word for word."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ class RecordsImported:
     added: int
     updated: int
     created: bool
-    """Whether the collection is new, with the proposed fields."""
+    """Whether the import creates the collection, with fields inferred from the file."""
     schema: Schema
     notes: list[str]
-    """What in the file was passed over or renamed."""
+    """Messages about the parts of the file that were skipped or renamed."""
     dry_run: bool
     digest: str
-    """Stands for the counts, the fields and the stored records that it changes. `if_matches` takes it."""
+    """A hash of the counts, the schema and the records before the import. Pass a dry run's as `if_matches`."""

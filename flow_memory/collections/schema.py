@@ -1,4 +1,4 @@
-"""What a collection's records look like, and the check of a record against that."""
+"""A collection's schema, and the validation of records against it."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -17,26 +17,26 @@ from flow_memory.settings import Settings
 Record = dict[str, Any]
 
 INDEXED_BYTES = 1024
-"""An entry of an index holds a field and the key, and PostgreSQL's hold 2,704 bytes."""
+"""The limit on indexed text. An index entry holds a field and the key, and PostgreSQL allows it 2,704 bytes."""
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A collection's fields, and what `create` was told of them."""
+    """A collection's fields, and the options that `create` was given for them."""
 
     fields: dict[str, type]
     key: str
     generates_keys: bool = False
-    """Whether a record that has no key is given one."""
+    """Whether a record that is put without a key gets a generated one."""
     required: list[str] = field(default_factory=list)
     """The fields, besides the key, that cannot be None."""
     defaults: dict[str, Any] = field(default_factory=dict)
-    """For a field that a record leaves out, in the form that JSON has."""
+    """The value, in JSON form, that each of these fields gets when a record leaves it out."""
     index: list[str] = field(default_factory=list)
     unique: list[str] = field(default_factory=list)
     search: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
-    """For each field that holds another record's key, that record's collection."""
+    """Maps each field that holds another record's key to that record's collection."""
 
     @cached_property
     def indexed(self) -> frozenset[str]:
@@ -74,7 +74,7 @@ def as_mapping(settings: Settings, record: object) -> Mapping[Any, Any]:
 
 
 def _fields_of(settings: Settings, model: Any) -> Record:
-    """By name and as they are, whatever the model's aliases and serialisers. Only pydantic knows a URL's text."""
+    """Return a model's fields by name, ignoring its aliases. Only non-scalar values use pydantic's serialisers."""
     fields = dict(model)
     if others := [
         name for name, value in fields.items() if not isinstance(value, str | int | float | Decimal | date | None)
@@ -87,7 +87,7 @@ def _fields_of(settings: Settings, model: Any) -> Record:
 
 
 def checked_fields(settings: Settings, schema: Schema, given: object, collection: str) -> Record:
-    """The fields that are given, each in its type."""
+    """Validate the given fields, and convert each value to its field's type. Missing fields are not added."""
     record = {}
     for name, value in (given if type(given) is dict else as_mapping(settings, given)).items():
         kind = type_of(schema, name, collection)
@@ -96,7 +96,7 @@ def checked_fields(settings: Settings, schema: Schema, given: object, collection
 
 
 def completed(settings: Settings, schema: Schema, given: Record) -> Record:
-    """A whole record from checked fields: those left out get their default, or None."""
+    """Fill in the missing fields with their defaults or None, and check the whole record against the rules."""
     record = dict.fromkeys(schema.fields) | given
     for name, default in schema.defaults.items():
         if name not in given:
@@ -113,7 +113,7 @@ def completed(settings: Settings, schema: Schema, given: Record) -> Record:
 
 
 def size_of(record: Record) -> int:
-    """Its text in UTF-8, its lists and dictionaries in JSON, and eight bytes for each other field."""
+    """Estimate a record's bytes: text as UTF-8, lists and dicts as JSON, and eight for any other field."""
     size = 0
     for value in record.values():
         kind = type(value)

@@ -1,7 +1,6 @@
-"""Ranks records by keywords and by meaning. The indexes name candidates, which are then all scored alike."""
+"""Searches a collection: the keyword and vector indexes each supply candidates, and one formula scores them all."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -18,15 +17,14 @@ MOST_HITS = 1000
 LONGEST_QUERY = 20_000
 _MOST_TERMS = 100
 _RARE = 200
-"""Beside meaning, a term names candidates only if at most so many texts hold it."""
+"""With embeddings, a term adds candidates only if it occurs in at most this many texts."""
 
 
-@dataclass(frozen=True)
-class Meaning:
+class QueryVector(NamedTuple):
     model: str
     vector: bytes
     is_complete: bool
-    """Whether every text has been through the model."""
+    """Whether every record has a vector from this model."""
 
 
 def searchable(tables: Tables) -> Tables:
@@ -38,29 +36,30 @@ def searchable(tables: Tables) -> Tables:
 
 
 def search(
-    session: Session, tables: Tables, query: str, meaning: Meaning | None, where: Any, limit: int, min_score: float
+    session: Session, tables: Tables, query: str, embedded: QueryVector | None, where: Any, limit: int, min_score: float
 ) -> list[Hit]:
     allowed, count = allowed_by(session, tables, where), max(3 * limit, 30)
     wanted = list(dict.fromkeys(keywords.shortened(query_terms(query)[:_MOST_TERMS])))
-    known = keywords.statistics(session, tables, session.changes(tables), wanted)
-    weights = {term: scores.rarity(known.holders[term], known.texts) for term in wanted}
+    known = keywords.statistics(session, tables, session.last_change(tables), wanted)
+    weights = {term: scores.rarity(known.frequencies[term], known.texts) for term in wanted}
     phrases = scores.exact_phrases(query)
 
-    naming = weights
-    if meaning and meaning.is_complete:
-        naming = {term: weight for term, weight in weights.items() if known.holders[term] <= _RARE}
-    rows = set(keywords.best_rows(session, tables, naming, known.mean_length, allowed, count if meaning else 3 * count))
+    candidate_terms = weights
+    if embedded and embedded.is_complete:
+        candidate_terms = {term: weight for term, weight in weights.items() if known.frequencies[term] <= _RARE}
+    most = count if embedded else 3 * count
+    rows = set(keywords.best_rows(session, tables, candidate_terms, known.mean_length, allowed, most))
     for phrase in phrases:
         rows.update(keywords.rows_with_phrase(session, tables, phrase, allowed, count))
-    cosines = _cosines(session, tables, meaning, allowed, count, rows) if meaning else {}
+    cosines = _cosines(session, tables, embedded, allowed, count, rows) if embedded else {}
 
     words, records, exact = tables.words, tables.records, list(map(keywords.spaced, phrases))
-    whole = [keywords.spaced([keywords.BORDER, *phrase, keywords.BORDER]) for phrase in phrases]
+    whole = [keywords.spaced([keywords.BOUNDARY, *phrase, keywords.BOUNDARY]) for phrase in phrases]
     statement = sa.select(words.c._row, words.c.words, tables.compared(tables.schema.key))
     statement = statement.join(records, records.c._row == words.c._row)
     ranked = []
     for row, text, key in session.execute(statement.where(session.sql.among(words.c._row, [*rows, *cosines]))):
-        by_keywords = scores.keyword_score(weights, text.replace(keywords.BORDER, "").split(), known.mean_length)
+        by_keywords = scores.keyword_score(weights, text.replace(keywords.BOUNDARY, "").split(), known.mean_length)
         exactness = sum(any(phrase in text for phrase in kind) for kind in (exact, whole))
         score = scores.score(by_keywords, cosines.get(row), exactness)
         if score >= min_score:
@@ -72,12 +71,12 @@ def search(
 
 
 def _cosines(
-    session: Session, tables: Tables, meaning: Meaning, allowed: Allowed, count: int, others: set[int]
+    session: Session, tables: Tables, embedded: QueryVector, allowed: Allowed, count: int, others: set[int]
 ) -> dict[int, float]:
-    """Of the nearest records, and of the other candidates."""
+    """Return the query's cosine with each of the nearest rows, and with each of the keyword candidates `others`."""
     from flow_memory.collections.nearest import vector_index
 
-    index = vector_index(session, tables, meaning.model)
-    cosines = index.nearest(meaning.vector, allowed, count)
+    index = vector_index(session, tables, embedded.model)
+    cosines = index.nearest(embedded.vector, allowed, count)
     rest = list(others - cosines.keys())
-    return cosines | index.cosines(meaning.vector, rest) if rest else cosines
+    return cosines | index.cosines(embedded.vector, rest) if rest else cosines

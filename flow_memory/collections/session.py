@@ -1,10 +1,10 @@
-"""A transaction on one project's collections: the catalog as it stands, locks, and receipts."""
+"""Transactions on a project's collections: the cached catalog, write locks, change counters and receipts."""
 
 import logging
 import secrets
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from typing import Any, NamedTuple, TypeVar
@@ -35,33 +35,29 @@ _LOCK = (
     .with_for_update()
 )
 _CHANGES = sa.select(COLLECTIONS.c.changes).where(COLLECTIONS.c.id == sa.bindparam("id"))
-_COUNT = COLLECTIONS.update().where(COLLECTIONS.c.id == sa.bindparam("collection"))
+_SAVE_COUNTERS = COLLECTIONS.update().where(COLLECTIONS.c.id == sa.bindparam("collection"))
 
 
-class _Catalog(NamedTuple):
-    revision: str | None
-    tables: dict[str, Tables]
-
-
-_catalogs: WeakKeyDictionary[Database, dict[str, _Catalog]] = WeakKeyDictionary()
+# For each database and project: the catalog's revision when it was last read, and the collections that it had.
+_catalogs: WeakKeyDictionary[Database, dict[str, tuple[str, dict[str, Tables]]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class View:
-    """What an agent may see: these collections, each through all of its filters."""
+    """Restricts an agent's tools to these collections, and in each to the records that match all of its filters."""
 
     filters: Mapping[str, list[Any]]
     common: Any
-    """The filter that all of them share, or None."""
+    """The filter that applies to every collection, or None."""
 
 
 @dataclass(frozen=True)
 class Project:
-    """The way to one project's collections. It can be pickled."""
+    """Starts transactions on one project's collections. It can be pickled, and connects on first use."""
 
     settings: Settings
     url: str
-    view: View | None = field(default=None)
+    view: View | None = None
 
     @cached_property
     def database(self) -> Database:
@@ -77,32 +73,34 @@ class Project:
         )
 
     def write(self, work: Callable[["Session"], T], timeout: float | None = None) -> T:
-        call = secrets.token_hex(16) if self.database.resends else ""
+        call_id = secrets.token_hex(16) if self.database.resends else ""
         timeout = timeout or self.settings.timeout
-        return self.database.transact(lambda each: work(Session(self, each, call)), writes=True, timeout=timeout)
+        return self.database.transact(lambda each: work(Session(self, each, call_id)), writes=True, timeout=timeout)
 
 
 @dataclass
 class Counters:
     changes: int
-    """Grows with each write, in the order of the commits. Rows take their ids from it."""
-    last_key: int
+    """The number of the latest change. It grows in commit order, and a new row's id is its change number."""
+    last_key: int  # the highest integer key so far, from which new keys are generated
 
 
 class Session:
-    def __init__(self, project: Project, connection: sa.Connection, call: str = "") -> None:
+    """One open transaction. `call_id` identifies a write that the database may resend, and is otherwise empty."""
+
+    def __init__(self, project: Project, connection: sa.Connection, call_id: str = "") -> None:
         self.settings, self.database, self.view = project.settings, project.database, project.view
         self.sql = project.database.sql
         self.connection = connection
         self.execute = connection.execute
-        self._call = call
+        self._call_id = call_id
         self._tables: dict[str, Tables] | None = None
         self._locked: dict[str, Counters] = {}
         self._changed: dict[str, range] = {}
 
     @property
     def collections(self) -> dict[str, Tables]:
-        """By name, in the order of their creation."""
+        """The project's collections by name, in order of creation."""
         if self._tables is None:
             self._tables = self._load()
         return self._tables
@@ -114,14 +112,14 @@ class Session:
                 self.database.location,
                 f"they have format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade.",
             )
-        known, project = _catalogs.setdefault(self.database, {}), self.settings.project
-        catalog = known.get(project, _Catalog(None, {}))
-        if catalog.revision != revision:
-            same = {tables.definition: tables for tables in catalog.tables.values()}
+        cache, project = _catalogs.setdefault(self.database, {}), self.settings.project
+        cached_revision, collections = cache.get(project, (None, {}))
+        if cached_revision != revision:
+            same = {tables.definition: tables for tables in collections.values()}
             entries = self.execute(sa.select(COLLECTIONS).where(COLLECTIONS.c.project == project).order_by("id"))
-            loaded = {entry.name: same.get(entry.definition) or Tables.of(self.sql, entry) for entry in entries}
-            catalog = known[project] = _Catalog(revision, loaded)
-        return catalog.tables
+            collections = {entry.name: same.get(entry.definition) or Tables.of(self.sql, entry) for entry in entries}
+            cache[project] = revision, collections
+        return collections
 
     def tables(self, name: str) -> Tables:
         if name not in self.collections:
@@ -129,19 +127,24 @@ class Session:
             raise NotFound(unknown(f"Project {self.settings.project!r} has no collection", name, known))
         return self.collections[name]
 
+    def links_to(self, name: str) -> list[tuple[str, str]]:
+        """Return (collection, field) for each field that links to this collection."""
+        links = ((other.name, *link) for other in self.collections.values() for link in other.schema.links.items())
+        return [(other, field) for other, field, target in links if target == name]
+
     def lock(self, name: str) -> Tables:
-        """Keeps the collection's other writers out until the transaction ends."""
+        """Lock the collection against other writers until the transaction ends, and return its current tables."""
         if name not in self._locked:
             found = self.execute(_LOCK, {"project": self.settings.project, "name": name}).first()
-            self._tables = None  # its definition may have changed during the wait
+            self._tables = None  # the definition may have changed while this waited for the lock
             if found:
                 self._locked[name] = Counters(*found)
-            elif name in self.collections:
+            elif name in self.collections:  # it was created just after the attempt to lock it
                 return self.lock(name)
         return self.tables(name)
 
     def lock_catalog(self) -> None:
-        """For a change of any collection's definition."""
+        """Take the lock that is needed to create, alter or drop any collection."""
         self.execute(sa.select(CATALOG).with_for_update())
         self._tables = None
 
@@ -154,34 +157,34 @@ class Session:
         self.lock(tables.name)
         return self._locked[tables.name]
 
-    def advance(self, tables: Tables, count: int) -> int:
-        """Counts so many changes, stores the counters, and gives the last change's number."""
+    def count_changes(self, tables: Tables, count: int) -> int:
+        """Add `count` to the collection's change counter, save both counters, and return the last change number."""
         counters = self.counters(tables)
         first = self._changed[tables.name].start if tables.name in self._changed else counters.changes + 1
         counters.changes += count
         self._changed[tables.name] = range(first, counters.changes + 1)
-        self.execute(_COUNT, {"collection": tables.id, **vars(counters)})
+        self.execute(_SAVE_COUNTERS, {"collection": tables.id, **vars(counters)})
         return counters.changes
 
     def changed(self, name: str) -> range:
-        """The changes that this transaction has made to a collection."""
+        """Return the numbers of the changes that this transaction has made to a collection."""
         return self._changed.get(name, range(0))
 
-    def changes(self, tables: Tables) -> int:
+    def last_change(self, tables: Tables) -> int:
         return int(self.execute(_CHANGES, {"id": tables.id}).scalar_one())
 
     def allow_for(self, records: int) -> None:
-        """A statement that goes through many records gets time for them."""
+        """Extend the timeout for statements that must go through this many records."""
         if records > 1000:
             self.database.allow(self.connection, self.settings.timeout + records * _SECONDS_PER_RECORD)
 
-    def once(self, tables: Tables, write: "Write", work: Callable[[], T], revive: Callable[[Any], T]) -> T:
-        """Does the work, unless it is a repeat: then `revive` is given the first result, in JSON's form."""
-        is_named = write.idempotency_key is not None
-        if not (is_named or self._call):
+    def with_receipt(self, tables: Tables, write: "Write", work: Callable[[], T], revive: Callable[[Any], T]) -> T:
+        """Call `work` and store its result as a receipt. For a repeated write, return `revive(stored JSON)` instead."""
+        has_key = write.idempotency_key is not None
+        if not (has_key or self._call_id):
             return work()
-        receipt, digest, now = self._call, "", int(time.time())
-        if is_named:
+        receipt, digest, now = self._call_id, "", int(time.time())
+        if has_key:
             receipt = arguments.receipt_id(self.settings, write.action, _digest(write.about), write.idempotency_key)
             digest = _digest(write.content)
         own = RECEIPTS.c.collection == tables.id
@@ -194,16 +197,20 @@ class Session:
                 )
             return revive(orjson.loads(earlier.reply))
         result = work()
-        expiry, reply = now + (86_400 if is_named else 3600), orjson.dumps(as_json(result)).decode()
-        self.execute(
-            RECEIPTS.insert(),
-            {"collection": tables.id, "id": receipt, "expiry": expiry, "digest": digest, "reply": reply},
-        )
+        expiry, reply = now + (86_400 if has_key else 3600), orjson.dumps(as_json(result)).decode()
+        row = {"collection": tables.id, "id": receipt, "expiry": expiry, "digest": digest, "reply": reply}
+        self.execute(RECEIPTS.insert(), row)
         return result
+
+    once = with_receipt
 
 
 class Write(NamedTuple):
-    """An idempotency key stands for one action on the records that it is `about`."""
+    """Describes a write for its receipt.
+
+    A repeat has the same `action`, `idempotency_key` and `about` (the keys or the filter). If its `content` differs
+    from the first write's, it is still skipped, with a warning.
+    """
 
     action: str
     idempotency_key: Name | None
@@ -212,8 +219,8 @@ class Write(NamedTuple):
 
 
 def _digest(value: Any) -> str:
-    return sha256(orjson.dumps(value, default=_written, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+    return sha256(orjson.dumps(value, default=_digestible, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
 
 
-def _written(value: Any) -> Any:
+def _digestible(value: Any) -> Any:
     return sorted(map(str, value)) if isinstance(value, set | frozenset) else str(value)

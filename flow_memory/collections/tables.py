@@ -1,6 +1,6 @@
-"""One collection's tables, and its records as their rows.
+"""The SQL tables of one collection, and the conversion between its records and their rows.
 
-Tables and columns have plain names that are made from the users', so those never reach SQL.
+Table and column names come from `plain_name`, so a name that a user chose never appears in SQL.
 """
 
 import re
@@ -24,7 +24,7 @@ _PLAIN_TYPES: dict[type, Any] = {int: sa.BigInteger, float: sa.Double, bool: sa.
 
 
 def plain_name(wanted: str, taken: Container[str]) -> str:
-    """Lower case, short, and never starting with _, which marks Flow Memory's own."""
+    """Return a short, unused, lower-case SQL name. It never starts with _, which is reserved for internal names."""
     stem = re.sub(r"[\W_]+", "_", wanted.casefold()).encode()[:44].decode(errors="ignore").strip("_") or "unnamed"
     name = stem = f"x_{stem}" if stem.startswith(("pg_", "sqlite_")) else stem
     number = 1
@@ -45,22 +45,23 @@ class HalfVector(sa.types.UserDefinedType[str]):
 
 @dataclass(frozen=True, eq=False)
 class Tables:
+    """One version of a collection's definition, with the SQLAlchemy tables that follow from it."""
+
     sql: Sql
     id: int
     name: str
     table_name: str
     schema: Schema
-    columns: dict[str, str]
-    """For each field, its column."""
+    columns: dict[str, str]  # field name -> column name
     uses_pgvector: bool
     life: str
-    """Random, and new for each change of the definition."""
+    """A random version id, which is replaced whenever the definition changes."""
     caches: dict[object, Any] = field(default_factory=dict, init=False)
-    """What this process has worked out for it. Values are replaced, never changed."""
+    """This process's cached statements and search data. Threads share it without a lock."""
 
     @classmethod
     def of(cls, sql: Sql, entry: sa.Row[Any]) -> "Tables":
-        """From its row in the catalog."""
+        """Build the tables from the collection's row in the catalog."""
         data = orjson.loads(entry.definition)
         return cls(sql, entry.id, entry.name, entry.table_name, **data | {"schema": schema_from_json(data["schema"])})
 
@@ -80,14 +81,14 @@ class Tables:
 
     @cached_property
     def words(self) -> sa.Table:
-        """A row for each record that has text to search."""
+        """The table of search terms, with a row for each record that has text to search."""
         columns: dict[str, Any] = {"length": sa.Integer(), "digest": sa.LargeBinary(), "words": self.sql.text}
-        return self._dependent("words", self.records, *(sa.Column(*each, nullable=False) for each in columns.items()))
+        return self._child_table("words", self.records, *(sa.Column(*each, nullable=False) for each in columns.items()))
 
     @cached_property
     def vectors(self) -> sa.Table:
-        """A row for each of `words`. The model is empty until the text is embedded."""
-        return self._dependent(
+        """The table of vectors, with a row for each row of `words`. `model` is empty until the text is embedded."""
+        return self._child_table(
             "vectors",
             self.words,
             sa.Column("model", self.sql.text, nullable=False),
@@ -96,13 +97,13 @@ class Tables:
             sa.Index(self.own_name("vectors_by_model"), "model", "change"),
         )
 
-    def _dependent(self, part: str, parent: sa.Table, *parts: sa.schema.SchemaItem) -> sa.Table:
+    def _child_table(self, part: str, parent: sa.Table, *parts: sa.schema.SchemaItem) -> sa.Table:
         owner = sa.ForeignKey(parent.c._row, ondelete="CASCADE")
         row = sa.Column("_row", self.sql.row_id, owner, primary_key=True, autoincrement=False)
         return sa.Table(self.own_name(part), sa.MetaData(), row, *parts, implicit_returning=False)
 
     def types(self, name: str) -> dict[str, Any]:
-        """The field's columns. A datetime has one for its offset, and in SQLite a decimal has one for its order."""
+        """Return a field's columns and their types. A datetime also has an offset, and a SQLite decimal a sort key."""
         kind, column = self.schema.fields[name], self.columns[name]
         if kind is datetime:
             return {column: sa.DateTime(timezone=True), f"_offset_{column}": sa.Integer()}
@@ -117,15 +118,15 @@ class Tables:
         return {column: self.sql.text if kind is str else _PLAIN_TYPES[kind]()}
 
     def compared(self, name: str, source: sa.FromClause | None = None) -> Expression:
-        """The column whose order and equality are the field's."""
+        """Return the column to use when comparing or sorting by this field."""
         prefix = "_order_" if self._is_text_decimal(name) else ""
         return (self.records if source is None else source).c[prefix + self.columns[name]]
 
     def comparable(self, name: str, value: Any) -> Any:
-        """A value, as `compared` holds it."""
+        """Convert a value to the form in which the `compared` column holds it."""
         if isinstance(value, datetime):
             return instant(value)
-        return _in_order(value) if value is not None and self._is_text_decimal(name) else value
+        return _sort_key(value) if value is not None and self._is_text_decimal(name) else value
 
     def _is_text_decimal(self, name: str) -> bool:
         return self.schema.fields[name] is Decimal and not self.sql.has_decimals
@@ -134,33 +135,34 @@ class Tables:
     def _layout(self) -> list[tuple[str, list[str]]]:
         return [(name, list(self.types(name))) for name in self.schema.fields]
 
-    def stored_as(self, value: Any) -> tuple[Any, Any]:
-        """For a field that has two columns."""
-        if isinstance(value, datetime):
-            offset = value.utcoffset()
-            return instant(value), None if offset is None else int(offset.total_seconds())
-        return (None, None) if value is None else (format(value, "f"), _in_order(value))
-
     def row_of(self, record: Record) -> dict[str, Any]:
         row = {}
         for name, columns in self._layout:
             if len(columns) == 1:
                 row[columns[0]] = record[name]
             else:
-                row[columns[0]], row[columns[1]] = self.stored_as(record[name])
+                row[columns[0]], row[columns[1]] = _to_columns(record[name])
         return row
 
     def record_of(self, row: Sequence[Any]) -> Record:
-        """From all the columns of `records`."""
-        record, place = {}, 1
+        """Convert a row that starts with all the columns of `records`."""
+        record, position = {}, 1
         for name, columns in self._layout:
-            record[name] = row[place] if len(columns) == 1 else value_of(row[place], row[place + 1])
-            place += len(columns)
+            record[name] = row[position] if len(columns) == 1 else from_columns(row[position], row[position + 1])
+            position += len(columns)
         return record
 
 
-def value_of(first: Any, second: Any) -> Any:
-    """The reverse of `stored_as`."""
+def _to_columns(value: Any) -> tuple[Any, Any]:
+    """Split a datetime or a decimal into the values of its two columns."""
+    if isinstance(value, datetime):
+        offset = value.utcoffset()
+        return instant(value), None if offset is None else int(offset.total_seconds())
+    return (None, None) if value is None else (format(value, "f"), _sort_key(value))
+
+
+def from_columns(first: Any, second: Any) -> Any:
+    """Rebuild a datetime or a decimal from the values of its two columns."""
     if isinstance(first, datetime):
         if second is None:
             return first.replace(tzinfo=None)
@@ -168,8 +170,8 @@ def value_of(first: Any, second: Any) -> Any:
     return None if first is None else Decimal(first)
 
 
-def _in_order(number: Decimal) -> str:
-    """Text that sorts as the numbers do, and is the same for 1.5 and 1.50."""
+def _sort_key(number: Decimal) -> str:
+    """Return text that sorts as the numbers do, and is equal for 1.5 and 1.50."""
     digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
     if not digits:
         return "1"

@@ -1,4 +1,4 @@
-"""The tools that agents get for collections. Their docstrings are what the model reads."""
+"""The tools that agents get for collections. The docstrings of the public methods are sent to the model."""
 
 import copy
 import re
@@ -12,8 +12,7 @@ from flow_memory.aliases import Filter, Name
 from flow_memory.codec import arguments
 from flow_memory.codec.json_text import parse_json
 from flow_memory.codec.values import dumps
-from flow_memory.collections import operations
-from flow_memory.collections import query as reading
+from flow_memory.collections import operations, queries
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.declaration import checked_name
 from flow_memory.collections.filters import Query
@@ -29,7 +28,7 @@ MOST_CHARACTERS = 20_000
 _CUT = "… [cut: {:,} characters in all]"
 _WAS_CUT = re.compile(r"… \[cut: [\d,]+ characters in all\]")
 
-# Strict function calling admits no object with free keys, so models are shown text. An object works too.
+# Strict function calling forbids objects with arbitrary keys, so the schema says string. A dict is accepted too.
 JsonText = Annotated[Any, WithJsonSchema({"type": "string"})]
 OptionalJsonText = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "null"}]})]
 
@@ -74,13 +73,13 @@ class _Tools:
         offset = arguments.count(offset or 0, "offset", least=0)
         if query is None:
             records = source.find(where, order_by=order_by, limit=limit, offset=offset, expand=expand)
-            shown, total = _fitted(records), source.count(where)
+            shown, total = _fit_to_limit(records), source.count(where)
             more = {"next_offset": offset + len(shown)} if offset + len(shown) < total else {}
             return {"records": shown, "total": total} | more
         if order_by:
             raise InvalidInput("A query's results come best first. Leave out either order_by or query.")
         hits = source.search(query, where, offset + limit + 1, expand=expand)[offset:]
-        shown = _fitted([hit.record for hit in hits[:limit]])
+        shown = _fit_to_limit([hit.record for hit in hits[:limit]])
         more = {"next_offset": offset + len(shown)} if len(shown) < len(hits) else {}
         return {"records": shown, "scores": [round(hit.score, 3) for hit in hits[: len(shown)]]} | more
 
@@ -99,7 +98,7 @@ class _Tools:
             raise InvalidInput(
                 "A value is one that was cut for display, and would lose the rest. Leave that field out."
             )
-        whole = [self._fixed(name) | dict(record) for record in found]
+        whole = [self._fixed_values(name) | dict(record) for record in found]
         keys = operations.put(self._project, name, [*whole], None, operations.no_progress, merges=True)
         return {"stored": as_json(keys)}
 
@@ -121,8 +120,8 @@ class _Tools:
             raise InvalidInput(unknown("There is no collection", name, self._view.filters))
         return Collection(self._project, name)
 
-    def _fixed(self, name: str) -> Record:
-        """The values that the host's filters leave no choice about, which the model need not know."""
+    def _fixed_values(self, name: str) -> Record:
+        """Return the field values that the view's filters require, so that the model need not supply them."""
         pairs = (pair for where in self._view.filters[name] for pair in where.items())
         return {
             field: value
@@ -135,7 +134,7 @@ class _Tools:
         schema = tables.schema
         return {
             "name": name,
-            "records": reading.count(session, tables),
+            "records": queries.count(session, tables),
             "key": schema.key,
             "key_is_generated": schema.generates_keys,
             "fields": {field: kind.__name__ for field, kind in schema.fields.items()},
@@ -152,15 +151,13 @@ def collection_tools(
     writes: bool,
     on_error: str,
 ) -> list[Callable[..., Any]]:
-    own = (
-        names
-        if isinstance(names, Mapping)
-        else dict.fromkeys([names] if isinstance(names, str) else arguments.several(names, "names"))
-    )
-    if not own:
+    if not isinstance(names, Mapping):
+        names = dict.fromkeys([names] if isinstance(names, str) else arguments.several(names, "names"))
+    if not names:
         raise InvalidInput("names is empty. Name the collections that the agent may use.")
     filters = {
-        checked_name(project.settings, name): [each for each in (where, own[name]) if each is not None] for name in own
+        checked_name(project.settings, name): [each for each in (where, own) if each is not None]
+        for name, own in names.items()
     }
     if any(not isinstance(each, Mapping) for its in filters.values() for each in its):
         raise InvalidInput("where must be a filter, such as {'tenant': 'acme'}.")
@@ -168,7 +165,7 @@ def collection_tools(
 
     def check(session: Session) -> None:
         for name in filters.keys() & session.collections.keys():
-            Query(session, session.tables(name))
+            Query(session, session.tables(name))  # compiles the view's filters, so a bad one raises here
 
     replace(project, view=view).read(check)
     tools = _Tools(project, view)
@@ -182,8 +179,8 @@ def _parsed(given: Any, what: str) -> Any:
     return parse_json(given, what, keeps_digits=True) if isinstance(given, str) else given
 
 
-def _fitted(records: list[Record]) -> list[Any]:
-    """As many as fit, and at least one, with long values cut."""
+def _fit_to_limit(records: list[Record]) -> list[Any]:
+    """Shorten long values, and then drop records from the end, until the result fits. At least one record is kept."""
     data, longest = as_json(records), MOST_CHARACTERS
     while True:
         shown = [{name: _cut(value, longest) for name, value in record.items()} for record in data]
@@ -197,11 +194,10 @@ def _fitted(records: list[Record]) -> list[Any]:
 
 
 def _cut(value: Any, longest: int) -> Any:
-    """An expanded record keeps its shape while that fits."""
-    if (
-        isinstance(value, dict)
-        and len(dumps(inner := {name: _cut(each, longest) for name, each in value.items()})) < 3 * longest
-    ):
-        return inner
+    """Shorten a value to about `longest` characters. A dict stays a dict if shortening its values is enough."""
+    if isinstance(value, dict):
+        inner = {name: _cut(each, longest) for name, each in value.items()}
+        if len(dumps(inner)) < 3 * longest:
+            return inner
     text = value if isinstance(value, str) else dumps(value).decode() if isinstance(value, list | dict) else ""
     return text[:longest] + _CUT.format(len(text)) if len(text) > longest + 40 else value

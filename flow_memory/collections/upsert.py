@@ -1,4 +1,4 @@
-"""Stores records in a locked collection, with errors that name the record and the field."""
+"""Inserts and replaces records in a locked collection, checking unique fields, links and the agent's view."""
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from flow_memory.collections import keywords
-from flow_memory.collections.filters import Query, confined
-from flow_memory.collections.query import BATCH, batches
+from flow_memory.collections.filters import Query, filtered_records
+from flow_memory.collections.queries import BATCH, batches
 from flow_memory.collections.schema import Record, checked_key, completed, size_of
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables
@@ -23,10 +23,11 @@ _WORTH_ANALYZING = 5000
 
 
 class Given(NamedTuple):
+    """A record to store, with its fields already validated."""
+
     place: str
-    """For errors, such as "contacts.csv, row 7". Empty for a record that came alone."""
+    """Where it came from, for error messages: "contacts.csv, row 7". It is empty for a single record."""
     fields: Record
-    """Checked already."""
 
 
 def located(place: str, error: Exception) -> Exception:
@@ -38,7 +39,7 @@ def repeated_key(first: str, second: str, key: str) -> InvalidInput:
 
 
 def batched(given: Iterable[Given]) -> Iterator[list[Given]]:
-    """Bounded in number and in bytes."""
+    """Group the records into batches of limited length and size."""
     batch, size = list[Given](), 0
     for each in given:
         batch.append(each)
@@ -50,16 +51,11 @@ def batched(given: Iterable[Given]) -> Iterator[list[Given]]:
         yield batch
 
 
-def highest_key(tables: Tables, given: Iterable[Given]) -> int:
-    keys = (each.fields.get(tables.schema.key) for each in given)
-    return max((key for key in keys if type(key) is int), default=0)
-
-
 class Writer:
-    """Takes batches in which no key comes twice, and is then told to finish.
+    """Stores batches of records. No key may occur twice, and `finish` must be called after the last batch.
 
-    With `merges`, a stored record keeps the fields that are not given. No key up to `highest` is generated.
-    With `links_later`, a link may lead to a record that another writer stores before this one finishes.
+    With `merges`, a stored record keeps the fields that are not given. Generated keys start above `highest`. With
+    `links_later`, links are checked in `finish`, so they may lead to records that another writer has yet to store.
     """
 
     def __init__(
@@ -72,19 +68,18 @@ class Writer:
             raise InvalidInput(f"There is no record {highest}. To add one, leave {tables.schema.key!r} out.")
         self._counters.last_key = max(self._counters.last_key, highest)
         self.added = self.replaced = 0
-        self.merged = sha256()
-        """Takes in each stored record that is merged, as it was."""
-        # A link into the collection itself may lead to a record of a later batch.
-        self._unresolved: dict[str, dict[Any, str]] = {name: {} for name in tables.schema.links}
-        self._written: list[int] = []
-        # And a unique value may be given up by one.
-        self._postponed: list[tuple[str, int, str, Any]] = []
+        self.merged = sha256()  # a hash of the stored records, before they are merged
+        # Links whose target is missing so far, as field -> key -> place. A later batch may store the target.
+        self._unresolved_links: dict[str, dict[Any, str]] = {name: {} for name in tables.schema.links}
+        self._written: list[int] = []  # row ids, kept only to check them against a view
+        # Unique values that are taken so far, as (place, row, field, value). A later batch may free them.
+        self._postponed_unique: list[tuple[str, int, str, Any]] = []
 
     def write(self, batch: Sequence[Given]) -> list[Record]:
         session, tables, key = self._session, self._tables, self._tables.schema.key
         stored = self._stored(batch)
-        self._check_visible([row._row for row in stored.values()], "has the key of one that is")
-        change = session.advance(tables, len(batch))
+        self._check_visible([row._row for row in stored.values()], "This key belongs to a record")
+        change = session.count_changes(tables, len(batch))
         records, new, changed = {}, list[Any](), list[Any]()
         for number, (place, fields) in enumerate(batch, change - len(batch) + 1):
             row = stored.get(tables.comparable(key, fields.get(key)))
@@ -92,7 +87,7 @@ class Writer:
                 self.merged.update(repr(before := tables.record_of(row)).encode())
                 fields = before | fields
             try:
-                record = self._whole(fields)
+                record = self._completed(fields)
             except InvalidInput as error:
                 raise located(place, error) from None
             records[row._row if row else number] = Given(place, record)
@@ -112,16 +107,16 @@ class Writer:
 
     def finish(self) -> None:
         session, tables = self._session, self._tables
-        for name, places in self._unresolved.items():
+        for name, places in self._unresolved_links.items():
             self._refuse_missing(name, places)
-        for place, row, name, value in self._postponed:
+        for place, row, name, value in self._postponed_unique:
             if self._taken(name, [value]):
                 raise self._not_unique(place, name)
             session.execute(
                 tables.records.update().where(tables.records.c._row == row).values({tables.compared(name): value})
             )
-        self._check_visible(self._written, "would be")
-        session.advance(tables, 0)
+        self._check_visible(self._written, "The write would put a record")
+        session.count_changes(tables, 0)  # saves the last generated key
         session.allow_for(self.added + self.replaced)
         if self.added >= _WORTH_ANALYZING:
             for table in [tables.records, tables.words] if tables.schema.search else [tables.records]:
@@ -133,14 +128,14 @@ class Writer:
         rows = self._session.execute(sa.select(tables.records).where(tables.compared(key).in_(keys))) if keys else ()
         return {tables.comparable(key, row._mapping[tables.columns[key]]): row for row in rows}
 
-    def _whole(self, fields: Record) -> Record:
+    def _completed(self, fields: Record) -> Record:
         settings, schema = self._session.settings, self._tables.schema
         if fields.get(schema.key) is None:
             if not schema.generates_keys:
                 raise InvalidInput(f"The record has no {schema.key!r}, which is the key of {self._tables.name!r}.")
             self._counters.last_key += 1
-            made = secrets.token_hex(12) if schema.fields[schema.key] is str else self._counters.last_key
-            fields = fields | {schema.key: checked_key(settings, schema, made, self._tables.name)}
+            generated = secrets.token_hex(12) if schema.fields[schema.key] is str else self._counters.last_key
+            fields = fields | {schema.key: checked_key(settings, schema, generated, self._tables.name)}
         return completed(settings, schema, fields)
 
     def _check_visible(self, rows: Sequence[int], problem: str) -> None:
@@ -148,24 +143,25 @@ class Writer:
             query = Query(self._session, self._tables)
             visible = query.select(sa.func.count()).where(self._session.sql.among(query.table.c._row, rows))
             if self._session.execute(visible).scalar_one() < len(rows):
-                raise NotAllowed(f"A record {problem} outside the part of {self._tables.name!r} that is offered here.")
+                raise NotAllowed(f"{problem} outside the part of {self._tables.name!r} that is offered here.")
 
     def _check_unique(self, records: dict[int, Given], changed: list[Any], new: list[Any]) -> None:
-        """A value that a stored record has is left out of these rows, until the end shows whether it is free."""
+        """Refuse duplicates in the batch. Store NULL for a value that another row has, and leave it for `finish`."""
         session, tables, table = self._session, self._tables, self._tables.records
         rows = {row["_old"]: row for row in changed} | {row["_row"]: row for row in new}
         for name in (name for name in tables.schema.unique if name != tables.schema.key):
-            column, holders = tables.compared(name), dict[Any, int]()
+            column, row_by_value = tables.compared(name), dict[Any, int]()
             if changed:
                 replaced = session.sql.among(table.c._row, [row["_old"] for row in changed])
                 session.execute(table.update().where(replaced).values({column: None}))
             for number, (place, _) in records.items():
-                if (value := rows[number][column.name]) is not None and holders.setdefault(value, number) != number:
+                value = rows[number][column.name]
+                if value is not None and row_by_value.setdefault(value, number) != number:
                     raise self._not_unique(place, name)
-            for value in self._taken(name, list(holders)):
-                number = holders[value]
+            for value in self._taken(name, list(row_by_value)):
+                number = row_by_value[value]
                 rows[number][column.name] = None
-                self._postponed.append((records[number].place, number, name, value))
+                self._postponed_unique.append((records[number].place, number, name, value))
 
     def _taken(self, name: str, values: list[Any]) -> list[Any]:
         column = self._tables.compared(name)
@@ -173,9 +169,8 @@ class Writer:
         return [instant(each) if isinstance(each, datetime) else each for each in found]  # SQLite keeps no zone
 
     def _not_unique(self, place: str, name: str) -> Exception:
-        return located(
-            place, Conflict(f"Field {name!r} is unique in {self._tables.name!r}, and another record has this value.")
-        )
+        problem = f"Field {name!r} is unique in {self._tables.name!r}, and another record has this value."
+        return located(place, Conflict(problem))
 
     def _check_links(self, records: Iterable[Given], stored: dict[Any, sa.Row[Any]]) -> None:
         tables, key = self._tables, self._tables.schema.key
@@ -183,12 +178,11 @@ class Writer:
             places = {}
             for place, record in records:
                 row, value = stored.get(tables.comparable(key, record[key])), tables.comparable(name, record[name])
-                if value is not None and not (
-                    row and value == tables.comparable(name, row._mapping[tables.columns[name]])
-                ):
+                is_unchanged = row and value == tables.comparable(name, row._mapping[tables.columns[name]])
+                if value is not None and not is_unchanged:
                     places[value] = place
             if collection == tables.name or self._links_later:
-                self._unresolved[name] |= self._missing(name, places)
+                self._unresolved_links[name] |= self._missing(name, places)
             else:
                 self._refuse_missing(name, places)
 
@@ -202,18 +196,17 @@ class Writer:
         return missing
 
     def _refuse_missing(self, name: str, places: dict[Any, str]) -> None:
+        target = self._tables.schema.links[name]
         for value, place in self._missing(name, places).items():
-            problem = (
-                f"Field {name!r} links to {self._tables.schema.links[name]!r}, which has no record {str(value)!r:.80}."
-            )
+            problem = f"Field {name!r} links to {target!r}, which has no record {str(value)!r:.80}."
             raise located(place, InvalidInput(f"{problem} Put that record first."))
 
 
 def _linkable(session: Session, other: Tables) -> sa.FromClause:
-    """An agent links only to what it sees or, in a collection that it is not offered, to what it would see."""
+    """Return the records that a write may link to. Outside an agent's collections, the view's common filter applies."""
     if session.view and other.name in session.view.filters:
         return Query(session, other).table
     if session.view and session.view.common:
-        with suppress(InvalidInput):  # the filter is about fields that this collection does not have
-            return confined(session, other, [session.view.common])
+        with suppress(InvalidInput):  # the filter names fields that this collection does not have
+            return filtered_records(session, other, [session.view.common])
     return other.records

@@ -1,4 +1,4 @@
-"""Where a memory's collections are. It is apart from the rest, since SQLAlchemy is slow to import."""
+"""Chooses the URL of the collections' database. It is a separate module because SQLAlchemy is slow to import."""
 
 from pathlib import PurePath
 
@@ -11,7 +11,7 @@ NOWHERE = (
 
 
 def collections_url(settings: Settings, store_location: str) -> str | None:
-    """The configured URL or, for a SQLite store, a file beside it: memory.collections.db for memory.db."""
+    """Return the configured URL or, for a SQLite store, a file beside it: memory.collections.db for memory.db."""
     if settings.collections_url is not None:
         return settings.collections_url.strip()
     if not store_location.startswith("sqlite:///"):

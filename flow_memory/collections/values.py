@@ -1,4 +1,4 @@
-"""The types of fields, and the values that each takes. Both databases can hold every value that passes here."""
+"""The types that a field can have, and the validation of their values. Both databases can store any valid value."""
 
 import math
 import re
@@ -18,8 +18,7 @@ from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 
 TYPES: dict[str, type] = {each.__name__: each for each in (str, int, float, bool, Decimal, date, datetime, list, dict)}
-DECIMAL_DIGITS = 60
-"""On each side of the point."""
+DECIMAL_DIGITS = 60  # on each side of the decimal point
 
 _INTEGERS = range(-(2**63), 2**63)
 _ESCAPED_NUL = re.compile(rb"(?<!\\)(\\\\)*\\u0000")
@@ -27,9 +26,9 @@ _NUL = "has a NUL character, which a database cannot hold. Remove it."
 
 
 def checked_value(settings: Settings, kind: type, value: object, what: str) -> Any:
-    """The value as a field of that type holds it. It may not be None."""
+    """Convert a value to a field's type, or raise `InvalidInput` with `what` as its subject. None is refused."""
     if kind is list or kind is dict:
-        return checked_json(settings, _expected(kind, value, what), what)
+        return checked_json(settings, _container(kind, value, what), what)
     if type(value) is not kind:
         value = value.digits if kind is Decimal and isinstance(value, Written) else value
         value = arguments.native(value)
@@ -56,36 +55,36 @@ def too_large(settings: Settings, what: str) -> LimitExceeded:
 
 
 def as_json(value: Any) -> Any:
-    """A field's value, or a record, with decimals, dates and times as text."""
+    """Return a value or a record in JSON form, with decimals, dates and times as text."""
     return to_jsonable(value, 200, "A record")
 
 
 def unknown(what: str, given: object, known: Iterable[str]) -> str:
-    """A sentence that ends in the nearest of the known names, or in all of them."""
+    """Return an error message for an unknown name, which suggests the closest known name or else lists them."""
     names = {name.casefold(): name for name in known}
     nearest = get_close_matches(str(given)[:100].casefold(), names, n=1)
     listed = ", ".join(map(repr, list(names.values())[:40])) or "none"
     return f"{what} {given!r:.80}. " + (f"Did you mean {names[nearest[0]]!r}?" if nearest else f"There are: {listed}.")
 
 
-def _wrong(what: str, value: object, wanted: str) -> InvalidInput:
+def _wrong_type(what: str, value: object, wanted: str) -> InvalidInput:
     found = {str: "text", type(None): "None"}.get(type(value)) or f"a value of type {type(value).__name__}"
     return InvalidInput(f"{what} takes {wanted}, and was given {found}.")
 
 
-def _expected(kind: type, value: object, what: str) -> object:
+def _container(kind: type, value: object, what: str) -> object:
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
     if not isinstance(value, list | tuple | Mapping):
         value = to_jsonable(value, 200, what)
     if not isinstance(value, list | tuple if kind is list else Mapping):
-        raise _wrong(what, value, f"a {kind.__name__}")
+        raise _wrong_type(what, value, f"a {kind.__name__}")
     return value
 
 
 def _text(value: object, what: str) -> str:
     if not isinstance(value, str):
-        raise _wrong(what, value, "text (str)")
+        raise _wrong_type(what, value, "text (str)")
     if "\0" in value:
         raise InvalidInput(f"{what} {_NUL}")
     if not value.isascii():
@@ -99,7 +98,7 @@ def _integer(value: Any, what: str) -> int:
             raise InvalidInput(f"{what} was given a float that is too large to be exact. Pass an int.")
         value = int(value)
     if type(value) is not int:
-        raise _wrong(what, value, "a whole number (int)")
+        raise _wrong_type(what, value, "a whole number (int)")
     if value not in _INTEGERS:
         raise InvalidInput(f"{what} was given an integer past 64 bits. Use a field of type Decimal or str.")
     return value
@@ -107,8 +106,8 @@ def _integer(value: Any, what: str) -> int:
 
 def _float(value: Any, what: str) -> float:
     if type(value) not in (float, int, Decimal):
-        raise _wrong(what, value, "a number (float)")
-    number: float = float(value) + 0.0  # SQLite keeps no minus on a zero
+        raise _wrong_type(what, value, "a number (float)")
+    number: float = float(value) + 0.0  # turns -0.0 into 0.0, as SQLite would
     if not math.isfinite(number):
         raise InvalidInput(f"{what} was given NaN or an infinite number. Pass None for a missing value.")
     if type(value) is not float and value not in (number, Decimal(repr(number))):
@@ -118,7 +117,7 @@ def _float(value: Any, what: str) -> float:
 
 def _boolean(value: object, what: str) -> bool:
     if not isinstance(value, bool):
-        raise _wrong(what, value, "True or False (bool)")
+        raise _wrong_type(what, value, "True or False (bool)")
     return value
 
 
@@ -127,7 +126,7 @@ def _decimal(value: object, what: str) -> Decimal:
         with suppress(InvalidOperation):
             value = Decimal(str(value))
     if not isinstance(value, Decimal) or not value.is_finite():
-        raise _wrong(what, value, "a finite number (Decimal), such as '12.50'")
+        raise _wrong_type(what, value, "a finite number (Decimal), such as '12.50'")
     if value.adjusted() >= DECIMAL_DIGITS or -int(value.as_tuple().exponent) > DECIMAL_DIGITS:
         raise LimitExceeded(f"{what} takes {DECIMAL_DIGITS} digits on each side of the point. Round it.")
     return Decimal(format(value or value.copy_abs(), "f"))
@@ -138,7 +137,7 @@ def _date(value: object, what: str) -> date:
         with suppress(ValueError):
             value = date.fromisoformat(value)
     if not isinstance(value, date) or isinstance(value, datetime):
-        raise _wrong(what, value, "a date, such as '2026-04-03'")
+        raise _wrong_type(what, value, "a date, such as '2026-04-03'")
     return date(value.year, value.month, value.day)
 
 
@@ -147,7 +146,7 @@ def _datetime(value: object, what: str) -> datetime:
         with suppress(ValueError):
             value = datetime.fromisoformat(value)
     if not isinstance(value, date):
-        raise _wrong(what, value, "a datetime, such as '2026-04-03T09:30:00Z'")
+        raise _wrong_type(what, value, "a datetime, such as '2026-04-03T09:30:00Z'")
     if not isinstance(value, datetime):
         return datetime(value.year, value.month, value.day)
     offset = value.utcoffset()
@@ -160,7 +159,7 @@ def _datetime(value: object, what: str) -> datetime:
 
 
 def instant(moment: datetime) -> datetime:
-    """In UTC, which is also what a time with no zone is compared as."""
+    """Convert to UTC. A datetime with no time zone is taken to be in UTC already."""
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -176,5 +175,5 @@ _CHECKS: dict[type, Callable[[Any, str], Any]] = {
 
 
 def folded(text: str) -> str:
-    """What `$contains` and `$startswith` compare."""
+    """Normalise text and fold its case, for `$contains` and `$startswith`."""
     return unicodedata.normalize("NFC", text).casefold()

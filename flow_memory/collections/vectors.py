@@ -1,4 +1,4 @@
-"""Gives texts their vectors. The model runs between transactions, so that no writer waits for it."""
+"""Embeds the records' texts. The model is called between transactions, so that it holds up no writer."""
 
 import sqlalchemy as sa
 
@@ -10,21 +10,21 @@ from flow_memory.collections.tables import Tables
 from flow_memory.errors import StoreUnavailable
 from flow_memory.search.embeddings import Embedder
 
-SLICE = 256
+_BATCH = 256
 
 
 def _waiting(tables: Tables, model: str, changes: range | None) -> Expression:
     columns = tables.vectors.c
     if changes is not None:
         return sa.and_(columns.model == "", columns.change >= changes.start, columns.change < changes.stop)
-    return sa.or_(columns.model < model, columns.model > model)  # which can use the index, unlike !=
+    return sa.or_(columns.model < model, columns.model > model)  # unlike !=, this can use the index
 
 
 def count_waiting(session: Session, tables: Tables, model: str, changes: range | None = None) -> int:
-    """The texts that have no vector of this model: all of them, or those that some changes wrote."""
+    """Count the texts that have no vector from this model: all such texts, or only those that `changes` wrote."""
     if not tables.schema.search:
         return 0
-    if changes is None:  # the two ends of the index tell at once that there are none
+    if changes is None:  # A shortcut: the index's first and last entries show whether any other model occurs.
         ends = (sa.select(end(tables.vectors.c.model)).scalar_subquery() for end in (sa.func.min, sa.func.max))
         if set(session.execute(sa.select(*ends)).one()) <= {model, None}:
             return 0
@@ -33,7 +33,7 @@ def count_waiting(session: Session, tables: Tables, model: str, changes: range |
 
 
 def count_unembedded(session: Session) -> dict[str, tuple[int, int]]:
-    """For each collection, the texts that no model has read, and those that one has."""
+    """Return, for each collection, the number of texts that have not been embedded and the number that have."""
     return {
         name: (count_waiting(session, tables, "", range(2**62)), count_waiting(session, tables, ""))
         for name, tables in session.collections.items()
@@ -50,8 +50,8 @@ def embed(
     *,
     for_search: bool = False,
 ) -> int:
-    """Embeds up to `total` waiting texts. A search takes the newest, and waits only briefly for another writer."""
-    from flow_memory.collections.nearest import vector_index  # which needs numpy
+    """Embed up to `total` texts, and return how many. `for_search` takes the newest, and waits up to 1 s for locks."""
+    from flow_memory.collections.nearest import vector_index  # imported late, as it needs numpy
 
     timeout = min(1, project.settings.timeout) if for_search else None
 
@@ -60,7 +60,7 @@ def embed(
         vectors, records = tables.vectors, tables.records
         chosen = sa.select(vectors.c._row, vectors.c.change).where(_waiting(tables, embedder.name, changes))
         chosen = chosen.order_by(vectors.c.change.desc()) if for_search else chosen
-        waiting = chosen.limit(min(SLICE, total - done)).subquery()
+        waiting = chosen.limit(min(_BATCH, total - done)).subquery()
         rows = session.execute(sa.select(records, waiting.c.change).join(waiting, waiting.c._row == records.c._row))
         return tables, [(row[0], row[-1], "\n".join(texts_of(tables.schema, tables.record_of(row)))) for row in rows]
 
@@ -69,27 +69,27 @@ def embed(
         if tables.life != read_from.life:
             return
         index, columns = vector_index(session, tables, embedder.name), tables.vectors.c
-        # A text that was rewritten meanwhile has a later change, and stays waiting.
+        # A text that was rewritten in the meantime has a later change number, so this outdated vector is not stored.
         unchanged = sa.and_(columns._row == sa.bindparam("row"), columns.change == sa.bindparam("seen"))
         rows = [
             {"row": row, "seen": seen, "vector": index.stored(vector) if any(vector) else None}
-            for (row, seen, _), vector in zip(texts, made, strict=True)
+            for (row, seen, _), vector in zip(texts, new_vectors, strict=True)
         ]
         update = tables.vectors.update().where(unchanged)
-        session.execute(update.values(model=embedder.name, change=session.advance(tables, len(rows))), rows)
+        session.execute(update.values(model=embedder.name, change=session.count_changes(tables, len(rows))), rows)
 
-    done, made = 0, list[bytes]()
+    done, new_vectors = 0, list[bytes]()
     while done < total:
         progress(done, total)
         read_from, texts = project.read(read)
         if not texts:
             break
-        made = embedder.embed([text for _, _, text in texts])
+        new_vectors = embedder.embed([text for _, _, text in texts])
         project.write(store, timeout)
         done += len(texts)
-    if made:
+    if new_vectors:
         upkeep = project.read(
-            lambda session: vector_index(session, session.tables(name), embedder.name).upkeep(made[0])
+            lambda session: vector_index(session, session.tables(name), embedder.name).upkeep(new_vectors[0])
         )
         if upkeep:
             project.write(upkeep, timeout)
@@ -98,8 +98,8 @@ def embed(
 
 
 def catch_up(project: Project, name: str, embedder: Embedder, waiting: int) -> None:
-    """A search's share of the texts that wait."""
-    share = min(waiting, 2 * SLICE)
+    """Before a search, embed a bounded number of the texts that lack a vector, and warn if more remain."""
+    share = min(waiting, 2 * _BATCH)
     try:
         embed(project, name, embedder, share, lambda *_: None, for_search=True)
         waiting -= share

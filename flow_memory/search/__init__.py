@@ -1,1 +1,1 @@
-"""Ranks texts for a query, by keywords and by meaning. It knows nothing of the store."""
+"""Ranks texts for a query, by keywords and by embeddings. Facts and collections both build on it."""

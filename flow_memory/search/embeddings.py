@@ -11,51 +11,52 @@ from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-_EXTRA = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
+_SEMANTIC_PACKAGES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 
 _logger = logging.getLogger("flow_memory")
 _lock = threading.Lock()
 
 
 class Embedder(Protocol):
-    """Thread-safe."""
+    """An embedding model. Several threads may use it at once."""
 
     name: str
-    """Equal for two embedders only if their vectors can be compared."""
+    """Identifies the model. Two vectors can be compared only if their embedders have the same name."""
 
     def embed(self, texts: Sequence[str]) -> list[bytes]:
-        """For each text a unit vector of little-endian half floats, or zeros if the model cannot read it."""
+        """Return a unit vector of little-endian half floats for each text, or zeros if the model cannot read it."""
 
 
 _loaded: dict[str, Embedder | None] = {}
 
 
 def load_embedder(settings: Settings) -> Embedder | None:
-    """None means ranking by keywords alone. The first call may download the model."""
+    """Return the configured model, or None if search is by keywords alone. The first call may download the model."""
     choice = (settings.embeddings or "").strip()
     if choice.lower() == "off":
         return None
     if choice not in _loaded:
         with _lock:
             if choice not in _loaded:
-                _loaded[choice] = _chosen(choice) if choice else _default()
+                _loaded[choice] = _load(choice) if choice else _load_default()
     return _loaded[choice]
 
 
-def _default() -> Embedder | None:
-    if not all(map(find_spec, _EXTRA)):
+def _load_default() -> Embedder | None:
+    if not all(map(find_spec, _SEMANTIC_PACKAGES)):
         return None
     try:
-        return _chosen(DEFAULT_MODEL)
+        return _load(DEFAULT_MODEL)
     except InvalidInput as error:
         _logger.warning("This process searches by keywords alone. %s", error)
         return None
 
 
-def _chosen(choice: str) -> Embedder:
+def _load(choice: str) -> Embedder:
     # Unless this is set before its import, onnxruntime reports its use to Microsoft.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
+        from flow_memory.search.model_files import model_files
         from flow_memory.search.onnx_model import OnnxEmbedder
     except ImportError as error:
         raise InvalidInput(
@@ -63,8 +64,8 @@ def _chosen(choice: str) -> Embedder:
             "Run `pip install 'prefect-flow-memory[semantic]'`, or set FLOW_MEMORY_EMBEDDINGS=off."
         ) from error
     try:
-        return OnnxEmbedder(choice)
-    except Exception as error:  # onnxruntime's and the hub's errors share no narrower base
+        return OnnxEmbedder(model_files(choice, has_no_pooling_file=choice == DEFAULT_MODEL))
+    except Exception as error:  # the errors of onnxruntime and of the hub have no narrower base class
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InvalidInput(
             f"The embedding model {choice!r} cannot be loaded: {cause}. Set FLOW_MEMORY_EMBEDDINGS to a Hugging Face "

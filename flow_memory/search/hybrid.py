@@ -1,4 +1,4 @@
-"""Ranks by meaning and keywords together, as docs/recall.md describes. Needs numpy."""
+"""Ranks texts by embeddings and keywords together, as docs/recall.md describes. Needs numpy."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,10 +7,10 @@ import numpy as np
 from flow_memory.search.vectors import Floats, Vectors, decoded, product
 
 KEYWORD_WEIGHT = 0.5
-# The fixed part leaves a few facts nearly as they are, since they cannot show what is common.
+# The ridge limits how far `_whitened` changes the query. Its fixed part dominates when there are few facts.
 RIDGE = 3.0
 RIDGE_PER_FACT = 0.01
-# Two facts are always two standard deviations apart, however alike, so among few the spread is trusted less.
+# The z-scores of a few facts are far apart however alike the facts are, so they are scaled by n / (n + FEW_FACTS).
 FEW_FACTS = 10
 
 _MOST_STEPS = 50
@@ -19,34 +19,35 @@ _FIRST_PAGE = 64
 
 
 def ranked(indexes: Sequence[Vectors], keywords: Mapping[str, float], vector: bytes) -> Iterator[str]:
-    """Every item that has a vector or a keyword score, best first. No index may be empty."""
+    """Yield the id of every item that has a vector or a keyword score, best first. No index may be empty."""
     ids: list[str] = []
     parts = []
-    unplaced = dict(keywords)
+    without_vector = dict(keywords)
     for index in indexes:
         ids += index.ids
-        parts.append(np.array([unplaced.pop(item_id, 0.0) for item_id in index.ids], np.float32))
-    scores = KEYWORD_WEIGHT * np.concatenate(parts) + _by_meaning(indexes, decoded(vector))
+        parts.append(np.array([without_vector.pop(item_id, 0.0) for item_id in index.ids], np.float32))
+    scores = KEYWORD_WEIGHT * np.concatenate(parts) + _z_scores(indexes, decoded(vector))
     # An item that has no vector yet counts as average in meaning.
-    return _best_first([*ids, *unplaced], np.append(scores, [KEYWORD_WEIGHT * each for each in unplaced.values()]))
+    scores = np.append(scores, [KEYWORD_WEIGHT * each for each in without_vector.values()])
+    return _best_first([*ids, *without_vector], scores)
 
 
-def _by_meaning(indexes: Sequence[Vectors], query: Floats) -> Floats:
-    """In standard deviations from the mean, so that the keywords' weight suits any model."""
-    direction = _distinctive(indexes, query)
+def _z_scores(indexes: Sequence[Vectors], query: Floats) -> Floats:
+    """Score each item's similarity in standard deviations from the mean, so that KEYWORD_WEIGHT suits any model."""
+    direction = _whitened(indexes, query)
     scores = np.concatenate([product(index.matrix, direction) for index in indexes])
     trust = len(scores) / (len(scores) + FEW_FACTS)
     return np.asarray(trust * (scores - scores.mean()) / (scores.std() or 1), np.float32)
 
 
-def _distinctive(indexes: Sequence[Vectors], query: Floats) -> Floats:
-    """The query with what most facts share, such as the user's name, turned down: inverse frequency for vectors.
+def _whitened(indexes: Sequence[Vectors], query: Floats) -> Floats:
+    """Reduce the part of the query that most facts share, such as the user's name, as IDF does for words.
 
-    Solves (MᵀM + ridge) x = query by conjugate gradients, which leaves no inverse to renew after each write.
+    This solves (MᵀM + ridge) x = query by conjugate gradients, so there is no inverse to update after each write.
     """
     ridge = RIDGE + RIDGE_PER_FACT * sum(len(index.ids) for index in indexes)
-    solution, rest, step = np.zeros_like(query), query, query
-    error = float(rest @ rest)
+    solution, residual, step = np.zeros_like(query), query, query
+    error = float(residual @ residual)
     for _ in range(_MOST_STEPS):
         if error < _TOLERANCE**2:
             break
@@ -54,14 +55,14 @@ def _distinctive(indexes: Sequence[Vectors], query: Floats) -> Floats:
         for index in indexes:
             image += index.gram_times(step)
         length = error / float(step @ image)
-        solution, rest = solution + length * step, rest - length * image
-        error, previous = float(rest @ rest), error
-        step = rest + error / previous * step
+        solution, residual = solution + length * step, residual - length * image
+        error, previous = float(residual @ residual), error
+        step = residual + error / previous * step
     return solution
 
 
 def _best_first(ids: list[str], scores: Floats) -> Iterator[str]:
-    """Most callers stop early, so the rest is sorted only when it is asked for."""
+    """Yield the ids by descending score. Most callers stop early, so only the first page is sorted up front."""
     cut = np.partition(scores, -_FIRST_PAGE)[-_FIRST_PAGE] if len(ids) > _FIRST_PAGE else -np.inf
     for chosen in (scores >= cut, scores < cut):
         rows = np.flatnonzero(chosen)

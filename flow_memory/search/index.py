@@ -1,4 +1,4 @@
-"""The search index of one set of texts, and the ranking over several."""
+"""An in-memory search index of texts, and ranking across several such indexes."""
 
 import heapq
 from collections.abc import Iterator, Sequence
@@ -13,14 +13,14 @@ _LEAST_COSINE = 0.3
 
 
 class Index:
-    """Not thread-safe. It loads numpy only once it is given a vector, and all its vectors must be of one model."""
+    """The keywords and vectors of a set of texts. It is not thread-safe, and all vectors must come from one model."""
 
     def __init__(self) -> None:
         self.keywords = Keywords()
         self.vectors: Vectors | None = None
 
     def put(self, item_id: str, content: str) -> None:
-        """Adds or replaces the item, which then has no vector."""
+        """Add or replace an item. It has no vector until `set_vector` is called."""
         self.remove(item_id)
         self.keywords.add(item_id, content)
 
@@ -30,7 +30,7 @@ class Index:
             self.vectors.remove(item_id)
 
     def set_vector(self, item_id: str, vector: bytes) -> None:
-        """Does nothing if the item is gone."""
+        """Store an item's vector, unless the item has been removed. The first vector imports numpy."""
         if item_id not in self.keywords.lengths:
             return
         if self.vectors is None:
@@ -40,14 +40,14 @@ class Index:
         self.vectors.put(item_id, vector)
 
     def similarities(self, vector: bytes | None, ids: Sequence[str]) -> list[float] | None:
-        """A cosine for each of a few items, with what they share turned down. None if any vector is lacking."""
+        """Return `Vectors.cosines` for a few items, or None if the query or any of the items has no vector."""
         if not (vector and any(vector) and self.vectors and all(item_id in self.vectors.rows for item_id in ids)):
             return None
         return self.vectors.cosines(vector, ids)
 
 
 def rank(indexes: Sequence[Index], query: str, vector: bytes | None) -> Iterator[str]:
-    """Item ids, best first, ties by id. Without the query's vector, only the items that match a keyword."""
+    """Yield item ids, best first and ties by id. Without a query vector, yield only the items that match a keyword."""
     scores = keyword_scores([index.keywords for index in indexes], query)
     embedded = [index.vectors for index in indexes if index.vectors and index.vectors.ids]
     if vector and any(vector) and embedded:
@@ -60,7 +60,7 @@ def rank(indexes: Sequence[Index], query: str, vector: bytes | None) -> Iterator
 
 
 def related(indexes: Sequence[Index], query: str, vector: bytes) -> set[str]:
-    """The items that match a keyword, or are nearer in meaning than unrelated texts come by chance."""
+    """Return the items that match a keyword, or whose cosine with the query is above that of unrelated texts."""
     from flow_memory.search.vectors import decoded, product
 
     found = set(keyword_scores([index.keywords for index in indexes], query))

@@ -1,22 +1,22 @@
-"""BM25, in which a similar spelling, or a word that the query only begins, counts as a partial match."""
+"""BM25 over an in-memory index. A similar spelling, or a word that starts with a query term, is a partial match."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
-from flow_memory.search.english import STOP_WORDS
-from flow_memory.search.terms import query_terms, terms, trigrams
+from flow_memory.search.scores import rarity
+from flow_memory.search.terms import STOP_WORDS, query_terms, terms, trigrams
 
-SATURATION = 1.2
-# Far below BM25's usual 0.75: a longer fact says more, where a longer document often says the same at length.
+SATURATION = 1.2  # BM25's k1
+# BM25's b. It is far below the usual 0.75, because a longer fact tends to say more rather than repeat itself.
 LENGTH_PENALTY = 0.2
 LEAST_LIKENESS = 0.6
-# Low, since many words begin with another by chance: "car" and "career".
+# A prefix match counts for little, since many words start with another by chance: "car" and "career".
 PREFIX_LIKENESS = 0.3
 
 
 class Keywords:
-    """An inverted index."""
+    """An inverted index from terms to items, with an index from trigrams to terms for finding similar spellings."""
 
     def __init__(self) -> None:
         self.lengths: dict[str, int] = {}
@@ -49,7 +49,7 @@ class Keywords:
                         del self._spellings[trigram]
 
     def matches(self, term: str) -> list[tuple[float, dict[str, int]]]:
-        """For each spelling, from the least alike to the term itself: its likeness, and its count in each item."""
+        """Return (likeness, count in each item) for each similar term, from the least alike to the term itself."""
         wanted = trigrams(term)
         shared: Counter[str] = Counter()
         for trigram in wanted:
@@ -64,7 +64,7 @@ class Keywords:
 
 
 def keyword_scores(indexes: Sequence[Keywords], query: str) -> dict[str, float]:
-    """The score of each item that matches, as if the indexes were one."""
+    """Return the BM25 score of each item that matches, treating the indexes as one."""
     size = sum(len(index.lengths) for index in indexes)
     total_length = sum(index.total_length for index in indexes)
     if not total_length:
@@ -80,8 +80,7 @@ def keyword_scores(indexes: Sequence[Keywords], query: str) -> dict[str, float]:
                 likenesses.update(dict.fromkeys(counts, likeness))
                 for item_id, count in counts.items():
                     strengths[item_id] = likeness * count / (count + base + per_term * lengths[item_id])
-        holders = math.fsum(likenesses.values())
-        weight = (SATURATION + 1) * math.log(1 + (size - holders + 0.5) / (holders + 0.5))
+        weight = (SATURATION + 1) * rarity(math.fsum(likenesses.values()), size)
         for item_id, strength in strengths.items():
             scores[item_id] = scores.get(item_id, 0) + weight * strength
     return scores

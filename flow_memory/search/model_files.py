@@ -8,8 +8,6 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
-from flow_memory.search.embeddings import DEFAULT_MODEL
-
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 # Full precision comes first: a quantised model's vector for a text varies with the other texts in its batch.
@@ -20,38 +18,39 @@ _POOLINGS = {"cls": 0, "cls_token": 0, "lasttoken": -1, "mean": None, "mean_toke
 @dataclass(frozen=True)
 class ModelFiles:
     name: str
-    """Ends in a digest of the files, so that a model that was replaced or revised counts as another."""
+    """The model's name and a digest of its files, so that a revised model counts as a different one."""
     weights: Path
     tokenizer: Path
     pooled_token: int | None
-    """The place of the token that stands for the text. None means the mean of all."""
+    """The position of the token whose vector stands for the text, or None for the mean of all tokens."""
 
 
-def model_files(source: str) -> ModelFiles:
+def model_files(source: str, *, has_no_pooling_file: bool = False) -> ModelFiles:
+    """Find the model's files, and download those that the cache lacks. `source` is a folder or a name on the hub."""
     given = Path(source).expanduser()
     if given.is_dir():
         return _in_folder(given, str(given.resolve()))
     if given.is_absolute() or source.startswith("."):
         raise FileNotFoundError("there is no such folder")
-    return _in_folder(_cached(source) or _downloaded(source), source)
+    return _in_folder(_cached(source, has_no_pooling_file) or _downloaded(source), source)
 
 
-def _cached(repository: str) -> Path | None:
+def _cached(repository: str, has_no_pooling_file: bool) -> Path | None:
     tokenizer = try_to_load_from_cache(repository, _TOKENIZER)
     if not isinstance(tokenizer, str):
         return None
     folder = Path(tokenizer).parent
-    # Quantised weights that another program left would make this machine's vectors differ from its neighbours'.
+    # Ignore cached quantised weights: they would give this machine different vectors from other machines.
     weights = next((each for each in _WEIGHTS[:2] if (folder / each).is_file()), None)
-    if weights is None or _lacks_data(folder / weights):
+    if weights is None or _lacks_external_weights(folder / weights):
         return None
-    # The cache also notes the files that the hub does not have. The default model is known to have no such file.
-    knows_pooling = repository == DEFAULT_MODEL or try_to_load_from_cache(repository, _POOLING, revision=folder.name)
+    # The cache also records which files the hub lacks. If it knows nothing of the pooling file, the hub must be asked.
+    knows_pooling = has_no_pooling_file or try_to_load_from_cache(repository, _POOLING, revision=folder.name)
     return folder if knows_pooling else None
 
 
-def _lacks_data(weights: Path) -> bool:
-    """A graph whose weights are in a file of their own is small, and names that file."""
+def _lacks_external_weights(weights: Path) -> bool:
+    """Return whether the ONNX file refers to a separate file of weights that is missing. Only small ones do that."""
     data = weights.with_name(f"{weights.name}_data")
     return not data.is_file() and weights.stat().st_size < 32 << 20 and data.name.encode() in weights.read_bytes()
 
@@ -59,25 +58,25 @@ def _lacks_data(weights: Path) -> bool:
 def _downloaded(repository: str) -> Path:
     folder = Path(hf_hub_download(repository, _TOKENIZER)).parent
 
-    def fetched(name: str) -> bool:
+    def fetch(name: str) -> bool:
         try:
             return bool(hf_hub_download(repository, name, revision=folder.name))
         except LocalEntryNotFoundError as error:
-            # A mirror's 404 ends here too. Otherwise the hub was not reached, and the file may well exist.
+            # A mirror's 404 also raises this. Any other cause means that the hub was not reached.
             if getattr(getattr(error.__cause__, "response", None), "status_code", None) != 404:
                 raise
             return False
         except EntryNotFoundError:
             return False
 
-    fetched(_POOLING)
-    if (weights := next(filter(fetched, _WEIGHTS[:2]), None)) and _lacks_data(folder / weights):
-        fetched(f"{weights}_data")
+    fetch(_POOLING)
+    if (weights := next(filter(fetch, _WEIGHTS[:2]), None)) and _lacks_external_weights(folder / weights):
+        fetch(f"{weights}_data")
     return folder
 
 
 def _pooled_token(path: Path) -> int | None:
-    """Sentence Transformers names the mode, or in earlier releases has a flag for each."""
+    """Read the pooling mode. Sentence Transformers stores its name or, in earlier releases, a flag for each mode."""
     pooling = json.loads(path.read_bytes()) if path.is_file() else {}
     flagged = [
         name.removeprefix("pooling_mode_") for name in pooling if name.startswith("pooling_mode_") and pooling[name]

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 import tokenizers
 
-from flow_memory.search.model_files import model_files
+from flow_memory.search.model_files import ModelFiles
 from flow_memory.search.vectors import encoded
 
 _MOST_TOKENS = 256
@@ -18,15 +18,14 @@ _MOST_THREADS = 8
 
 
 class OnnxEmbedder:
-    def __init__(self, source: str) -> None:
-        files = model_files(source)
+    def __init__(self, files: ModelFiles) -> None:
         self.name = files.name
         self._pooled_token = files.pooled_token
         self._tokenizer = _tokenizer(str(files.tokenizer))
         self._unknown = {self._tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
-        self._frame_length = len(self._tokenizer.encode("").ids)
+        self._special_tokens = len(self._tokenizer.encode("").ids)
         options = onnxruntime.SessionOptions()
-        # The runtime's own threads spin between calls, and do not survive a fork.
+        # The runtime's own threads busy-wait between calls, and do not survive a fork.
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(str(files.weights), options, providers=["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
@@ -39,17 +38,17 @@ class OnnxEmbedder:
         batches = _batches(tokens)
         if len(batches) > 1:
             with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-                results = list(pool.map(self._run, batches))
+                results = list(pool.map(self._embed_batch, batches))
         else:
-            results = [self._run(batch) for batch in batches]
+            results = [self._embed_batch(batch) for batch in batches]
         vectors = {ids: vector for result in results for ids, vector in result.items()}
         return [vectors[ids] if self._can_read(ids) else bytes(len(vectors[ids])) for ids in tokens]
 
     def _can_read(self, ids: tuple[int, ...]) -> bool:
-        """To an English model all Thai is one unknown token, and any two Thai facts would seem the same."""
-        return 2 * sum(each in self._unknown for each in ids) <= len(ids) - self._frame_length
+        """Return whether at least half of the tokens are known. Otherwise all Thai texts, say, would seem alike."""
+        return 2 * sum(each in self._unknown for each in ids) <= len(ids) - self._special_tokens
 
-    def _run(self, batch: list[tuple[int, ...]]) -> dict[tuple[int, ...], bytes]:
+    def _embed_batch(self, batch: list[tuple[int, ...]]) -> dict[tuple[int, ...], bytes]:
         ids = np.array(batch, np.int64)
         known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         (output,) = self._session.run([self._output], {name: known[name] for name in known if name in self._inputs})
@@ -59,7 +58,7 @@ class OnnxEmbedder:
 
 
 def _tokenizer(path: str) -> Any:
-    """One that truncates and does not pad. Version 1 has a new interface, and transformers needs an earlier one."""
+    """Load a tokenizer that truncates and does not pad. Both APIs are needed, as transformers pins tokenizers 0.x."""
     tokenizer: Any = tokenizers.Tokenizer.from_file(path)
     if tokenizers.__version__.startswith("0."):
         tokenizer.no_padding()
@@ -70,7 +69,7 @@ def _tokenizer(path: str) -> Any:
 
 
 def _batches(tokens: list[tuple[int, ...]]) -> list[list[tuple[int, ...]]]:
-    """Each of one length, so that nothing is spent on padding."""
+    """Group the distinct token sequences into batches of equal length, so that none needs padding."""
     by_length: dict[int, list[tuple[int, ...]]] = {}
     for ids in dict.fromkeys(tokens):
         by_length.setdefault(len(ids), []).append(ids)

@@ -1,4 +1,4 @@
-"""Finds the likely nearest of many vectors, from one bit for each of their dimensions. Needs numpy."""
+"""Approximate nearest neighbours by binary quantisation: one sign bit for each dimension. Needs numpy."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -11,25 +11,24 @@ from numpy.typing import NDArray
 from flow_memory.search.vectors import Floats, matrix_of
 
 Ids = NDArray[np.int64]
-Page = tuple[Sequence[int], Sequence[bytes]]
-"""Ids, and their vectors."""
+Page = tuple[Sequence[int], Sequence[bytes]]  # ids, and their vectors
 
 
 @dataclass(frozen=True)
 class Signs:
-    """On which side of the centre each vector lies. About the origin, most of a model's vectors would agree."""
+    """The signs of vectors, measured from their mean. Measured from the origin, most signs would be the same."""
 
     centre: Floats
     centred_on: int
-    """The number of vectors that the centre is the mean of."""
+    """The number of vectors from which the centre was computed."""
     added: int
     ids: Ids
     bits: NDArray[np.uint64]
-    """A column for each id."""
+    """The packed signs, with a column for each id."""
 
     @classmethod
     def about_mean(cls, pages: Iterable[Page], dimensions: int) -> Self:
-        """Empty, with the centre of these vectors."""
+        """Return an empty index whose centre is the mean of these vectors."""
         total, count = np.zeros(dimensions), 0
         for ids, vectors in pages:
             total += matrix_of(vectors).sum(axis=0)
@@ -38,7 +37,7 @@ class Signs:
         return cls(centre, count, 0, np.empty(0, np.int64), _packed(np.empty((0, dimensions), bool)))
 
     def has_drifted(self) -> bool:
-        """Whether most of the vectors came after the centre was taken."""
+        """Return whether most of the vectors were added after the centre was computed."""
         return self.added > 2 * self.centred_on
 
     def updated(self, pages: Iterable[Page]) -> Self:
@@ -54,10 +53,10 @@ class Signs:
         return self._where(np.isin(self.ids, ids))
 
     def nearest(self, vector: bytes, count: int) -> list[int]:
-        """In no order."""
+        """Return, unsorted, the ids of the `count` vectors with the least weighted Hamming distance from this one."""
         if len(self.ids) <= count:
             return list(self.ids.tolist())
-        # Each dimension counts by how far out the query lies in it: once, twice or not at all.
+        # A dimension has weight 0, 1 or 2, by how far the query lies from the centre in it.
         offset = matrix_of([vector])[0] - self.centre
         size = np.abs(offset)
         wanted, *masks = _packed(np.stack([offset > 0, *(size > cut for cut in np.quantile(size, [0.2, 0.65]))])).T

@@ -1,4 +1,4 @@
-"""The vectors of one index, in one matrix. Needs numpy."""
+"""Encodes vectors for storage, and keeps those of one index in a matrix. Needs numpy."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-# Half precision halves what is stored and sent, and moves a cosine by less than 0.001.
+# Half precision halves the stored size, and changes a cosine by less than 0.001.
 _STORED = np.dtype("<f2")
 _RIDGE = 3.0
 
@@ -22,22 +22,13 @@ def decoded(vector: bytes) -> Floats:
 
 
 def matrix_of(vectors: Sequence[bytes]) -> Floats:
-    """A row for each. There must be at least one."""
+    """Decode one or more vectors into a matrix that has a row for each."""
     return decoded(b"".join(vectors)).reshape(len(vectors), -1)
 
 
 def product(matrix: NDArray[np.floating[Any]], vector: Floats) -> Floats:
-    """Not `@`, whose BLAS threads cost more than they save on a busy machine."""
+    """Multiply without `@`, whose BLAS threads cost more than they save on a busy machine."""
     return np.asarray(np.einsum("ij,j->i", matrix, vector), np.float32)
-
-
-def distinct_cosines(matrix: Floats, vector: bytes) -> list[float]:
-    """The cosine of each of a few rows with the vector, once what they all share is turned down."""
-    rows = np.vstack([matrix, decoded(vector)])
-    plain = np.einsum("ik,jk->ij", rows, rows).astype(np.float64)
-    distinct = np.linalg.solve(plain + _RIDGE * np.eye(len(rows)), plain)
-    lengths = np.sqrt(np.maximum(distinct.diagonal(), 1e-9))
-    return [float(each) for each in distinct[-1, :-1] / lengths[:-1] / lengths[-1]]
 
 
 class Vectors:
@@ -49,11 +40,11 @@ class Vectors:
 
     @property
     def matrix(self) -> Floats:
-        """A row for each of `ids`."""
+        """The vectors, with a row for each of `ids`."""
         return self._matrix[: len(self.ids)]
 
     def size(self) -> int:
-        """The bytes of its arrays."""
+        """Return the memory that the arrays use, in bytes."""
         return self._matrix.nbytes + (0 if self._gram is None else self._gram.nbytes)
 
     def put(self, item_id: str, vector: bytes) -> None:
@@ -81,10 +72,15 @@ class Vectors:
             self.ids[row], self.rows[last] = last, row
 
     def cosines(self, vector: bytes, ids: Sequence[str]) -> list[float]:
-        return distinct_cosines(self._matrix[[self.rows[item_id] for item_id in ids]], vector)
+        """Return the cosine of each of a few items with the vector, after discounting what they all have in common."""
+        rows = np.vstack([self._matrix[[self.rows[item_id] for item_id in ids]], decoded(vector)])
+        plain = np.einsum("ik,jk->ij", rows, rows).astype(np.float64)
+        distinct = np.linalg.solve(plain + _RIDGE * np.eye(len(rows)), plain)
+        lengths = np.sqrt(np.maximum(distinct.diagonal(), 1e-9))
+        return [float(each) for each in distinct[-1, :-1] / lengths[:-1] / lengths[-1]]
 
     def gram_times(self, vector: Floats) -> Floats:
-        """MᵀM times the vector. MᵀM is kept, and kept current, once it is smaller than the matrix M."""
+        """Return MᵀM times the vector, where M is `matrix`. MᵀM is cached once it is smaller than M."""
         if len(self.ids) <= len(vector):
             return product(self.matrix.T, product(self.matrix, vector))
         if self._gram is None:

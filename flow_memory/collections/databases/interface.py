@@ -1,70 +1,67 @@
-"""What collections need of a database."""
+"""What collections need from a database: its transactions, and the SQL that differs between databases."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 
 from flow_memory.errors import StoreUnavailable
-
-if TYPE_CHECKING:
-    from flow_memory.collections.tables import Tables
 
 T = TypeVar("T")
 Expression = sa.ColumnElement[Any]
 
 
 class Sql(Protocol):
-    """Each gives the same answers in both databases. `steps` are keys that lead into a JSON column."""
+    """Builds SQL that gives the same results in both databases. `steps` is a path of keys into a JSON column."""
 
     has_decimals: bool
     text: sa.Text
-    """The type whose order is that of the code points."""
+    """The text type that sorts by code point, whatever the locale."""
     row_id: sa.types.TypeEngine[int]
 
     def among(self, column: Expression, ids: Sequence[int]) -> Expression: ...
 
     def position(self, part: str, text: Expression) -> Expression:
-        """Where `part` first stands in the text: from 1, and 0 for nowhere."""
+        """Return the position of the first `part` in the text, counting from 1, or 0 if there is none."""
 
     def folded_for(self, part: str, text: Expression) -> Expression:
-        """The text as `values.folded` gives it, at least where that bears on finding `part` in it."""
+        """Fold case as `values.folded` does, at least for the characters that could match `part`."""
 
     def bytes_in(self, text: Expression) -> Expression: ...
 
     def exact_sum(self, number: Expression) -> Expression:
-        """As text. A float counts as the shortest decimal that reads back as it."""
+        """Sum without rounding, and return text. A float counts as its shortest decimal form."""
 
     def json_value(self, column: Expression, steps: Sequence[str], kind: type) -> Expression:
-        """The value if it is of that kind (str, bool, or float for any number), and otherwise NULL."""
+        """Return the value if it has this type (str, bool, or float for any number), and otherwise NULL."""
 
     def json_number(self, number: float) -> Expression:
-        """To compare with a `json_value`."""
+        """Return a literal that can be compared with a numeric `json_value`."""
 
     def json_exists(self, column: Expression, steps: Sequence[str]) -> Expression:
-        """JSON's null counts as missing."""
+        """Test whether the path has a value. JSON's null counts as missing."""
 
     def json_equals(self, column: Expression, steps: Sequence[str], value: Any) -> Expression: ...
 
     def json_has_item(self, column: Expression, steps: Sequence[str], item: Any) -> Expression: ...
 
-    def holding(self, tables: "Tables", terms: Sequence[str]) -> sa.Select[Any]:
-        """The rows, as `row`, whose words have all of these."""
+    def rows_with_terms(self, words: sa.Table, terms: Sequence[str]) -> sa.Select[Any]:
+        """Select, as `row`, the ids of the rows of `words` that contain all of the terms."""
 
-    def words_index(self, tables: "Tables") -> list[str]:
-        """The statements that create it."""
+    def words_index(self, words: sa.Table) -> list[str]:
+        """Return the statements that create the full-text index of `words`."""
 
-    def index_words(self, connection: sa.Connection, tables: "Tables", rows: Sequence[int]) -> None:
-        """Called when these have been inserted."""
+    def index_words(self, connection: sa.Connection, words: sa.Table, rows: Sequence[int]) -> None:
+        """Add newly inserted rows of `words` to the full-text index."""
 
     def add_link(self, table: str, column: str, kind: str, reference: str) -> list[str]:
-        """The statements that make a column with no index a foreign key. The arguments are SQL."""
+        """Return the statements that make an unindexed column a foreign key. The arguments are SQL fragments."""
 
     def drop_table(self, name: str) -> str:
-        """The statement, which passes over a table that is missing, and over links from others that go too."""
+        """Return a statement that drops the table if it exists, even if others refer to it."""
 
     def index_orders(self, column: str, key: str) -> list[str]:
-        """The columns of the indexes that serve both directions of an order, with missing values last."""
+        """Return the column lists of the indexes needed to sort in both directions with missing values last."""
 
 
 class Database(Protocol):
@@ -72,18 +69,18 @@ class Database(Protocol):
     """The URL, without its password or options."""
     sql: Sql
     resends: bool
-    """Whether a write is run again when its commit was not answered. It must then recognise itself."""
+    """Whether `transact` repeats a write whose commit got no answer. Such writes need receipts, to apply only once."""
     has_pgvector: bool
-    """Known once a transaction has begun."""
+    """Whether pgvector is installed. This is known only after the first transaction has begun."""
 
     def transact(self, work: Callable[[sa.Connection], T], *, writes: bool, timeout: float) -> T:
-        """Runs `work`, maybe more than once, in a transaction. One that only reads sees one instant."""
+        """Call `work` in a transaction, and again if that must be retried. A read sees one consistent snapshot."""
 
     def allow(self, connection: sa.Connection, seconds: float) -> None:
-        """Gives each of this transaction's further statements so long."""
+        """Set the timeout for each remaining statement of this transaction."""
 
     def analyze(self, connection: sa.Connection, table: sa.Table) -> None:
-        """Called when much of the table has changed."""
+        """Update the query planner's statistics, after much of the table has changed."""
 
     def inspect(self, timeout: float) -> dict[str, str]: ...
 

@@ -1,4 +1,4 @@
-"""PostgreSQL's SQL. None of it depends on the database's locale."""
+"""The `Sql` interface for PostgreSQL. None of it depends on the database's locale."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -10,7 +10,6 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSONB, TSQUERY
 
 from flow_memory.codec.values import dumps
 from flow_memory.collections.databases.interface import Expression
-from flow_memory.collections.tables import Tables
 
 SCHEMA = "flow_memory"
 
@@ -27,13 +26,13 @@ class PostgresSql:
         return sa.func.strpos(text, part)
 
     def folded_for(self, part: str, text: Expression) -> Expression:
-        """Only PostgreSQL 18 folds case as Python does, so the characters that bear on `part` are replaced here."""
-        bearing = {old: new for old, new in _case_folds().items() if not set(new).isdisjoint(part)}
-        single = {old: new for old, new in bearing.items() if len(new) == 1}
-        any_text: Expression = sa.func.translate(sa.func.normalize(text), "".join(single), "".join(single.values()))
-        for old in sorted(bearing.keys() - single.keys()):
-            any_text = sa.func.replace(any_text, old, bearing[old])
-        return any_text
+        """Only PostgreSQL 18 folds case as Python does, so replace each character whose folding occurs in `part`."""
+        relevant = {old: new for old, new in _case_folds().items() if not set(new).isdisjoint(part)}
+        single = {old: new for old, new in relevant.items() if len(new) == 1}
+        result: Expression = sa.func.translate(sa.func.normalize(text), "".join(single), "".join(single.values()))
+        for old in sorted(relevant.keys() - single.keys()):
+            result = sa.func.replace(result, old, relevant[old])
+        return result
 
     def bytes_in(self, text: Expression) -> Expression:
         return sa.func.octet_length(text)
@@ -65,26 +64,24 @@ class PostgresSql:
         value = _at(column, steps)
         if not isinstance(item, list | dict):
             return value.bool_op("@>")(_jsonb([item]))
-        # For these, @> would also take an item that has more in it.
+        # For a list or a dict, @> would also match an item that merely contains it.
         items = sa.func.jsonb_array_elements(sa.case((sa.func.jsonb_typeof(value) == "array", value))).column_valued()
         return sa.select(1).where(items == _jsonb(item)).correlate_except(items.table).exists()
 
-    def holding(self, tables: Tables, terms: Sequence[str]) -> sa.Select[Any]:
+    def rows_with_terms(self, words: sa.Table, terms: Sequence[str]) -> sa.Select[Any]:
         query = sa.cast(_text(" & ".join(f"'{term}'" for term in terms)), TSQUERY)
-        return (
-            sa.select(tables.words.c._row.label("row")).where(sa.column("lexemes").bool_op("@@")(query)).correlate(None)
-        )
+        return sa.select(words.c._row.label("row")).where(sa.column("lexemes").bool_op("@@")(query)).correlate(None)
 
-    def words_index(self, tables: Tables) -> list[str]:
-        words = tables.words.name
+    def words_index(self, words: sa.Table) -> list[str]:
+        name = words.name
         return [
-            f"ALTER TABLE {words} ADD COLUMN lexemes tsvector "
+            f"ALTER TABLE {name} ADD COLUMN lexemes tsvector "
             "GENERATED ALWAYS AS (array_to_tsvector(string_to_array(trim(words), ' '))) STORED",
-            f"CREATE INDEX {words}_lexemes ON {words} USING gin (lexemes) WITH (gin_pending_list_limit = 256)",
+            f"CREATE INDEX {name}_lexemes ON {name} USING gin (lexemes) WITH (gin_pending_list_limit = 256)",
         ]
 
-    def index_words(self, connection: sa.Connection, tables: Tables, rows: Sequence[int]) -> None:
-        """The column is generated."""
+    def index_words(self, connection: sa.Connection, words: sa.Table, rows: Sequence[int]) -> None:
+        """Do nothing: PostgreSQL computes the indexed column itself."""
 
     def add_link(self, table: str, column: str, kind: str, reference: str) -> list[str]:
         return [f"ALTER TABLE {table} ADD FOREIGN KEY ({column}) {reference}"]
@@ -113,5 +110,5 @@ def _at(column: Expression, steps: Sequence[str]) -> Expression:
 
 @cache
 def _case_folds() -> dict[str, str]:
-    """No character past the second plane has a case."""
+    """Map each character to its case folding. No character from U+20000 on has a case."""
     return {each: each.casefold() for each in map(chr, range(0x20000)) if each.casefold() != each}

@@ -1,4 +1,4 @@
-"""SQLite's SQL. It cannot fold case, add decimals or compare JSON, so those are functions in Python."""
+"""The `Sql` interface for SQLite. Case folding, decimal sums and JSON comparison are Python functions it calls."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ import sqlalchemy as sa
 
 from flow_memory.codec.values import dumps
 from flow_memory.collections.databases.interface import Expression
-from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import folded
 
 _EXACT = Context(prec=1000)  # the largest float and the smallest are 650 digits apart
@@ -53,26 +52,24 @@ class SQLiteSql:
     def json_has_item(self, column: Expression, steps: Sequence[str], item: Any) -> Expression:
         return sa.func.json_has_item(column, _json(steps), _json(item), type_=sa.Boolean)
 
-    def holding(self, tables: Tables, terms: Sequence[str]) -> sa.Select[Any]:
-        index = _fts(tables)
-        return sa.select(index.c.rowid.label("row")).where(
-            index.c[index.name].match(" ".join(f'"{each}"' for each in terms))
-        )
+    def rows_with_terms(self, words: sa.Table, terms: Sequence[str]) -> sa.Select[Any]:
+        index, query = _fts(words.name), " ".join(f'"{each}"' for each in terms)
+        return sa.select(index.c.rowid.label("row")).where(index.c[index.name].match(query))
 
-    def words_index(self, tables: Tables) -> list[str]:
-        index, words = _fts(tables).name, tables.words.name
+    def words_index(self, words: sa.Table) -> list[str]:
+        index = _fts(words.name).name
         return [
-            # The words are terms already, and this tokenizer splits them only at the spaces.
+            # The text is already split into terms, so this tokenizer splits it only at spaces.
             f"""CREATE VIRTUAL TABLE {index} USING fts5(
                 words, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '+#'")""",
-            f"""CREATE TRIGGER {words}_removed AFTER DELETE ON {words} BEGIN
+            f"""CREATE TRIGGER {words.name}_removed AFTER DELETE ON {words.name} BEGIN
                 INSERT INTO {index} ({index}, rowid, words) VALUES ('delete', old._row, old.words); END""",
         ]
 
-    def index_words(self, connection: sa.Connection, tables: Tables, rows: Sequence[int]) -> None:
-        # A trigger would write a segment of the index for each row.
-        new = sa.select(tables.words.c._row, tables.words.c.words).where(self.among(tables.words.c._row, sorted(rows)))
-        connection.execute(_fts(tables).insert().from_select(["rowid", "words"], new))
+    def index_words(self, connection: sa.Connection, words: sa.Table, rows: Sequence[int]) -> None:
+        # An insert trigger would be slower: FTS5 would write an index segment for each row.
+        new = sa.select(words.c._row, words.c.words).where(self.among(words.c._row, sorted(rows)))
+        connection.execute(_fts(words.name).insert().from_select(["rowid", "words"], new))
 
     def add_link(self, table: str, column: str, kind: str, reference: str) -> list[str]:
         return [
@@ -89,12 +86,10 @@ class SQLiteSql:
         return [f"{column}, {key}"]
 
 
-def _fts(tables: Tables) -> sa.TableClause:
-    return _fts_named(tables.own_name("fts"))
-
-
 @lru_cache(maxsize=256)
-def _fts_named(name: str) -> sa.TableClause:
+def _fts(words_table: str) -> sa.TableClause:
+    """Return the FTS5 table that indexes a table of words: `_7_fts` for `_7_words`."""
+    name = words_table.removesuffix("words") + "fts"
     return sa.table(name, sa.column("rowid"), sa.column("words"), sa.column(name))
 
 
@@ -123,12 +118,12 @@ def _json(value: Any) -> str:
     return dumps(value).decode()
 
 
-_argument = lru_cache(maxsize=64)(orjson.loads)
+_parsed_argument = lru_cache(maxsize=64)(orjson.loads)
 
 
 def _at(json: str | None, steps: str) -> Any:
     value = json and orjson.loads(json)
-    for step in _argument(steps):
+    for step in _parsed_argument(steps):
         value = value.get(step) if type(value) is dict else None
     return value
 
@@ -145,7 +140,7 @@ def _json_value(json: str | None, steps: str, kind: str) -> Any:
 
 
 def _same(one: Any, other: Any) -> bool:
-    """As ==, but that True is not 1."""
+    """Compare as == does, except that True differs from 1 at any depth."""
     if one != other or (type(one) is bool) != (type(other) is bool):
         return False
     if type(one) is dict:
@@ -154,9 +149,9 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _json_equals(json: str | None, steps: str, wanted: str) -> bool:
-    return _same(_at(json, steps), _argument(wanted))
+    return _same(_at(json, steps), _parsed_argument(wanted))
 
 
 def _json_has_item(json: str | None, steps: str, wanted: str) -> bool:
     items = _at(json, steps)
-    return type(items) is list and any(_same(item, _argument(wanted)) for item in items)
+    return type(items) is list and any(_same(item, _parsed_argument(wanted)) for item in items)

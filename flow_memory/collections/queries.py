@@ -1,4 +1,4 @@
-"""Finds, counts and adds up records."""
+"""The read queries: records by key or by filter, counts, aggregates, and the expansion of links."""
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from flow_memory.codec import arguments
 from flow_memory.collections.databases.interface import Expression
-from flow_memory.collections.filters import MOST_LINKS, MOST_STEPS, Query, Target, linked
+from flow_memory.collections.filters import MOST_LINKS, MOST_STEPS, Query, Target, linked_tables
 from flow_memory.collections.schema import Record
 from flow_memory.collections.session import Session
-from flow_memory.collections.tables import Tables, value_of
+from flow_memory.collections.tables import Tables, from_columns
 from flow_memory.errors import InvalidInput, LimitExceeded
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def batches(items: Sequence[T], size: int = BATCH) -> Iterator[Sequence[T]]:
 
 
 def names_in(given: object, what: str) -> list[Any]:
-    """One name, or several."""
+    """Return an argument that may be None, one field name or several as a list."""
     names = [] if given is None else [given] if isinstance(given, str) else arguments.several(given, what)
     if len(names) > 50:
         raise LimitExceeded(f"{what} takes up to 50 fields.")
@@ -34,7 +34,7 @@ def names_in(given: object, what: str) -> list[Any]:
 
 
 def by_keys(session: Session, tables: Tables, keys: Sequence[Any]) -> dict[Any, Record]:
-    """Those that exist, under their key as `comparable` gives it."""
+    """Return the records that exist, in a dict whose keys are in the form that `Tables.comparable` gives."""
     name = tables.schema.key
     found = {}
     for batch in batches([tables.comparable(name, key) for key in keys]):
@@ -48,27 +48,29 @@ def by_keys(session: Session, tables: Tables, keys: Sequence[Any]) -> dict[Any, 
 
 
 def _by_key(tables: Tables) -> Any:
-    """Building the statement would take as long as running it."""
+    """Return the statement that selects by one key. It is cached, since building it takes as long as executing it."""
     if "by key" not in tables.caches:
         key = tables.compared(tables.schema.key)
         tables.caches["by key"] = sa.select(tables.records).where(key == sa.bindparam("key"))
     return tables.caches["by key"]
 
 
-def find(session: Session, tables: Tables, where: Any, order_by: Any, limit: int | None, offset: int) -> list[Record]:
+def find(
+    session: Session, tables: Tables, where: Any, order: list[Any], limit: int | None, offset: int
+) -> list[Record]:
     query = Query(session, tables)
-    order = []
-    for name in names_in(order_by, "order_by"):
+    columns = []
+    for name in order:
         descends = isinstance(name, str) and name.startswith("-")
-        for column in _sorted_by(session, query.target(name[1:] if descends else name), "order_by"):
+        for column in _sort_columns(session, query.target(name[1:] if descends else name), "order_by"):
             directed = column.desc() if descends else column.asc()
-            order.append(directed if column is query.key else directed.nulls_last())
-    statement = query.select(query.table, where=where).order_by(*order, query.key).limit(limit).offset(offset or None)
-    return list(map(tables.record_of, session.execute(statement).all()))
+            columns.append(directed if column is query.key else directed.nulls_last())
+    statement = query.select(query.table, where=where).order_by(*columns, query.key)
+    return list(map(tables.record_of, session.execute(statement.limit(limit).offset(offset or None)).all()))
 
 
 def page_after(session: Session, tables: Tables, where: Any, last: Record | None) -> list[Record]:
-    """In the order of the keys, so that no write between two pages can repeat or hide another record."""
+    """Return the page after `last` in key order, so that a write between pages cannot repeat or hide other records."""
     query, name = Query(session, tables), tables.schema.key
     statement = query.select(query.table, where=where).order_by(query.key).limit(PAGE)
     if last is not None:
@@ -88,16 +90,16 @@ def count(session: Session, tables: Tables, where: Any = None) -> int:
 
 
 def expanded(session: Session, tables: Tables, records: list[Record], expand: Any) -> list[Record]:
-    """Puts linked records in place of their keys. One that the caller may not see stays a key."""
+    """Replace the keys in link fields with the linked records, in place. A record outside the view stays a key."""
     further: dict[str, list[str]] = {}
     for path in names_in(expand, "expand"):
         name, _, rest = path.partition(".") if isinstance(path, str) else (path, "", "")
-        linked(session, tables, name)
+        linked_tables(session, tables, name)
         further.setdefault(name, []).extend([rest] if rest else [])
         if len(further) > MOST_LINKS or rest.count(".") >= MOST_STEPS:
-            raise LimitExceeded(f"A call follows up to {MOST_LINKS} links.")
+            raise LimitExceeded(f"A call can follow up to {MOST_LINKS} links.")
     for name, paths in further.items():
-        other = linked(session, tables, name)
+        other = linked_tables(session, tables, name)
         found = by_keys(session, other, list({record[name] for record in records} - {None}))
         expanded(session, other, list(found.values()), paths)
         for record in records:
@@ -106,24 +108,24 @@ def expanded(session: Session, tables: Tables, records: list[Record], expand: An
     return records
 
 
-def aggregate(session: Session, tables: Tables, where: Any, group_by: Any, summed: Any) -> list[Record]:
+def aggregate(session: Session, tables: Tables, where: Any, group_by: list[Any], summed: list[Any]) -> list[Record]:
     query = Query(session, tables)
-    groups = [query.target(name) for name in names_in(group_by, "group_by")]
-    sums = [query.target(name) for name in names_in(summed, "sum")]
+    groups = [query.target(name) for name in group_by]
+    sums = [query.target(name) for name in summed]
     headings = [*(each.path for each in groups), "count", *(f"sum_{each.path}" for each in sums)]
     if twice := [name for name in headings if headings.count(name) > 1]:
         raise InvalidInput(f"The rows would have two columns named {twice[0]!r}. Leave one out.")
 
-    # The groups are columns of a subquery, since PostgreSQL cannot tell that two parameters are equal.
+    # Group by the columns of a subquery: PostgreSQL rejects a GROUP BY expression that repeats a bound parameter.
     chosen: list[Any] = [query.table.c._row]
 
-    def passed(column: Expression) -> str:
+    def add_column(column: Expression) -> str:
         chosen.append(column.label(f"c{len(chosen)}"))
         return f"c{len(chosen) - 1}"
 
-    keys = [[passed(column) for column in _sorted_by(session, each, "group_by")] for each in groups]
-    stored = [list(map(passed, _stored_in_two(each))) for each in groups]
-    numbers = [passed(_number(query, each)) for each in sums]
+    keys = [[add_column(column) for column in _sort_columns(session, each, "group_by")] for each in groups]
+    stored = [list(map(add_column, _both_columns(each))) for each in groups]
+    numbers = [add_column(_number(query, each)) for each in sums]
     rows = query.select(*chosen, where=where).subquery().c
     grouping = [rows[name] for names in keys for name in names]
     shown: list[list[Any]] = [
@@ -141,8 +143,8 @@ def aggregate(session: Session, tables: Tables, where: Any, group_by: Any, summe
     return results
 
 
-def _sorted_by(session: Session, target: Target, what: str) -> list[Expression]:
-    """Inside a dict, numbers come before texts, and those before booleans."""
+def _sort_columns(session: Session, target: Target, what: str) -> list[Expression]:
+    """Return the expressions to sort or group by. Inside a dict, numbers come first, then texts, then booleans."""
     if target.steps:
         return [session.sql.json_value(target.column, target.steps, kind) for kind in _JSON_KINDS]
     if target.kind is list or target.kind is dict:
@@ -150,7 +152,7 @@ def _sorted_by(session: Session, target: Target, what: str) -> list[Expression]:
     return [target.column]
 
 
-def _stored_in_two(target: Target) -> list[Expression]:
+def _both_columns(target: Target) -> list[Expression]:
     names = list(target.tables.types(target.field))
     return [target.source.c[name] for name in names] if len(names) == 2 else []
 
@@ -165,7 +167,7 @@ def _number(query: Query, target: Target) -> Expression:
 
 def _group(target: Target, values: list[Any]) -> Any:
     if not target.steps:
-        return values[0] if len(values) == 1 else value_of(*values)
+        return values[0] if len(values) == 1 else from_columns(*values)
     number, text, flag = values
     return _json_number(Decimal(str(number))) if number is not None else flag if text is None else text
 

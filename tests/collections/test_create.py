@@ -58,7 +58,7 @@ def test_a_change_that_the_records_would_not_survive_is_refused(memory, companie
         (Stricter, {}, InvalidInput, "'owner' .* cannot be required"),
         (fields | {"new": int}, {"unique": ["company"]}, Conflict, "cannot be unique"),
         (fields, {"index": ["text"]}, LimitExceeded, "1,024 bytes"),
-        (fields, {"links": {"company": "companies"}}, InvalidInput, "no key of 'companies'"),
+        (fields, {"links": {"company": "companies"}}, InvalidInput, "not keys of 'companies'"),
         (fields, {"links": {"company": "compnies"}}, InvalidInput, "Did you mean 'companies'"),
         (fields, {"links": {"text": "companies"}}, InvalidInput, "must be of type int"),
         (fields, {"index": ["txt"]}, InvalidInput, "Did you mean 'text'"),

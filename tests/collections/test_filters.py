@@ -181,11 +181,17 @@ def things(memory):
     return things
 
 
-@settings(max_examples=400)
-@given(where=FILTERS, order_by=st.lists(st.sampled_from([*SORTABLE, *(f"-{each}" for each in SORTABLE)]), max_size=2))
-def test_find_agrees_with_python(things, where, order_by):
-    expected = in_order([record for record in RECORDS if matches(record, where)], order_by)
-    assert things.find(where, order_by=order_by) == expected
+@pytest.mark.parametrize("examples", [60, pytest.param(400, marks=pytest.mark.slow)])
+def test_find_agrees_with_python(things, examples):
+    orders = st.lists(st.sampled_from([*SORTABLE, *(f"-{each}" for each in SORTABLE)]), max_size=2)
+
+    @settings(max_examples=examples)
+    @given(where=FILTERS, order_by=orders)
+    def check(where, order_by):
+        expected = in_order([record for record in RECORDS if matches(record, where)], order_by)
+        assert things.find(where, order_by=order_by) == expected
+
+    check()
 
 
 def test_every_text_is_found_in_any_case_as_python_finds_it(things):

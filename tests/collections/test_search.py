@@ -94,6 +94,7 @@ def test_words_in_any_script_and_exact_codes_come_first(collections_url, with_mo
     assert found(notes, "pets", min_score=0.2) == ([] if model == "off" else ["dog"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["off", "one"])
 def test_every_database_gives_the_same_scores(tmp_path, postgres_url, project, with_model, models, model):
     with_model(model)
@@ -134,6 +135,11 @@ def test_what_cannot_be_searched_is_named(memory, companies):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.slow
+def test_very_long_texts_words_and_queries_are_found(memory):
+    notes = filled(memory)
     long = " ".join(f"w{number}" for number in range(100_000))
     notes.put({"id": "long", "text": f"{long} {'x' * 5000}"})
     assert found(notes, "w99999") == found(notes, "x" * 5000) == found(notes, long[:20_000]) == ["long"]

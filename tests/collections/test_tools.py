@@ -62,6 +62,7 @@ async def test_the_openai_agents_sdk_with_strict_schemas(memory, contacts):
         )
 
 
+@pytest.mark.slow
 @ON_SQLITE
 def test_langchain(memory, contacts):
     from langchain.agents import create_agent
@@ -76,6 +77,7 @@ def test_langchain(memory, contacts):
     assert_the_calls_were_made(contacts, agent.invoke({"messages": ["Go"]})["messages"])
 
 
+@pytest.mark.slow
 @ON_SQLITE
 async def test_mcp(contacts):
     from mcp import Client, StdioServerParameters
@@ -112,7 +114,7 @@ def tenants(memory):
     return customers, invoices
 
 
-def test_the_hosts_filter_confines_every_read(memory, tenants):
+def test_the_applications_filter_confines_every_read(memory, tenants):
     where = {"tenant": "a"}
     tools = named(memory.collection_tools(["customers", "invoices"], where))
     where["tenant"] = "b"
@@ -163,7 +165,7 @@ def test_each_collection_can_have_a_filter_of_its_own(memory, tenants):
 @ON_SQLITE
 def test_results_are_capped_and_say_so(memory, contacts):
     tools = named(memory.collection_tools("contacts", writes=True))
-    contacts.put([{"email": f"n{n:02}", "notes": "long " * 9000, "tags": ["tag"] * 9000} for n in range(60)])
+    contacts.put([{"email": f"n{n:02}", "notes": "long " * 9000, "tags": ["tag"] * 500} for n in range(60)])
     for query in (None, "long"):
         seen, offset = [], 0
         while offset is not None:

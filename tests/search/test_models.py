@@ -44,7 +44,7 @@ def embedder():
 
 @pytest.fixture
 def folder(tmp_path):
-    files, folder = model_files(DEFAULT_MODEL), tmp_path / "model"
+    files, folder = model_files(DEFAULT_MODEL, has_no_pooling_file=True), tmp_path / "model"
     folder.mkdir()
     for path in (files.weights, files.tokenizer):
         (folder / path.name).symlink_to(path.resolve())
@@ -167,12 +167,14 @@ def test_a_chosen_model_asks_for_the_extra(python):
     assert "prefect-flow-memory[semantic]" in python(WITHOUT_EXTRA + SEARCH, FLOW_MEMORY_EMBEDDINGS="a/b").stderr
 
 
+@pytest.mark.slow
 def test_a_cached_model_loads_without_the_hub(embedder, python, empty_hub):
     address, requests = empty_hub
     assert python(SEARCH, HF_ENDPOINT=address).stdout == "1 1 "
     assert requests == []
 
 
+@pytest.mark.slow
 def test_only_the_default_model_gives_way_to_keywords(python, empty_hub, tmp_path):
     hub = {"HF_ENDPOINT": empty_hub[0], "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
     result = python(SEARCH, **hub)
@@ -196,7 +198,9 @@ def test_keywords_still_find_what_the_model_misreads(open_facts):
     assert {query: best(facts, query)[0] for query in wanted} == wanted
 
 
-@pytest.mark.parametrize(("model", "query"), [("off", "dog"), (DEFAULT_MODEL, "pets")])
+@pytest.mark.parametrize(
+    ("model", "query"), [("off", "dog"), pytest.param(DEFAULT_MODEL, "pets", marks=pytest.mark.slow)]
+)
 def test_the_next_search_sees_what_another_process_wrote(open_facts, python, real_url, model, query):
     facts = open_facts(model)
     gone, edited, _ = (facts.add_memory(each).item_id for each in ("Has a dog", "Owns a boat", "Speaks French"))
@@ -219,6 +223,7 @@ def test_vectors_of_two_models_are_never_mixed(open_facts, embedder, folder):
         assert stored_models(facts) == dict.fromkeys(ids, load(choice).name)
 
 
+@pytest.mark.slow
 def test_stored_vectors_are_not_made_again(open_facts, python, real_url, embedder, monkeypatch):
     assert python(SEARCH, FLOW_MEMORY_URL=real_url).stdout == "1 1 "
     embedded, embed = [], embedder.embed
@@ -285,7 +290,10 @@ def hub(folder):
 def test_a_download_takes_the_weights_own_file_and_does_not_guess_the_pooling(hub, folder, tmp_path):
     address, broken = hub
     pool_by_first_token(folder)
-    code = "from flow_memory.search.onnx_model import *; print(OnnxEmbedder('some/model')._pooled_token)"
+    code = (
+        "from flow_memory.search.model_files import model_files; from flow_memory.search.onnx_model import *; "
+        "print(OnnxEmbedder(model_files('some/model'))._pooled_token)"
+    )
     environment = os.environ | {
         "HF_ENDPOINT": address,
         "HF_HUB_CACHE": str(tmp_path / "cache"),

@@ -1,0 +1,38 @@
+"""The `flow-memory collections` commands."""
+
+import json
+
+from flow_memory.cli.main import main
+from tests.collections import conftest as fixtures
+
+collections_url = fixtures.collections_url
+memory = fixtures.memory
+companies = fixtures.companies
+contacts = fixtures.contacts
+
+
+def test_the_command_line(contacts, tmp_path, capsys):
+    def run(*arguments, status=0):
+        assert main(list(map(str, arguments))) == status
+        printed = capsys.readouterr()
+        return printed.out + printed.err
+
+    assert "contacts    4" in run("collections", "list")
+    assert json.loads(run("collections", "list", "--json"))[0]["schema"]["fields"]["id"] == "int"
+    (ana,) = json.loads(
+        run("collections", "find", "contacts", "--where", '{"spend": 0.1}', "--expand", "company_id", "--json")
+    )
+    assert (ana["spend"], ana["company_id"]["name"]) == ("0.10", "Frio")
+    shown = run("collections", "find", "contacts", "--order-by", "-age", "--limit", "1")
+    assert "Buys ice" in shown and "1 of 4 records" in shown
+    assert "ana" in run("collections", "search", "contacts", "frozen")
+    assert "Did you mean 'contacts'" in run("collections", "find", "contact", status=1)
+    run("collections", "export", "contacts", tmp_path / "out.csv")
+    assert "Would add 4 records" in run(
+        "collections", "import", "copy", tmp_path / "out.csv", "--key", "email", "--dry-run"
+    )
+    assert "--yes" in run("collections", "drop", "contacts", status=1)
+    assert "6 records" in run("backup", tmp_path / "backup")
+    report = run("doctor")
+    assert "2 collections in" in report and "s3cret" not in report
+    assert "4 records" in run("collections", "drop", "contacts", "--yes")

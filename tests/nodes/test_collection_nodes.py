@@ -1,0 +1,49 @@
+"""The Prefect tasks for collections."""
+
+from decimal import Decimal
+
+import pytest
+
+from flow_memory import InvalidInput
+from tests.collections import conftest as fixtures
+
+collections_url = fixtures.collections_url
+memory = fixtures.memory
+companies = fixtures.companies
+contacts = fixtures.contacts
+
+
+def test_the_nodes_use_the_blocks_database(prefect_server, contacts, collections_url, tmp_path, project, monkeypatch):
+    import asyncio
+
+    from prefect import flow, unmapped
+
+    from flow_memory.nodes import FlowMemoryStore, aio
+    from flow_memory.nodes import collections as nodes
+
+    FlowMemoryStore(url=f"sqlite:///{tmp_path}/memory.db", collections_url=collections_url).save(project)
+    monkeypatch.delenv("FLOW_MEMORY_COLLECTIONS_URL")
+    monkeypatch.setenv("FLOW_MEMORY_BLOCK", project)
+
+    @flow
+    def blocking():
+        keys = nodes.put_records.map("contacts", [{"email": "x", "notes": "Sells kelp"}, {"email": "y"}]).result()
+        nodes.update_record.map("contacts", keys, unmapped({"spend": Decimal("2.50")})).result()
+        with pytest.raises(InvalidInput, match="would take this dict apart"):
+            nodes.put_records.map("contacts", {"email": "z"})
+        return (
+            nodes.remove_record("contacts", "y"),
+            nodes.find_records("contacts", {"spend": 2.5}),
+            nodes.open_search("contacts", "kelp"),
+        )
+
+    @flow
+    async def awaited():
+        return await aio.collections.get_record("contacts", "x"), await aio.collections.open_search(
+            "contacts", where={"spend": 2.5}
+        )
+
+    removed, records, hits = blocking()
+    assert removed and records == [hits[0].record] == [contacts.get("x")]
+    record, hits = asyncio.run(awaited())
+    assert [record] == [hit.record for hit in hits] == records

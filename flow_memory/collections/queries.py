@@ -55,9 +55,7 @@ def _by_key(tables: Tables) -> Any:
     return tables.caches["by key"]
 
 
-def find(
-    session: Session, tables: Tables, where: Any, order: list[Any], limit: int | None, offset: int
-) -> list[Record]:
+def find(session: Session, tables: Tables, where: Any, order: Any, limit: int | None, offset: int) -> list[Record]:
     query = Query(session, tables)
     columns = []
     for name in order:

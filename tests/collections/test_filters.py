@@ -266,7 +266,7 @@ def test_a_wrong_filter_is_named_and_never_just_matches_nothing(contacts):
         ({"active": 1}, "True or False"),
         ({"born": "03/04/2026"}, "takes a date"),
         ({"seen": {"$lte": date(2026, 1, 1)}}, "date with no time"),
-        ({"more.price": {"$gt": Decimal(1)}}, "as a dict holds them"),
+        ({"more.price": {"$gt": Decimal(1)}}, "when it is inside a dict"),
         ({"$or": {"age": 1}}, "Pass a list"),
         ("age > 1", "A filter is a dict"),
         ([], "A filter is a dict"),

@@ -1,4 +1,4 @@
-"""From settings to a backend."""
+"""Chooses the store's backend from its URL."""
 
 from weakref import WeakValueDictionary
 
@@ -8,12 +8,12 @@ from flow_memory.backends.interface import Backend
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
-# Memories with the same address share their connections.
+# Every `Memory` with the same URL and connection settings shares one backend, and so its connections.
 _open: WeakValueDictionary[tuple[object, ...], Backend] = WeakValueDictionary()
 
 
 def store_url(settings: Settings) -> str:
-    """The configured URL, or that of the SQLite file in the user's data folder."""
+    """Return the configured URL, or else that of the SQLite file in the user's data folder."""
     if settings.url is not None:
         return settings.url.strip()
     if settings.block:
@@ -25,11 +25,11 @@ def store_url(settings: Settings) -> str:
 
 
 def open_backend(settings: Settings) -> Backend:
-    """The backend for the settings' URL. It connects on first use."""
+    """Return the backend for the settings' URL. It connects on first use."""
     url = store_url(settings)
     backend: Backend
     if url.lower().startswith("sqlite:"):
-        from flow_memory.backends.sqlite.backend import SQLiteBackend
+        from flow_memory.backends.sql.sqlite import SQLiteBackend
 
         backend = SQLiteBackend(url, settings)
     else:

@@ -1,14 +1,14 @@
-"""The errors for what a backend refuses, worded once for both."""
+"""The errors that every backend raises, so that they are worded alike."""
 
 from flow_memory.backends.command_table import COMMANDS
-from flow_memory.backends.interface import FORMAT_VERSION, Command
+from flow_memory.backends.interface import Command
 from flow_memory.errors import Conflict, FlowMemoryError, LimitExceeded, StoreUnavailable, WrongKind
 
 _HOLDS = {"list": "a list", "dictionary": "a dictionary", "value": "another type of value"}
 
 
 def refusal(reason: str, command: Command, detail: str = "") -> FlowMemoryError:
-    """The error for a command that was refused. `detail` is the kind found, or the limit."""
+    """Make the error for a refused command. `detail` is the kind that the key holds, or the limit that was passed."""
     key = repr(command.key.removeprefix("~"))
     match reason:
         case "kind":
@@ -34,13 +34,6 @@ def refusal(reason: str, command: Command, detail: str = "") -> FlowMemoryError:
     return Conflict(f"Key {key} was changed by another writer. Read it again, then repeat the write.")
 
 
-def newer_format(location: str, found: object) -> StoreUnavailable:
-    return StoreUnavailable(
-        f"The data in {location} has format version {found}, and this release of Flow Memory reads "
-        f"up to version {FORMAT_VERSION}. Upgrade prefect-flow-memory."
-    )
-
-
 def unavailable(location: str, cause: str, keys: str = "") -> StoreUnavailable:
     return StoreUnavailable(f"Cannot use {keys + ' in ' if keys else ''}the store at {location}: {cause}")
 
@@ -50,6 +43,6 @@ def damaged_value(location: str, keys: str) -> StoreUnavailable:
 
 
 def keys_of(request: object) -> str:
-    """Words for the key that a request is about, or nothing."""
+    """Name the request's first key for an error message, as in "key 'orders'". Empty if it has no key."""
     named = [command.key for command in getattr(request, "commands", ()) if command.key]
     return f"key {named[0].removeprefix('~')!r}" if named else ""

@@ -12,7 +12,16 @@ import redis
 
 from flow_memory.backends import refusals
 from flow_memory.backends.command_table import writes
-from flow_memory.backends.interface import LIST, Clear, Command, Execute, Inspect, ListNamespaces, Request
+from flow_memory.backends.interface import (
+    FORMAT_VERSION,
+    LIST,
+    Clear,
+    Command,
+    Execute,
+    Inspect,
+    ListNamespaces,
+    Request,
+)
 from flow_memory.backends.redis import keys
 from flow_memory.backends.redis.address import Address
 from flow_memory.backends.redis.connections import Send, Sender, pack_command
@@ -20,6 +29,7 @@ from flow_memory.backends.redis.failures import Failure, read_error
 from flow_memory.backends.redis.inspection import describe_servers, list_namespaces
 from flow_memory.backends.redis.scripts import Script, arguments, script_for
 from flow_memory.backends.redis.topology import Asking, Topology
+from flow_memory.databases.errors import newer_format
 from flow_memory.errors import FlowMemoryError, StoreUnavailable
 from flow_memory.settings import MIB, Settings
 
@@ -195,6 +205,6 @@ class Requests:
     def _refusal(self, request: Request, text: str) -> FlowMemoryError:
         _, reason, number, detail, *_ = *text.split(" "), ""
         if reason == "format":
-            return refusals.newer_format(self._address.location, detail)
+            return newer_format(self._address.location, detail, FORMAT_VERSION)
         assert isinstance(request, Execute)
         return refusals.refusal(reason, request.commands[int(number)], detail)

@@ -1,10 +1,11 @@
-"""From settings to the database of the collections."""
+"""Chooses the collections' database from its URL."""
 
 import re
 from weakref import WeakValueDictionary
 
-from flow_memory.backends.sqlite.database import path_in
+from flow_memory.codec.values import dumps
 from flow_memory.collections.databases.interface import Database
+from flow_memory.databases.sqlite import path_in
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
@@ -12,13 +13,13 @@ _open: WeakValueDictionary[tuple[object, ...], Database] = WeakValueDictionary()
 
 
 def open_database(url: str, settings: Settings) -> Database:
-    """It connects on first use, and memories with the same address share it."""
+    """Return the database at the URL. It connects on first use, and is shared by every `Memory` with that URL."""
     if url.lower().startswith("sqlite:"):
         from flow_memory.collections.databases.sqlite import SQLite
 
         path = path_in(url)
         return _open.get((path,)) or _open.setdefault((path,), SQLite(path))
-    # Prefect's own URL names its driver, as in postgresql+asyncpg.
+    # Accept the URL of Prefect's own database, which names a driver: postgresql+asyncpg://.
     url, found = re.subn(r"(?i)^postgres(ql)?(\+\w+)?://", "postgresql://", url)
     if not found:
         raise InvalidInput(
@@ -30,4 +31,4 @@ def open_database(url: str, settings: Settings) -> Database:
     except ImportError as error:
         raise InvalidInput("PostgreSQL needs the extra `postgres`. Install prefect-flow-memory[postgres].") from error
     identity = (url, settings.timeout, settings.max_connections)
-    return _open.get(identity) or _open.setdefault(identity, Postgres(url, settings))
+    return _open.get(identity) or _open.setdefault(identity, Postgres(url, settings, dumps))

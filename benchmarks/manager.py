@@ -16,7 +16,7 @@ from benchmarks.measuring import redis_url
 from flow_memory import Memory
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import Draft
-from flow_memory.store.editor.browser import version
+from flow_memory.store.editor.scope import digest
 from tests.manager.serving import served
 
 REPEATS = 7
@@ -59,7 +59,7 @@ def run(url, size):
     print(url.partition(":")[0])
     memory, crowded = fill(url, size)
     keys, middle = "/store/group/g/keys", size // 2
-    unchanged = {"value": middle, "seen": version(b"%d" % middle)}
+    unchanged = {"value": middle, "seen": digest(b"%d" % middle)}
     with served(memory) as app:
         for case in [
             ("keys, middle page", f"/store/group/g?after=key-{middle:06}"),

@@ -1,4 +1,4 @@
-"""The commands that look after the store."""
+"""The commands `backup`, `restore` and `doctor`."""
 
 from pathlib import Path
 from typing import Literal
@@ -32,7 +32,7 @@ def restore(
     where: Where = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Check a backup whole, then write it into the project.
+    """Check the whole of a backup, then write it into the project.
 
     Args:
         file: A file made by backup, of any store and project.
@@ -59,4 +59,4 @@ def doctor(*, where: Where = HERE, as_json: AsJson = False) -> None:
     lines.append(("Records", health.collections))
     lines += [("Warning", text) for text in health.warnings] or [("Risks", "none found")]
     lines += [("Note", text) for text in health.notes]
-    output.report(as_json, health, "\n".join(f"{label:<9}{output.safe(text)}" for label, text in lines))
+    output.report(as_json, health, output.labelled(lines))

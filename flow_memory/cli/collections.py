@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from flow_memory.cli import output
 from flow_memory.cli.options import HERE, AsJson, Typed, Where, Yes, confirm
-from flow_memory.store.editor.browser import parse_json
+from flow_memory.store.editor.scope import parse_json
 
 app = App(name="collections", help="See, search, import and export collections of records.")
 
@@ -19,12 +19,12 @@ def parsed_filter(text: str | None) -> Any:
     return None if text is None else parse_json(text, "--where")
 
 
-def _table(records: list[dict[str, Any]], empty: str, scores: list[float] | None = None) -> None:
+def _show(as_json: bool, data: Any, records: list[dict[str, Any]], scores: list[float] | None = None) -> None:
     rows = [[output.cell(value) for value in record.values()] for record in records]
     headings = list(records[0]) if records else []
     if scores is not None:
         headings, rows = ["Score", *headings], [[f"{score:.3f}", *row] for score, row in zip(scores, rows, strict=True)]
-    output.table(headings, rows, empty)
+    output.report_rows(as_json, data, headings, rows, "No record matches.")
 
 
 @app.command(name="list")
@@ -32,11 +32,9 @@ def list_(*, where: Where = HERE, as_json: AsJson = False) -> None:
     """List the collections, with their sizes and fields."""
     memory = where.memory()
     found = [(each.name, each.count(), each.schema()) for each in map(memory.collection, memory.collections())]
-    if as_json:
-        output.say_json([{"name": name, "records": count, "schema": schema} for name, count, schema in found])
-    else:
-        rows = ((name, f"{count:,}", schema.key, ", ".join(schema.fields)) for name, count, schema in found)
-        output.table(("Collection", "Records", "Key", "Fields"), rows, "No collections here.")
+    data = [{"name": name, "records": count, "schema": schema} for name, count, schema in found]
+    rows = ((name, f"{count:,}", schema.key, ", ".join(schema.fields)) for name, count, schema in found)
+    output.report_rows(as_json, data, ("Collection", "Records", "Key", "Fields"), rows, "No collections here.")
 
 
 @app.command
@@ -63,10 +61,7 @@ def find(
     """
     collection, wanted = where.memory().collection(name), parsed_filter(matching)
     records = collection.find(wanted, order_by=order_by, limit=limit, offset=offset, expand=expand)
-    if as_json:
-        output.say_json(records)
-    else:
-        _table(records, "No record matches.")
+    _show(as_json, records, records)
     if len(records) == limit and (total := collection.count(wanted)) > offset + limit:
         output.complain(f"warning: {limit:,} of {total:,} records are shown. Pass --limit or --offset for others.")
 
@@ -89,13 +84,10 @@ def search(
         name: The collection.
         query: What to look for.
         limit: The most records to show.
-        min_score: Leave out those that score less, from 0 to 1.
+        min_score: Leave out the records that score less than this, from 0 to 1.
     """
     hits = where.memory().collection(name).search(query, parsed_filter(matching), limit, min_score)
-    if as_json:
-        output.say_json(hits)
-    else:
-        _table([hit.record for hit in hits], "No record matches.", [hit.score for hit in hits])
+    _show(as_json, hits, [hit.record for hit in hits], [hit.score for hit in hits])
 
 
 @app.command(name="import")
@@ -137,24 +129,21 @@ def import_(
         last_row: The number of the last row to read.
         ignore: A column to leave out; repeat it for several.
     """
+    collection = where.memory().collection(name)
     with output.progress_bar("Importing") as progress:
-        done = (
-            where.memory()
-            .collection(name)
-            .import_file(
-                *(file, key, dry_run),
-                search=search,
-                progress=progress,
-                format=format,
-                encoding=encoding,
-                delimiter=delimiter,
-                decimal_mark=decimal_mark,
-                date_order=date_order,
-                sheet=sheet,
-                header_row=header_row,
-                last_row=last_row,
-                ignore=ignore,
-            )
+        done = collection.import_file(
+            *(file, key, dry_run),
+            search=search,
+            progress=progress,
+            format=format,
+            encoding=encoding,
+            delimiter=delimiter,
+            decimal_mark=decimal_mark,
+            date_order=date_order,
+            sheet=sheet,
+            header_row=header_row,
+            last_row=last_row,
+            ignore=ignore,
         )
     if done.created and not as_json:
         fields = (

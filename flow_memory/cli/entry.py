@@ -1,11 +1,11 @@
-"""Starts the command."""
+"""The entry point of the `flow-memory` script."""
 
 import atexit
 import gc
 
 
 def start() -> int:
-    """Importing makes many objects and no garbage, so the collector is kept from looking, now and at exit."""
+    """Run the command. Imports create many objects and no garbage, so skipping garbage collection saves time."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     from flow_memory.cli.main import main

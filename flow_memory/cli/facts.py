@@ -1,4 +1,4 @@
-"""The commands for facts. Whoever can run them has the store, so an agent's permissions do not apply."""
+"""The commands for facts. They ignore an agent's permissions, since whoever runs them has full access anyway."""
 
 import sys
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Whose(Where):
     user: str | None = None
     """The user whose facts these are."""
     agent: str | None = None
-    """Also, or only, this agent's own facts."""
+    """The agent whose own facts are included. Without --user, only those."""
 
     def facts(self) -> "Facts":
         from flow_memory.facts.facts import Facts
@@ -38,11 +38,8 @@ NOBODY = Whose()
 
 
 def _show(items: "list[MemoryItem]", as_json: bool, empty: str) -> None:
-    if as_json:
-        output.say_json(items)
-    else:
-        rows = ((item.item_id, item.category, item.owner, item.content) for item in items)
-        output.table(("Id", "Category", "Owner", "Fact"), rows, empty)
+    rows = ((item.item_id, item.category, item.owner, item.content) for item in items)
+    output.report_rows(as_json, items, ("Id", "Category", "Owner", "Fact"), rows, empty)
 
 
 @app.command(name="list")
@@ -53,7 +50,7 @@ def list_(
 
     Args:
         category: Only this category.
-        limit: Only the newest so many.
+        limit: Show only this many of the newest facts.
     """
     _show(whose.facts().get_memory(category=category, limit=limit), as_json, "No facts here.")
 

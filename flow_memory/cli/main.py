@@ -1,4 +1,4 @@
-"""The commands, and their errors. Each command imports what is slow to load only when it runs."""
+"""Registers the commands and prints their errors. For a quick start, a command imports slow modules itself."""
 
 import logging
 import os
@@ -8,40 +8,31 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from flow_memory.cli import admin, collections, facts, items, manager, mcp, output, store, threads, users
+from flow_memory import __version__
+from flow_memory.cli import admin, collections, facts, output, servers, store, threads, users
 from flow_memory.errors import FlowMemoryError
 
 _CREDENTIALS = re.compile(r"(?<=://).+@|(?<=[?&])\w*password=[^&]+", re.DOTALL)
 
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("prefect-flow-memory")
-
-
 app = App(
     name="flow-memory",
     help="Memory for Prefect flows and the AI agents inside them.",
-    version=_version,
+    version=__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
 for command in (
     *(store.get, store.put, store.remove, store.info, store.history, store.revert, store.keys, store.scopes),
-    *(items.add_to_list, items.remove_from_list, items.add_to_dictionary, items.remove_from_dictionary),
-    *(threads.threads, users.export_user, users.forget_user),
+    *(store.add_to_list, store.remove_from_list, store.add_to_dictionary, store.remove_from_dictionary),
+    *(threads.threads, users.export_user, users.forget_user, facts.app, collections.app),
+    *(servers.mcp, servers.ui, servers.link, admin.backup, admin.restore, admin.doctor),
 ):
     app.command(command)
-app.command(facts.app)
-app.command(collections.app)
-for service in (mcp.mcp, manager.ui, manager.link, admin.backup, admin.restore, admin.doctor):
-    app.command(service)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """An error is one line on standard error. The exit status is then 2 for wrong usage, and 1 otherwise."""
+    """Run a command and return its exit status: 2 for wrong usage, and 1 for any other error."""
     arguments = sys.argv[1:] if arguments is None else arguments
     logging.basicConfig(handlers=[output.LogLines()], format="%(message)s")
     status = 1
@@ -67,7 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _without_passwords(text: str, arguments: Sequence[str]) -> str:
-    """An error quotes a stray argument, a key or a file's name, and the store's URL may have been put there."""
+    """Hide the password of any URL among the arguments, since an error may quote an argument that was misplaced."""
     for argument in arguments:
         for secret in _CREDENTIALS.findall(argument):
             for spelling in (secret, repr(secret)[1:-1]):

@@ -1,6 +1,5 @@
 """The options that several commands share."""
 
-import logging
 import sys
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ from flow_memory.cli.output import safe
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.memory import Memory
 from flow_memory.settings import load_settings
-from flow_memory.store.editor.browser import parse_json
+from flow_memory.store.editor.scope import parse_json
 from flow_memory.store.store import Store
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON, for scripts.")]
@@ -75,13 +74,9 @@ def typed_value(text: str, as_json: bool) -> Any:
 
 
 def confirm(what: str) -> None:
-    """Returns if the person at the terminal agrees that this be erased."""
+    """Ask before erasing something, and raise unless the person at the terminal agrees."""
     if not sys.stdin.isatty():
         raise InvalidInput(f"This erases {what} for good. Pass --yes to confirm.")
     print(safe(f"Erase {what} for good? [y/N] "), end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise InvalidInput("Nothing was erased.")
-
-
-def warn_of_text(what_happened: str) -> None:
-    logging.getLogger("flow_memory").warning("%s To store a number or other JSON, pass --json.", what_happened)

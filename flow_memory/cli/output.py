@@ -1,4 +1,4 @@
-"""All that the command prints. No control character of stored text gets past here."""
+"""Prints the commands' output. Stored text may hold terminal control characters, so they are escaped here."""
 
 import json
 import logging
@@ -13,14 +13,14 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-# Controls, line separators, the marks that reorder text, and what a bad file name leaves in a string.
+# Control characters, line separators, bidirectional marks, and the surrogates of an undecodable file name.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LAYOUT = "\n\t"
-_LEFT_BY_EXPORTS = "".join(map(chr, [0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)]))
+_KEPT_IN_EXPORTS = "".join(map(chr, [0x61C, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A)]))
 
 
 def safe(text: str, keep: str = "") -> str:
-    """Each control character as its JSON escape, so that JSON stays JSON."""
+    """Escape the unsafe characters that are not in `keep`. The escapes are JSON's, so JSON text stays valid."""
     return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else _escape(found[0]), text)
 
 
@@ -37,22 +37,22 @@ def complain(text: str) -> None:
 
 
 class LogLines(logging.Handler):
-    """Prints a log record as one line, which cannot be taken for the command's error."""
+    """Prints a log record as one line that starts with its level, so that it is not mistaken for an error."""
 
     def emit(self, record: logging.LogRecord) -> None:
         complain(f"{record.levelname.lower()}: {self.format(record)}")
 
 
 def say_export(text: str) -> None:
-    """Off a terminal this is a file to import later, and outside JSON an escape would be read as part of the fact."""
+    """Print an export. Redirected, it keeps its bidirectional marks: an import would take their escapes for text."""
     if sys.stdout.isatty():
         say(text.removesuffix("\n"))
     else:
-        sys.stdout.buffer.write(safe(text, _LAYOUT + _LEFT_BY_EXPORTS).encode())
+        sys.stdout.buffer.write(safe(text, _LAYOUT + _KEPT_IN_EXPORTS).encode())
 
 
 def write_new(file: Path, text: str) -> None:
-    """Only its owner can read it."""
+    """Create a file that only its owner can read. Fail if it exists."""
     with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as target:
         target.write(text.encode())
 
@@ -68,7 +68,7 @@ def _json_form(value: Any) -> Any:
 
 
 def cell(value: Any) -> str:
-    """A record's value, for a table."""
+    """A record's value as the text of a table cell."""
     if isinstance(value, date | Decimal):
         return str(_json_form(value))
     if isinstance(value, str | None):
@@ -83,12 +83,23 @@ def report(as_json: bool, data: Any, text: str) -> None:
         say(text)
 
 
+def report_rows(as_json: bool, data: Any, headings: Sequence[str], rows: Iterable[Sequence[Any]], empty: str) -> None:
+    if as_json:
+        say_json(data)
+    else:
+        table(headings, rows, empty)
+
+
+def labelled(lines: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"{label:<9}{safe(text)}" for label, text in lines)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
-    """Cells are never read as markup, and a long one is folded, not cut."""
+    """Print the rows, or `empty` if there are none. A cell is not read as markup, and a long one wraps."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -107,7 +118,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
-    """Shown on standard error, and only on a terminal."""
+    """Yield a callback that takes the amounts done and in total. The bar shows only if stderr is a terminal."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return

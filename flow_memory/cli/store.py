@@ -1,24 +1,14 @@
-"""The commands for keys and scopes."""
+"""The commands for scopes, keys, and the items of lists and dictionaries."""
 
+import logging
 from datetime import datetime, timedelta
-from typing import Any
 
 import orjson
 
 from flow_memory.cli import output
-from flow_memory.cli.options import (
-    HERE,
-    PROJECT_SCOPE,
-    AsJson,
-    Scope,
-    Typed,
-    TypedAsJson,
-    Where,
-    typed_value,
-    warn_of_text,
-)
+from flow_memory.cli.options import HERE, PROJECT_SCOPE, AsJson, Scope, Typed, TypedAsJson, Where, typed_value
 from flow_memory.errors import InvalidInput, NotFound
-from flow_memory.store.editor.browser import Browser, Entry, list_scopes
+from flow_memory.store.editor.scope import ScopeEditor, list_scopes
 from flow_memory.store.stamps import KeyInfo, Version
 
 _MISSING = object()
@@ -54,17 +44,16 @@ def put(
         value: The text to store, or - to read it from standard input.
         ttl: Seconds until the key expires.
         if_absent: Leave a key that exists alone.
-        history: Keep that many of the values written so.
+        history: How many of the values that are written with this option to keep.
     """
     store, given = scope.store(), typed_value(value, as_json)
     old = None if as_json else store.info(key)
     was_text = old is None or (old.kind == "value" and isinstance(store.get(key), str | None))
     written = store.put(key, given, ttl=ttl, if_absent=if_absent, history=history)
     if written and not was_text:
-        warn_of_text(f"{key!r} held a number or other JSON, and now holds text.")
-    output.report(
-        as_json, {"written": written}, f"Stored {key!r}." if written else f"{key!r} exists, and was left alone."
-    )
+        _warn_of_text(f"{key!r} held a number or other JSON, and now holds text.")
+    text = f"Stored {key!r}." if written else f"{key!r} exists, and was left alone."
+    output.report(as_json, {"written": written}, text)
 
 
 def remove(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
@@ -85,7 +74,7 @@ def info(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) 
         "Written": _time(found.written_at) if found.written_at else "unknown",
         "By": _writer(found) if found.written_at else "unknown",
     }
-    output.report(as_json, found, "\n".join(f"{label:<9}{output.safe(text)}" for label, text in lines.items()))
+    output.report(as_json, found, output.labelled(lines.items()))
 
 
 def history(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
@@ -93,10 +82,9 @@ def history(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = Fals
     store = scope.store()
     if not (versions := store.history(key)) and not store.exists(key):
         raise _no_such(key)
-    if as_json:
-        return output.say_json(versions)
     rows = ((_time(each.written_at), _writer(each), orjson.dumps(each.value).decode()) for each in versions)
-    return output.table(("Written", "By", "Value"), rows, "None are kept. advance keeps them, and put with history.")
+    empty = "No values are kept. They are kept by advance, and by put with --history."
+    output.report_rows(as_json, versions, ("Written", "By", "Value"), rows, empty)
 
 
 def revert(key: str, /, *, steps: int = 1, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
@@ -110,8 +98,100 @@ def revert(key: str, /, *, steps: int = 1, scope: Scope = PROJECT_SCOPE, as_json
     output.report(as_json, {"value": value}, f"{key!r} is {orjson.dumps(value).decode()} again.")
 
 
+def keys(
+    prefix: str = "", /, *, limit: int | None = None, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False
+) -> None:
+    """List a scope's keys, with kind, size and expiry.
+
+    Args:
+        prefix: Only the keys that start with this.
+        limit: The most keys to list. By default 200 in a table, and all as JSON.
+    """
+    store = scope.store()
+    found = store.keys(prefix)
+    if limit is not None and limit < 1:
+        raise InvalidInput("--limit must be a whole number, 1 or more.")
+    shown = found[: limit or (None if as_json else _ROWS)]
+    entries = ScopeEditor(store).entries(shown)
+    ttls = {each.key: None if each.ms_left is None else each.ms_left / 1000 for each in entries}
+    data = [{"key": each.key, "kind": each.kind, "size": each.length, "ttl": ttls[each.key]} for each in entries]
+    rows = ((each.key, each.kind, _size(each.kind, each.length), _time_left(ttls[each.key])) for each in entries)
+    empty = "No keys here. `flow-memory scopes` shows where some are."
+    output.report_rows(as_json, data, ("Key", "Kind", "Size", "Expires in"), rows, empty)
+    if len(shown) < len(found) and not as_json:
+        output.say(f"… and {len(found) - len(shown):,} more. Pass a prefix, or --limit.")
+
+
+def scopes(*, where: Where = HERE, as_json: AsJson = False) -> None:
+    """List the scopes that hold a key."""
+    found = list_scopes(where.memory())
+    data, rows = [{"scope": kind, "name": name} for kind, name in found], ((kind, name or "") for kind, name in found)
+    output.report_rows(as_json, data, ("Scope", "Name"), rows, "Nothing is stored yet.")
+
+
+def add_to_list(
+    key: str, item: Typed, /, *, unique: bool = False, scope: Scope = PROJECT_SCOPE, as_json: TypedAsJson = False
+) -> None:
+    """Add an item at the end of a list.
+
+    Args:
+        key: The list's key.
+        item: The text to add, or - to read it from standard input.
+        unique: Add nothing if an equal item is there.
+    """
+    store = scope.store()
+    added = store.add_to_list(key, typed_value(item, as_json), unique=unique)
+    if added and not as_json and not (ScopeEditor(store).read(key, 0) or b'"').startswith(b'"'):
+        _warn_of_text(f"{key!r} holds numbers or other JSON, and this item is text.")
+    output.report(as_json, {"added": added}, f"Added to {key!r}." if added else f"{key!r} has this item already.")
+
+
+def remove_from_list(key: str, item: Typed, /, *, scope: Scope = PROJECT_SCOPE, as_json: TypedAsJson = False) -> None:
+    """Remove the first equal item from a list.
+
+    Args:
+        key: The list's key.
+        item: The text to remove, or - to read it from standard input.
+    """
+    if not scope.store().remove_from_list(key, typed_value(item, as_json)):
+        hint = "" if as_json else " For a number or other JSON, pass --json."
+        raise NotFound(f"There is no such item in a list {key!r} in this scope.{hint}")
+    output.report(as_json, {"removed": True}, f"Removed from {key!r}.")
+
+
+def add_to_dictionary(
+    key: str, item_key: str, value: Typed, /, *, scope: Scope = PROJECT_SCOPE, as_json: TypedAsJson = False
+) -> None:
+    """Add or replace an item of a dictionary.
+
+    Args:
+        key: The dictionary's key.
+        item_key: The item's key.
+        value: The text to store, or - to read it from standard input.
+    """
+    store = scope.store()
+    was_text = as_json or isinstance(store.get_from_dictionary(key, item_key), str | None)
+    is_new = store.add_to_dictionary(key, item_key, typed_value(value, as_json))
+    if not was_text:
+        _warn_of_text(f"{item_key!r} held a number or other JSON, and now holds text.")
+    output.report(as_json, {"new": is_new}, f"{'Added' if is_new else 'Replaced'} {item_key!r} in {key!r}.")
+
+
+def remove_from_dictionary(
+    key: str, item_key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False
+) -> None:
+    """Remove an item from a dictionary."""
+    if not scope.store().remove_from_dictionary(key, item_key):
+        raise NotFound(f"There is no item {item_key!r} in a dictionary {key!r} in this scope.")
+    output.report(as_json, {"removed": True}, f"Removed {item_key!r} from {key!r}.")
+
+
 def _time(moment: datetime) -> str:
     return moment.isoformat(" ", "seconds")
+
+
+def _time_left(seconds: float | None) -> str:
+    return "never" if seconds is None else str(timedelta(seconds=round(seconds)))
 
 
 def _writer(write: KeyInfo | Version) -> str:
@@ -122,50 +202,8 @@ def _size(kind: str, length: int) -> str:
     return output.counted(length, "byte" if kind == "value" else "item")
 
 
-def keys(
-    prefix: str = "", /, *, limit: int | None = None, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False
-) -> None:
-    """List a scope's keys, with kind, size and expiry.
-
-    Args:
-        prefix: Only the keys that start so.
-        limit: The most keys to list. By default 200 in a table, and all as JSON.
-    """
-    store = scope.store()
-    found = store.keys(prefix)
-    if limit is not None and limit < 1:
-        raise InvalidInput("--limit must be a whole number, 1 or more.")
-    shown = found[: limit or (None if as_json else _ROWS)]
-    rows = [_described(entry) for entry in Browser(store).entries(shown)]
-    if as_json:
-        return output.say_json(rows)
-    output.table(
-        ("Key", "Kind", "Size", "Expires in"),
-        map(_cells, rows),
-        "No keys here. `flow-memory scopes` shows where some are.",
-    )
-    if len(shown) < len(found):
-        output.say(f"… and {len(found) - len(shown):,} more. Pass a prefix, or --limit.")
-    return None
-
-
-def _described(entry: Entry) -> dict[str, Any]:
-    ttl = None if entry.ms_left is None else entry.ms_left / 1000
-    return {"key": entry.key, "kind": entry.kind, "size": entry.length, "ttl": ttl}
-
-
-def _cells(row: dict[str, Any]) -> tuple[object, ...]:
-    size = _size(row["kind"], row["size"])
-    return row["key"], row["kind"], size, "never" if row["ttl"] is None else timedelta(seconds=round(row["ttl"]))
-
-
-def scopes(*, where: Where = HERE, as_json: AsJson = False) -> None:
-    """List the scopes that hold a key."""
-    rows = [{"scope": kind, "name": name} for kind, name in list_scopes(where.memory())]
-    if as_json:
-        output.say_json(rows)
-    else:
-        output.table(("Scope", "Name"), ((row["scope"], row["name"] or "") for row in rows), "Nothing is stored yet.")
+def _warn_of_text(what_happened: str) -> None:
+    logging.getLogger("flow_memory").warning("%s To store a number or other JSON, pass --json.", what_happened)
 
 
 def _no_such(key: str) -> NotFound:

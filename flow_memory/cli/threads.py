@@ -30,9 +30,8 @@ def threads(
     memory = where.memory()
     if thread_id is None:
         found = list_threads(memory, storage_key, user)
-        if as_json:
-            return output.say_json([{"storage_key": key, "thread_id": name} for key, name in found])
-        return output.table(("Storage key", "Thread"), found, "No threads yet.")
+        data = [{"storage_key": key, "thread_id": name} for key, name in found]
+        return output.report_rows(as_json, data, ("Storage key", "Thread"), found, "No threads yet.")
     storage_key = storage_key or DEFAULT_STORAGE_KEY
     thread = ThreadBrowser(memory, storage_key, thread_id)
     extent, messages = thread.extent(), thread.items()
@@ -40,11 +39,11 @@ def threads(
         messages.insert(0, {"role": "summary", "content": extent.summary})
     if not messages:
         raise NotFound(f"There is no thread {thread_id!r} under {storage_key!r}. `flow-memory threads` lists them.")
-    return output.say_json(messages) if as_json else output.table(("Role", "Message"), map(_spoken, messages), "")
+    return output.report_rows(as_json, messages, ("Role", "Message"), map(_row, messages), "")
 
 
-def _spoken(message: Any) -> tuple[object, str]:
-    """A framework's own items, and all but plain text, are shown as JSON."""
+def _row(message: Any) -> tuple[object, str]:
+    """A message's role and text. Anything but a plain text message is shown as JSON."""
     fields = message if isinstance(message, dict) else {}
     is_plain = isinstance(fields.get("content"), str) and not fields.get("tool_calls")
     role = fields.get("role") or fields.get("type") or fields.get("kind") or ""

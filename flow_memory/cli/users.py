@@ -32,12 +32,11 @@ def forget_user(
     """
     memory = where.memory()
 
-    def said(done: Forgotten) -> str:
-        return (
-            f"{output.counted(done.facts, 'fact')} and {output.counted(len(done.threads), 'thread')} of user {user!r}"
-        )
+    def summary(done: Forgotten) -> str:
+        facts, threads = output.counted(done.facts, "fact"), output.counted(len(done.threads), "thread")
+        return f"{facts} and {threads} of user {user!r}"
 
     if not (yes or dry_run):
-        confirm(said(memory.forget_user(user, dry_run=True)))
+        confirm(summary(memory.forget_user(user, dry_run=True)))
     done = memory.forget_user(user, dry_run)
-    output.report(as_json, done, f"{'Would erase' if dry_run else 'Erased'} {said(done)}.")
+    output.report(as_json, done, f"{'Would erase' if dry_run else 'Erased'} {summary(done)}.")

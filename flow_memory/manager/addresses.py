@@ -1,7 +1,7 @@
-"""Keys and ids in URLs.
+"""Builds the pages' URLs, and packs keys and ids into them.
 
-They are any text, but browsers and proxies tidy `..` and `%2F` in a path, and line ends in a form. So all except
-letters, digits, `_` and `-` is percent-encoded, with `~` for `%`.
+A key can be any text, but browsers and proxies normalise `..` and `%2F` in a path, and line ends in a form. So every
+character except letters, digits, `_` and `-` is percent-encoded, with `~` in place of `%`.
 """
 
 from typing import Annotated
@@ -19,7 +19,7 @@ def unpack(packed: str) -> str:
 
 
 Packed = Annotated[str, AfterValidator(unpack)]
-"""A parameter that `pack` made."""
+"""A route's parameter that arrives packed, and is unpacked before the route sees it."""
 
 
 def url(*steps: str, **query: str | int | None) -> str:

@@ -1,6 +1,4 @@
-"""The web application."""
-
-from http import HTTPStatus
+"""Assembles the web application from its routes, and turns errors into pages."""
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -8,7 +6,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from flow_memory.errors import Conflict, FlowMemoryError, NotFound, StoreUnavailable, WrongKind
-from flow_memory.manager.guard import guard, keeping_typed
+from flow_memory.manager.guard import guard, refuse_and_keep_form
 from flow_memory.manager.page import Page
 from flow_memory.manager.routes import (
     agents,
@@ -27,6 +25,10 @@ from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.tokens import Signer
 from flow_memory.memory import Memory
 
+# The route modules, by who may open their pages. Each route enforces this through the type of its `page` parameter.
+USER_ROUTES = (facts, categories, history, agents, transfer, privacy)
+OPERATOR_ROUTES = (scopes, entries, collections)
+SHARED_ROUTES = (session, threads)
 _STATUSES: dict[type[Exception], int] = {NotFound: 404, Conflict: 409, WrongKind: 409, StoreUnavailable: 503}
 
 
@@ -40,19 +42,7 @@ def create_app(memory: Memory, settings: ManagerSettings) -> FastAPI:
     app.state.memory, app.state.settings, app.state.signer = memory, settings, Signer(memory, settings)
     app.middleware("http")(guard)
     app.mount("/static", StaticFiles(packages=[("flow_memory.manager", "static")]))
-    for routes in (
-        session,
-        facts,
-        categories,
-        history,
-        agents,
-        transfer,
-        privacy,
-        scopes,
-        entries,
-        threads,
-        collections,
-    ):
+    for routes in (*USER_ROUTES, *OPERATOR_ROUTES, *SHARED_ROUTES):
         app.include_router(routes.router)
     for kind in (FlowMemoryError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
@@ -64,8 +54,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, FlowMemoryError):
         status, message = _STATUSES.get(type(error), 400), page.explain(error)
         if isinstance(error, NotFound | WrongKind):
-            title = HTTPStatus(status).phrase.capitalize()
-            return await keeping_typed(page, status, "problem.html", title=title, message=message, target_gone=True)
+            return await refuse_and_keep_form(page, status, message, target_gone=True)
         return page.problem(status, message)
     if isinstance(error, HTTPException) and error.status_code not in (404, 405):
         return page.problem(error.status_code, error.detail)

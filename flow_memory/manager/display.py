@@ -1,4 +1,4 @@
-"""Stored things as people read them, and as they type them back."""
+"""Formats stored data for the pages, and parses what people type back."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -8,7 +8,7 @@ import orjson
 
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.items import suggested_category
-from flow_memory.store.editor.browser import parse_json, version
+from flow_memory.store.editor.scope import digest, parse_json
 
 _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {127: 0x2421}
 _UNITS = {"year": 365 * 86_400, "day": 86_400, "hour": 3600, "minute": 60}
@@ -38,12 +38,12 @@ def counted(number: int, one: str, many: str = "") -> str:
 
 
 def moment(when: datetime | int) -> datetime:
-    """A time, or milliseconds ahead."""
+    """The time that is meant. An integer is a number of milliseconds from now."""
     return when if isinstance(when, datetime) else datetime.now(UTC) + timedelta(milliseconds=when)
 
 
 def from_now(when: datetime | int) -> str:
-    """To the nearest unit, as "3 hours ago" or "in 2 days"."""
+    """The time relative to now, in its largest unit, such as "3 hours ago" or "in 2 days"."""
     seconds = (moment(when) - datetime.now(UTC)).total_seconds()
     if -60 < seconds <= 0:
         return "just now"
@@ -57,22 +57,22 @@ def exactly(when: datetime | int) -> str:
 
 
 def for_a_user(message: str) -> str:
-    """An error without the sentences that advise a programmer: a setting, an argument or a call."""
+    """Drop the sentences of an error that are for a programmer: those that name a setting, an argument or a call."""
     kept = [each for each in re.split(r"(?<=[.?])\s+(?=[A-Z])", message) if not _FOR_A_PROGRAMMER.search(each)]
     return " ".join(kept) or "This could not be done. Ask whoever runs this Memory Manager."
 
 
-def text_version(value: str | None) -> str:
-    """What a form keeps of a text, to tell later whether it has changed."""
-    return "" if value is None else version(value.encode())
+def text_digest(value: str | None) -> str:
+    """The digest that a form carries as `seen`, to tell later whether the text has changed."""
+    return "" if value is None else digest(value.encode())
 
 
-def data_version(data: Any) -> str:
-    return version(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
+def data_digest(data: Any) -> str:
+    return digest(orjson.dumps(data, option=orjson.OPT_SORT_KEYS))
 
 
 def category_name(typed: str) -> str:
-    """`Code Style` means code_style. A name that would lose letters stays as it is, for `category_fault`."""
+    """Turn `Code Style` into code_style. A name that would lose letters is left for `category_fault` to refuse."""
     nearest = suggested_category(typed := typed.strip())
     return nearest if nearest and sum(map(str.isalnum, nearest)) >= sum(map(str.isalnum, typed)) else typed
 
@@ -93,12 +93,12 @@ def type_name(value: Any) -> str:
 
 
 def unix_lines(text: str) -> str:
-    """Browsers send each line end of a text box as CRLF."""
+    """Turn line ends into LF, since browsers send those of a text box as CRLF."""
     return re.sub(r"\r\n?", "\n", text)
 
 
 def is_plain_text(value: Any) -> bool:
-    """Whether a text box gives it back unharmed. Anything else is edited as JSON."""
+    """Whether the value is text that survives a text box unchanged. Anything else is edited as JSON."""
     return isinstance(value, str) and "\r" not in value and "\0" not in value
 
 
@@ -107,7 +107,7 @@ def as_typed(value: Any) -> str:
 
 
 def from_typed(text: str, old: Any) -> Any:
-    """The reverse of `as_typed`, with the type of `old`. A null has no type, so it can become anything."""
+    """Parse an edited value, which must have the type of `old`. Only a null may become any type."""
     if is_plain_text(old):
         return text
     new, wanted = parse_json(text, "This"), type_name(old)

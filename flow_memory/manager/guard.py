@@ -12,10 +12,10 @@ from starlette.middleware.base import RequestResponseEndpoint
 from starlette.responses import PlainTextResponse
 
 from flow_memory.errors import StoreUnavailable
-from flow_memory.manager.binding import MARK
 from flow_memory.manager.page import MAX_FORM_BYTES, Form, Page
 from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.tokens import Visitor
+from flow_memory.manager.visitor_mark import MARK
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -27,56 +27,54 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _MOST_KEPT_BYTES = 4 << 20
-_OTHER = (
+_OTHER_VISITOR = (
     "Someone else has signed in in this browser since the page was opened, so nothing was done. "
     "Sign in again as the person it was made for, or go to the start page."
 )
 
 
 async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
-    page = Page(request)
     is_static = request.scope["path"].startswith("/static/")
-    response: Response
-    if _host_name(request) not in page.settings.host_names:
-        response = PlainTextResponse("This host name is not served. Start flow-memory ui with --public-url.", 421)
-    else:
-        try:
-            if request.method not in ("GET", "HEAD"):
-                _check_change(request, page.settings)
-            request.state.visitor = None if is_static else await run_in_threadpool(_visitor, page)
-        except HTTPException as refusal:
-            response = page.problem(refusal.status_code, refusal.detail)
-        except StoreUnavailable as error:
-            page.visitor = page.signer.claimed(request.cookies.get(page.signer.cookie, ""))
-            response = await keeping_typed(
-                page, 503, "problem.html", title="Service unavailable", message=page.explain(error)
-            )
-        else:
-            visitor = request.state.visitor
-            if is_static or request.scope["path"] in ("/sign-in", "/signed-out"):
-                response = await call_next(request)
-            elif not visitor:
-                response = await keeping_typed(page, 401, "signed_out.html")
-            elif request.query_params.get(MARK) not in (None, page.signer.mark(visitor)):
-                response = await keeping_typed(
-                    page, 409, "problem.html", title="This page was made for someone else", message=_OTHER
-                )
-            else:
-                response = await call_next(request)
+    response = await _refusal(Page(request), is_static) or await call_next(request)
     response.headers.update({**HEADERS, "Cache-Control": "no-cache" if is_static else "no-store"})
     return response
 
 
-async def keeping_typed(page: Page, status: int, template: str, **context: Any) -> Response:
-    """A refusal that gives back what was typed, in a form that sends it again for the same person."""
+async def _refusal(page: Page, is_static: bool) -> Response | None:
+    """The answer to a request that may not go on. For one that may, note its visitor and return None."""
+    request = page.request
+    if _host_name(request) not in page.settings.host_names:
+        return PlainTextResponse("This host name is not served. Start flow-memory ui with --public-url.", 421)
+    try:
+        if request.method not in ("GET", "HEAD"):
+            _check_change(request, page.settings)
+        visitor = request.state.visitor = None if is_static else await run_in_threadpool(_visitor, page)
+    except HTTPException as refusal:
+        return page.problem(refusal.status_code, refusal.detail)
+    except StoreUnavailable as error:
+        page.visitor = page.signer.visitor_by_signature(request.cookies.get(page.signer.cookie, ""))
+        return await refuse_and_keep_form(page, 503, page.explain(error))
+    if is_static or request.scope["path"] in ("/sign-in", "/signed-out"):
+        return None
+    if not visitor:
+        return page.render("signed_out.html", 401, **await _kept_form(page))
+    if request.query_params.get(MARK) not in (None, page.signer.mark(visitor)):
+        return await refuse_and_keep_form(page, 409, _OTHER_VISITOR, title="This page was made for someone else")
+    return None
+
+
+async def refuse_and_keep_form(page: Page, status: int, message: str, **context: Any) -> Response:
+    return page.problem(status, message, **context, **await _kept_form(page))
+
+
+async def _kept_form(page: Page) -> dict[str, Any]:
+    """What a template needs to show the posted fields, in a form that sends them again for the same visitor."""
     request, fields = page.request, dict[str, str]()
     if request.method == "POST" and int(request.headers.get("content-length", 0)) <= _MOST_KEPT_BYTES:
         with suppress(StarletteHTTPException):
             async with request.form(max_files=1, max_part_size=_MOST_KEPT_BYTES) as data:
                 fields = Form(data)
-    return page.render(
-        template, status, kept=fields, sent_to=page.again(**{MARK: request.query_params.get(MARK)}), **context
-    )
+    return {"kept": fields, "sent_to": page.here_with(**{MARK: request.query_params.get(MARK)})}
 
 
 def _host_name(request: Request) -> str:
@@ -87,7 +85,10 @@ def _host_name(request: Request) -> str:
 
 
 def _check_change(request: Request, settings: ManagerSettings) -> None:
-    """Browsers send Sec-Fetch-Site only over HTTPS and to loopback, and Origin always. No page can set either."""
+    """Refuse a change that comes from another site, or is too large.
+
+    Browsers send Sec-Fetch-Site only over HTTPS and to loopback, and Origin always. A page can forge neither.
+    """
     if site := request.headers.get("sec-fetch-site"):
         ours = site == "same-origin"
     else:
@@ -103,7 +104,7 @@ def _check_change(request: Request, settings: ManagerSettings) -> None:
 
 
 def _visitor(page: Page) -> Visitor | None:
-    """A trusted proxy's word beats a user's cookie, which the browser's last user may have left."""
+    """Who is signed in. A trusted proxy's header overrides a user's cookie, which an earlier user may have left."""
     request, settings = page.request, page.settings
     signed_in = page.signer.signed_in(request.cookies.get(page.signer.cookie, ""))
     if signed_in == Visitor(None) or not settings.user_header or not request.client:
@@ -113,7 +114,7 @@ def _visitor(page: Page) -> Visitor | None:
     if not any(named) or not any(peer in network for network in settings.proxies):
         return signed_in
     if len(named) > 1:
-        raise HTTPException(400, f"The proxy sent {settings.user_header} twice. It must replace the browser's.")
+        raise HTTPException(400, f"The proxy sent {settings.user_header} twice. It must drop the browser's copy.")
     try:
         return Visitor(named[0].encode("latin-1").decode(), by_proxy=True)
     except UnicodeDecodeError:

@@ -20,12 +20,12 @@ from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import MemoryItem
 from flow_memory.manager import display
 from flow_memory.manager.addresses import Packed, pack, url
-from flow_memory.manager.binding import MARK, bound
 from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.tokens import Signer, Visitor
+from flow_memory.manager.visitor_mark import MARK, with_marks
 from flow_memory.memory import Memory
 from flow_memory.settings import MIB
-from flow_memory.store.editor.browser import decode
+from flow_memory.store.editor.scope import decode
 
 T = TypeVar("T")
 
@@ -37,14 +37,10 @@ _templates = Environment(
     loader=PackageLoader("flow_memory.manager"), autoescape=True, undefined=StrictUndefined, auto_reload=False
 )
 _templates.globals.update(url=url, page_size=PAGE_SIZE)
+_FILTERS = "visible", "clip", "counted", "from_now", "exactly", "moment", "type_name", "pretty"
 _templates.filters.update(
-    {
-        each.__name__: each
-        for each in (display.visible, display.clip, display.counted, display.from_now, display.exactly, display.moment)
-    },
-    type_name=display.type_name,
+    {name: getattr(display, name) for name in _FILTERS},
     decode=decode,
-    pretty=display.pretty,
     pack=pack,
     number="{:,}".format,
     size=humanize.naturalsize,
@@ -55,7 +51,7 @@ PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**9)]
 
 @dataclass(frozen=True)
 class Pages:
-    """One page's place among `total` things. A number past the end means the last page."""
+    """The paging of `total` rows. A `wanted` page number past the end means the last page."""
 
     total: int
     wanted: int
@@ -88,12 +84,12 @@ class Page:
         self.visitor: Visitor | None = getattr(request.state, "visitor", None)
 
     def render(self, template: str, status: int = 200, **context: Any) -> Response:
-        """`errors` and `typed` are by the name of a field."""
+        """Render a template. In `context`, `errors` and `typed` map a form field's name to its error and its text."""
         notice = unquote(self.request.cookies.get(_NOTICE, ""))
         context = {"page": self, "notice": notice, "errors": {}, "typed": {}, "section": None, **context}
         html = _templates.get_template(template).render(context)
         response = HTMLResponse(
-            bound(html, self.signer.mark(self.visitor), self.here) if self.visitor else html, status
+            with_marks(html, self.signer.mark(self.visitor), self.here) if self.visitor else html, status
         )
         if notice:
             response.delete_cookie(_NOTICE)
@@ -110,33 +106,34 @@ class Page:
     ) -> Response:
         """Ask before deleting. The answer is posted to the same address, with `seen`, a digest of what would go.
 
-        The route that takes the answer calls this again if that has changed, and the page then says so.
+        If the data has changed by then, the route calls this again, and the page says why it asks twice.
         """
         texts = {"title": title, "warning": warning, "button": button, "quoted": quoted}
         again = self.request.method == "POST"
         return self.render("confirm.html", 409 if again else 200, back=self.back(back), seen=seen, again=again, **texts)
 
-    def problem(self, status: int, message: str) -> Response:
-        return self.render("problem.html", status, title=HTTPStatus(status).phrase.capitalize(), message=message)
+    def problem(self, status: int, message: str, title: str = "", **context: Any) -> Response:
+        title = title or HTTPStatus(status).phrase.capitalize()
+        return self.render("problem.html", status, title=title, message=message, **context)
 
     def explain(self, error: FlowMemoryError) -> str:
-        """Where the store is, and why it fails, is for the operator alone."""
+        """The error's message for this visitor. Only the operator is told the store's address, or why it failed."""
         if isinstance(error, StoreUnavailable) and self.visitor != Visitor(None):
             logging.getLogger("flow_memory").error("%s", error)
             return "The memory cannot be reached just now. Try again shortly, and check whether your change was saved."
         return str(error) if self.visitor == Visitor(None) else display.for_a_user(str(error))
 
-    def again(self, **changes: str | int | None) -> str:
-        """This page's address with other parameters."""
+    def here_with(self, **changes: str | int | None) -> str:
+        """This page's address, with some query parameters changed. None removes one."""
         return quote(self.request.scope["path"]) + url(**{**self.request.query_params, MARK: None, **changes})[1:]
 
     @property
     def here(self) -> str:
-        """A list gives it as `back=` to the pages that it leads to."""
-        return self.again()
+        """This page's address, which a list passes as `back=` to the pages that it links to."""
+        return self.here_with()
 
     def back(self, otherwise: str, parameter: str = "back") -> str:
-        """The list, with its search and page, that led here."""
+        """The local address in the `back=` parameter, such as a list with its search and page, or else `otherwise`."""
         given = self.request.query_params.get(parameter, "")
         return given if re.fullmatch(r"/[a-z][!-~]*", given) else otherwise
 
@@ -177,19 +174,19 @@ class UserPage(Page):
         return item if item and item.owner == self.owner else None
 
     def url(self, *steps: str, **query: str | int | None) -> str:
-        """An address about the same agent."""
+        """An address that keeps this page's `agent` parameter."""
         return url(*steps, agent=self.agent and pack(self.agent), **query)
 
 
 class Form(dict[str, str]):
-    """The texts that were sent. A missing one is empty."""
+    """The text fields that were posted. A missing field reads as empty."""
 
     def __init__(self, data: FormData) -> None:
         super().__init__({name: display.unix_lines(text) for name, text in data.items() if isinstance(text, str)})
         self.data = data
 
     def is_stale(self, now: str) -> bool:
-        """Whether the page that sent it showed other data. A program that sends no `seen` means whatever is there."""
+        """Whether the form's `seen` differs from the digest `now`. A script that sends no `seen` skips this check."""
         return self.get("seen", now) != now
 
     def __missing__(self, name: str) -> str:

@@ -13,7 +13,7 @@ from flow_memory.collections.schema import Record, Schema
 from flow_memory.errors import InvalidInput
 from flow_memory.manager.addresses import pack
 from flow_memory.manager.display import pretty, unix_lines
-from flow_memory.store.editor.browser import parse_json
+from flow_memory.store.editor.scope import parse_json
 
 _LONGEST_LINE = 120
 
@@ -38,7 +38,7 @@ KINDS: dict[type, Kind] = {
 
 
 def as_text(value: Any) -> str:
-    """With every digit, and a time's own offset."""
+    """A value as text that loses nothing: a decimal keeps every digit, and a time keeps its offset."""
     if isinstance(value, bool | list | dict):
         return orjson.dumps(value).decode()
     return "" if value is None else format(value, "f") if isinstance(value, Decimal) else str(value)
@@ -49,7 +49,7 @@ def in_full(value: Any) -> str:
 
 
 def from_text(kind: type, text: str) -> Any:
-    """The reverse of `as_text`, for a value that is not missing."""
+    """Parse text as a value of that type. The caller deals with missing values."""
     try:
         value = KINDS[kind].parse(text if kind is str else text.strip())
     except InvalidInput:
@@ -62,7 +62,7 @@ def from_text(kind: type, text: str) -> Any:
 
 
 def digest(value: Any) -> str:
-    """Unlike ==, it tells 1.5 from 1.50, and one time zone from another."""
+    """A digest of a value. Unlike ==, it tells 1.5 from 1.50, and one time zone from another."""
     return sha256(repr(value).encode()).hexdigest()[:20]
 
 
@@ -90,8 +90,8 @@ class Control:
 class RecordForm:
     """The form for `record`, or for a new one, and what the person changed in `sent`.
 
-    A browser does not give every value back as it got it, and the record may have changed since. So `seen` carries
-    what each field showed, and only a field that comes back different counts as changed.
+    A browser alters some values, such as line ends, and the record may have changed since the form was shown. So
+    `seen` carries a digest of what each field showed, and only a field that comes back different counts as changed.
     """
 
     def __init__(self, schema: Schema, record: Record | None, sent: Mapping[str, str] | None = None) -> None:
@@ -103,7 +103,7 @@ class RecordForm:
         untouched = set((sent.get("seen", self.seen) if record else self.seen).split())
         self.changed: dict[str, Typed] = {}
         self.errors: dict[str, str] = {}
-        """By the name of a control. What concerns the whole record is under ""."""
+        """The message for each control's name. One about the whole record is under the empty name."""
         for field in self._shown:
             if (text := sent.get(name := control_name(field))) is not None:
                 typed = Typed(text, not text and f"empty-{name}" in sent)
@@ -111,7 +111,7 @@ class RecordForm:
                     self.changed[field] = typed
 
     def values(self) -> Record:
-        """Those of the changed fields. One that cannot be read is in `errors` instead."""
+        """Parse the changed fields. One that cannot be parsed goes into `errors` instead."""
         values = {}
         for field, typed in self.changed.items():
             try:
@@ -121,7 +121,7 @@ class RecordForm:
         return values
 
     def refuse(self, message: str) -> None:
-        """Puts the collection's refusal under the field that it names."""
+        """Show an error from the collection under the field that it names."""
         named = (field for field in self._shown if message.startswith(f"Field {field!r} "))
         if message.startswith(f"The record has no {self.schema.key!r}"):
             self.errors[control_name(self.schema.key)] = "Every record needs a key."

@@ -12,7 +12,7 @@ from flow_memory.errors import InvalidInput
 from flow_memory.manager.addresses import pack, unpack, url
 from flow_memory.manager.page import PAGE_SIZE, Page
 from flow_memory.manager.record_forms import KINDS, as_text, from_text, in_full
-from flow_memory.store.editor.browser import parse_json
+from flow_memory.store.editor.scope import parse_json
 
 if TYPE_CHECKING:
     from flow_memory.collections.editor import Browser, PageStart
@@ -34,7 +34,7 @@ TESTS = {
 _MOST_COLUMNS = 12
 _MOST_SCANNED_FIELDS = 100
 _LONGEST_IN_ADDRESS = 1500
-_MISSING = "."  # which `pack` never gives
+_MISSING = "."  # stands for a missing value in a URL; `pack` escapes every real dot
 
 
 def browser_of(page: Page, name: str) -> "Browser":
@@ -46,7 +46,7 @@ def browser_of(page: Page, name: str) -> "Browser":
 
 @dataclass(frozen=True)
 class Shown:
-    """How templates show the records of one collection."""
+    """Gives templates the columns, formatting and addresses of one collection's records."""
 
     name: str
     schema: Schema
@@ -58,7 +58,7 @@ class Shown:
         return KINDS[self.schema.fields[field]].name
 
     def columns(self, *wanted: str) -> list[str]:
-        """The key and the first fields, and those that are wanted wherever they stand."""
+        """The fields that a table shows: the key, the first few others, and any that are `wanted`."""
         fields = self.schema.fields
         first = list(dict.fromkeys([self.schema.key, *fields]))[:_MOST_COLUMNS]
         return list(dict.fromkeys([*first, *(field for field in wanted if field in fields)]))
@@ -68,7 +68,7 @@ class Shown:
         return [field for field, kind in self.schema.fields.items() if kind not in (list, dict)]
 
     def address(self, key: Any, *steps: str, of: str | None = None, back: str | None = None) -> str:
-        """A record's, here or in the collection `of`. A key may be empty, so it cannot be a step of the path."""
+        """A record's URL, in this collection or in `of`. A key may be empty, so it goes in the query, not the path."""
         return url("collections", of or self.name, "record", *steps, key=pack(as_text(key)), back=back)
 
 
@@ -76,7 +76,7 @@ class Shown:
 class Listed:
     records: list[Record]
     following: dict[str, str | None] | None
-    """The parameters of the next page."""
+    """The query parameters of the next page, or None on the last."""
     count: int
     is_exact: bool
 
@@ -90,7 +90,7 @@ class Listing:
         self.is_filtered = "field" in self.kept or "where" in self.kept
 
     def where(self) -> Filter | None:
-        """All that the pages list, as one filter."""
+        """One filter that matches the records of all the pages."""
         if self.is_ranked:
             return {self._schema.key: {"$in": [record[self._schema.key] for record in self._hits()]}}
         return self._filtered(self._containing()) if self.query else self._filtered()
@@ -100,7 +100,7 @@ class Listing:
             return self._page_of_hits()
         where, after = self.where(), self._after()
         found = self._browser.page(where, self.sort or self._schema.key, after, PAGE_SIZE + 1)
-        following = self._place_of(found[PAGE_SIZE - 1]) if found[PAGE_SIZE:] else None
+        following = self._parameters_after(found[PAGE_SIZE - 1]) if found[PAGE_SIZE:] else None
         if not (after or following):
             return Listed(found, None, len(found), True)
         if "count" in self._asked:
@@ -115,7 +115,7 @@ class Listing:
         return Listed(hits[start:][:PAGE_SIZE], following if hits[start + PAGE_SIZE :] else None, len(hits), True)
 
     def _hits(self) -> list[Record]:
-        """The record whose key was typed comes first, since a key is seldom among the searched fields."""
+        """The search results. A record whose key is the query comes first, since keys are seldom searched fields."""
         by_key = self._browser.collection.find(self._filtered({"$or": self._by_key()}))
         hits = self._browser.best(self.query, self._filtered(), MOST_HITS)
         return [*by_key, *(record for record in hits if record not in by_key)][:MOST_HITS]
@@ -155,7 +155,8 @@ class Listing:
             return _on_day(test, value)
         return {f"${test}": value}
 
-    def _place_of(self, record: Record) -> dict[str, str | None]:
+    def _parameters_after(self, record: Record) -> dict[str, str | None]:
+        """The record's key and sort value. A value too long for a URL is left out, and `_after` looks it up."""
         value = record[self.sort.removeprefix("-") or self._schema.key]
         at = _MISSING if value is None else pack(as_text(value))
         is_given = self.sort and len(at) <= _LONGEST_IN_ADDRESS

@@ -1,4 +1,4 @@
-"""Links to flow runs in Prefect's own pages. Its address is read from the environment, so Prefect is not loaded."""
+"""Links to flow runs in Prefect's UI. Its address comes from the environment, so Prefect need not be imported."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Runs the application."""
+"""Serves the application with uvicorn."""
 
 import os
 import socket
@@ -17,8 +17,8 @@ from flow_memory.memory import Memory
 
 
 def serve(memory: Memory, settings: ManagerSettings, user_id: str | None) -> None:
-    """Print a sign-in, and serve until interrupted."""
-    memory.scope("project").exists("any")  # a store that is down is an error now, not on the first page
+    """Print a sign-in link, and serve until interrupted."""
+    memory.scope("project").exists("any")  # fail now if the store is down, and not on the first page
     with listen(settings) as listener:
         host, port = listener.getsockname()[:2]
         settings = settings.model_copy(update={"port": port})

@@ -52,7 +52,7 @@ class ManagerSettings(BaseSettings):
 
     @property
     def origin(self) -> str:
-        """Where browsers find the pages."""
+        """The scheme, host and port at which browsers reach the pages."""
         return str(self.public_url).rstrip("/") if self.public_url else self.local_origin
 
     @property
@@ -65,7 +65,7 @@ def _networks(text: str) -> list[IPv4Network | IPv6Network]:
 
 
 def load_manager_settings(**overrides: Any) -> ManagerSettings:
-    """Read the environment. Overrides that are not None are the command's options, and come first."""
+    """Read the environment. The overrides are the command's options, and win unless they are None."""
     given = {name: value for name, value in overrides.items() if value is not None}
     try:
         settings = ManagerSettings(**given)

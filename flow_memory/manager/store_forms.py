@@ -6,7 +6,7 @@ from flow_memory.errors import InvalidInput
 from flow_memory.manager import display
 from flow_memory.manager.page import Form
 from flow_memory.settings import LONGEST_TTL
-from flow_memory.store.editor.browser import Entry, parse_json
+from flow_memory.store.editor.scope import ScopeEditor, parse_json
 
 UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 TYPES = {
@@ -22,7 +22,7 @@ _SLACK_SECONDS = 5
 
 
 def type_of(value: Any) -> str:
-    """The one of `TYPES` under which it is typed."""
+    """The key of `TYPES` that a form offers for a value like this one."""
     name = display.type_name(value)
     if name in ("integer", "decimal"):
         return "number"
@@ -34,7 +34,7 @@ def typed_value(form: Form) -> Any:
     if wanted not in TYPES:
         raise InvalidInput("Choose a type from the list.")
     if wanted == "text":
-        line = text.rstrip("\n")  # Enter after a single line was meant to send the form
+        line = text.rstrip("\n")  # whoever pressed Enter after one line meant to submit the form
         return text if "\n" in line else line
     try:
         value = parse_json(text.strip() or _WHEN_EMPTY.get(wanted, ""), "This")
@@ -55,9 +55,10 @@ def typed_seconds(form: Form) -> float:
     return seconds
 
 
-def lease_note(entry: Entry, seconds: float | None) -> str:
-    """What to add to a notice if a Run key will not last as long as was asked."""
-    if entry.ms_left is None or (seconds and entry.ms_left / 1000 > seconds - _SLACK_SECONDS):
+def lease_note(scope: ScopeEditor, key: str, seconds: float | None) -> str:
+    """The sentence to add to a notice if the run's lease ends a key sooner than was asked."""
+    ms_left = next((entry.ms_left for entry in scope.entries([key])), None)
+    if ms_left is None or (seconds and ms_left / 1000 > seconds - _SLACK_SECONDS):
         return ""
     cause = "The run's lease cuts it short" if seconds else "It lasts as long as the run's lease"
-    return f" {cause}: it expires {display.from_now(entry.ms_left)}, unless the run renews the lease."
+    return f" {cause}: it expires {display.from_now(ms_left)}, unless the run renews the lease."

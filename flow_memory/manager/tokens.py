@@ -1,4 +1,4 @@
-"""Signed, expiring tokens, each good for one purpose, one project and one store."""
+"""Signs sign-in links, sessions and previews. A token expires, and is valid for one purpose, project and store."""
 
 import hmac
 import os
@@ -37,7 +37,7 @@ class Signer:
         self._folder = user_data_path("flow-memory", appauthor=False) / "manager"
         self._secret = settings.secret.get_secret_value() if settings.secret else _generated_secret(self._folder)
         self._realm, self._sign_ins = fingerprint(memory), SignIns(memory)
-        # Browsers share cookies among a host's ports, where the managers of other projects may be.
+        # Browsers share cookies among a host's ports, where other projects may be served, so the name is our own.
         self.cookie = f"flow-memory-{self._realm[:12]}"
         self._address_file = self._folder / f"{self._realm[:12]}.address"
 
@@ -53,23 +53,22 @@ class Signer:
         return data if time.time() < until else None
 
     def invited(self, link: str) -> Visitor | None:
-        """Whom a link signs in, unless they have signed out since it was made."""
+        """The visitor whom a link signs in. None if it is not valid, or they have signed out since it was made."""
         if (data := self.verify("link", link)) is None:
             return None
         ended_at = self._sign_ins.ended_at(repr(data["user"]))
         return None if ended_at is not None and data.get("at", 0) <= ended_at else Visitor(data["user"])
 
     def session(self, visitor: Visitor) -> str:
-        return self.sign(
-            "session", {"user": visitor.user_id, "id": secrets.token_hex(12)}, self._settings.session_hours * 3600
-        )
+        data = {"user": visitor.user_id, "id": secrets.token_hex(12)}
+        return self.sign("session", data, self._settings.session_hours * 3600)
 
     def signed_in(self, session: str) -> Visitor | None:
         data = self.verify("session", session)
         return None if data is None or self._sign_ins.ended_at(_session_id(data)) else Visitor(data["user"])
 
-    def claimed(self, session: str) -> Visitor | None:
-        """By the signature alone, for when the store cannot say whether the session has ended."""
+    def visitor_by_signature(self, session: str) -> Visitor | None:
+        """The session's visitor without the check for a sign-out, for when the store cannot be reached."""
         return Visitor(data["user"]) if (data := self.verify("session", session)) else None
 
     def sign_out(self, session: str) -> None:
@@ -78,11 +77,11 @@ class Signer:
             self._sign_ins.end(repr(data["user"]), _session_id(data), longest)
 
     def mark(self, visitor: Visitor) -> str:
-        """Stands for a person in an address, without naming them."""
+        """A token that identifies the visitor in a URL without revealing their id. See `visitor_mark`."""
         return hmac.new(self._secret.encode(), repr([self._realm, visitor.user_id]).encode(), sha256).hexdigest()[:12]
 
     def link(self, user_id: str | None, minutes: float = 15) -> str:
-        """A sign-in for a user, or for the operator."""
+        """A sign-in link for a user, or with None for the operator."""
         if not 0 < minutes <= _LONGEST_LINK_MINUTES:
             raise InvalidInput(f"--minutes must be above 0, and at most {_LONGEST_LINK_MINUTES:,} (30 days).")
         if user_id is not None:
@@ -91,8 +90,8 @@ class Signer:
         return f"{self._origin()}/sign-in?token={token}"
 
     def note_address(self) -> None:
-        """So that `link`, in another process, need not be told where this server is."""
-        with suppress(OSError):  # with a secret in the settings, the server needs no folder that it can write
+        """Save this server's address, so that `flow-memory link` in another process can find it."""
+        with suppress(OSError):  # a server whose secret is in the settings may have no writable folder
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._address_file.write_text(self._settings.origin, encoding="utf-8")
 
@@ -108,7 +107,7 @@ class Signer:
 
 
 def _session_id(data: dict[str, Any]) -> str:
-    """The sessions of release 0.1 have no id, so a person's end together."""
+    """Sessions made by release 0.1 have no id, so signing out of one ends all such sessions of that person."""
     return f"session {data.get('id') or data['user']!r}"
 
 
@@ -117,7 +116,7 @@ def _generated_secret(folder: Path) -> str:
     try:
         if not path.exists():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Linked into place when whole, so that processes which start together agree on one.
+            # Link the finished file into place, so that processes which start together all read the same secret.
             with tempfile.NamedTemporaryFile(dir=folder) as draft, suppress(FileExistsError):
                 draft.write(secrets.token_hex(32).encode())
                 draft.flush()

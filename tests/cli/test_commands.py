@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from flow_memory import __version__
 from flow_memory.cli.main import main
 from tests.servers import RedisServer, free_port
 
@@ -42,6 +43,10 @@ def test_put_get_keys_scopes_and_remove(cli, flow_memory):
     cli("remove", "code")
     assert "no key 'code'" in cli("get", "code", status=1)
     assert cli("scopes", "--project", "other") == "Nothing is stored yet.\n"
+
+
+def test_the_version_is_the_packages(cli):
+    assert cli("--version") == f"{__version__}\n"
 
 
 def test_put_reads_standard_input(cli, monkeypatch):
@@ -135,6 +140,7 @@ def test_a_piped_row_is_not_padded_to_the_longest(cli, flow_memory):
     assert cli("threads", "t").splitlines() == ["Role  Message", "user  Hi", "user  " + "x" * 500]
 
 
+@pytest.mark.slow
 def test_a_warning_of_the_library_is_one_marked_line(flow_memory):
     code = "from flow_memory.cli.main import main; raise SystemExit(main())"
     command = [sys.executable, "-c", code, "facts", "add", "word " * 400, "--user", "ada"]

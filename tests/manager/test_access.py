@@ -7,18 +7,7 @@ import pytest
 from fastapi import FastAPI
 
 from flow_memory import InvalidInput, Memory
-from flow_memory.manager.routes import (
-    agents,
-    categories,
-    collections,
-    entries,
-    facts,
-    history,
-    privacy,
-    scopes,
-    threads,
-    transfer,
-)
+from flow_memory.manager.app import OPERATOR_ROUTES, SHARED_ROUTES, USER_ROUTES
 from flow_memory.manager.settings import load_manager_settings
 from flow_memory.manager.tokens import Signer
 from tests.servers import RedisServer
@@ -37,10 +26,7 @@ def requests_of(*modules):
     ]
 
 
-USERS, OPERATORS = (
-    requests_of(facts, categories, history, agents, transfer, privacy),
-    requests_of(scopes, entries, collections),
-)
+USERS, OPERATORS = requests_of(*USER_ROUTES), requests_of(*OPERATOR_ROUTES)
 
 
 def statuses(client, requests, **options):
@@ -48,9 +34,9 @@ def statuses(client, requests, **options):
 
 
 def test_every_page_needs_a_sign_in(memory, client_of):
-    assert statuses(
-        client_of(memory), [*USERS, *OPERATORS, *requests_of(threads), ("GET", "/"), ("GET", "/openapi.json")]
-    ) == {401}
+    requests = [*USERS, *OPERATORS, *requests_of(*SHARED_ROUTES), ("GET", "/openapi.json")]
+    requests.remove(("GET", "/signed-out"))
+    assert statuses(client_of(memory), requests) == {401}
 
 
 def test_a_user_never_reaches_the_store_nor_the_operator_facts(ada, operator):

@@ -46,6 +46,7 @@ def test_a_fact_is_added_edited_restored_and_deleted(memory, visit):
     assert page.goto("/facts").status == 401
 
 
+@pytest.mark.slow
 def test_by_keyboard_alone(memory, visit):
     rex = memory.facts("ada", "rex")
     rex.add_memory("Dislikes cilantro")
@@ -64,6 +65,7 @@ def test_by_keyboard_alone(memory, visit):
     assert len(rex.authorized()) == 6 and "delete_memory" not in rex.authorized()
 
 
+@pytest.mark.slow
 def test_import_and_export_need_no_script(memory, visit):
     page = visit("ada", java_script_enabled=False)
     press(page, "Import")
@@ -80,6 +82,7 @@ def test_import_and_export_need_no_script(memory, visit):
     assert [fact["content"] for fact in json.loads(download.value.path().read_text())["facts"]] == ["Likes tea"]
 
 
+@pytest.mark.slow
 def test_any_text_is_a_name_and_a_value(memory, visit):
     page = visit(None)
     for name in ["..", "~a/b?#%2F\r\n é"]:
@@ -131,6 +134,7 @@ def test_every_page_shows_markup_as_text_and_fits_a_phone(memory, visit, user_id
     expect(page.get_by_role("navigation", name="Main")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_theme_follows_the_system_until_it_is_chosen(visit):
     page = visit("ada", color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(16, 20, 19)")

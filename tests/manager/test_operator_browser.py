@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from flow_memory import Memory
 from flow_memory.engine import runtime
-from flow_memory.store.editor.browser import Browser
+from flow_memory.store.editor.scope import ScopeEditor
 from tests.manager.serving import press
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("on_both_stores")]
@@ -121,7 +121,7 @@ def test_a_key_is_created_filled_and_found_again(memory, visit):
         page.get_by_label("Text").fill("File-4950.txt")
         press(page, button)
         expect(page.get_by_role("searchbox")).to_have_value("file-49")
-        expect(page.locator(".place").first).to_have_text("4939")
+        expect(page.locator(".slot").first).to_have_text("4939")
     assert store.get("Seen-Files")[4950] == "File-4950.txt"
     press(page, "Back to the results")
     expect(page.get_by_role("searchbox")).to_have_value("n-fil")
@@ -163,5 +163,5 @@ def test_a_run_keys_expiry_respects_the_runs_lease(memory, visit, monkeypatch):
         page.get_by_label("Unit").select_option("days")
         press(page, "Set expiry")
         expect(page.locator(".notice")).to_contain_text(notice or "Expiry changed.")
-        assert round(Browser(run).entry("k").ms_left / 86_400_000) == min(int(days), 7)
+        assert round(ScopeEditor(run).entry("k").ms_left / 86_400_000) == min(int(days), 7)
     expect(page.locator(".notice")).not_to_contain_text("lease")

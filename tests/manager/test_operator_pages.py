@@ -6,7 +6,8 @@ import pytest
 
 from flow_memory import Memory
 from flow_memory.manager.run_links import run_url
-from flow_memory.store.editor import browser, holds
+from flow_memory.store.editor import holds
+from flow_memory.store.editor.scope import ScopeEditor, digest
 from tests.servers import wait_until
 from tests.threads.test_thread import said
 
@@ -24,7 +25,7 @@ def store(memory):
 
 
 def ms_left(store, key):
-    return browser.Browser(store).entry(key).ms_left
+    return ScopeEditor(store).entry(key).ms_left
 
 
 def words(response):
@@ -127,7 +128,7 @@ def test_a_write_during_the_edit_of_a_list_is_not_lost(store, monkeypatch):
         return perform(request)
 
     monkeypatch.setattr(store._backend, "perform", interleaved)
-    browser.Browser(store).edit("k", 0, browser.version(b'"a"'), "A")
+    ScopeEditor(store).edit("k", 0, digest(b'"a"'), "A")
     assert store.get("k") == ["A", "b", "c"]
 
 
@@ -228,11 +229,11 @@ def test_clearing_a_scope_is_asked_again_if_a_lock_was_taken_meanwhile(operator,
 
 
 def test_a_lock_that_is_renewed_does_not_change_the_question(operator, store):
-    scope = browser.Browser(store)
+    scope = ScopeEditor(store)
     with store.lock("deploy", lease=1.5):
         asked = operator.get("/store/group/g/clear")
-        ends = holds.holds(scope, 1)[0].lease.info.expires_at + timedelta(seconds=0.2)
-        wait_until(lambda: holds.holds(scope, 1)[0].lease.info.expires_at > ends)
+        ends = holds.list_holds(scope, 1)[0].lease.info.expires_at + timedelta(seconds=0.2)
+        wait_until(lambda: holds.list_holds(scope, 1)[0].lease.info.expires_at > ends)
         assert operator.hidden(operator.get("/store/group/g/clear"), "seen") == operator.hidden(asked, "seen")
 
 

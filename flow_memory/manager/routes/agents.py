@@ -9,7 +9,7 @@ from flow_memory.errors import Conflict, InvalidInput, NotFound
 from flow_memory.facts import forms
 from flow_memory.facts.permissions import TOOL_NAMES
 from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.display import counted, data_version, text_version
+from flow_memory.manager.display import counted, data_digest, text_digest
 from flow_memory.manager.page import Posted, User, UserPage
 
 router = APIRouter()
@@ -56,7 +56,7 @@ def _allowed(page: UserPage) -> list[str]:
 
 @router.get("/agent/remove")
 def ask_to_remove(page: Agent) -> Response:
-    own = _own(page)
+    own = _agents_data(page)
     return page.confirm(
         "Remove this agent?",
         f"This erases its {counted(len(own[0]), 'own fact')}, their history and its identity. What it learnt about you "
@@ -64,21 +64,22 @@ def ask_to_remove(page: Agent) -> Response:
         "Remove agent",
         page.url("facts"),
         quoted=page.agent or "",
-        seen=data_version(own),
+        seen=data_digest(own),
     )
 
 
 @router.post("/agent/remove")
 def remove(page: Agent, form: Posted) -> Response:
     count = forms.write_count(page.facts)
-    if form["seen"] == data_version(_own(page)):
+    if form["seen"] == data_digest(_agents_data(page)):
         with suppress(Conflict):
             forms.remove_agent(page.facts, count)
             return page.redirect(url("facts"), "Agent removed.")
     return ask_to_remove(page)
 
 
-def _own(page: UserPage) -> list[Any]:
+def _agents_data(page: UserPage) -> list[Any]:
+    """What removing the agent erases: its own facts, their history, and its identity."""
     history = [each.content for each in page.facts.history() if each.owner == "self"]
     return [[item.content for item in page.facts.get_memory(owner="self")], history, page.facts.identity()]
 
@@ -99,7 +100,7 @@ def add_attribute(page: Agent, form: Posted) -> Response:
         errors["value"] = "Give it a value, such as brief."
     if not errors:
         try:
-            _set_attribute(page, name, form["value"], text_version(None))
+            _set_attribute(page, name, form["value"], text_digest(None))
         except Conflict:
             errors["name"] = "The agent already has this attribute. Edit it in the list."
         except InvalidInput as error:
@@ -137,7 +138,7 @@ def ask_to_delete(page: Agent, name: Packed) -> Response:
         "Delete attribute",
         page.url("identity"),
         quoted=f"{name}: {value}",
-        seen=text_version(value),
+        seen=text_digest(value),
     )
 
 
@@ -152,9 +153,9 @@ def delete_attribute(page: Agent, form: Posted, name: Packed) -> Response:
 
 
 def _set_attribute(page: UserPage, name: str, value: str, seen: str) -> None:
-    """An empty value removes it."""
+    """Set the attribute if it is still as it was seen. An empty value removes it."""
     old = page.facts.identity().get(name)
-    if text_version(old) != seen:
+    if text_digest(old) != seen:
         raise Conflict(f"The attribute {name!r} has changed meanwhile. Look at it, then try again.")
     page.facts.update_identity({name: value}, if_values={name: old})
 
@@ -167,7 +168,7 @@ def _existing(page: UserPage, name: str) -> str:
 
 def _editor(page: UserPage, name: str, text: str, status: int, seen: str | None = None, **context: Any) -> Response:
     current = page.facts.identity().get(name)
-    typed = {"value": text, "seen": text_version(current) if seen is None else seen}
+    typed = {"value": text, "seen": text_digest(current) if seen is None else seen}
     return page.render(
         "attribute.html", status, name=name, current=current, typed=typed, conflict=status == 409, **context
     )

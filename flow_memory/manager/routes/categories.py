@@ -5,7 +5,7 @@ from fastapi import APIRouter, Response
 from flow_memory.errors import NotFound
 from flow_memory.facts import forms
 from flow_memory.manager.addresses import url
-from flow_memory.manager.display import category_fault, category_name, counted, data_version
+from flow_memory.manager.display import category_fault, category_name, counted, data_digest
 from flow_memory.manager.page import Posted, User, UserPage
 
 router = APIRouter(prefix="/categories")
@@ -47,7 +47,7 @@ def rename(page: User, form: Posted, name: str) -> Response:
 
 @router.get("/{name}/delete")
 def ask_to_delete(page: User, name: str) -> Response:
-    seen = data_version(forms.category_contents(page.users_facts, name))
+    seen = data_digest(forms.category_contents(page.users_facts, name))
     return page.confirm(
         f"Delete the category {name}?",
         f"This erases {counted(_count(page, name), 'fact')} and the category's history. They cannot be restored.",
@@ -62,7 +62,7 @@ def ask_to_delete(page: User, name: str) -> Response:
 def delete(page: User, form: Posted, name: str) -> Response:
     _count(page, name)
     shown = forms.category_contents(page.users_facts, name)
-    if form.is_stale(data_version(shown)):
+    if form.is_stale(data_digest(shown)):
         return ask_to_delete(page, name)
     erased = forms.delete_category(page.users_facts, name, shown)
     return page.redirect(url("facts"), f"Category deleted, with {counted(erased, 'fact')}.")

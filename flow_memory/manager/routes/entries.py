@@ -12,8 +12,8 @@ from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, PageNumber, Pages, Posted
 from flow_memory.manager.routes import versions
 from flow_memory.manager.routes.scopes import Scope, render, steps_to
-from flow_memory.store.editor import browser, history, holds, removal, search
-from flow_memory.store.editor.browser import Browser, Entry, Spot, decode
+from flow_memory.store.editor import history, holds, search, snapshots
+from flow_memory.store.editor.scope import Entry, Located, ScopeEditor, Slot, changed, decode, digest
 
 router = APIRouter(prefix="/store/{kind}/{name}/keys/{key}")
 router.include_router(versions.router)
@@ -21,11 +21,11 @@ router.include_router(versions.router)
 Position = Annotated[int, Query(ge=0, lt=2**53)]
 
 
-def _place(index: Annotated[int | None, Query(ge=0, lt=2**53)] = None, item: str | None = None) -> browser.Place:
+def _slot(index: Annotated[int | None, Query(ge=0, lt=2**53)] = None, item: str | None = None) -> Slot:
     return item if index is None else index
 
 
-Place = Annotated[browser.Place, Depends(_place)]
+AskedSlot = Annotated[Slot, Depends(_slot)]
 
 
 @router.get("")
@@ -39,8 +39,8 @@ def show(
     if entry.kind == "value":
         rows = [(None, _existing(scope, key, None).json)]
     elif q:
-        found = search.find_items(scope, entry, q, cursor, PAGE_SIZE)
-        rows, following = found.rows, found.following
+        matches = search.find_items(scope, entry, q, cursor, PAGE_SIZE)
+        rows, following = matches.rows, matches.following
     elif entry.kind == "list":
         rows = scope.list_page(key, pages.start, PAGE_SIZE)
     else:
@@ -54,39 +54,39 @@ def show(
         rows=rows,
         pages=pages,
         query=q,
-        version=browser.version,
+        digest=digest,
         versions=history.count_versions(scope, key),
-        holds=holds.holds(scope, PAGE_SIZE + 1, key),
-        first=page.again(cursor=None) if cursor else None,
-        following=page.again(cursor=following) if following else None,
+        holds=holds.list_holds(scope, PAGE_SIZE + 1, key),
+        first=page.here_with(cursor=None) if cursor else None,
+        following=page.here_with(cursor=following) if following else None,
     )
 
 
 @router.get("/edit")
-def edit_form(page: Operator, scope: Scope, key: Packed, place: Place, was: str = "") -> Response:
-    spot = _existing(scope, key, place, was)
-    return _editor(page, scope, key, place, spot, {"value": display.as_typed(decode(spot.json))}, 200)
+def edit_form(page: Operator, scope: Scope, key: Packed, slot: AskedSlot, was: str = "") -> Response:
+    found = _existing(scope, key, slot, was)
+    return _editor(page, scope, key, slot, found, {"value": display.as_typed(decode(found.json))}, 200)
 
 
 @router.post("/edit")
-def edit(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place) -> Response:
-    spot = scope.locate(key, place, form["seen"])
-    if spot is None or browser.version(spot.json) != form["seen"].partition(".")[0]:
-        return _editor(page, scope, key, place, spot, form, 409)
+def edit(page: Operator, form: Posted, scope: Scope, key: Packed, slot: AskedSlot) -> Response:
+    found = scope.locate(key, slot, form["seen"])
+    if found is None or not found.matches(form["seen"]):
+        return _editor(page, scope, key, slot, found, form, 409)
     if form["widen"]:
-        return _editor(page, scope, key, place, spot, {**form, "lines": "on"}, 200)
+        return _editor(page, scope, key, slot, found, {**form, "lines": "on"}, 200)
     try:
-        scope.edit(key, spot.place, spot.seen, display.from_typed(form["value"], decode(spot.json)))
+        scope.edit(key, found.slot, found.seen, display.from_typed(form["value"], decode(found.json)))
     except (Conflict, NotFound, WrongKind):
-        return _editor(page, scope, key, place, scope.locate(key, spot.place, spot.seen), form, 409)
+        return _editor(page, scope, key, slot, scope.locate(key, found.slot, found.seen), form, 409)
     except FlowMemoryError as error:
-        return _editor(page, scope, key, place, spot, form, 422, errors={"value": str(error)})
-    return page.redirect(_back(page, scope, key, spot.place), "Saved.")
+        return _editor(page, scope, key, slot, found, form, 422, errors={"value": str(error)})
+    return page.redirect(_back(page, scope, key, found.slot), "Saved.")
 
 
 @router.get("/add")
 def add_form(page: Operator, scope: Scope, key: Packed) -> Response:
-    """The type is that of the first item, since a list seldom mixes them."""
+    """The form offers the first item's type, since the items of one key seldom differ in type."""
     entry = _container(scope, key)
     first = scope.list_page(key, 0, 1) if entry.kind == "list" else scope.dictionary_page(key, 0, 1)[0]
     typed = {"type": store_forms.type_of(decode(first[0][1]))} if first else {}
@@ -118,38 +118,34 @@ def expiry_form(page: Operator, scope: Scope, key: Packed) -> Response:
 
 @router.post("/expiry")
 def set_expiry(page: Operator, form: Posted, scope: Scope, key: Packed) -> Response:
-    if form.is_stale(_last_write(entry := scope.entry(key))):
+    if form.is_stale(snapshots.writes_digest([entry := scope.entry(key)])):
         return _expiry_form(page, scope, entry, 409, typed=form)
     try:
         seconds = None if form["never"] else store_forms.typed_seconds(form)
     except InvalidInput as error:
         return _expiry_form(page, scope, entry, 422, typed=form, errors={"amount": str(error)})
     scope.set_expiry(key, seconds)
-    note = "".join(store_forms.lease_note(entry, seconds) for entry in scope.entries([key]))
-    return page.redirect(_back(page, scope, key), f"Expiry changed.{note}")
+    return page.redirect(_back(page, scope, key), f"Expiry changed.{store_forms.lease_note(scope, key, seconds)}")
 
 
 @router.get("/remove")
-def ask_to_remove(page: Operator, scope: Scope, key: Packed, place: Place, was: str = "") -> Response:
-    back = _back(page, scope, key, place)
-    if place is None:
-        now = removal.snapshot(scope, key)
+def ask_to_remove(page: Operator, scope: Scope, key: Packed, slot: AskedSlot, was: str = "") -> Response:
+    back = _back(page, scope, key, slot)
+    if slot is None:
+        now = snapshots.snapshot(scope, key)
         held = "Its value" if now.entry.kind == "value" else f"Its {display.counted(now.entry.length, 'item')}"
         held += " and its history" if history.count_versions(scope, key) else ""
         quoted = f"{key}\n\n{now.excerpt}"
-        return page.confirm(
-            "Remove this key?", f"{held} cannot be brought back.", "Remove key", back, quoted=quoted, seen=now.seen
-        )
-    spot = _existing(scope, key, place, was)
-    quoted = f"{spot.place}: {spot.json.decode()}"
-    return page.confirm(
-        "Remove this item?", "It cannot be brought back.", "Remove item", back, quoted=quoted, seen=spot.seen
-    )
+        warning = f"{held} cannot be brought back."
+        return page.confirm("Remove this key?", warning, "Remove key", back, quoted=quoted, seen=now.seen)
+    found = _existing(scope, key, slot, was)
+    warning, quoted = "It cannot be brought back.", f"{found.slot}: {found.json.decode()}"
+    return page.confirm("Remove this item?", warning, "Remove item", back, quoted=quoted, seen=found.seen)
 
 
 @router.post("/remove")
-def remove(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place) -> Response:
-    if place is None:
+def remove(page: Operator, form: Posted, scope: Scope, key: Packed, slot: AskedSlot) -> Response:
+    if slot is None:
         try:
             _remove_key(scope, key, form)
         except Conflict:
@@ -158,52 +154,47 @@ def remove(page: Operator, form: Posted, scope: Scope, key: Packed, place: Place
             return page.redirect(_list_of_keys(page, scope), "The key had gone already.")
         return page.redirect(_list_of_keys(page, scope), "Key removed.")
     with suppress(Conflict):
-        scope.remove_item(key, place, form["seen"])
-        return page.redirect(_back(page, scope, key, place), "Item removed.")
-    if scope.locate(key, place, form["seen"]):
-        return ask_to_remove(page, scope, key, place, form["seen"])
-    return render(page, "item_gone.html", scope, 409, key=key, back=_back(page, scope, key, place))
+        scope.remove_item(key, slot, form["seen"])
+        return page.redirect(_back(page, scope, key, slot), "Item removed.")
+    if scope.locate(key, slot, form["seen"]):
+        return ask_to_remove(page, scope, key, slot, form["seen"])
+    return render(page, "item_gone.html", scope, 409, key=key, back=_back(page, scope, key, slot))
 
 
-def _expiry_form(page: OperatorPage, scope: Browser, entry: Entry, status: int, **more: Any) -> Response:
-    shown = {"key": entry.key, "entry": entry, "seen": _last_write(entry), "again": status == 409}
+def _expiry_form(page: OperatorPage, scope: ScopeEditor, entry: Entry, status: int, **more: Any) -> Response:
+    shown = {"key": entry.key, "entry": entry, "seen": snapshots.writes_digest([entry]), "again": status == 409}
     return render(page, "expiry.html", scope, status, back=_back(page, scope, entry.key), **shown, **more)
 
 
-def _last_write(entry: Entry) -> str:
-    """Tells whether a key has changed without reading its items, of which there may be millions."""
-    return removal.Selection([entry], has_more=False).seen
-
-
-def _remove_key(scope: Browser, key: str, form: Form) -> None:
+def _remove_key(scope: ScopeEditor, key: str, form: Form) -> None:
     if "seen" not in form:
         scope.store.remove(key)
         return
-    now = removal.snapshot(scope, key)
+    now = snapshots.snapshot(scope, key)
     if form.is_stale(now.seen):
-        raise browser.changed(key)
-    removal.remove_key(scope, now)
+        raise changed(key)
+    snapshots.remove_key(scope, now)
 
 
-def _back(page: OperatorPage, scope: Browser, key: str, place: browser.Place = None) -> str:
-    """The key's page that led here, or else the one that shows that place."""
-    number = place // PAGE_SIZE + 1 if isinstance(place, int) else None
+def _back(page: OperatorPage, scope: ScopeEditor, key: str, slot: Slot = None) -> str:
+    """The address that led here, or else the key's page that shows that slot."""
+    number = slot // PAGE_SIZE + 1 if isinstance(slot, int) else None
     return page.back(url(*steps_to(scope), "keys", key, page=number))
 
 
-def _list_of_keys(page: OperatorPage, scope: Browser) -> str:
-    """The list that led to the key's page, which itself led here."""
+def _list_of_keys(page: OperatorPage, scope: ScopeEditor) -> str:
+    """The list of keys two steps back: `back=` is the key's page, whose own `back=` is the list."""
     given = parse_qs(urlsplit(page.back("")).query).get("back", [""])[0]
     return given if given.startswith("/store") else url(*steps_to(scope))
 
 
-def _existing(scope: Browser, key: str, place: browser.Place, seen: str = "") -> Spot:
-    if (spot := scope.locate(key, place, seen)) is None:
+def _existing(scope: ScopeEditor, key: str, slot: Slot, seen: str = "") -> Located:
+    if (found := scope.locate(key, slot, seen)) is None:
         raise NotFound("This is no longer there. It may have expired, or been changed or removed.")
-    return spot
+    return found
 
 
-def _container(scope: Browser, key: str) -> Entry:
+def _container(scope: ScopeEditor, key: str) -> Entry:
     if (entry := scope.entry(key)).kind == "value":
         raise WrongKind("This key holds a single value, so it takes no items.")
     return entry
@@ -211,15 +202,15 @@ def _container(scope: Browser, key: str) -> Entry:
 
 def _editor(
     page: OperatorPage,
-    scope: Browser,
+    scope: ScopeEditor,
     key: str,
-    place: browser.Place,
-    spot: Spot | None,
+    slot: Slot,
+    found: Located | None,
     typed: dict[str, str],
     status: int,
     **more: Any,
 ) -> Response:
-    value, text = decode(spot.json) if spot else None, typed.get("value", "")
+    value, text = decode(found.json) if found else None, typed.get("value", "")
     kinds = [entry.kind for entry in scope.entries([key])]
     return render(
         page,
@@ -227,17 +218,17 @@ def _editor(
         scope,
         status,
         key=key,
-        place=spot.place if spot else place,
-        back=_back(page, scope, key, place) if kinds else _list_of_keys(page, scope),
-        current=display.as_typed(value) if spot else None,
+        slot=found.slot if found else slot,
+        back=_back(page, scope, key, slot) if kinds else _list_of_keys(page, scope),
+        current=display.as_typed(value) if found else None,
         type=display.type_name(value),
         is_plain=display.is_plain_text(value),
         is_one_line=not (typed.get("lines") or "\n" in text or isinstance(value, list | dict)),
-        can_add=not spot and isinstance(place, int) and kinds == ["list"],
+        can_add=not found and isinstance(slot, int) and kinds == ["list"],
         typed={
             "value": text,
-            "seen": spot.seen if spot else "",
-            "type": store_forms.type_of(value) if spot else typed.get("type", "text"),
+            "seen": found.seen if found else "",
+            "type": store_forms.type_of(value) if found else typed.get("type", "text"),
         },
         conflict=status == 409,
         **more,

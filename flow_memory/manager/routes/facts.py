@@ -8,7 +8,7 @@ from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotFound
 from flow_memory.facts import forms
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, checked_moment, length_warning
 from flow_memory.manager.addresses import Packed
-from flow_memory.manager.display import category_fault, category_name, text_version, unix_lines
+from flow_memory.manager.display import category_fault, category_name, text_digest, unix_lines
 from flow_memory.manager.page import Form, Paged, PageNumber, Posted, User, UserPage
 
 router = APIRouter(prefix="/facts")
@@ -74,7 +74,7 @@ def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Respo
         if expires_at and expires_at <= page.began:
             errors["expires"] = "This day has passed. Choose a later one, or delete the fact."
     if item and not errors and item.updated_at.isoformat() == form["seen"]:
-        # A text box cannot give back a carriage return, so a text that was left alone is not taken from it.
+        # A text box loses carriage returns, so keep the stored text unless it was really edited.
         content = item.content if form["content"] == unix_lines(item.content) else form["content"]
         try:
             forms.save(page.facts, item, content, chosen, expires_at)
@@ -102,14 +102,14 @@ def ask_to_delete(page: User, item_id: Packed, category: str = "") -> Response:
         "Delete fact",
         page.url("facts", category=category or None),
         quoted=content,
-        seen=text_version(content),
+        seen=text_digest(content),
     )
 
 
 @router.post("/{item_id}/delete")
 def delete(page: User, form: Posted, item_id: Packed, category: str = "") -> Response:
     content = _existing(page, item_id).content
-    if text_version(content) != form["seen"]:
+    if text_digest(content) != form["seen"]:
         return ask_to_delete(page, item_id, category)
     page.facts.delete_memory(item_id, if_content=content)
     return page.redirect(page.back(page.url("facts", category=category or None)), "Fact deleted.")
@@ -126,7 +126,7 @@ def _existing(page: UserPage, item_id: str) -> MemoryItem:
 
 
 def _checked(form: Form) -> tuple[str, dict[str, str]]:
-    """The category, and what is wrong with each field."""
+    """The chosen category, and an error for each field that is wrong."""
     errors = {} if form["content"].strip() else {"content": "Write the fact first. One short sentence works best."}
     category = category_name(form["category"]) or DEFAULT_CATEGORY
     if fault := category_fault(category):

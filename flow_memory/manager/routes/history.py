@@ -1,4 +1,4 @@
-"""Earlier and retired facts. A row is one version, named by its fact and the time at which it was retired."""
+"""The history of a user's facts. A row is one version, identified by its fact's id and when it was retired."""
 
 from fastapi import APIRouter, Response
 
@@ -6,7 +6,7 @@ from flow_memory.errors import Conflict, NotFound
 from flow_memory.facts import forms
 from flow_memory.facts.items import HistoryItem
 from flow_memory.manager.addresses import Packed
-from flow_memory.manager.display import text_version
+from flow_memory.manager.display import text_digest
 from flow_memory.manager.page import Paged, PageNumber, Posted, User, UserPage
 
 router = APIRouter(prefix="/history")
@@ -19,14 +19,12 @@ def listing(page: User, number: PageNumber = 1) -> Response:
 
 @router.post("/{item_id}/restore")
 def restore(page: User, form: Posted, item_id: Packed) -> Response:
-    """A page sends `newer=ask`, and is then asked what becomes of the fact that replaced this one."""
+    """Restore a version. With `newer=ask`, first ask whether to retire the fact that replaced it."""
     version = _version(page, item_id, form["retired_at"])
     newer = forms.successor(page.facts, version, _versions(page))
-    if newer and (form["newer"] == "ask" or form.is_stale(text_version(newer.content))):
-        seen = text_version(newer.content)
-        return page.render(
-            "restore.html", 200 if form["newer"] == "ask" else 409, version=version, newer=newer, seen=seen
-        )
+    if newer and (form["newer"] == "ask" or form.is_stale(text_digest(newer.content))):
+        status = 200 if form["newer"] == "ask" else 409
+        return page.render("restore.html", status, version=version, newer=newer, seen=text_digest(newer.content))
     retires = bool(newer and form["newer"] == "retire")
     try:
         if newer and retires:
@@ -36,10 +34,8 @@ def restore(page: User, form: Posted, item_id: Packed) -> Response:
     except Conflict:
         errors = {"restore": "Nothing was restored: another fact already says this, or has just changed."}
         return page.render("history.html", 409, paged=Paged([version], 1), errors=errors)
-    notice = "Fact restored." + (
-        " The newer one is in the history." if retires else " The newer one stays too." * bool(newer)
-    )
-    return page.redirect(page.back(page.url("facts")), notice)
+    note = " The newer one is in the history." if retires else " The newer one stays too." if newer else ""
+    return page.redirect(page.back(page.url("facts")), f"Fact restored.{note}")
 
 
 @router.get("/{item_id}/delete")
@@ -74,7 +70,7 @@ def _version(page: UserPage, item_id: str, retired_at: str) -> HistoryItem:
 
 
 def _retired(page: UserPage, item_id: str) -> HistoryItem:
-    """Without a time, every version goes, so a fact that is in use is not deleted from here."""
+    """A fact that is only in the history. Deleting by id erases every version, so a current fact is refused."""
     found = next((each for each in _versions(page) if each.item_id == item_id), None)
     if found is None or page.item(item_id):
         raise NotFound("You have no such retired fact. It may have been restored or deleted.")

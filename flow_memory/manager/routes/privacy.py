@@ -4,10 +4,18 @@ import orjson
 from fastapi import APIRouter, Response
 
 from flow_memory.manager.addresses import url
-from flow_memory.manager.display import counted, data_version
+from flow_memory.manager.display import counted, data_digest
 from flow_memory.manager.page import Posted, User, UserPage
 
 router = APIRouter(prefix="/everything")
+
+# The parts of an export that the question counts, each with its singular and any irregular plural.
+_COUNTED = (
+    ("facts", "fact", ""),
+    ("history", "earlier text", ""),
+    ("threads", "conversation", ""),
+    ("agents", "agent's identity and permissions", "agents' identities and permissions"),
+)
 
 
 @router.get("")
@@ -27,29 +35,18 @@ def ask_to_erase(page: User) -> Response:
         "Copies elsewhere, such as backups, are not reached: ask whoever runs this service about those.",
         "Erase everything",
         url("export"),
-        seen=data_version(kept),
+        seen=data_digest(kept),
     )
 
 
 @router.post("/erase")
 def erase(page: User, form: Posted) -> Response:
-    if form["seen"] != data_version(_kept(page)):
+    if form["seen"] != data_digest(_kept(page)):
         return ask_to_erase(page)
     page.memory.forget_user(page.user_id)
     return page.redirect(url("facts"), "Your facts and conversations are erased.")
 
 
-_COUNTED = (
-    ("facts", "fact", ""),
-    ("history", "earlier text", ""),
-    ("threads", "conversation", ""),
-    ("agents", "agent's identity and permissions", "agents' identities and permissions"),
-)
-
-
 def _kept(page: UserPage) -> dict[str, list[object]]:
-    return {
-        name: part
-        for name, part in orjson.loads(page.memory.export_user(page.user_id)).items()
-        if name != "exported_at"
-    }
+    export = orjson.loads(page.memory.export_user(page.user_id))
+    return {name: part for name, part in export.items() if name != "exported_at"}

@@ -1,4 +1,4 @@
-"""A collection's export, and import with a preview."""
+"""Exporting a collection, and importing a file into one after a preview."""
 
 import re
 import secrets
@@ -38,7 +38,7 @@ _LABELS = {name: name.replace("_", " ").capitalize() for name in (*_TEXTS, *_NUM
 
 
 class _Upload(TypedDict):
-    """It travels with the page, signed, so the server keeps nothing, and the file that was shown is the one stored."""
+    """An uploaded file. The page carries it signed, so the server stores nothing and imports what it previewed."""
 
     file_name: str
     data: str
@@ -96,7 +96,7 @@ def confirm(page: Operator, form: Posted, into: Packed = "") -> Response:
         with _on_disk(upload) as path:
             try:
                 report = _imported(page, upload, path, if_matches=form.get("seen"))
-            except Conflict:  # the dry run raises it again, unless it was about the preview
+            except Conflict:  # if the preview is stale, show a new one; the dry run raises any other conflict
                 return _preview(page, upload, path, _imported(page, upload, path, dry_run=True), again=True)
     except (InvalidInput, Conflict) as error:
         return _form(page, 422, into, upload["choices"], upload, str(error))
@@ -106,12 +106,12 @@ def confirm(page: Operator, form: Posted, into: Packed = "") -> Response:
 
 
 def _upload(page: OperatorPage, form: Form, choices: dict[str, str]) -> _Upload:
-    """The file that was chosen now, or else the one from before."""
+    """The file that was just uploaded, or else the one that the form carries from an earlier preview."""
     file = form.data.get("file")
     if isinstance(file, UploadFile) and file.filename:
         if len(data := file.file.read(_MOST_MIB * MIB + 1)) > _MOST_MIB * MIB:
             raise InvalidInput(f"This file is over {_MOST_MIB} MiB. Import it with: flow-memory collections import")
-        # The name goes on a file of the server's, so that errors and notes give it.
+        # The temporary file gets this name, so that errors and notes quote it. So it must be safe in a path.
         file_name, text = re.sub(r"[^\w. -]", "_", file.filename)[-60:].lstrip(". ") or "file", b64encode(data).decode()
     elif earlier := page.signer.verify(_PURPOSE, form["preview"]):
         file_name, text = earlier["file_name"], earlier["data"]
@@ -132,7 +132,7 @@ def _on_disk(upload: _Upload) -> Iterator[str]:
 
 
 def _options(choices: Mapping[str, str]) -> dict[str, Any]:
-    """Those that `import_file` takes. It refuses a row's number that is left as text here."""
+    """The form's choices as arguments of `import_file`. A bad row number stays text, for that call to refuse."""
     given: dict[str, Any] = {name: text for name in (*_TEXTS, *_NUMBERS, *_LISTS) if (text := choices[name].strip())}
     numbers = {name: int(given[name]) for name in _NUMBERS if re.fullmatch(r"[0-9]{1,9}", given.get(name, ""))}
     lists = {
@@ -142,7 +142,7 @@ def _options(choices: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _imported(page: OperatorPage, upload: _Upload, path: str, **mode: Any) -> RecordsImported:
-    """The idempotency key keeps a form that is sent twice from adding records with no key twice."""
+    """Import the file. The idempotency key stops a form that is sent twice from adding keyless records twice."""
     collection = page.memory.collection(upload["choices"]["into"])
     return collection.import_file(path, idempotency_key=upload["id"], **mode, **_options(upload["choices"]))
 
@@ -167,7 +167,7 @@ def _preview(
 
 
 def _with_labels(fault: str) -> str:
-    """The message is written for Python, and may quote the file, so it is added to and not reworded."""
+    """Say which form field each argument in an error stands for. The error may quote the file, so it stays as it is."""
     notes = [
         f"On this page, {name}= is the field “{label}”{', typed without brackets or quotes' if name in _LISTS else ''}."
         for name, label in _LABELS.items()

@@ -16,6 +16,8 @@ router = APIRouter(prefix="/{name}")
 
 
 class _Records:
+    """The collection that the address names, and the responses that its routes share."""
+
     def __init__(self, page: Operator, name: Packed) -> None:
         self.page, self.browser = page, browser_of(page, name)
         self.collection = self.browser.collection
@@ -89,7 +91,7 @@ def edit(records: Records, key: Packed, sent: Posted) -> Response:
     try:
         records.collection.update(stored_key, changes, if_matches=records.browser.unchanged(record, *changes))
     except (Conflict, NotFound) as error:
-        # A unique value that is taken is a Conflict too.
+        # If the record is unchanged, the conflict is over a unique value that another record has.
         now = records.get(key)
         return records.refused(form, error) if digest(now) == digest(record) else _conflict(records, key, now, sent)
     except (InvalidInput, StoreUnavailable) as error:
@@ -118,9 +120,8 @@ def delete(records: Records, key: Packed, sent: Posted) -> Response:
 def _conflict(records: _Records, key: str, now: Record | None, sent: Form) -> Response:
     if now:
         return records.form(409, RecordForm(records.schema, now, sent), "changed")
-    return records.form(
-        409, RecordForm(records.schema, None, sent | {control_name(records.schema.key): key}), "removed"
-    )
+    with_key = sent | {control_name(records.schema.key): key}
+    return records.form(409, RecordForm(records.schema, None, with_key), "removed")
 
 
 def _record_page(records: _Records, record: Record, *, is_held: bool = False) -> Response:

@@ -9,10 +9,10 @@ from flow_memory.manager import display, store_forms
 from flow_memory.manager.addresses import Packed, pack, url
 from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, Paged, PageNumber, Posted
 from flow_memory.manager.run_links import run_url
-from flow_memory.store.editor import browser, removal
-from flow_memory.store.editor import holds as holders
-from flow_memory.store.editor import search as searching
-from flow_memory.store.editor.browser import Browser
+from flow_memory.store.editor import snapshots
+from flow_memory.store.editor.holds import Hold, list_holds
+from flow_memory.store.editor.scope import ScopeEditor, list_scopes
+from flow_memory.store.editor.search import find_across, find_keys
 
 router = APIRouter(prefix="/store")
 
@@ -22,32 +22,32 @@ _KEYS_SHOWN = 4
 _KEYS_QUOTED = 12
 
 
-def _scope(page: Operator, kind: Kind, name: Packed) -> Browser:
-    """Every address of the store comes through here, so none reaches a namespace of facts."""
+def _scope(page: Operator, kind: Kind, name: Packed) -> ScopeEditor:
+    """The scope that the address names. `Kind` admits only the store's scopes, so no address can reach facts."""
     if kind == "project" and name != page.memory.project:
         raise NotFound("This Memory Manager serves another project.")
-    return Browser(page.memory.scope(kind, None if kind == "project" else name))
+    return ScopeEditor(page.memory.scope(kind, None if kind == "project" else name))
 
 
-Scope = Annotated[Browser, Depends(_scope)]
+Scope = Annotated[ScopeEditor, Depends(_scope)]
 
 
-def steps_to(scope: Browser) -> tuple[str, str, str]:
+def steps_to(scope: ScopeEditor) -> tuple[str, str, str]:
     return "store", scope.kind, scope.name
 
 
-def render(page: OperatorPage, template: str, scope: Browser | None, status: int = 200, **more: Any) -> Response:
-    place = {"section": scope.kind, "steps": steps_to(scope)} if scope else {"steps": None}
+def render(page: OperatorPage, template: str, scope: ScopeEditor | None, status: int = 200, **more: Any) -> Response:
+    where = {"section": scope.kind, "steps": steps_to(scope)} if scope else {"steps": None}
     shared = {"run_url": run_url, "units": store_forms.UNITS, "types": store_forms.TYPES}
-    return page.render(template, status, **{**place, **shared, **more})
+    return page.render(template, status, **{**where, **shared, **more})
 
 
 @router.get("")
 def scopes(page: Operator, kind: Kind | None = None, q: str = "", number: PageNumber = 1) -> Response:
     found = [each for each in _listed(page, kind) if q.casefold() in (each[1] or page.memory.project).casefold()]
     paged = Paged(found, number)
-    shown = (Browser(page.memory.scope(*each)) for each in paged.rows)
-    rows = [(steps_to(scope), *scope.key_page("", "", _KEYS_SHOWN)) for scope in shown]
+    shown = (ScopeEditor(page.memory.scope(*each)) for each in paged.rows)
+    rows = [(steps_to(scope), *scope.key_page("", _KEYS_SHOWN)) for scope in shown]
     return render(page, "scopes.html", None, section=kind or "all", kind=kind, query=q, rows=rows, pages=paged.pages)
 
 
@@ -62,12 +62,12 @@ def search(
 ) -> Response:
     start = _rank((at_kind, None if at_kind == "project" else at_name))
     ahead = [each for each in _listed(page, kind) if _rank(each) >= start] if q else []
-    after = after if ahead and _rank(ahead[0]) == start else ""  # that scope may have gone
-    found = searching.find_across((Browser(page.memory.scope(*each)) for each in ahead), q, after, PAGE_SIZE)
+    after = after if ahead and _rank(ahead[0]) == start else ""  # the scope that it is in may have gone
+    found = find_across((ScopeEditor(page.memory.scope(*each)) for each in ahead), q, after, PAGE_SIZE)
     following = None
     if found.following:
         scope, key = found.following
-        following = page.again(at_kind=scope.kind, at_name=pack(scope.name), after=key)
+        following = page.here_with(at_kind=scope.kind, at_name=pack(scope.name), after=key)
     return render(
         page,
         "key_search.html",
@@ -92,23 +92,21 @@ def new_key_anywhere(page: Operator, form: Posted) -> Response:
         scope = _typed_scope(page, form["kind"], form["name"].strip())
     except InvalidInput as error:
         return _key_form(page, None, form, {"name": str(error)})
-    if isinstance(outcome := _create(page, scope, form), dict):
-        return _key_form(page, None, form, outcome)
-    return outcome
+    return _create(page, scope, form, None)
 
 
 @router.get("/{kind}/{name}")
 def keys(page: Operator, scope: Scope, q: str = "", after: str = "") -> Response:
-    found = searching.find_keys(scope, q, after, PAGE_SIZE)
+    found = find_keys(scope, q, after, PAGE_SIZE)
     return render(
         page,
         "keys.html",
         scope,
         query=q,
         rows=[(steps_to(scope), entry) for entry in scope.previews(found.rows)],
-        holds=[] if after or q else holders.holds(scope, PAGE_SIZE + 1),
-        first=page.again(after=None) if after else None,
-        following=found.following and page.again(after=found.following),
+        holds=[] if after or q else list_holds(scope, PAGE_SIZE + 1),
+        first=page.here_with(after=None) if after else None,
+        following=found.following and page.here_with(after=found.following),
     )
 
 
@@ -119,23 +117,23 @@ def new_key_form(page: Operator, scope: Scope) -> Response:
 
 @router.post("/{kind}/{name}/new")
 def new_key(page: Operator, form: Posted, scope: Scope) -> Response:
-    outcome = _create(page, scope, form)
-    return _key_form(page, scope, form, outcome) if isinstance(outcome, dict) else outcome
+    return _create(page, scope, form, scope)
 
 
 @router.get("/{kind}/{name}/clear")
 def ask_to_clear(page: Operator, scope: Scope, q: str = "") -> Response:
-    return _ask_to_clear(page, scope, q, removal.select(scope, q))
+    return _ask_to_clear(page, scope, q, snapshots.select(scope, q))
 
 
 @router.post("/{kind}/{name}/clear")
 def clear(page: Operator, form: Posted, scope: Scope, q: str = "") -> Response:
     if q or "seen" in form:
-        shown = removal.select(scope, q)
-        if form.is_stale(shown.seen if q or shown.entries else _holds_seen(_all_holds(scope))):
+        shown = snapshots.select(scope, q)
+        to_remove = shown.entries if q or shown.entries else [hold.lease for hold in _all_holds(scope)]
+        if form.is_stale(snapshots.writes_digest(to_remove)):
             return _ask_to_clear(page, scope, q, shown)
         if q or shown.entries:
-            removed = removal.remove_keys(scope, shown)
+            removed = snapshots.remove_keys(scope, shown)
             notice = f"{display.counted(removed, 'key')} removed."
             if left := len(shown.entries) - removed:
                 notice += f" {left:,} changed just then, and {'was' if left == 1 else 'were'} left."
@@ -144,7 +142,7 @@ def clear(page: Operator, form: Posted, scope: Scope, q: str = "") -> Response:
     return page.redirect(url("store"), "Scope cleared.")
 
 
-def _ask_to_clear(page: OperatorPage, scope: Browser, text: str, shown: removal.Selection) -> Response:
+def _ask_to_clear(page: OperatorPage, scope: ScopeEditor, text: str, shown: snapshots.Selection) -> Response:
     back, count = url(*steps_to(scope), q=text or None), len(shown.entries)
     if not count and text:
         return page.redirect(page.back(back), "No key matches now, so nothing was removed.")
@@ -153,7 +151,8 @@ def _ask_to_clear(page: OperatorPage, scope: Browser, text: str, shown: removal.
         warning = "It has no keys. Its locks, claims and taken jobs go, and its idempotency keys can be used again."
         holds = _all_holds(scope)
         quoted = "\n".join(lines + _first_of([f"{hold.kind.title()}: {hold.name}" for hold in holds]))
-        return page.confirm("Clear this scope?", warning, "Clear scope", back, quoted=quoted, seen=_holds_seen(holds))
+        seen = snapshots.writes_digest([hold.lease for hold in holds])
+        return page.confirm("Clear this scope?", warning, "Clear scope", back, quoted=quoted, seen=seen)
     lines += _first_of([entry.key for entry in shown.entries])
     counted = display.counted(count, "key")
     which = f"with “{display.clip(text, 60)}” in the name" if text else "of this scope"
@@ -163,25 +162,20 @@ def _ask_to_clear(page: OperatorPage, scope: Browser, text: str, shown: removal.
         f"Remove {counted}",
         back,
         quoted="\n".join(lines),
-        seen=shown.seen,
+        seen=snapshots.writes_digest(shown.entries),
     )
 
 
 def _first_of(names: list[str]) -> list[str]:
-    """The lines that quote them, after an empty one."""
+    """An empty line, and then a line for each of the first few names."""
     lines = [display.visible(display.clip(name, 60)) for name in names[:_KEYS_QUOTED]]
     if len(names) > _KEYS_QUOTED:
         lines.append(f"and {len(names) - _KEYS_QUOTED:,} more")
     return ["", *lines] if lines else []
 
 
-def _all_holds(scope: Browser) -> list[holders.Hold]:
-    return holders.holds(scope, removal.MOST_KEYS)
-
-
-def _holds_seen(holds: list[holders.Hold]) -> str:
-    """A hold that is renewed stays the same. One that is taken again does not."""
-    return removal.Selection([hold.lease for hold in holds], has_more=False).seen
+def _all_holds(scope: ScopeEditor) -> list[Hold]:
+    return list_holds(scope, snapshots.MOST_KEYS)
 
 
 def _rank(scope: tuple[str, str | None]) -> tuple[int, str]:
@@ -189,41 +183,41 @@ def _rank(scope: tuple[str, str | None]) -> tuple[int, str]:
 
 
 def _listed(page: OperatorPage, kind: Kind | None) -> list[tuple[str, str | None]]:
-    return sorted(browser.list_scopes(page.memory, kind), key=_rank)
+    return sorted(list_scopes(page.memory, kind), key=_rank)
 
 
-def _typed_scope(page: OperatorPage, kind: str, name: str) -> Browser:
+def _typed_scope(page: OperatorPage, kind: str, name: str) -> ScopeEditor:
     if kind == "project" and name not in ("", page.memory.project):
         raise InvalidInput("Project scope has no name. Leave this empty, or choose another scope.")
     if kind != "project" and not name:
         raise InvalidInput("Enter the scope's name.")
     if kind == "deployment" and "/" not in name.strip("/"):
         raise InvalidInput("Enter the flow's name and the deployment's, as in sync/production.")
-    return Browser(page.memory.scope(kind, None if kind == "project" else name))
+    return ScopeEditor(page.memory.scope(kind, None if kind == "project" else name))
 
 
 def _key_form(
-    page: OperatorPage, scope: Browser | None, typed: dict[str, str], errors: dict[str, str] | None = None
+    page: OperatorPage, scope: ScopeEditor | None, typed: dict[str, str], errors: dict[str, str] | None = None
 ) -> Response:
     back = page.back(url(*steps_to(scope)) if scope else url("store"))
     status = 422 if errors else 200
     return render(page, "new_key.html", scope, status, kinds=_ORDER, typed=typed, errors=errors or {}, back=back)
 
 
-def _create(page: OperatorPage, scope: Browser, form: Form) -> Response | dict[str, str]:
-    """The way to the new key, or else what is wrong, by field."""
-    key = form["key"]
-    if not key.strip():
-        return {"key": "Enter a name for the key."}
-    field = "key"
+def _create(page: OperatorPage, scope: ScopeEditor, form: Form, form_scope: ScopeEditor | None) -> Response:
+    """Create the key and go to its page, or show the form again. `form_scope` is None if the form chooses a scope."""
+    key, field = form["key"], "key"
     try:
-        scope.store.exists(key)  # refuses a name that is too long, so that the error stands under its field
+        if not key.strip():
+            raise InvalidInput("Enter a name for the key.")
+        scope.store.exists(key)  # refuses a name that is too long, so that the error is shown under its field
         field = "amount"
         seconds = store_forms.typed_seconds(form) if form["amount"].strip() else None
         field = "value"
         if not scope.create(key, store_forms.typed_value(form), seconds):
-            return {"key": "This scope has a key of that name already. Nothing was changed."}
+            field = "key"
+            raise InvalidInput("This scope has a key of that name already. Nothing was changed.")
     except InvalidInput as error:
-        return {field: str(error)}
-    note = "".join(store_forms.lease_note(entry, seconds) for entry in scope.entries([key]))
-    return page.redirect(url(*steps_to(scope), "keys", key, back=page.back("") or None), f"Key created.{note}")
+        return _key_form(page, form_scope, form, {field: str(error)})
+    address = url(*steps_to(scope), "keys", key, back=page.back("") or None)
+    return page.redirect(address, f"Key created.{store_forms.lease_note(scope, key, seconds)}")

@@ -13,12 +13,13 @@ def home(page: Anyone) -> Response:
     return page.redirect("/facts" if page.visitor and page.visitor.user_id else "/store")
 
 
-@router.api_route("/sign-in", methods=["GET", "POST"])
+@router.get("/sign-in")
+@router.post("/sign-in")
 def sign_in(page: Anyone, token: str = "") -> Response:
     visitor = page.signer.invited(token)
     if visitor is None:
         return page.render("signed_out.html", 401, bad_link=True)
-    # Another site must not sign a browser in unnoticed, or what is typed next would go to a stranger's facts.
+    # Ask first, or another site could sign the browser in as a stranger, who would then get whatever is typed.
     if page.request.method == "GET" and not _opened_directly(page):
         return page.render("sign_in.html", visitor=visitor)
     seconds = page.settings.session_hours * 3600
@@ -35,7 +36,7 @@ def sign_in(page: Anyone, token: str = "") -> Response:
 
 
 def _opened_directly(page: Page) -> bool:
-    """Browsers tell loopback where a request came from, so one that does not say is a script's."""
+    """Whether no other site led here. On loopback, only a script omits Sec-Fetch-Site: browsers always send it."""
     on_loopback = page.request.url.hostname in LOOPBACK_NAMES and not page.settings.public_url
     return page.request.headers.get("sec-fetch-site", "none" if on_loopback else "") == "none"
 

@@ -8,7 +8,7 @@ from flow_memory.errors import Conflict, NotFound
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.display import counted, pretty
 from flow_memory.manager.page import PAGE_SIZE, OperatorPage, Paged, PageNumber, Pages, Posted, UserPage
-from flow_memory.store.editor.browser import version
+from flow_memory.store.editor.scope import digest
 from flow_memory.threads.browser import Extent, ThreadBrowser, list_threads
 from flow_memory.threads.transcript import turns
 
@@ -45,29 +45,24 @@ def listing(page: Either, q: str = "", number: PageNumber = 1) -> Response:
 
 @router.get("/{storage_key}/{thread_id}")
 def conversation(page: Either, thread: Thread, number: PageNumber = 1) -> Response:
-    """Page 1 has the newest messages. A call's result may be on the next page, so that is read too."""
+    """Page 1 has the newest messages. The pages on both sides are read too, to pair tool calls with results."""
     extent = _existing(thread)
     pages = Pages(extent.length, number)
     end = extent.length - pages.start
     first = max(0, end - PAGE_SIZE)
     start = max(0, first - PAGE_SIZE)
     items = thread.items(start, end + PAGE_SIZE)
-    shown = {
-        "turns": [turn for turn in turns(items, start + 1) if first < turn.number <= end],
-        "digests": dict(enumerate(map(_digest, items), start + 1)),
-    }
-    return page.render(
-        "thread.html", 200, section="threads", names=thread.names, entry=extent, pages=pages, json=None, **shown
-    )
+    shown = [turn for turn in turns(items, start + 1) if first < turn.number <= end]
+    digests = dict(enumerate(map(_digest, items), start + 1))
+    return _render(page, thread, entry=extent, turns=shown, digests=digests, pages=pages, json=None)
 
 
 @router.get("/{storage_key}/{thread_id}/messages/{number}")
 def message(page: Either, thread: Thread, number: Annotated[int, Path(ge=1, lt=2**31)], was: str = "") -> Response:
-    """One message, uncut."""
+    """Show one message in full."""
     extent = _existing(thread)
     number, item = _find(thread, number, was)
-    shown = {"turns": turns([item], number), "json": pretty(item), "pages": Pages(0, 1)}
-    return page.render("thread.html", 200, section="threads", names=thread.names, entry=extent, **shown)
+    return _render(page, thread, entry=extent, turns=turns([item], number), json=pretty(item), pages=Pages(0, 1))
 
 
 @router.get("/{storage_key}/{thread_id}/delete")
@@ -92,18 +87,22 @@ def delete(page: Either, form: Posted, thread: Thread) -> Response:
     return page.redirect(page.back(url("threads"), "list"), "Thread deleted.")
 
 
+def _render(page: Either, thread: ThreadBrowser, **context: Any) -> Response:
+    return page.render("thread.html", section="threads", names=thread.names, **context)
+
+
 def _digest(item: Any) -> str:
-    return version(pretty(item).encode())
+    return digest(pretty(item).encode())
 
 
-def _find(thread: ThreadBrowser, number: int, digest: str) -> tuple[int, Any]:
-    """The message, and its number now. As the oldest are dropped, the others move towards the start."""
+def _find(thread: ThreadBrowser, number: int, seen: str) -> tuple[int, Any]:
+    """The present number and contents of the message with that digest. Dropping old messages lowers its number."""
     for item in thread.items(number - 1, number - 1):
-        if digest in ("", _digest(item)):
+        if seen in ("", _digest(item)):
             return number, item
-    if digest:
+    if seen:
         for earlier, item in reversed(list(enumerate(thread.items(0, number - 1), 1))):
-            if _digest(item) == digest:
+            if _digest(item) == seen:
                 return earlier, item
     raise NotFound("This message is no longer there. The thread may have been shortened.")
 

@@ -1,4 +1,4 @@
-"""Export, and import with a preview."""
+"""Exporting a user's facts, and importing them after a preview."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from flow_memory.facts.files.document import Document, format_named, is_export
 from flow_memory.facts.forms import offered_models, pieces_for_a_model, with_next_piece
 from flow_memory.facts.repository import AgentNeeded
 from flow_memory.manager.addresses import url
-from flow_memory.manager.display import counted, data_version
+from flow_memory.manager.display import counted, data_digest
 from flow_memory.manager.page import Form, Posted, User, UserPage
 
 router = APIRouter()
@@ -38,7 +38,7 @@ _documents = TypeAdapter(Document)
 
 
 class _BadField(Exception):
-    """Has a field's name and a message."""
+    """An error to show under one field of the form. Its arguments are the field's name and the message."""
 
 
 @router.get("/export")
@@ -67,7 +67,7 @@ def preview(page: User, form: Posted) -> Response:
 
 @router.post("/import/next")
 def read_next_piece(page: User, form: Posted) -> Response:
-    """A model reads one piece a request, so that it stops when the page is left."""
+    """Have the model read the next piece of the text. One piece a request means that leaving the page stops it."""
     job = _signed(page, "reading", form["preview"])
     model, document = offered_models(page.memory).get(job["model"]), _documents.validate_python(job["document"])
     if model is None:
@@ -83,9 +83,8 @@ def read_next_piece(page: User, form: Posted) -> Response:
 
 def _progress(page: UserPage, job: dict[str, Any], status: int = 200, **context: Any) -> Response:
     counts = {"done": job["total"] - len(job["pieces"]), "total": job["total"], "found": len(job["document"]["facts"])}
-    return page.render(
-        "reading.html", status, token=page.signer.sign("reading", job, _PREVIEW_SECONDS), **counts, **context
-    )
+    token = page.signer.sign("reading", job, _PREVIEW_SECONDS)
+    return page.render("reading.html", status, token=token, **counts, **context)
 
 
 def _signed(page: UserPage, purpose: str, token: str) -> dict[str, Any]:
@@ -97,7 +96,7 @@ def _signed(page: UserPage, purpose: str, token: str) -> dict[str, Any]:
 
 def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportReport, *, again: bool = False) -> Response:
     document = replace(report.document, facts=report.added, passed_over=())
-    # The preview travels with the page, so the server keeps nothing, and the model is not asked again.
+    # The page carries the facts in a signed field, so the server stores nothing and the model is not asked again.
     dumped = _documents.dump_python(document, mode="json")
     contents = {"user": page.user_id, "agent": agent_id, "name": name, "document": dumped}
     categories = page.users_facts.categories()
@@ -105,7 +104,7 @@ def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportRepo
         "preview.html",
         409 if again else 200,
         again=again,
-        seen=_replaced_version(report),
+        seen=_identity_digest(report),
         name=name,
         agent_id=agent_id,
         report=report,
@@ -117,8 +116,8 @@ def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportRepo
     )
 
 
-def _replaced_version(report: ImportReport) -> str:
-    return data_version({change.name: change.old for change in report.identity_changes})
+def _identity_digest(report: ImportReport) -> str:
+    return data_digest({change.name: change.old for change in report.identity_changes})
 
 
 @router.post("/import/confirm")
@@ -131,7 +130,7 @@ def confirm(page: User, form: Posted) -> Response:
     facts = page.facts_with(contents["agent"])
     if chosen.identity:
         now = facts.import_document(Document([], identity=chosen.identity), dry_run=True)
-        if form.is_stale(_replaced_version(now)):
+        if form.is_stale(_identity_digest(now)):
             report = facts.import_document(chosen, dry_run=True)
             return _preview(page, contents.get("name", ""), contents["agent"], report, again=True)
     report = facts.import_document(chosen)
@@ -173,6 +172,5 @@ def _read(page: UserPage, form: Form, agent_id: str | None) -> Response:
         again = ", and choose the file again" if name else ""
         raise _BadField("agent", f"This holds an agent's own facts or identity. Name the agent{again}.") from None
     except FlowMemoryError as error:
-        raise _BadField(
-            "model" if model and not isinstance(error, InvalidInput) else field, page.explain(error)
-        ) from None
+        is_models_fault = model and not isinstance(error, InvalidInput)
+        raise _BadField("model" if is_models_fault else field, page.explain(error)) from None

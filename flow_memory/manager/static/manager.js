@@ -41,5 +41,5 @@ addEventListener("submit", (event) => {
   form.addEventListener("input", reset, { once: true });
 });
 
-// Before the first paint, so that the other theme does not flash.
+// Set the theme before the first paint, so that the other theme does not flash.
 if (localStorage.getItem("theme")) root.dataset.theme = localStorage.getItem("theme");

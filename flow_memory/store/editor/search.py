@@ -1,6 +1,6 @@
-"""Finds keys and items by any part, in any case.
+"""Finds the keys and items that contain a text, ignoring case.
 
-The store is read a page at a time, and a search pauses after `LOOKED_AT` of them, with a cursor to go on from.
+A search has to scan, so it pauses after `_SCAN_LIMIT` keys or items, and returns a cursor to continue from.
 """
 
 from collections.abc import Iterable
@@ -10,13 +10,13 @@ from typing import Generic, TypeVar
 from flow_memory.codec import values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
-from flow_memory.store.editor.browser import BYTES_AT_ONCE, Browser, Entry
+from flow_memory.store.editor.scope import BYTES_AT_ONCE, Entry, ScopeEditor
 
 T = TypeVar("T")
 Cursor = TypeVar("Cursor")
 
-LOOKED_AT = 100_000
-_BYTES_LOOKED_AT = 64 << 20
+_SCAN_LIMIT = 100_000
+_SCAN_BYTES = 64 << 20
 _KEYS_AT_ONCE = 1000
 # A request for a nearly empty scope takes about as long as reading this many keys.
 _LEAST_COST = 50
@@ -26,20 +26,20 @@ _LEAST_COST = 50
 class Found(Generic[T, Cursor]):
     rows: list[T]
     following: Cursor | None
-    """Where to go on, or None at the end."""
+    """The cursor to continue from, or None at the end."""
 
 
-def find_keys(scope: Browser, text: str, after: str, count: int) -> Found[str, str]:
+def find_keys(scope: ScopeEditor, text: str, after: str, count: int) -> Found[str, str]:
     """The first keys past `after` that contain the text."""
-    return _find_keys(scope, text, after, count, LOOKED_AT)[0]
+    return _find_keys(scope, text, after, count, _SCAN_LIMIT)[0]
 
 
 def find_across(
-    scopes: Iterable[Browser], text: str, after: str, count: int
-) -> Found[tuple[Browser, Entry], tuple[Browser, str]]:
-    """The same in one scope after another. `after` is a key of the first."""
-    rows: list[tuple[Browser, Entry]] = []
-    allowance = LOOKED_AT
+    scopes: Iterable[ScopeEditor], text: str, after: str, count: int
+) -> Found[tuple[ScopeEditor, Entry], tuple[ScopeEditor, str]]:
+    """Find keys in one scope after another. `after` applies only to the first scope."""
+    rows: list[tuple[ScopeEditor, Entry]] = []
+    allowance = _SCAN_LIMIT
     for scope in scopes:
         if len(rows) == count or allowance <= 0:
             return Found(rows, (scope, ""))
@@ -51,7 +51,9 @@ def find_across(
     return Found(rows, None)
 
 
-def find_items(scope: Browser, entry: Entry, text: str, cursor: int, count: int) -> Found[tuple[int | str, bytes], int]:
+def find_items(
+    scope: ScopeEditor, entry: Entry, text: str, cursor: int, count: int
+) -> Found[tuple[int | str, bytes], int]:
     """Items with the text in their JSON or their key. A dictionary's item of exactly that key comes first."""
     stored, wanted = stored_key(entry.key), text.casefold()
     escaped = values.dumps(wanted).decode()[1:-1]
@@ -67,24 +69,24 @@ def find_items(scope: Browser, entry: Entry, text: str, cursor: int, count: int)
                 return Found(rows, _cursor_within(scope, stored, start, offset))
             rows.append((name if names else start + offset, json))
         looked_at, size = looked_at + len(items), size + sum(map(len, items))
-        if following and (looked_at >= LOOKED_AT or size >= _BYTES_LOOKED_AT):
+        if following and (looked_at >= _SCAN_LIMIT or size >= _SCAN_BYTES):
             return Found(rows, following)
     return Found(rows, None)
 
 
-def _cursor_within(scope: Browser, stored: str, start: int, offset: int) -> int | None:
-    """Only the store can make a dictionary's cursor."""
+def _cursor_within(scope: ScopeEditor, stored: str, start: int, offset: int) -> int | None:
+    """The cursor of an item in the middle of a page. A dictionary's cannot be computed, so the backend is asked."""
     if not offset:
         return start
-    (reply,) = scope._run(commands.page(stored, start, offset, BYTES_AT_ONCE))
+    (reply,) = scope._execute(commands.page(stored, start, offset, BYTES_AT_ONCE))
     return reply[0] or None if reply else None
 
 
-def _find_keys(scope: Browser, text: str, after: str, count: int, allowance: int) -> tuple[Found[str, str], int]:
-    """Also gives what is left of the allowance."""
+def _find_keys(scope: ScopeEditor, text: str, after: str, count: int, allowance: int) -> tuple[Found[str, str], int]:
+    """Scan about `allowance` keys at most. Return the matches, and how much of the allowance is left."""
     wanted, found = text.casefold(), []
     while True:
-        keys, more = scope.key_page("", after, _KEYS_AT_ONCE if text else min(count + 1, _KEYS_AT_ONCE))
+        keys, more = scope.key_page(after, _KEYS_AT_ONCE if text else min(count + 1, _KEYS_AT_ONCE))
         found += [key for key in keys if wanted in key.casefold()]
         allowance -= max(len(keys), _LEAST_COST)
         if len(found) > count:

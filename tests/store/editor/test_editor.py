@@ -1,11 +1,11 @@
 import pytest
 
-from flow_memory import Conflict, Memory, WrongKind
+from flow_memory import Conflict, LimitExceeded, Memory, WrongKind
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import execute, follow
-from flow_memory.store.editor import browser, history, holds, removal, search
-from flow_memory.store.editor.browser import Browser
+from flow_memory.store.editor import history, holds, search, snapshots
+from flow_memory.store.editor.scope import ScopeEditor
 
 
 @pytest.fixture
@@ -57,30 +57,30 @@ def before_the_write(monkeypatch, store, op, rival):
     ("old", "new"), [(1, 2), ([], ["a"]), (["a"], ["b"]), ({}, []), ({"a": 1}, {"b": 1}), ({"a": 1}, {"a": 2})]
 )
 def test_a_key_is_removed_only_while_it_holds_what_was_shown(store, old, new):
-    scope = Browser(store)
+    scope = ScopeEditor(store)
     store.put("k", old)
-    shown = removal.snapshot(scope, "k")
+    shown = snapshots.snapshot(scope, "k")
     store.put("k", new)
     with pytest.raises(Conflict):
-        removal.remove_key(scope, shown)
-    assert store.get("k") == new and removal.snapshot(scope, "k").seen != shown.seen
-    removal.remove_key(scope, removal.snapshot(scope, "k"))
+        snapshots.remove_key(scope, shown)
+    assert store.get("k") == new and snapshots.snapshot(scope, "k").seen != shown.seen
+    snapshots.remove_key(scope, snapshots.snapshot(scope, "k"))
     assert store.keys() == []
 
 
 def test_keys_that_arrive_or_change_during_a_removal_stay(store, monkeypatch):
-    scope = Browser(store)
+    scope = ScopeEditor(store)
     for key, value in {"a": 1.5, "b": [1], "c": {"x": {"z": 1, "y": 2}}, "d": [], "e": 1, "~f": {}}.items():
         store.put(key, value)
-    shown = removal.select(scope, "")
+    shown = snapshots.select(scope, "")
     store.put("e", 2)
     store.put("new", 1)
     before_the_write(monkeypatch, store, "delete", lambda: store.add_to_list("b", 2))
-    assert removal.remove_keys(scope, shown) == 4 and store.keys() == ["b", "e", "new"]
+    assert snapshots.remove_keys(scope, shown) == 4 and store.keys() == ["b", "e", "new"]
 
 
 def test_an_item_is_told_from_its_equals_after_the_list_has_moved(store, monkeypatch):
-    scope = Browser(store)
+    scope = ScopeEditor(store)
     store.put("k", ["a", "b", "x", "x", "c"])
     seen = scope.locate("k", 2).seen
     store.pop_from_list("k", end="first")
@@ -90,10 +90,10 @@ def test_an_item_is_told_from_its_equals_after_the_list_has_moved(store, monkeyp
 
 
 def test_searches_pause_and_go_on_without_a_gap(store, monkeypatch):
-    monkeypatch.setattr(search, "LOOKED_AT", 6)
+    monkeypatch.setattr(search, "_SCAN_LIMIT", 6)
     monkeypatch.setattr(search, "_KEYS_AT_ONCE", 4)
-    monkeypatch.setattr(browser, "ITEMS_AT_ONCE", 4)
-    scope, names = Browser(store), [f"{number:02}-{'Straße' if number % 9 < 4 else 'weg'}" for number in range(30)]
+    monkeypatch.setattr("flow_memory.store.editor.scope.ITEMS_AT_ONCE", 4)
+    scope, names = ScopeEditor(store), [f"{number:02}-{'Straße' if number % 9 < 4 else 'weg'}" for number in range(30)]
     wanted = [name for name in names if "ß" in name]
 
     def whole(find, cursor):
@@ -116,22 +116,35 @@ def test_searches_pause_and_go_on_without_a_gap(store, monkeypatch):
 
 
 def test_a_revert_is_refused_once_the_key_has_changed(store):
-    scope = Browser(store)
+    scope = ScopeEditor(store)
     for value in ({"a": 1}, [2], 3):
         store.put("k", value, history=5)
-    shown, (_, oldest) = removal.snapshot(scope, "k"), history.version_page(scope, "k", 2, 50)[0]
+    shown, (_, oldest) = snapshots.snapshot(scope, "k"), history.version_page(scope, "k", 2, 50)[0]
     store.put("k", 4)
     with pytest.raises(Conflict):
-        history.revert(scope, shown, oldest)
-    history.revert(scope, removal.snapshot(scope, "k"), oldest)
+        scope.overwrite("k", shown.contents, oldest.value)
+    scope.overwrite("k", snapshots.snapshot(scope, "k").contents, oldest.value)
     assert [each.value for each in store.history("k")] == [{"a": 1}, 3, [2], {"a": 1}]
 
 
 def test_holds_are_listed_for_a_scope_and_for_a_key(store):
-    scope = Browser(store)
+    scope = ScopeEditor(store)
     store.put("a", ["job"])
     with store.lock("a"), store.once("a:b", 1), store.take("a"):
-        found = [(each.kind, each.name, each.item) for each in holds.holds(scope, 9)]
+        found = [(each.kind, each.name, each.item) for each in holds.list_holds(scope, 9)]
         assert found == [("lock", "a", ""), ("claim", "a:b", ""), ("job", "a", '"job"')]
-        assert [each.kind for each in holds.holds(scope, 9, "a")] == ["job"]
-    assert holds.holds(scope, 9) == []
+        assert [each.kind for each in holds.list_holds(scope, 9, "a")] == ["job"]
+    assert holds.list_holds(scope, 9) == []
+
+
+def test_keys_that_this_process_could_not_create_are_still_edited(store, url, monkeypatch):
+    key = "k" * 40
+    store.put(key, {"": 1, "a": 2})
+    monkeypatch.setenv("FLOW_MEMORY_MAX_KEY_LENGTH", "20")
+    scope = ScopeEditor(Memory(url).scope("project"))
+    scope.edit(key, "", scope.locate(key, "").seen, 3)
+    scope.add_item(key, "b", 4)
+    scope.set_expiry(key, 60)
+    assert store.get(key) == {"": 3, "a": 2, "b": 4} and store.info(key).expires_at
+    with pytest.raises(LimitExceeded):
+        scope.create(key + "2", 1, None)

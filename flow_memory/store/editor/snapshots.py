@@ -1,20 +1,23 @@
-"""Removes keys only while they hold what a person was shown. The store itself compares, as it deletes."""
+"""Snapshots of the keys that a person is shown, and removals that apply only while the keys still match them.
+
+The backend compares a key as it deletes it, so no write can come between the check and the removal.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from flow_memory.backends.interface import VALUE, Execute
 from flow_memory.codec import values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
-from flow_memory.store.editor.browser import ITEMS_AT_ONCE, Browser, Entry, changed, entry_of, missing
+from flow_memory.store.editor.scope import ITEMS_AT_ONCE, Entry, ScopeEditor, changed, entry_of, missing
 from flow_memory.store.editor.search import find_keys
 
 MOST_KEYS = 100_000
 _KEYS_AT_ONCE = 200
-_BYTES_AS_AN_ITEM = 500
+_BYTES_PER_ITEM = 500
 _EXCERPT_ITEMS, _EXCERPT_BYTES = 10, 4096
 
 
@@ -24,7 +27,7 @@ class Snapshot:
 
     entry: Entry
     contents: values.Contents
-    """Enough to compare it by: a value's JSON, or the items' digests."""
+    """What the key is compared by: a single value's JSON, or the digests of the items."""
     excerpt: str
     """The JSON of the value, or of the first items."""
 
@@ -38,22 +41,19 @@ class Snapshot:
         return digest.hexdigest()[:32]
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """The keys that a search finds, up to `MOST_KEYS`."""
 
     entries: list[Entry]
     has_more: bool
 
-    @property
-    def seen(self) -> str:
-        digest = sha256()
-        for entry in self.entries:
-            digest.update(repr(_state(entry)).encode())
-        return digest.hexdigest()[:32]
+
+def writes_digest(entries: Sequence[Entry]) -> str:
+    """A digest that changes when any of the keys is written. It reads no items, of which there may be millions."""
+    return sha256("".join(repr(_last_write(entry)) for entry in entries).encode()).hexdigest()[:32]
 
 
-def snapshot(scope: Browser, key: str) -> Snapshot:
+def snapshot(scope: ScopeEditor, key: str) -> Snapshot:
     name = stored_key(key)
     reads = commands.stat(name), commands.outline(name, 0), commands.page(name, 0, _EXCERPT_ITEMS, _EXCERPT_BYTES)
     stat, outline, start = scope.store._backend.perform(Execute(scope._namespace, reads, reads=scope.entry(key).length))
@@ -65,12 +65,12 @@ def snapshot(scope: Browser, key: str) -> Snapshot:
     return Snapshot(entry_of(key, stat), contents, json[:-1] + ",…" if more else json)
 
 
-def remove_key(scope: Browser, shown: Snapshot) -> None:
-    if scope._run(commands.delete(stored_key(shown.entry.key), shown.contents)) != [b"1"]:
+def remove_key(scope: ScopeEditor, shown: Snapshot) -> None:
+    if scope._execute(commands.delete(stored_key(shown.entry.key), shown.contents)) != [b"1"]:
         raise changed(shown.entry.key)
 
 
-def select(scope: Browser, text: str) -> Selection:
+def select(scope: ScopeEditor, text: str) -> Selection:
     keys: list[str] = []
     after: str | None = ""
     while after is not None and len(keys) < MOST_KEYS:
@@ -79,8 +79,8 @@ def select(scope: Browser, text: str) -> Selection:
     return Selection(scope.entries(keys), after is not None)
 
 
-def remove_keys(scope: Browser, shown: Selection) -> int:
-    """Gives how many were removed. They go some at a time, and one that is written to meanwhile stays."""
+def remove_keys(scope: ScopeEditor, shown: Selection) -> int:
+    """Remove the keys in batches, and return how many went. A key that was written since it was shown stays."""
     removed = 0
     for entries in _batches(shown.entries):
         names = [stored_key(entry.key) for entry in entries]
@@ -88,23 +88,23 @@ def remove_keys(scope: Browser, shown: Selection) -> int:
             commands.read(name) if entry.kind == "value" else commands.outline(name, 0)
             for entry, name in zip(entries, names, strict=True)
         ]
-        replies = scope._run(*map(commands.stat, names), *reads)
+        replies = scope._execute(*map(commands.stat, names), *reads)
         deletions = [
             commands.delete(name, _contents(stat[0], reply))
             for entry, name, stat, reply in zip(entries, names, replies, replies[len(names) :], strict=False)
-            if stat and reply and _state(entry_of(entry.key, stat)) == _state(entry)
+            if stat and reply and _last_write(entry_of(entry.key, stat)) == _last_write(entry)
         ]
-        removed += scope._run(*deletions).count(b"1") if deletions else 0
+        removed += scope._execute(*deletions).count(b"1") if deletions else 0
     return removed
 
 
-def _state(entry: Entry) -> tuple[object, ...]:
-    """Without the expiry, which a lease keeps moving."""
+def _last_write(entry: Entry) -> tuple[object, ...]:
+    """The expiry is left out, because renewing a lease changes it without a write."""
     return entry.key, entry.kind, entry.length, entry.info and entry.info.written_at
 
 
 def _contents(kind: bytes, reply: Sequence[Any]) -> values.Contents:
-    """From a value's `read`, or else from an `outline`."""
+    """The reply is that of `read` for a single value, and of `outline` for a list or a dictionary."""
     if kind == VALUE:
         return values.stored_contents(reply)
     digests, names, _ = reply
@@ -115,7 +115,7 @@ def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
     batch: list[Entry] = []
     items = 0
     for entry in entries:
-        size = entry.length // _BYTES_AS_AN_ITEM if entry.kind == "value" else entry.length
+        size = entry.length // _BYTES_PER_ITEM if entry.kind == "value" else entry.length
         if batch and (len(batch) == _KEYS_AT_ONCE or items + size > ITEMS_AT_ONCE):
             yield batch
             batch, items = [], 0

@@ -1,7 +1,7 @@
-"""Ties every link and form of a page to the person that it was made for.
+"""The query parameter that says for whom a page was made, and its insertion into every link and form.
 
 A browser has one cookie for all its tabs, so a tab that was left open would otherwise act for whoever signed in last.
-It is done to the finished page, so that no template can forget it.
+The guard refuses a request whose mark is another visitor's. It is added to finished HTML, so no template can omit it.
 """
 
 import re
@@ -10,17 +10,17 @@ from markupsafe import escape
 
 MARK = "as"
 
-# Stored text is escaped, so it holds no tag and no quotation mark.
+# Patterns are safe here: stored text is escaped, so it contains no tag and no quotation mark.
 _TAG = re.compile(r"<(?:a|form|button)\b[^>]*>")
 _ADDRESS = re.compile(r'(?<=\s)((?:href|action|formaction)="/[^"#]*)')
 
 
-def bound(html: str, mark: str, here: str) -> str:
-    """`here` is the page's own address, to which a form with no action is sent."""
+def with_marks(html: str, mark: str, here: str) -> str:
+    """Add the mark to each local address. A form with no action is given `here`, the page's own address."""
 
     def with_mark(found: re.Match[str]) -> str:
         tag = found[0]
-        if tag.startswith("<form") and 'method="post"' not in tag:  # whose fields replace the address's query
+        if tag.startswith("<form") and 'method="post"' not in tag:  # a GET form drops its action's query
             return f'{tag}<input type="hidden" name="{MARK}" value="{mark}">'
         if tag.startswith("<form") and not re.search(r"\saction=", tag):
             tag = f'{tag[:-1]} action="{escape(here)}">'

@@ -7,11 +7,12 @@ import httpx
 import pytest
 
 from flow_memory import InvalidInput, Memory
-from flow_memory.cli.manager import link, ui
+from flow_memory.cli.servers import link, ui
 
 COMMAND = [sys.executable, "-c", "from flow_memory.cli.main import main; main()"]
 
 
+@pytest.mark.slow
 def test_a_running_ui_accepts_its_own_link_and_one_from_another_process(memory):
     where = ["--url", memory._backend.location, "--project", "chosen"]
     memory = Memory(memory._backend.location, "chosen")

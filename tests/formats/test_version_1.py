@@ -1,35 +1,20 @@
 """What format version 1 stored opens whole, and can be worked on."""
 
-import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from flow_memory import Memory
-from flow_memory.admin.restore import restore
-from tests.servers import RedisServer
+from tests.formats.samples import SOURCES, loaded
 
 STORED = Path(__file__).parent / "version_1"
 FACTS = [("Moved to Lisbon", "home", "user"), ("Short answers work", "general", "self")]
 
 
-@pytest.fixture(params=["sqlite", "redis", "backup"])
+@pytest.fixture(params=SOURCES)
 def memory(request, tmp_path):
-    url = f"sqlite:///{tmp_path}/memory.db"
-    if request.param == "redis":
-        with RedisServer(tmp_path) as server:
-            for line in (STORED / "redis.jsonl").read_text().splitlines():
-                server.client.execute_command(*(part.encode("latin-1") for part in json.loads(line)))
-            yield Memory(server.url)
-        return
-    if request.param == "sqlite":
-        with closing(sqlite3.connect(tmp_path / "memory.db")) as connection:
-            connection.executescript((STORED / "sqlite.sql").read_text("utf-8"))
-    else:
-        restore(Memory(url), STORED / "backup.jsonl", lambda *_: None)
-    yield Memory(url)
+    with loaded(STORED, request.param, tmp_path) as url:
+        yield Memory(url)
 
 
 def described(facts):

@@ -1,1 +1,1 @@
-"""Looking after a store: backup, restore and a check of its health."""
+"""Administration of a store: backup, restore, the health check, and the record of sign-outs."""

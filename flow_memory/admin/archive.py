@@ -1,4 +1,4 @@
-"""The backup file: JSON Lines, sealed with a checksum. docs/stored-format.md describes it."""
+"""The backup file: JSON Lines that end with a checksum. docs/stored-format.md describes it."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -19,10 +19,10 @@ _LINE_ITEMS, _LINE_BYTES = 1000, 1 << 20
 
 
 class Piece(NamedTuple):
-    """An entry, or with `continued` more items of the entry before."""
+    """A key and its items. A long key takes several pieces, of which all but the first are `continued`."""
 
     namespace: tuple[str, ...]
-    """Its kind and names."""
+    """The namespace's kind, followed by its names."""
     key: str
     kind: bytes
     expires_at_ms: int | None
@@ -36,11 +36,11 @@ class Writer:
     def __init__(self, file: BinaryIO, project: str, *, has_collections: bool) -> None:
         self._file = file
         self._checksum = sha256()
-        # Release 0.1 can restore a backup that has no collections.
+        # Without collections the file is marked as version 1, so that release 0.1 can restore it.
         self.line({"format": "flow-memory-backup", "version": VERSION if has_collections else 1, "project": project})
 
     def write(self, piece: Piece) -> None:
-        for start, end in _spans(piece.items):
+        for start, end in _line_ranges(piece.items):
             line = piece._asdict() | {
                 "kind": piece.kind.decode(),
                 "items": [orjson.Fragment(item) for item in piece.items[start:end]],
@@ -59,7 +59,7 @@ class Writer:
         self._file.write(line)
 
 
-def _spans(items: Sequence[bytes]) -> Iterator[tuple[int, int]]:
+def _line_ranges(items: Sequence[bytes]) -> Iterator[tuple[int, int]]:
     start = size = 0
     for position, item in enumerate(items):
         if position - start == _LINE_ITEMS or size > _LINE_BYTES:
@@ -70,7 +70,7 @@ def _spans(items: Sequence[bytes]) -> Iterator[tuple[int, int]]:
 
 
 def project_of(header: bytes) -> str | None:
-    """The project that a backup's first line names, or None if the line is damaged."""
+    """Return the project that a backup's first line names, or None if the line is damaged."""
     try:
         return str(orjson.loads(header)["project"])
     except (ValueError, KeyError):
@@ -78,13 +78,13 @@ def project_of(header: bytes) -> str | None:
 
 
 def read_lines(file: BinaryIO, name: str, settings: Settings) -> Iterator[Piece | dict[str, Any]]:
-    """The store's pieces, and the collections' lines as they are. Only the end shows that the file is whole."""
+    """Yield the store's lines as pieces, and the collections' as dicts. The checksum is verified only at the end."""
     header = file.readline(1 << 16)
     if not header.startswith(SIGNATURE):
         raise InvalidInput(f"{name} is not a Flow Memory backup, or its start is damaged. Pass a file made by backup.")
     checksum = sha256(header)
     number, previous = 1, None
-    # An item's escapes can make it six times as long, and a journal's entry holds a whole call.
+    # JSON escapes can make an item six times as long, and one entry of a retry journal can hold a whole call.
     longest = 8 * settings.max_value_bytes + 4 * settings.max_call_bytes
     try:
         if (version := orjson.loads(header)["version"]) > VERSION:
@@ -105,7 +105,7 @@ def read_lines(file: BinaryIO, name: str, settings: Settings) -> Iterator[Piece 
     except InvalidInput:
         raise
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise InvalidInput(f"{name} is cut or damaged at line {number:,}. Use another copy.") from None
+        raise InvalidInput(f"{name} is cut off or damaged at line {number:,}. Use another copy.") from None
     raise InvalidInput(f"{name} is cut off after line {number:,}. Use another copy.")
 
 
@@ -121,13 +121,13 @@ def _piece(data: dict[str, Any], previous: Piece | None) -> Piece:
         orjson.dumps(data["stamp"]) if data.get("stamp") else None,
     )
     count = len(piece.items)
-    is_sound = (
+    is_valid = (
         piece.namespace
         and all(isinstance(text, str) and text for text in (*piece.namespace, piece.key))
         and isinstance(piece.expires_at_ms, int | None)
         and (count, len(piece.names)) == {VALUE: (1, 0), LIST: (count, 0), DICTIONARY: (count, count)}[piece.kind]
         and (not piece.continued or (previous and previous[:3] == piece[:3] and piece.kind != VALUE and count))
     )
-    if not is_sound:
+    if not is_valid:
         raise ValueError
     return piece

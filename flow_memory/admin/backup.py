@@ -1,14 +1,13 @@
-"""Streams a whole project into a file."""
+"""Writes a whole project to a backup file."""
 
 import os
 import tempfile
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from flow_memory.admin import sign_ins
 from flow_memory.admin.archive import ENTRY_STARTS, SIGNATURE, Writer, project_of
-from flow_memory.admin.reading import Reader
+from flow_memory.admin.snapshot import Snapshot
 from flow_memory.aliases import Progress
 from flow_memory.engine.plans import follow, list_namespaces
 from flow_memory.errors import InvalidInput
@@ -16,7 +15,7 @@ from flow_memory.memory import Memory
 
 
 def backup(memory: Memory, path: Path, progress: Progress) -> tuple[int, int]:
-    """Counts the keys and the records. The file appears only when it is whole, and only its owner can read it."""
+    """Return the numbers of keys and records. The file appears only once complete, and only its owner can read it."""
     namespaces = [each for each in follow(memory._backend, list_namespaces(memory)) if each.kind != sign_ins.KIND]
     has_collections = memory.has_collections and bool(memory.collections())
     _refuse_to_overwrite(path, memory, is_empty=not (namespaces or has_collections))
@@ -26,7 +25,8 @@ def backup(memory: Memory, path: Path, progress: Progress) -> tuple[int, int]:
         with open(descriptor, "wb") as file:
             writer = Writer(file, memory.project, has_collections=has_collections)
             for done, namespace in enumerate(namespaces):
-                for piece in Reader(memory, namespace, path.parent, partial(progress, done, len(namespaces))).pieces():
+                tick = partial(progress, done, len(namespaces))
+                for piece in Snapshot(memory, namespace, path.parent, tick).pieces():
                     writer.write(piece)
                     keys += not piece.continued
             if has_collections:
@@ -38,14 +38,13 @@ def backup(memory: Memory, path: Path, progress: Progress) -> tuple[int, int]:
             os.fsync(descriptor)
         os.replace(unfinished, path)
     finally:
-        with suppress(FileNotFoundError):
-            os.unlink(unfinished)
+        Path(unfinished).unlink(missing_ok=True)
     progress(len(namespaces), len(namespaces))
     return keys, records
 
 
 def _refuse_to_overwrite(path: Path, memory: Memory, *, is_empty: bool) -> None:
-    """A mistyped project, or a URL that is not set where the backup is scheduled, must not cost the last good one."""
+    """Protect the last good backup from a mistyped project, or from a scheduled job that lacks the store's URL."""
     if not path.parent.is_dir():
         raise InvalidInput(f"There is no folder {path.parent}. Create it, or choose another path.")
     if not path.exists():

@@ -1,4 +1,4 @@
-"""Which store is in use, how quick it is, and what would lose data."""
+"""The health check: which store is in use, how fast it answers, and which of its settings could lose data."""
 
 import statistics
 import time
@@ -20,11 +20,11 @@ class Health:
     project: str
     servers: list[str]
     latency_ms: float
-    """The median of a few reads."""
+    """The median time of a few reads."""
     warnings: list[str]
     notes: list[str]
     collections: str
-    """Where they are, on what, and how many."""
+    """A line that says how many collections there are, and in which database."""
 
 
 def check_health(memory: Memory) -> Health:
@@ -43,15 +43,8 @@ def check_health(memory: Memory) -> Health:
     collections = _check_collections(memory, warnings, notes)
     described = [server["description"] for server in servers]
     latency_ms = round(statistics.median(times) * 1000, 3)
-    return Health(
-        backend.location,
-        settings.project,
-        described,
-        latency_ms,
-        list(dict.fromkeys(warnings)),
-        list(dict.fromkeys(notes)),
-        collections,
-    )
+    warnings, notes = list(dict.fromkeys(warnings)), list(dict.fromkeys(notes))
+    return Health(backend.location, settings.project, described, latency_ms, warnings, notes, collections)
 
 
 def _check_collections(memory: Memory, warnings: list[str], notes: list[str]) -> str:
@@ -104,7 +97,8 @@ def _warnings(server: dict[str, str], settings: Settings) -> Iterator[str]:
         yield "This server is a replica. Point the URL at the master."
 
 
-def _has_checkpoint_race(version: str) -> bool:
+def _has_wal_reset_bug(version: str) -> bool:
+    """SQLite fixed the bug in 3.51.3, and also in 3.44.6 and 3.50.7."""
     major, minor, patch = map(int, version.split(".")[:3])
     return (major, minor, patch) < (3, 51, 3) and patch < {44: 6, 50: 7}.get(minor, patch + 1)
 
@@ -112,9 +106,9 @@ def _has_checkpoint_race(version: str) -> bool:
 def _notes(server: dict[str, str], settings: Settings) -> Iterator[str]:
     if "integrity" in server:
         yield "A SQLite file serves one machine. In a container, keep it on a volume."
-        if _has_checkpoint_race(server["sqlite_version"]):
+        if _has_wal_reset_bug(server["sqlite_version"]):
             yield (
-                "This SQLite has the rare WAL-reset bug, mended in 3.51.3. Flow Memory's own writes avoid it. Do not "
+                "This SQLite has the rare WAL-reset bug, fixed in 3.51.3. Flow Memory's own writes avoid it. Do not "
                 "let release 0.1 or another program write the file at the same time, and forget users at a quiet time."
             )
     if server.get("aof_enabled") == "1" and "appendfsync" not in server:

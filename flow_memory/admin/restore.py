@@ -1,4 +1,4 @@
-"""Streams a backup into a project."""
+"""Restores a backup file into a project."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -24,16 +24,16 @@ _CHANGES = partition_of(None).changes.removesuffix("user")
 class Restored(NamedTuple):
     keys: int
     expired: int
-    """The keys that had expired since the backup."""
+    """How many keys were left out because they have expired since the backup."""
     records: int
 
 
 def restore(
     memory: Memory, path: Path, progress: Progress, *, replace: bool = False, only: str | None = None
 ) -> Restored:
-    """Check the whole file, then write it. `only` is "store" or "collections".
+    """Check the whole file, then write its contents. `only` limits that to the "store" or the "collections".
 
-    A scope, thread, user or collection that is in the file and has data already is refused, or with `replace` emptied.
+    If a scope, thread, user or collection in the file already has data, raise `Conflict`, or with `replace` empty it.
     """
     with path.open("rb") as file:
         if not file.seekable():
@@ -47,7 +47,7 @@ def restore(
                 if only in (None, "store" if isinstance(line, Piece) else "collections"):
                     yield line
 
-        wanted, heads = _check(memory, lines(0), str(path))
+        wanted, schemas = _check(memory, lines(0), str(path))
         present = {(each.kind, *each.names) for each in follow(memory._backend, list_namespaces(memory))}
         if (clashes := sorted(wanted & present)) and not replace:
             raise Conflict(
@@ -55,31 +55,31 @@ def restore(
                 f"threads or users, such as {' '.join(clashes[0])}. Pass --replace, or restore into another project."
             )
         records = 0
-        if heads:  # first, since they are all or none, and may be refused
+        if schemas:  # collections go first: they may be refused, and then nothing has been written
             from flow_memory.collections.dump import load
 
-            def of_records() -> Iterator[dict[str, Any]]:
+            def record_lines() -> Iterator[dict[str, Any]]:
                 return (line for line in lines(size) if isinstance(line, dict) and "record" in line)
 
-            records = load(memory._collections, heads, of_records, replace)
+            records = load(memory._collections, schemas, record_lines, replace)
         for names in clashes:
             memory._backend.perform(Clear(_namespace(memory, names)))
         loader = _Loader(memory)
-        of_store = takewhile(lambda line: isinstance(line, Piece), lines(size))
-        for names, pieces in groupby(cast(Iterator[Piece], of_store), lambda piece: piece.namespace):
+        store_lines = takewhile(lambda line: isinstance(line, Piece), lines(size))
+        for names, pieces in groupby(cast(Iterator[Piece], store_lines), lambda piece: piece.namespace):
             loader.load(_namespace(memory, names), pieces)
-    if heads:
+    if schemas:
         from flow_memory.collections.dump import embed_all
 
-        embed_all(memory._collections, heads, progress)
+        embed_all(memory._collections, schemas, progress)
     return Restored(loader.restored, loader.expired, records)
 
 
 def _check(
     memory: Bound, lines: Iterable[Piece | dict[str, Any]], name: str
 ) -> tuple[set[tuple[str, ...]], list[dict[str, Any]]]:
-    """Gives the namespaces, and the lines that describe a collection."""
-    namespaces, heads = set(), []
+    """Check that no key is too long for this store. Return the file's namespaces, and its collections' schema lines."""
+    namespaces, schemas = set(), []
     length = longest = 0
     for line in lines:
         if isinstance(line, Piece):
@@ -87,10 +87,10 @@ def _check(
             length = len(line.items) + (length if line.continued else 0)
             longest = max(longest, length)
         elif "schema" in line:
-            heads.append(line)
+            schemas.append(line)
     if longest > memory._settings.max_items:
         raise LimitExceeded(f"{name} has a key of {longest:,} items. Raise FLOW_MEMORY_MAX_ITEMS to that.")
-    return namespaces, heads
+    return namespaces, schemas
 
 
 def _namespace(memory: Bound, names: tuple[str, ...]) -> Namespace:
@@ -106,7 +106,7 @@ class _Loader:
 
     def load(self, namespace: Namespace, pieces: Iterable[Piece]) -> None:
         batch: list[Command] = []
-        # A process takes a list of changes to mean that the facts are all there, so those go last.
+        # The facts' change lists are written last, since a reader that finds one assumes that all facts are there.
         last: list[Command] = []
         items = size = 0
         for piece in pieces:

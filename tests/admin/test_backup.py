@@ -1,13 +1,14 @@
 import stat
+import time
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from flow_memory import Conflict, InvalidInput, Memory
-from flow_memory.admin import reading
+from flow_memory.admin import snapshot
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
-from tests.servers import wait_until
 
 VALUES = {
     "text": "007",
@@ -40,9 +41,9 @@ def target(request, tmp_path, project):
     return Memory(url, f"{project}-target")
 
 
-@pytest.mark.parametrize("at_once", [50_000, 10], ids=["whole", "in pages"])
+@pytest.mark.parametrize("at_once", [50_000, pytest.param(10, marks=pytest.mark.slow)], ids=["whole", "in pages"])
 def test_a_project_comes_back_whole_in_any_store(source, target, real_url, project, tmp_path, monkeypatch, at_once):
-    monkeypatch.setattr(reading, "_ITEMS_AT_ONCE", at_once)
+    monkeypatch.setattr(snapshot, "_ITEMS_AT_ONCE", at_once)
     Memory(real_url, project + "x").scope("project").put("foreign", 1)
     source.scope("run", "r").put("k", 1)
     source.thread("t", max_messages=1).add({"role": "user", "content": "Hi"})
@@ -61,13 +62,18 @@ def test_a_project_comes_back_whole_in_any_store(source, target, real_url, proje
     assert stat.S_IMODE((tmp_path / "backup").stat().st_mode) == 0o600
 
 
-def test_expiry_goes_on_running(flow_memory, target, tmp_path):
-    flow_memory.scope("project").put("soon", [1], ttl=2)
+def test_expiry_goes_on_running(flow_memory, target, tmp_path, monkeypatch):
+    def restore_after(seconds):
+        clock = SimpleNamespace(time_ns=lambda: time.time_ns() + seconds * 10**9)
+        monkeypatch.setattr("flow_memory.admin.restore.time", clock)
+        return restore(target, tmp_path / "backup", quiet, replace=True)
+
+    flow_memory.scope("project").put("soon", [1], ttl=7200)
     flow_memory.scope("project").put("never", 1)
     backup(flow_memory, tmp_path / "backup", quiet)
-    assert restore(target, tmp_path / "backup", quiet) == (2, 0, 0)
-    wait_until(lambda: target.scope("project").keys() == ["never"])
-    wait_until(lambda: restore(target, tmp_path / "backup", quiet, replace=True) == (1, 1, 0))
+    assert restore_after(3600) == (2, 0, 0)
+    assert 3000 < target.scope("project").info("soon").expires_at.timestamp() - time.time() < 3601
+    assert (restore_after(7201), target.scope("project").keys()) == ((1, 1, 0), ["never"])
 
 
 def test_a_file_cut_or_changed_anywhere_is_refused_before_any_write(flow_memory, tmp_path):
@@ -101,7 +107,7 @@ def test_data_that_is_there_is_replaced_only_when_asked(flow_memory, tmp_path):
 
 
 def test_a_backup_that_fails_leaves_the_last_one_and_overwrites_nothing_else(flow_memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_BYTES_AT_ONCE", 40)
+    monkeypatch.setattr(snapshot, "_BYTES_AT_ONCE", 40)
     store, file, numbers = flow_memory.scope("project"), tmp_path / "backup", count(0, 100)
     store.put("queue", list(range(100)))
     backup(flow_memory, file, quiet)

@@ -1,11 +1,11 @@
-"""A backup beside writers, which here write after each of its round trips."""
+"""A backup is consistent while others write. Here they write after each of its round trips."""
 
 from itertools import count
 
 import pytest
 
 from flow_memory import Document, Draft, LimitExceeded, Memory
-from flow_memory.admin import reading
+from flow_memory.admin import snapshot
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
 from flow_memory.backends.interface import Execute
@@ -14,7 +14,7 @@ from flow_memory.engine import commands
 
 @pytest.fixture
 def source(real_url, project, monkeypatch):
-    monkeypatch.setattr(reading, "_ITEMS_AT_ONCE", 50)
+    monkeypatch.setattr(snapshot, "_ITEMS_AT_ONCE", 50)
     monkeypatch.setenv("FLOW_MEMORY_COMPACT_EVERY", "0")
     return Memory(real_url)
 
@@ -60,14 +60,14 @@ def test_no_job_falls_between_its_list_and_its_holder(source, restored):
     store.put("jobs", list(range(300)))
 
     def write():
-        held.append(store.take("jobs", lease=60))
+        held.append(store.take("jobs", lease=3600))
         held[-1].__enter__()
 
     target = restored(write).scope("project")
     ((_, taken, _),) = target._backend.perform(Execute(target._namespace, [commands.read("~taken:jobs")]))
     assert len(taken) + len(target.get("jobs")) == 300
-    for block in reversed(held):
-        block.__exit__(None)
+    for job in reversed(held):
+        job.__exit__(None)
 
 
 @pytest.mark.parametrize("edited", [1, 200])
@@ -90,7 +90,7 @@ def test_facts_agree_with_themselves(source, restored, edited):
 
 def test_replies_are_bounded_in_bytes(source, restored, monkeypatch):
     store, sizes = source.scope("project"), []
-    monkeypatch.setattr(reading, "_BYTES_AT_ONCE", 100_000)
+    monkeypatch.setattr(snapshot, "_BYTES_AT_ONCE", 100_000)
     items = ["small"] * 20 + [f"{number:030000}" for number in range(25)]
     store.put("list", items)
     store.put("dictionary", dict(zip(map(str, count()), items, strict=False)))

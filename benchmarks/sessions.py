@@ -1,4 +1,4 @@
-"""Threads beside the Agents SDK's RedisSession and LangGraph's SqliteSaver: python -m benchmarks.sessions"""
+"""Compares threads with the Agents SDK's RedisSession and LangGraph's SqliteSaver: python -m benchmarks.sessions"""
 
 import asyncio
 import tempfile
@@ -34,22 +34,24 @@ class State(TypedDict):
     messages: list
 
 
-def stepper(saver, thread_id, runs=0):
-    """Gives a run of one node, whose state is 20 messages. Each run stores three checkpoints."""
-    graph = StateGraph(State).add_node("node", lambda _: {"messages": TURN * 10}).add_edge(START, "node")
-    run = partial(graph.compile(checkpointer=saver).invoke, {}, {"configurable": {"thread_id": thread_id}})
-    for _ in range(runs):
-        run()
-    return run
+def graph_call(saver, thread_id, earlier_calls=0):
+    """Return a function that invokes a one-step graph with 20 messages of state, storing three checkpoints."""
+    graph = StateGraph(State).add_node("step", lambda _: {"messages": TURN * 10}).add_edge(START, "step")
+    call = partial(graph.compile(checkpointer=saver).invoke, {}, {"configurable": {"thread_id": thread_id}})
+    for _ in range(earlier_calls):
+        call()
+    return call
 
 
 def savers(name, memory, folder):
     ours = FlowMemorySaver(memory)
     with SqliteSaver.from_conn_string(f"{folder}/{name}.db") as peer:
-        report(f"a graph's run, {name} / SqliteSaver", *in_turns(stepper(ours, "a"), stepper(peer, "a"), 10, 20), 1)
+        report(
+            f"a graph's run, {name} / SqliteSaver", *in_turns(graph_call(ours, "a"), graph_call(peer, "a"), 10, 20), 1
+        )
     report(
         f"at 6,000 checkpoints / a new thread, {name}",
-        *in_turns(stepper(ours, "b", 2000), stepper(ours, "c"), 5, 10),
+        *in_turns(graph_call(ours, "b", 2000), graph_call(ours, "c"), 5, 10),
         1.2,
     )
     threads = [memory.thread(str(size), 0, 2000) for size in (100_000, 100)]

@@ -11,9 +11,9 @@ from prefect.logging import get_logger, get_run_logger
 from flow_memory.aliases import Duration, Name
 from flow_memory.codec import arguments
 from flow_memory.errors import FlowMemoryError, InvalidInput
-from flow_memory.threads.exchanges import TokenCounter
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, thread_path
 from flow_memory.threads.thread import ThreadState
+from flow_memory.threads.window import TokenCounter
 
 from .context import memory
 from .node import across_retries, node
@@ -73,10 +73,10 @@ def agent_memory(
     except Exception as error:
         if raises:
             raise
-        # Only our own messages are known to hold no message's content.
-        said = f"{type(error).__name__}: {error}" if isinstance(error, FlowMemoryError) else type(error).__name__
-        logger.warning("Thread %r: %s", str(thread_id), said)
-        return ThreadState(str(thread_id), [], 0, [], error=said)
+        # Another library's error text could quote the conversation, so only its type is reported.
+        failure = f"{type(error).__name__}: {error}" if isinstance(error, FlowMemoryError) else type(error).__name__
+        logger.warning("Thread %r: %s", str(thread_id), failure)
+        return ThreadState(str(thread_id), [], 0, [], error=failure)
     if state.over_budget:
         logger.warning(
             "Thread %r: the newest message does not fit max_token_estimate=%d, and is left out of the window.",
@@ -89,7 +89,10 @@ def agent_memory(
 
 
 def _new_thread_id(idempotency_key: Name | None) -> str:
-    """A repeat within one run reaches the same thread. Across runs, equal keys could be two users'."""
+    """Make an id that is the same for one idempotency key within one flow run, so that a retry finds its thread.
+
+    It differs between runs, since two users' runs could use the same key.
+    """
     context = FlowRunContext.get()
     if idempotency_key is None or not context or not context.flow_run:
         return str(uuid4())

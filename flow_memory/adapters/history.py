@@ -1,13 +1,13 @@
-"""What the adapters share."""
+"""The base class of the adapters that keep a list of messages."""
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.memory import AsyncMemory, Memory, default_memory
-from flow_memory.threads.exchanges import TokenCounter
 from flow_memory.threads.history import ItemHistory
+from flow_memory.threads.window import Budget, TokenCounter
 
 
 class History(ItemHistory):
-    """Keeps and gives back every item, unless it has a limit. Then it gives the newest whole turns."""
+    """Without a limit, every item is kept and loaded. With one, the newest whole turns that fit are loaded."""
 
     def __init__(
         self,
@@ -21,5 +21,5 @@ class History(ItemHistory):
         ttl: Duration | None = None,
         user_id: Name | None = None,
     ) -> None:
-        budget = max_token_estimate, count_tokens
+        budget = Budget(max_token_estimate, count_tokens)
         super().__init__(memory or default_memory(), thread_id, storage_key, max_messages, ttl, budget, user_id)

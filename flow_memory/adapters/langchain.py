@@ -7,13 +7,13 @@ from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage, HumanMessage, message_to_dict, messages_from_dict
 
 from flow_memory.adapters.history import History
-from flow_memory.threads.identified import SUMMARY_ID, IdentifiedHistory
+from flow_memory.threads.langchain_history import SUMMARY_ID, LangChainHistory
 
 __all__ = ["FlowMemoryChatMessageHistory"]
 
 
-class FlowMemoryChatMessageHistory(History, IdentifiedHistory, BaseChatMessageHistory):
-    """LangChain's messages in a thread. Those of one call are added atomically, but for any whose id is stored."""
+class FlowMemoryChatMessageHistory(History, LangChainHistory, BaseChatMessageHistory):
+    """LangChain's messages in a thread. One call adds its messages atomically, skipping any whose id is stored."""
 
     _STORAGE_KEY = "langchain"
 
@@ -31,7 +31,7 @@ class FlowMemoryChatMessageHistory(History, IdentifiedHistory, BaseChatMessageHi
         await self._save_async(messages)
 
     def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
-        """As `Thread.summarize`, by whole turns. Says whether anything was folded."""
+        """Summarise the older turns, as `Thread.summarize` does. Return whether any were replaced."""
         return self._summarize(summarizer, keep_last)
 
     async def asummarize(self, summarizer: Any, keep_last: int = 10) -> bool:
@@ -43,17 +43,17 @@ class FlowMemoryChatMessageHistory(History, IdentifiedHistory, BaseChatMessageHi
     async def aclear(self) -> None:
         await self._clear_async()
 
-    def _items(self, given: Sequence[BaseMessage]) -> list[Any]:
-        return super()._items([message_to_dict(message) for message in given])
+    def _serialize(self, given: Sequence[BaseMessage]) -> list[Any]:
+        return super()._serialize([message_to_dict(message) for message in given])
 
-    def _given_out(self, items: list[Any]) -> list[BaseMessage]:
-        items = super()._given_out(items)
-        # A cached answer has a usage that LangChain's own validation refuses.
+    def _deserialize(self, items: list[Any]) -> list[BaseMessage]:
+        items = super()._deserialize(items)
+        # LangChain's validation refuses the usage_metadata of a cached answer, so it is put back afterwards.
         usages = [item["data"].pop("usage_metadata", None) for item in items]
         return [
             message if usage is None else message.model_copy(update={"usage_metadata": usage})
             for message, usage in zip(messages_from_dict(items), usages, strict=True)
         ]
 
-    def _summary_item(self, text: str) -> Any:
+    def _summary_item(self, text: str, others: Sequence[Any] = ()) -> Any:
         return message_to_dict(HumanMessage(text, id=SUMMARY_ID))

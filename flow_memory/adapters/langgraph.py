@@ -22,11 +22,9 @@ from flow_memory.aliases import Duration, Name
 from flow_memory.errors import InvalidInput
 from flow_memory.memory import AsyncMemory, Memory, default_memory
 from flow_memory.threads import checkpoints
-from flow_memory.threads.checkpoints import Channel, Checkpoints, Place, Typed
+from flow_memory.threads.checkpoints import Address, Channel, Checkpoints, Typed
 
 __all__ = ["FlowMemorySaver"]
-
-_Listed = list[tuple[str, Place]]
 
 
 class FlowMemorySaver(BaseCheckpointSaver[str]):
@@ -48,12 +46,10 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
         self._store, self._user_id = Checkpoints(memory or default_memory(), storage_key, ttl), user_id
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        place = self._place(config)
-        return self._tuple(place, self._store.get(place, get_checkpoint_id(config)))
+        return self._tuple(self._store.get(self._address(config), get_checkpoint_id(config)))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        place = self._place(config)
-        return self._tuple(place, await self._store.get_async(place, get_checkpoint_id(config)))
+        return self._tuple(await self._store.get_async(self._address(config), get_checkpoint_id(config)))
 
     def list(
         self,
@@ -63,13 +59,10 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        count = 0
-        for checkpoint_id, place in _chosen(self._store.listed(*self._whose(config)), config, before):
-            if count == limit:
-                break
-            if (found := self._tuple(place, self._store.get(place, checkpoint_id))) and _matches(found, filter):
-                count += 1
-                yield found
+        candidates = _candidates(self._store.listed(*self._thread_and_user(config)), config, before)
+        while limit != 0 and (found := self._store.find(candidates, partial(self._tuple, wanted=filter))):
+            limit = limit and limit - 1
+            yield found
 
     async def alist(
         self,
@@ -79,14 +72,10 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        count = 0
-        for checkpoint_id, place in _chosen(await self._store.listed_async(*self._whose(config)), config, before):
-            if count == limit:
-                break
-            found = self._tuple(place, await self._store.get_async(place, checkpoint_id))
-            if found and _matches(found, filter):
-                count += 1
-                yield found
+        candidates = _candidates(await self._store.listed_async(*self._thread_and_user(config)), config, before)
+        while limit != 0 and (found := await self._store.find_async(candidates, partial(self._tuple, wanted=filter))):
+            limit = limit and limit - 1
+            yield found
 
     def put(
         self,
@@ -95,9 +84,9 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        place = self._place(config)
-        self._store.put(place, *self._parts(config, checkpoint, metadata, new_versions))
-        return _config(place, checkpoint["id"])
+        address = self._address(config)
+        self._store.put(address, *self._put_arguments(config, checkpoint, metadata, new_versions))
+        return _config(address, checkpoint["id"])
 
     async def aput(
         self,
@@ -106,78 +95,71 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        place = self._place(config)
-        await self._store.put_async(place, *self._parts(config, checkpoint, metadata, new_versions))
-        return _config(place, checkpoint["id"])
+        address = self._address(config)
+        await self._store.put_async(address, *self._put_arguments(config, checkpoint, metadata, new_versions))
+        return _config(address, checkpoint["id"])
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        self._store.add_writes(
-            self._place(config), config["configurable"]["checkpoint_id"], task_id, task_path, self._indexed(writes)
-        )
+        address, checkpoint_id = self._address(config), config["configurable"]["checkpoint_id"]
+        self._store.add_writes(address, checkpoint_id, task_id, task_path, self._indexed(writes))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        checkpoint_id = config["configurable"]["checkpoint_id"]
-        await self._store.add_writes_async(
-            self._place(config), checkpoint_id, task_id, task_path, self._indexed(writes)
-        )
+        address, checkpoint_id = self._address(config), config["configurable"]["checkpoint_id"]
+        await self._store.add_writes_async(address, checkpoint_id, task_id, task_path, self._indexed(writes))
 
     def delete_thread(self, thread_id: str) -> None:
-        self._store.delete(self._store.place(thread_id, "", self._user_id))
+        self._store.delete(self._store.address(thread_id, "", self._user_id))
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await self._store.delete_async(self._store.place(thread_id, "", self._user_id))
+        await self._store.delete_async(self._store.address(thread_id, "", self._user_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        for place in self._to_prune(thread_ids, strategy):
+        for address in self._to_prune(thread_ids, strategy):
             if strategy == "delete":
-                self._store.delete(place)
+                self._store.delete(address)
             else:
-                self._store.prune(place, self._needs_parent)
+                self._store.prune(address, self._needs_parent)
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        for place in self._to_prune(thread_ids, strategy):
-            await (
-                self._store.delete_async(place)
-                if strategy == "delete"
-                else self._store.prune_async(place, self._needs_parent)
-            )
+        for address in self._to_prune(thread_ids, strategy):
+            if strategy == "delete":
+                await self._store.delete_async(address)
+            else:
+                await self._store.prune_async(address, self._needs_parent)
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        """The random part tells apart the values of two branches."""
+        """Count up, with a random suffix so that two branches of a thread never give a channel the same version."""
         return f"{int(str(current or 0).partition('.')[0]) + 1:012}.{secrets.token_hex(6)}"
 
-    def _place(self, config: RunnableConfig) -> Place:
+    def _address(self, config: RunnableConfig) -> Address:
         given = config.get("configurable", {})
-        return self._store.place(
-            given.get("thread_id"), given.get("checkpoint_ns", ""), self._user_id, given.get("user_id")
-        )
+        space = given.get("checkpoint_ns", "")
+        return self._store.address(given.get("thread_id"), space, self._user_id, given.get("user_id"))
 
-    def _whose(self, config: RunnableConfig | None) -> tuple[str | None, str | None]:
+    def _thread_and_user(self, config: RunnableConfig | None) -> tuple[str | None, str | None]:
         given = (config or {}).get("configurable", {})
-        place = self._store.place(given.get("thread_id", "any"), "", self._user_id, given.get("user_id"))
-        return place.thread_id if "thread_id" in given else None, place.user_id
+        address = self._store.address(given.get("thread_id", "any"), "", self._user_id, given.get("user_id"))
+        return address.thread_id if "thread_id" in given else None, address.user_id
 
-    def _to_prune(self, thread_ids: Sequence[str], strategy: str) -> Sequence[Place]:
+    def _to_prune(self, thread_ids: Sequence[str], strategy: str) -> Sequence[Address]:
         if strategy not in ("keep_latest", "delete") or isinstance(thread_ids, str):
             raise InvalidInput("prune takes a list of thread ids, and the strategy 'keep_latest' or 'delete'.")
-        return [self._store.place(thread_id, "", self._user_id) for thread_id in thread_ids]
+        return [self._store.address(thread_id, "", self._user_id) for thread_id in thread_ids]
 
     def _needs_parent(self, body: Typed) -> bool:
-        """A `DeltaChannel` is rebuilt from the writes since its last snapshot."""
+        """Tell whether a `DeltaChannel` in this checkpoint is rebuilt from the writes of earlier checkpoints."""
         return bool(self.serde.loads_typed(body)["metadata"].get("counters_since_delta_snapshot"))
 
-    def _dumped(self, value: Any) -> Typed:
+    def _serialize(self, value: Any) -> Typed:
         if (typed := self.serde.dumps_typed(value))[0].startswith("pickle"):
-            raise InvalidInput(
-                "The state holds a value that only pickle can store, and no pickle is stored. Convert it."
-            )
+            raise InvalidInput("A value in the state needs pickle, and this saver stores no pickle. Convert it.")
         return typed
 
-    def _parts(
+    def _put_arguments(
         self,
         config: RunnableConfig,
         checkpoint: Checkpoint,
@@ -186,53 +168,49 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
     ) -> tuple[str, str | None, Typed, dict[str, Channel]]:
         versions = checkpoint["channel_versions"]
         channels = {
-            name: Channel(versions.get(name), partial(self._dumped, value), name in new_versions)
+            name: Channel(versions.get(name), partial(self._serialize, value), name in new_versions)
             for name, value in checkpoint["channel_values"].items()
         }
-        body = {
-            "checkpoint": {**checkpoint, "channel_values": {}},
-            "metadata": get_checkpoint_metadata(config, metadata),
-        }
-        return checkpoint["id"], get_checkpoint_id(config), self._dumped(body), channels
+        metadata = get_checkpoint_metadata(config, metadata)
+        body = {"checkpoint": {**checkpoint, "channel_values": {}}, "metadata": metadata}
+        return checkpoint["id"], get_checkpoint_id(config), self._serialize(body), channels
 
     def _indexed(self, writes: Sequence[tuple[str, Any]]) -> Sequence[tuple[int, str, Typed]]:
-        return [
-            (WRITES_IDX_MAP.get(name, index), name, self._dumped(value)) for index, (name, value) in enumerate(writes)
-        ]
+        return [(WRITES_IDX_MAP.get(name, at), name, self._serialize(value)) for at, (name, value) in enumerate(writes)]
 
-    def _tuple(self, place: Place, found: checkpoints.Checkpoint | None) -> CheckpointTuple | None:
+    def _tuple(self, found: checkpoints.Checkpoint | None, wanted: Any = None) -> CheckpointTuple | None:
+        """Deserialise a checkpoint. Return None if there is none, or if its metadata lacks the `wanted` values."""
         if found is None:
             return None
         load = self.serde.loads_typed
-        body = load(found.body)
+        body, address = load(found.body), found.address
+        if not all(body["metadata"].get(name) == value for name, value in (wanted or {}).items()):
+            return None
         body["checkpoint"]["channel_values"] = {name: load(value) for name, value in found.channels.items()}
         writes: dict[tuple[str, int], tuple[str, str, Typed]] = {}
         for call in found.writes:
             for index, channel, value in call["writes"]:
-                if index < 0 or (call["task"], index) not in writes:  # only an error or an interrupt replaces another
+                # A task's first write wins, except that errors and interrupts (negative indexes) are replaced.
+                if index < 0 or (call["task"], index) not in writes:
                     writes[call["task"], index] = (call["path"], channel, checkpoints.unpacked(value))
         ordered = sorted(writes.items(), key=lambda each: (each[1][0], *each[0]))
         pending = [(task, channel, load(value)) for (task, _), (_, channel, value) in ordered]
-        parent = _config(place, found.parent) if found.parent else None
-        return CheckpointTuple(_config(place, found.id), body["checkpoint"], body["metadata"], parent, pending)
+        parent = _config(address, found.parent) if found.parent else None
+        return CheckpointTuple(_config(address, found.id), body["checkpoint"], body["metadata"], parent, pending)
 
 
-def _config(place: Place, checkpoint_id: str) -> RunnableConfig:
-    """It names the user, since LangGraph makes its next calls with it."""
-    given = {"thread_id": place.thread_id, "checkpoint_ns": place.space, "checkpoint_id": checkpoint_id}
-    return {"configurable": given | ({} if place.user_id is None else {"user_id": place.user_id})}
+def _config(address: Address, checkpoint_id: str) -> RunnableConfig:
+    """Make a checkpoint's config. It includes the user, since LangGraph passes it to the saver's next calls."""
+    given = {"thread_id": address.thread_id, "checkpoint_ns": address.space, "checkpoint_id": checkpoint_id}
+    return {"configurable": given | ({} if address.user_id is None else {"user_id": address.user_id})}
 
 
-def _chosen(listed: _Listed, config: RunnableConfig | None, before: RunnableConfig | None) -> _Listed:
-    given, latest = (config or {}).get("configurable", {}), get_checkpoint_id(before) if before else None
-    return [
-        (checkpoint_id, place)
-        for checkpoint_id, place in listed
-        if given.get("checkpoint_ns") in (None, place.space)
-        and given.get("checkpoint_id") in (None, checkpoint_id)
-        and not (latest and checkpoint_id >= latest)
-    ]
-
-
-def _matches(found: CheckpointTuple, wanted: dict[str, Any] | None) -> bool:
-    return all(found.metadata.get(name) == value for name, value in (wanted or {}).items())
+def _candidates(
+    listed: Sequence[tuple[str, Address]], config: RunnableConfig | None, before: RunnableConfig | None
+) -> Iterator[tuple[str, Address]]:
+    """Skip the checkpoints that `config` or `before` rules out, so that they need not be read."""
+    given, end = (config or {}).get("configurable", {}), get_checkpoint_id(before) if before else None
+    for checkpoint_id, address in listed:
+        in_space = given.get("checkpoint_ns") in (None, address.space)
+        if in_space and given.get("checkpoint_id") in (None, checkpoint_id) and not (end and checkpoint_id >= end):
+            yield checkpoint_id, address

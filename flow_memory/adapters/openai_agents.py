@@ -28,12 +28,12 @@ class FlowMemorySession(History):
         self.session_id = self.thread_id
         self.session_settings: SessionSettings | None = SessionSettings().resolve(session_settings)
         if self._budget.tokens and self.session_settings and self.session_settings.limit is not None:
-            self._warn("with a limit in session_settings, the runner reads past max_token_estimate. Give only one.")
+            self._warn("a limit in session_settings makes the runner ignore max_token_estimate. Give only one.")
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The items that the limits leave, oldest first. With `limit`, the latest that many of all that are stored."""
+        """Return the items that fit the limits, oldest first. With `limit`, return the last `limit` stored items."""
         if limit is not None:
-            return await self._stored_async(min(limit, 2**31)) if limit > 0 else []
+            return await self._load_stored_async(min(limit, 2**31)) if limit > 0 else []
         limit = self.session_settings.limit if self.session_settings else None
         return await self._load_async(limit or 0) if limit is None or limit > 0 else []
 
@@ -50,10 +50,10 @@ class FlowMemorySession(History):
         await self._clear_async()
 
     async def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
-        """As `Thread.summarize`, by whole turns. Says whether anything was folded."""
+        """Summarise the older turns, as `Thread.summarize` does. Return whether any were replaced."""
         return await self._summarize_async(summarizer, keep_last)
 
     async def _read_compaction_items(self, limit: int | None) -> tuple[list[TResponseInputItem], bool]:
-        """The SDK's compaction looks for this. Without it, a forced one reads the window and then replaces it all."""
-        items = await self._stored_async(limit or 0)
+        """The SDK's compaction calls this. Without it, it would read only the window, yet replace every item."""
+        items = await self._load_stored_async(limit or 0)
         return items, limit is not None and len(items) < limit

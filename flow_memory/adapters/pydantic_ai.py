@@ -15,12 +15,12 @@ __all__ = ["MessageHistory"]
 
 
 class MessageHistory(History):
-    """Pass `load()` as a run's `message_history`, and `save` its `new_messages()`."""
+    """Pass `load()` to the agent as `message_history`, and `save` the result's `new_messages()`."""
 
     _STORAGE_KEY = "pydantic-ai"
 
     async def load(self) -> list[ModelMessage]:
-        """The history, oldest first."""
+        """Return the history, oldest first."""
         return await self._load_async()
 
     async def save(self, messages: Sequence[ModelMessage], *, idempotency_key: Name | None = None) -> None:
@@ -28,7 +28,7 @@ class MessageHistory(History):
         await self._save_async(messages, idempotency_key)
 
     async def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
-        """As `Thread.summarize`, by whole turns. Says whether anything was folded."""
+        """Summarise the older turns, as `Thread.summarize` does. Return whether any were replaced."""
         return await self._summarize_async(summarizer, keep_last)
 
     async def clear(self) -> None:
@@ -47,35 +47,33 @@ class MessageHistory(History):
     def clear_sync(self) -> None:
         self._clear()
 
-    def _items(self, given: Sequence[ModelMessage]) -> list[Any]:
+    def _serialize(self, given: Sequence[ModelMessage]) -> list[Any]:
         if not all(isinstance(message, ModelRequest | ModelResponse) for message in given):
             raise InvalidInput("save takes pydantic-ai's messages, such as a result's new_messages().")
-        # pydantic knows its own fields, but would change what a tool put in those that take anything.
-        exact = [_changed(message, lambda value: self._exact(value, self._for_pydantic)) for message in given]
+        # pydantic would lose the types of the values in its untyped fields, so those are tagged first.
+        exact = [_map_untyped(message, lambda value: self._tagged(value, self._for_pydantic)) for message in given]
         items: list[Any] = ModelMessagesTypeAdapter.dump_python(exact, mode="json")
         for item in items:
-            if self._holds_facts(
-                item.get("instructions") or ""
-            ):  # each run makes them anew, so a copy would only outlast them
+            # The agent rebuilds its instructions for each call, and a stored copy would keep deleted facts.
+            if self._holds_facts(item.get("instructions") or ""):
                 item["instructions"] = None
         return items
 
     def _for_pydantic(self, value: Any) -> Any:
         return value if type(value).__module__.startswith("pydantic_ai.") else self._as_json(value)
 
-    def _given_out(self, items: list[Any]) -> list[ModelMessage]:
-        return [
-            _changed(message, self._restored) for message in ModelMessagesTypeAdapter.validate_json(orjson.dumps(items))
-        ]
+    def _deserialize(self, items: list[Any]) -> list[ModelMessage]:
+        messages = ModelMessagesTypeAdapter.validate_json(orjson.dumps(items))
+        return [_map_untyped(message, self._restored) for message in messages]
 
-    def _summary_item(self, text: str) -> Any:
+    def _summary_item(self, text: str, others: Sequence[Any] = ()) -> Any:
         return {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": text}]}
 
-    def _lead(self, first: Any) -> Any:
-        """The system prompt shares the first request with the user's, and is not made again for a history."""
+    def _system_part(self, first: Any) -> Any:
+        """The first request holds both prompts. Keep the system's: given a history, pydantic-ai adds none."""
         return _with_parts(first, of_system=True)
 
-    def _after_lead(self, first: Any) -> Any:
+    def _non_system_part(self, first: Any) -> Any:
         return _with_parts(first, of_system=False)
 
 
@@ -84,18 +82,14 @@ def _with_parts(item: Any, *, of_system: bool) -> Any:
     return {**item, "parts": parts} if parts else None
 
 
-def _changed(message: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy in which the fields that take anything have been through `change`, and so have its parts'."""
+def _map_untyped(message: Any, change: Callable[[Any], Any]) -> Any:
+    """Copy a message and its parts, applying `change` to each field that can hold any type."""
     changed = copy(message)
-    for name in (
-        "args",
-        "metadata",
-        "provider_details",
-        *(["content"] if isinstance(message, BaseToolReturnPart) else []),
-    ):
+    content = ["content"] if isinstance(message, BaseToolReturnPart) else []
+    for name in ("args", "metadata", "provider_details", *content):
         value = getattr(message, name, None)
         if value is not None and not (name == "args" and isinstance(value, str)):
             setattr(changed, name, change(value))
     if hasattr(message, "parts"):
-        changed.parts = [_changed(part, change) for part in message.parts]
+        changed.parts = [_map_untyped(part, change) for part in message.parts]
     return changed

@@ -1,4 +1,4 @@
-"""What `return_as` does to a stored value."""
+"""Converts a stored value to the form or type that `return_as` asks for."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -11,7 +11,7 @@ from flow_memory.errors import InvalidInput
 
 
 def converter(return_as: Any, key: str, subject: str = "The value at key") -> Callable[[bytes], Any]:
-    """A function from stored JSON to what the caller asked for."""
+    """Return a function that converts stored JSON as `return_as` asks. `key` and `subject` are for error messages."""
     if return_as is None:
         return decode
     if not isinstance(return_as, str):
@@ -22,7 +22,7 @@ def converter(return_as: Any, key: str, subject: str = "The value at key") -> Ca
 
 
 def entry_reader(return_as: Any, key: str) -> Callable[[Sequence[Any]], Any]:
-    """The same for the reply to `read`."""
+    """Return a function that converts the reply to the `read` command as `return_as` asks."""
     if return_as is None:
         return decode_entry
     convert = converter(return_as, key)

@@ -1,4 +1,4 @@
-"""Values that JSON lacks, as tagged JSON, so that a message comes back as it was. docs/stored-format.md lists them."""
+"""Encodes values that JSON lacks as tagged JSON, so that a message comes back unchanged. See docs/stored-format.md."""
 
 import math
 from base64 import b64decode, b64encode
@@ -34,9 +34,9 @@ _FROM_ITEMS: dict[str, Callable[[list[Any]], Any]] = {
 
 
 def tagged(value: Any, depth: int, other: Callable[[Any], Any], *, keeps_types: bool) -> Any:
-    """Tags what JSON cannot hold at all and, with `keeps_types`, what it would turn into text or a list.
+    """Tag the values that JSON cannot hold and, with `keeps_types`, those that it would turn into text or a list.
 
-    A value of any other type goes through `other`. What lies deeper than `depth` is left for the encoder to refuse.
+    Values of unknown types are passed to `other`. Values deeper than `depth` are left for the encoder to refuse.
     """
 
     def each(value: Any, depth: int) -> Any:
@@ -69,7 +69,8 @@ def tagged(value: Any, depth: int, other: Callable[[Any], Any], *, keeps_types: 
 
 
 def restored(data: Any) -> Any:
-    with suppress(TypeError):  # most data has no tag, which its JSON shows ten times sooner than a walk
+    """Turn tagged values back into what they were."""
+    with suppress(TypeError):  # most data has no tag, and searching its JSON is ten times faster than walking it
         if TAG.encode() not in orjson.dumps(data):
             return data
     return _restored(data)
@@ -96,7 +97,7 @@ def _base64(data: bytes | bytearray) -> str:
 
 
 def _is_unicode(text: str) -> bool:
-    """Half of an emoji, as a stream that was cut leaves it, is not."""
+    """Return False for text with a lone surrogate, such as the half of an emoji that a cut stream leaves."""
     try:
         return text.isascii() or bool(text.encode())
     except UnicodeEncodeError:

@@ -1,4 +1,4 @@
-"""Reads JSON out of text as models and people write it."""
+"""Parses JSON as models and people write it, which may be inside a Markdown code fence."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from flow_memory.errors import InvalidInput
 
 _FENCED = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n`]*\n(.*?)\s*\1[ \t\r]*$", re.DOTALL | re.MULTILINE)
 _INLINE = re.compile(r"(`+)(?:json\b)?(.*)(?<!`)\1", re.DOTALL | re.IGNORECASE)
-_PADDING = re.compile(r"[\s\ufeff\u200b]*")
+_UNPADDED = re.compile(r"[^\s\ufeff\u200b](?:.*[^\s\ufeff\u200b])?", re.DOTALL)
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity|-?\d[\d.eE+-]*)')
 
 
@@ -18,7 +18,7 @@ class _BadNumber(ValueError):
 
 
 class Written(float):
-    """A number that remembers its digits."""
+    """A float that also keeps the digits it was written with, so that it can become an exact Decimal."""
 
     digits: str
 
@@ -48,11 +48,11 @@ def parse_json(text: object, what: str = "The text", *, keeps_digits: bool = Fal
 
 
 def _span(text: str, what: str) -> tuple[int, int]:
-    """Where the JSON is. A fence starts a line, which cannot happen inside valid JSON."""
-    blocks = list(_FENCED.finditer(text.replace("\ufeff", " ")))
-    candidates = [block for block in blocks if block[2].lower().startswith("json")] or blocks
+    """Find where the JSON starts and ends. A fence starts a line, so it is never confused with text inside the JSON."""
+    fences = list(_FENCED.finditer(text.replace("\ufeff", " ")))
+    candidates = [fence for fence in fences if fence[2].lower().startswith("json")] or fences
     if len(candidates) > 1:
-        raise InvalidInput(f"{what} has {len(candidates)} code blocks that could be the JSON. Pass one of them.")
+        raise InvalidInput(f"{what} has {len(candidates)} code fences that could be the JSON. Pass one of them.")
     if candidates:
         return candidates[0].span(3)
     inline = _INLINE.fullmatch(text, *_trimmed(text, 0, len(text)))
@@ -60,12 +60,7 @@ def _span(text: str, what: str) -> tuple[int, int]:
 
 
 def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
-    def padding(part: str) -> int:
-        found = _PADDING.match(part)
-        return found.end() if found else 0
-
-    start += padding(text[start:end])
-    return start, end - padding(text[start:end][::-1])
+    return found.span() if (found := _UNPADDED.search(text, start, end)) else (end, end)
 
 
 def _refuse(token: str) -> NoReturn:

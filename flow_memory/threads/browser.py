@@ -1,4 +1,4 @@
-"""Lists threads, and reads one a page at a time, whatever its items are."""
+"""Lists and exports threads, and reads one a page at a time, whether it holds messages or checkpoints."""
 
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -9,24 +9,17 @@ from flow_memory.codec import arguments, values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, execute, follow, list_namespaces
 from flow_memory.errors import Conflict, NotFound
-from flow_memory.threads.keys import (
-    ALL_KEYS,
-    DEFAULT_STORAGE_KEY,
-    KIND,
-    LATEST,
-    MESSAGES,
-    OPTIONS,
-    checked_user,
-    thread_namespace,
-)
+from flow_memory.threads import keys
+from flow_memory.threads.graph_state import exported_state, latest_messages
+from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, MESSAGES, OPTIONS, checked_user, thread_namespace
 
 
 def namespaces(memory: Bound, storage_key: Name | None, user_id: Name | None) -> Plan[list[Namespace]]:
-    """Each thread is asked for its owner, so there is no index that could fall behind."""
+    """List threads by storage key and owner. Each thread is asked for its owner, since an index could go stale."""
     start = [] if storage_key is None else [arguments.name(memory._settings, storage_key, "storage_key")]
     user_id = checked_user(memory._settings, user_id)
     found = []
-    for namespace in (yield from list_namespaces(memory, KIND, *start)):
+    for namespace in (yield from list_namespaces(memory, keys.KIND, *start)):
         if user_id is None or (yield from owner_of(namespace)) == user_id:
             found.append(namespace)
     return found
@@ -38,32 +31,29 @@ def owner_of(namespace: Namespace) -> Plan[str | None]:
 
 
 def thread_ids(self: Bound, storage_key: Name = DEFAULT_STORAGE_KEY, *, user_id: Name | None = None) -> Plan[list[str]]:
-    """The sorted ids of the threads under a storage key, or of those among them that a user owns."""
+    """List the sorted ids of the threads under a storage key. With `user_id`, list only that user's."""
     storage_key = arguments.name(self._settings, storage_key, "storage_key")
     return [namespace.names[1] for namespace in (yield from namespaces(self, storage_key, user_id))]
 
 
 def storage_keys(self: Bound) -> Plan[list[str]]:
-    """The sorted storage keys that have a thread."""
+    """List the storage keys that have a thread, sorted."""
     return sorted({namespace.names[0] for namespace in (yield from namespaces(self, None, None))})
 
 
 def list_threads(memory: Bound, storage_key: str | None = None, user_id: str | None = None) -> list[tuple[str, str]]:
-    """The storage key and id of each thread, sorted."""
-    return [
-        (each.names[0], each.names[1]) for each in follow(memory._backend, namespaces(memory, storage_key, user_id))
-    ]
+    """List the storage key and id of each thread, sorted."""
+    found = follow(memory._backend, namespaces(memory, storage_key, user_id))
+    return [(each.names[0], each.names[1]) for each in found]
 
 
 def exported(namespace: Namespace) -> Plan[dict[str, Any]]:
-    """All that a thread holds, as JSON."""
+    """Read all that a thread holds, as JSON data."""
     stored, items = yield from execute(namespace, commands.read(OPTIONS), commands.range_(MESSAGES))
     options = values.decode_entry(stored) if stored else {}
     names = {"storage_key": namespace.names[0], "thread_id": namespace.names[1], "owner": options.get("owner")}
     if options.get("has_checkpoints"):
-        from flow_memory.threads.graph_state import everything
-
-        return names | (yield from everything(namespace))
+        return names | (yield from exported_state(namespace))
     return names | {"summary": options.get("summary"), "messages": values.decode_list(items)}
 
 
@@ -75,23 +65,23 @@ class Extent(NamedTuple):
 
 
 class ThreadBrowser:
-    """With a `user_id`, a thread that is not that user's does not exist."""
+    """One thread, for the Memory Manager and the command line. With `user_id`, only that user's thread is found."""
 
     def __init__(self, memory: Bound, storage_key: str, thread_id: str, user_id: str | None = None) -> None:
         self._backend, self._user_id = memory._backend, user_id
         self._namespace = thread_namespace(memory._settings, storage_key, thread_id)
         self.names = (storage_key, thread_id)
 
-    def _read(self, *looks: Command) -> tuple[dict[str, Any], list[Any]]:
-        stored, *replies = follow(self._backend, execute(self._namespace, commands.read(OPTIONS), *looks))
+    def _read(self, *reads: Command) -> tuple[dict[str, Any], list[Any]]:
+        stored, *replies = follow(self._backend, execute(self._namespace, commands.read(OPTIONS), *reads))
         options = values.decode_entry(stored) if stored else {}
-        return (options, replies) if self._user_id in (None, options.get("owner")) else ({}, [None] * len(looks))
+        return (options, replies) if self._user_id in (None, options.get("owner")) else ({}, [None] * len(reads))
 
     def extent(self) -> Extent | None:
-        """None if there is no such thread."""
-        options, (of_options, stat) = self._read(commands.stat(OPTIONS), commands.stat(MESSAGES))
+        """Return the thread's length, time to live, owner and summary, or None if there is no such thread."""
+        options, (options_stat, stat) = self._read(commands.stat(OPTIONS), commands.stat(MESSAGES))
         if options.get("has_checkpoints"):
-            stat = (None, len(self._of_graph()), of_options[2])
+            stat = (None, len(follow(self._backend, latest_messages(self._namespace))), options_stat[2])
         if not stat:
             return None
         return Extent(stat[1], None if stat[2] < 0 else stat[2], options.get("owner"), options.get("summary"))
@@ -99,31 +89,26 @@ class ThreadBrowser:
     def items(self, first: int = 0, last: int = -1) -> list[Any]:
         options, (items,) = self._read(commands.range_(MESSAGES, first, last))
         if options.get("has_checkpoints"):
-            return self._of_graph()[first : last + 1 or None]
+            return follow(self._backend, latest_messages(self._namespace))[first : last + 1 or None]
         return values.decode_list(items or [])
 
-    def _of_graph(self) -> list[Any]:
-        from flow_memory.threads.graph_state import latest_messages
-
-        return follow(self._backend, latest_messages(self._namespace))
-
-    def _as_it_is(self) -> tuple[str, list[Command]]:
-        """A digest of the thread, and what expects it to be so."""
-        keys = (OPTIONS, MESSAGES, LATEST)
-        if not any(found := self._read(*map(commands.read, keys))[1]):
+    def _version_and_checks(self) -> tuple[str, list[Command]]:
+        """Return a hash of the thread, and the commands that raise `Conflict` if it changes."""
+        watched = (OPTIONS, MESSAGES, keys.LATEST)
+        if not any(found := self._read(*map(commands.read, watched))[1]):
             raise NotFound("There is no such thread. It may have expired, or been cleared.")
         expected = [
             commands.expect(key, values.stored_contents(each) if each else None)
-            for key, each in zip(keys, found, strict=True)
+            for key, each in zip(watched, found, strict=True)
         ]
         return sha256(repr(expected).encode()).hexdigest()[:32], expected
 
     def version(self) -> str:
-        return self._as_it_is()[0]
+        return self._version_and_checks()[0]
 
     def delete(self, seen: str | None) -> None:
-        """Raises `Conflict` if it has changed since its version was `seen`."""
-        version, expected = self._as_it_is()
+        """Delete the thread. Raise `Conflict` if `seen` is given and is not its current `version()`."""
+        version, expected = self._version_and_checks()
         if seen not in (None, version):
             raise Conflict("This thread has changed meanwhile.")
-        follow(self._backend, execute(self._namespace, *expected, *map(commands.delete, ALL_KEYS)))
+        follow(self._backend, execute(self._namespace, *expected, *map(commands.delete, keys.ALL_KEYS)))

@@ -1,4 +1,4 @@
-"""A thread of a framework's own items, on which the adapters build."""
+"""A thread that holds an agent framework's own items. The adapters build on it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,21 +6,21 @@ from typing import Any
 from flow_memory.aliases import Duration, Name
 from flow_memory.codec import arguments, values
 from flow_memory.codec.exact import restored, tagged
-from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, follow
+from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.engine.prompts import SUMMARY_HEADING, holds_facts, warn_of_facts
 from flow_memory.engine.runtime import runtime
-from flow_memory.threads import summaries
-from flow_memory.threads.exchanges import TokenCounter, read_message
-from flow_memory.threads.log import FIRST_PAGE, IN_ONE_SCRIPT, Addition, Log, Tail
+from flow_memory.threads.log import FIRST_PAGE, MAX_PAGE, Addition, Log, Tail
 from flow_memory.threads.messages import refuse_oversized
-from flow_memory.threads.window import Budget, Window, has_result_without_call, newest_turns
+from flow_memory.threads.summaries import Summarizable
+from flow_memory.threads.window import Budget, Window, has_result_without_call, message_info, newest_turns
 
 
-class ItemHistory(Bound):
-    """A subclass turns its framework's objects into items and back, and offers these calls under its own names."""
+class ItemHistory(Summarizable):
+    """A subclass converts its framework's objects to JSON items and back, and gives the methods public names."""
 
     _STORAGE_KEY: str
     _has_ids = False
+    # For the adapters, which may not import the engine or the codec.
     _holds_facts, _restored = staticmethod(holds_facts), staticmethod(restored)
 
     def __init__(
@@ -30,62 +30,47 @@ class ItemHistory(Bound):
         storage_key: Name | None,
         max_messages: int,
         ttl: Duration | None,
-        budget: tuple[int, TokenCounter | None],
+        budget: Budget,
         user_id: Name | None,
     ) -> None:
         Bound.__init__(self, memory._settings, memory._backend)
         self.thread_id = arguments.name(self._settings, thread_id, "thread_id")
         storage_key = self._STORAGE_KEY if storage_key is None else storage_key
         self._log = Log(self._settings, storage_key, self.thread_id, max_messages or 0, ttl, user_id)
-        self._budget = Budget(*budget)
+        self._budget = budget
 
     def _warn(self, problem: str) -> None:
         runtime().warn(f"Thread {self.thread_id!r}: {problem}")
 
-    def _items(self, given: Sequence[Any]) -> list[Any]:
-        """As JSON."""
+    def _serialize(self, given: Sequence[Any]) -> list[Any]:
         refuse_oversized(self._settings, given, self.thread_id)
-        return [self._exact(item) for item in given]
-
-    def _given_out(self, items: list[Any]) -> list[Any]:
-        return list(restored(items))
-
-    def _summary_item(self, text: str) -> Any:
-        return {"role": "user", "content": text}
-
-    def _lead(self, first: Any) -> Any:
-        """What stays of the first item when the rest of its turn is cut, or None."""
-        return first if read_message(first).is_system else None
-
-    def _after_lead(self, first: Any) -> Any:
-        """The rest of that item, or None."""
-        return None
+        return [self._tagged(item) for item in given]
 
     def _drop_stored(self, addition: Addition, items: list[Any]) -> Plan[None]:
-        """For a framework whose items have ids: takes those out of the addition that the thread has had."""
+        """Remove from the addition the items that were saved before. Only items with ids can be recognised."""
         yield from ()
 
-    def _exact(self, value: Any, other: Callable[[Any], Any] | None = None) -> Any:
+    def _tagged(self, value: Any, other: Callable[[Any], Any] | None = None) -> Any:
         return tagged(value, self._settings.max_depth, other or self._as_json, keeps_types=True)
 
     def _as_json(self, value: Any) -> Any:
-        """Frameworks only log a failure to save, so one odd value must not cost the whole turn."""
+        """Convert any object, at worst to its repr. Frameworks only log a failed save, which would lose the turn."""
         from pydantic_core import to_jsonable_python
 
         def as_repr(odd: Any) -> str:
-            self._warn(f"a {type(odd).__name__} cannot be stored, so its repr is.")
+            self._warn(f"a {type(odd).__name__} cannot be stored, so its repr is stored instead.")
             return repr(odd)
 
         try:
-            return self._exact(to_jsonable_python(value, bytes_mode="base64", fallback=as_repr))
+            return self._tagged(to_jsonable_python(value, bytes_mode="base64", fallback=as_repr))
         except ValueError:
-            return self._exact(as_repr(value))
+            return self._tagged(as_repr(value))
 
-    def _saving(self, given: Sequence[Any], idempotency_key: Name | None = None) -> Plan[None]:
-        if not (items := self._items(given)):
+    def _plan_save(self, given: Sequence[Any], idempotency_key: Name | None = None) -> Plan[None]:
+        if not (items := self._serialize(given)):
             return
         encoded = self._log.encode(items)
-        self._check_prompt(items[0])
+        self._warn_of_facts(items[0])
         is_plain = not (self._log.max_messages or self._has_ids or idempotency_key is not None)
         if is_plain and (yield from self._log.push(encoded)):
             return
@@ -93,109 +78,101 @@ class ItemHistory(Bound):
         def adjust(addition: Addition) -> Plan[None]:
             yield from self._drop_stored(addition, items)
             if self._log.max_messages:
-                if not any(read_message(item).role for item in items):
-                    return self._note_batch(addition)
-                addition.least_room = yield from self._turn_in_progress([each.json for each in addition.items])
+                if not any(message_info(item).role for item in items):
+                    return self._record_batch(addition)
+                addition.min_kept = yield from self._turn_in_progress([each.json for each in addition.items])
 
-        yield from self._log.add(encoded, self._lead, idempotency_key, 0, adjust)
+        yield from self._log.add(encoded, self._system_part, idempotency_key, 0, adjust)
 
-    def _note_batch(self, addition: Addition) -> None:
-        """Encrypted items do not show which belong together, so they are given out as they were added."""
+    def _record_batch(self, addition: Addition) -> None:
+        """Record the size of this add. Encrypted items show no turns, so whole adds are loaded instead."""
         batches = [*addition.options.get("batches", ()), len(addition.items)]
         while len(batches) > 1 and sum(batches) > addition.options["max_messages"]:
             del batches[0]
-        addition.options["batches"], addition.least_room = batches, len(addition.items)
+        addition.options["batches"], addition.min_kept = batches, len(addition.items)
 
     def _turn_in_progress(self, new: list[bytes]) -> Plan[int]:
-        """Its number of items once these are added; 0 if the thread has no user's message."""
+        """Count the items of the newest turn once `new` is added. Return 0 if no user's message starts one."""
 
         def last_turn(items: list[bytes]) -> int:
-            starts = (
-                count for count, json in enumerate(reversed(items), 1) if read_message(values.decode(json)).starts_turn
-            )
-            return next(starts, 0)
+            infos = (message_info(values.decode(json)) for json in reversed(items))
+            return next((count for count, info in enumerate(infos, 1) if info.starts_turn), 0)
 
         if count := last_turn(new):
             return count
         tail, _ = yield from self._log.window(lambda tail: Window([], False, bool(last_turn(tail.newest))))
         return last_turn(tail.newest + new)
 
-    def _check_prompt(self, first: Any) -> None:
-        if (lead := self._lead(first)) is not None:
-            warn_of_facts(self.thread_id, read_message(lead).texts or [""])
+    def _warn_of_facts(self, first: Any) -> None:
+        if (system := self._system_part(first)) is not None:
+            warn_of_facts(self.thread_id, message_info(system).texts or [""])
 
-    def _loading(self, newest: int = 0) -> Plan[list[Any]]:
-        """What the limits leave, or the newest so many of that."""
+    def _plan_load(self, newest: int = 0) -> Plan[list[Any]]:
+        """Load the items that fit the limits, or only the last `newest` of those."""
         if not (self._log.max_messages or self._budget.tokens):
-            return (yield from self._stored(newest))
+            return (yield from self._plan_load_stored(newest))
         _, window = yield from self._log.window(self._window, (yield from self._log.tail(FIRST_PAGE)))
         if window.over_budget:
             self._warn(
                 f"the newest turn does not fit max_token_estimate={self._budget.tokens}, "
                 "so the model is not given all of it. It is still stored."
             )
-        return self._given_out(window.messages[-newest:])
+        return self._deserialize(window.messages[-newest:])
 
-    def _stored(self, newest: int = 0) -> Plan[list[Any]]:
-        """Whatever the limits."""
-        stored, summary = yield from self._log.newest((newest or IN_ONE_SCRIPT - 1) + 1)
+    def _plan_load_stored(self, newest: int = 0) -> Plan[list[Any]]:
+        """Load all stored items, or only the last `newest`, ignoring the limits."""
+        # One item more than is wanted shows whether the start of the thread, and so the summary, is included.
+        stored, summary = yield from self._log.newest(newest + 1 if newest else MAX_PAGE)
         if newest:
             summary = summary if len(stored) <= newest else None
-        elif len(stored) == IN_ONE_SCRIPT:
+        elif len(stored) == MAX_PAGE:
             tail = yield from self._log.whole()
             stored, summary = tail.newest, tail.summary
-        return self._given_out(self._with_summary(values.decode_list(stored), summary)[-newest:])
+        return self._deserialize(self._with_summary(values.decode_list(stored), summary)[-newest:])
 
     def _with_summary(self, items: list[Any], summary: str | None) -> list[Any]:
         if items:
-            self._check_prompt(items[0])
+            self._warn_of_facts(items[0])
         if summary:
-            items.insert(
-                bool(items and self._lead(items[0]) is not None), self._summary_item(SUMMARY_HEADING + summary)
-            )
+            has_system = bool(items) and self._system_part(items[0]) is not None
+            items.insert(has_system, self._summary_item(SUMMARY_HEADING + summary))
         return items
 
     def _window(self, tail: Tail) -> Window:
         items, cap = values.decode_list(tail.newest), self._log.max_messages
         if not tail.length:
             return newest_turns(self._with_summary([], tail.summary), [], self._budget, None, True)
-        if cap and tail.length >= cap and (batches := tail.options.get("batches")) and not read_message(items[-1]).role:
+        if cap and tail.length >= cap and (batches := tail.options.get("batches")) and not message_info(items[-1]).role:
             return newest_turns([], items, self._budget, sum(batches), tail.is_whole)
-        # A list that was trimmed can be under its limit again, after a pop or once the limit is raised.
+        # Return everything if it fits, unless earlier trimming left a result without its call. A trimmed thread
+        # can be under its limit again, after a pop or once the limit is raised.
         if tail.is_whole and (not cap or len(items) < cap):
-            readings = list(map(read_message, everything := self._with_summary(list(items), tail.summary)))
-            if not has_result_without_call(readings) and self._budget.cost(readings) <= self._budget.tokens:
+            infos = list(map(message_info, everything := self._with_summary(list(items), tail.summary)))
+            if not has_result_without_call(infos) and self._budget.cost(infos) <= self._budget.tokens:
                 return Window(everything, False, True)
         first = values.decode(tail.head[0])
-        lead = [] if (kept := self._lead(first)) is None else [kept]
-        most = cap - len(lead) if cap else None
-        if tail.is_whole and lead:
+        system = [] if (kept := self._system_part(first)) is None else [kept]
+        max_count = cap - len(system) if cap else None
+        if tail.is_whole and system:
             del items[0]
-            # A limit keeps the first item when its turn is long gone, so its rest counts only in the first turn.
-            if (rest := self._after_lead(first)) is not None and not any(
-                read_message(each).starts_turn for each in items
-            ):
+            # Trimming keeps the first item after its turn is gone, so show its question only during the first turn.
+            rest = self._non_system_part(first)
+            if rest is not None and not any(message_info(each).starts_turn for each in items):
                 items.insert(0, rest)
-        return newest_turns(self._with_summary(lead, tail.summary), items, self._budget, most, tail.is_whole)
+        return newest_turns(self._with_summary(system, tail.summary), items, self._budget, max_count, tail.is_whole)
 
-    def _summarizing(self, summarizer: Any, keep_last: int) -> Plan[bool]:
-        form = summaries.Form(
-            self._lead, self._after_lead, lambda text, _: self._summary_item(text), self._given_out, True
-        )
-        return (yield from summaries.summarize(self._settings, self._log, form, summarizer, keep_last))[1]
+    def _plan_summarize(self, summarizer: Any, keep_last: int) -> Plan[bool]:
+        return (yield from self._fold(summarizer, keep_last, whole_turns=True))[1]
 
-    def _conversation(self, user_id: str) -> tuple[str, list[Any]]:
-        return follow(self._backend, self._log.conversation(user_id))
-
-    def _clearing(self) -> Plan[None]:
+    def _plan_clear(self) -> Plan[None]:
         yield from self._log.clear()
 
-    def _popping(self) -> Plan[Any]:
+    def _plan_pop(self) -> Plan[Any]:
         item = yield from self._log.pop()
-        return None if item is None else self._given_out([item])[0]
+        return None if item is None else self._deserialize([item])[0]
 
-    _save, _save_async = blocking(_saving), awaitable(_saving)
-    _load, _load_async = blocking(_loading), awaitable(_loading)
-    _summarize, _summarize_async = blocking(_summarizing), awaitable(_summarizing)
-    _clear, _clear_async = blocking(_clearing), awaitable(_clearing)
-    _stored_async, _pop_async = awaitable(_stored), awaitable(_popping)
+    _save, _save_async = blocking(_plan_save), awaitable(_plan_save)
+    _load, _load_async = blocking(_plan_load), awaitable(_plan_load)
+    _summarize, _summarize_async = blocking(_plan_summarize), awaitable(_plan_summarize)
+    _clear, _clear_async = blocking(_plan_clear), awaitable(_plan_clear)
+    _load_stored_async, _pop_async = awaitable(_plan_load_stored), awaitable(_plan_pop)

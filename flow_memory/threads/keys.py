@@ -1,4 +1,4 @@
-"""The names of a thread's keys, and whose it is. docs/stored-format.md describes them."""
+"""The names of a thread's keys, which docs/stored-format.md describes, and the check of its owner."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,8 +13,8 @@ KIND = "thread"
 DEFAULT_STORAGE_KEY = "agent-memory"
 
 MESSAGES, OPTIONS, IDS = "messages", "options", "ids"
-OF_CHECKPOINTS = LATEST, CHECKPOINTS, CHANNELS, WRITES = "latest", "checkpoints", "channels", "writes"
-ALL_KEYS = (OPTIONS, MESSAGES, IDS, *OF_CHECKPOINTS)
+CHECKPOINT_KEYS = LATEST, CHECKPOINTS, CHANNELS, WRITES = "latest", "checkpoints", "channels", "writes"
+ALL_KEYS = (OPTIONS, MESSAGES, IDS, *CHECKPOINT_KEYS)
 
 
 def thread_namespace(settings: Settings, storage_key: Name, thread_id: Name) -> Namespace:
@@ -23,7 +23,7 @@ def thread_namespace(settings: Settings, storage_key: Name, thread_id: Name) -> 
 
 
 def thread_path(project: str, storage_key: str, thread_id: str) -> str:
-    """One text that names the thread and no other."""
+    """Join the three names into text that identifies the thread, for the resource id of its events."""
     return path_of(project, storage_key, thread_id)
 
 
@@ -31,7 +31,7 @@ def checked_user(settings: Settings, user_id: Name | None) -> str | None:
     return None if user_id is None else arguments.name(settings, user_id, "user_id")
 
 
-def permit(options: Mapping[str, Any], user_id: str | None, thread_id: str) -> None:
-    """A caller who names no user is the application itself."""
+def check_owner(options: Mapping[str, Any], user_id: str | None, thread_id: str) -> None:
+    """Raise `NotAllowed` if the thread is another user's. A caller who names no user is trusted application code."""
     if user_id is not None and options.get("owner", user_id) != user_id:
         raise NotAllowed(f"Thread {thread_id!r} belongs to another user. Check the thread's id, or start a new one.")

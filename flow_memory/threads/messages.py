@@ -1,4 +1,4 @@
-"""What a message that is given to a thread must look like."""
+"""Checks the shape and size of the messages that are added to a thread."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,32 +16,32 @@ Message = dict[str, Any]
 
 ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
 _INSTEAD_OF_CONTENT = ("tool_calls", "function_call", "refusal", "audio", "reasoning_content", "reasoning", "thinking")
-# OpenAI's Responses items that have no role.
-_ITEMS = ("reasoning", "item_reference", "compaction", "_call", "_output", "_request", "_response", "_list_tools")
+# How the `type` ends for the items of OpenAI's Responses API that have no role.
+_NO_ROLE = ("reasoning", "item_reference", "compaction", "_call", "_output", "_request", "_response", "_list_tools")
 
 
 @lru_cache(maxsize=16)
 def message_limits(settings: Settings) -> Settings:
-    """A message can hold a photo, so it may be larger than a value, and a call takes a few such."""
+    """Return the settings with higher size limits, since a message can hold a photo and a call several of them."""
     most = max(settings.max_message_bytes, settings.max_value_bytes)
     return replace(settings, max_value_bytes=most, max_call_bytes=max(4 * most, settings.max_call_bytes))
 
 
 def refuse_oversized(settings: Settings, messages: Iterable[Any], thread_id: str) -> None:
-    """Before anything is copied or encoded."""
+    """Raise `LimitExceeded` for messages that are too large, before memory is spent on copying or encoding them."""
     limits = message_limits(settings)
     room = limits.max_call_bytes
     for message in messages:
         size = limits.max_value_bytes - room_after(message, limits.max_value_bytes, settings.max_depth)
         if size > limits.max_value_bytes or (room := room - size) < 0:
             raise LimitExceeded(
-                f"Thread {thread_id!r} takes {limits.max_value_bytes:,} bytes in a message, and "
+                f"Thread {thread_id!r} takes at most {limits.max_value_bytes:,} bytes in a message, and "
                 f"{limits.max_call_bytes:,} in a call. Store a reference, or raise FLOW_MEMORY_MAX_MESSAGE_BYTES."
             )
 
 
 def checked_messages(settings: Settings, given: object, thread_id: str) -> list[Message]:
-    """One message or several, as JSON with the role in lower case."""
+    """Check one message or several, and return them as JSON data with each role in lower case."""
     several: Iterable[object] = given if isinstance(given, list | tuple) else [given]
     refuse_oversized(settings, several, thread_id)
     return [
@@ -53,7 +53,7 @@ def checked_messages(settings: Settings, given: object, thread_id: str) -> list[
 def _checked(settings: Settings, given: object, what: str) -> Message:
     depth = settings.max_depth - 1
     message = to_jsonable(tagged(given, depth, partial(_as_sent, depth, what), keeps_types=False), depth, what)
-    if isinstance(message, dict) and "role" not in message and str(message.get("type")).endswith(_ITEMS):
+    if isinstance(message, dict) and "role" not in message and str(message.get("type")).endswith(_NO_ROLE):
         return message
     if not isinstance(message, dict) or "role" not in message:
         raise InvalidInput(f"{what} has no role. Pass a dict such as {{'role': 'user', 'content': 'Hi'}}.")
@@ -69,20 +69,20 @@ def _checked(settings: Settings, given: object, what: str) -> Message:
 
 
 def _as_sent(depth: int, what: str, value: Any) -> Any:
-    """An SDK's object as the SDK would send it: without the fields that the provider did not fill."""
+    """Convert an SDK's object to the dict that the SDK would send, which lacks the fields that were never set."""
     if not hasattr(value, "model_fields_set"):
         return value
-    if hasattr(value, "to_dict"):  # OpenAI's and Anthropic's, which keep the provider's names in aliases
+    if hasattr(value, "to_dict"):  # OpenAI and Anthropic: this uses the API's field names, not Python's
         data = value.to_dict(exclude_unset=True, warnings=False)
-        return tagged(_pruned(value, data), depth, lambda same: same, keeps_types=False)
-    return _pruned(value, to_jsonable(value, depth, what))
+        return tagged(_without_unset(value, data), depth, lambda same: same, keeps_types=False)
+    return _without_unset(value, to_jsonable(value, depth, what))
 
 
-def _pruned(source: Any, data: Any) -> Any:
+def _without_unset(source: Any, data: Any) -> Any:
     if isinstance(source, list | tuple) and isinstance(data, list):
-        return list(map(_pruned, source, data))
+        return list(map(_without_unset, source, data))
     if not (hasattr(source, "model_fields_set") and isinstance(data, dict)):
         return data
     unsent = {name for name in type(source).model_fields.keys() - source.model_fields_set if data.get(name) is None}
     unsent.update(getattr(source, "__api_exclude__", ()))
-    return {name: _pruned(getattr(source, name, None), value) for name, value in data.items() if name not in unsent}
+    return {name: _without_unset(getattr(source, name, None), data[name]) for name in data if name not in unsent}

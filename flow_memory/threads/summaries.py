@@ -1,17 +1,19 @@
-"""Folds a thread's older messages into a summary."""
+"""Replaces a thread's older messages with a summary."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from flow_memory.codec import arguments, values
+from flow_memory.codec.exact import restored
 from flow_memory.codec.shapes import shape_of
-from flow_memory.engine.plans import Offload, Plan, Resolve, retry_on_conflict
+from flow_memory.engine.plans import Bound, Offload, Plan, Resolve, follow, retry_on_conflict
 from flow_memory.engine.prompts import SUMMARY_HEADING
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
-from flow_memory.threads.exchanges import Reading, answered, read_message
+from flow_memory.threads.keys import check_owner
 from flow_memory.threads.log import Log, Tail
+from flow_memory.threads.window import MessageInfo, message_info, unanswered_calls
 
 _INSTRUCTIONS = (
     "You keep the summary of a long conversation. Write it anew from the summary so far and the next part, in the "
@@ -21,106 +23,112 @@ _INSTRUCTIONS = (
 _CHARACTERS_AT_ONCE = 12_000
 
 
-class Form(NamedTuple):
-    """How one kind of thread holds its items."""
+class Summarizable(Bound):
+    """The base of `Thread` and of the adapters' histories. A subclass overrides what its items do differently."""
 
-    lead: Callable[[Any], Any]
-    """What stays of the first item, or None."""
-    rest: Callable[[Any], Any]
-    """What is left of it without that, or None."""
-    summary: Callable[[str, list[Any]], Any]
-    """The summary as an item, given some others."""
-    given_out: Callable[[list[Any]], list[Any]]
-    whole_turns: bool
+    _log: Log
+
+    def _system_part(self, first: Any) -> Any:
+        """Return the system prompt in the thread's first item, which is never trimmed or summarised, or None."""
+        return first if message_info(first).is_system else None
+
+    def _non_system_part(self, first: Any) -> Any:
+        """Return what the first item holds besides the system prompt, or None."""
+        return None
+
+    def _summary_item(self, text: str, others: Sequence[Any] = ()) -> Any:
+        """Wrap the summary in a user's message, which every provider accepts at any position."""
+        return {"role": "user", "content": text}
+
+    def _deserialize(self, items: list[Any]) -> list[Any]:
+        return list(restored(items))
+
+    def _conversation(self, user_id: str) -> tuple[str, list[Any]]:
+        """Return the thread's path and items, for `learn`. Raise `NotAllowed` if it is another user's."""
+        tail = follow(self._backend, self._log.whole())
+        check_owner(tail.options, user_id, self._log.thread_id)
+        return self._log._namespace.path, values.decode_list(tail.newest)
+
+    def _fold(self, summarizer: Any, keep_last: int, whole_turns: bool) -> Plan[tuple[Tail, bool]]:
+        """Summarise, unless the thread is cleared or summarised meanwhile. Return it, and whether it changed."""
+        log, keep_last = self._log, arguments.count(keep_last, "keep_last", least=0)
+        if not (callable(summarizer) or isinstance(summarizer, str) or hasattr(summarizer, "model_name")):
+            raise InvalidInput("summarizer must be a function from the messages to text, or a language model.")
+        before = yield from retry_on_conflict(log.whole_with_options)
+        items = values.decode_list(before.newest)
+        system = self._system_part(items[0]) if items else None
+        first = 0 if system is None else 1
+        infos = list(map(message_info, items))
+        if not all(info.role for info in infos):
+            raise InvalidInput(f"Thread {log.thread_id!r} has encrypted or role-less items, so cannot be summarised.")
+        end = _boundary(infos, len(items) - keep_last, whole_turns)
+        if end <= first:
+            return before, False
+        rest = None if system is None else self._non_system_part(items[0])
+        folded = ([] if rest is None else [rest]) + items[first:end]
+        if callable(summarizer):
+            earlier = [self._summary_item(SUMMARY_HEADING + before.summary, items)] if before.summary else []
+            text = yield Resolve(summarizer(self._deserialize(earlier + folded)))
+        else:
+            text = yield Offload(partial(_ask_model, self._settings, summarizer, before.summary, folded))
+        if not isinstance(text, str) or not text.strip():
+            found = "blank text" if isinstance(text, str) else f"a {type(text).__name__}"
+            raise InvalidInput(f"The summarizer gave {found}, so the thread is unchanged. Return the summary as text.")
+        summary = text.strip().removeprefix(SUMMARY_HEADING)
+        known: Tail | None = before
+
+        def store() -> Plan[tuple[Tail, bool]]:
+            nonlocal known  # the first attempt assumes that nothing has changed, and a retry reads the thread again
+            tail, known = known or (yield from log.whole()), None
+            if any(tail.options.get(name) != before.options.get(name) for name in ("life", "summary")):
+                return tail, False
+            has_system = system is not None and tail.head == before.head
+            later = tail.newest[has_system:]
+            trimmed = before.length + tail.options.get("added", 0) - before.options.get("added", 0) - tail.length
+            to_drop = _still_there(before.newest[first:end][max(trimmed, 0) :], later)
+            kept = [values.dumps(system)] * has_system + later[to_drop:]
+            return (yield from log.rewrite(tail, kept, summary, self._summary_item("", items))), True
+
+        return (yield from retry_on_conflict(store))
 
 
-def summarize(settings: Settings, log: Log, form: Form, summarizer: Any, keep_last: int) -> Plan[tuple[Tail, bool]]:
-    """Gives the thread afterwards, and whether it changed. It does not if it was cleared or summarised meanwhile."""
-    keep_last = arguments.count(keep_last, "keep_last", least=0)
-    if not (callable(summarizer) or isinstance(summarizer, str) or hasattr(summarizer, "model_name")):
-        raise InvalidInput("summarizer must be a function from the messages to text, or a language model.")
-
-    def begin() -> Plan[Tail]:
-        tail = yield from log.whole()
-        return (yield from log.with_life(tail)) if tail.length else tail
-
-    read = yield from retry_on_conflict(begin)
-    items = values.decode_list(read.newest)
-    lead = form.lead(items[0]) if items else None
-    first = 0 if lead is None else 1
-    readings = list(map(read_message, items))
-    if not all(reading.role for reading in readings):
-        raise InvalidInput(
-            f"Thread {log.thread_id!r} cannot be summarised: it has items with no role, as encrypted ones."
-        )
-    end = _boundary(readings, len(items) - keep_last, form.whole_turns)
-    if end <= first:
-        return read, False
-    rest = None if lead is None else form.rest(items[0])
-    folded = ([] if rest is None else [rest]) + items[first:end]
-    if callable(summarizer):
-        earlier = [form.summary(SUMMARY_HEADING + read.summary, items)] if read.summary else []
-        text = yield Resolve(summarizer(form.given_out(earlier + folded)))
-    else:
-        text = yield Offload(partial(_by_model, settings, summarizer, read.summary, folded))
-    if not isinstance(text, str) or not text.strip():
-        found = "blank text" if isinstance(text, str) else f"a {type(text).__name__}"
-        raise InvalidInput(f"The summarizer gave {found}, so the thread is unchanged. Return the summary as text.")
-    known: Tail | None = read
-
-    def store() -> Plan[tuple[Tail, bool]]:
-        nonlocal known
-        tail, known = known or (yield from log.whole()), None
-        if any(tail.options.get(name) != read.options.get(name) for name in ("life", "summary")):
-            return tail, False
-        has_lead = lead is not None and tail.head == read.head
-        later = tail.newest[has_lead:]
-        trimmed = read.length + tail.options.get("added", 0) - read.options.get("added", 0) - tail.length
-        kept = [values.dumps(lead)] * has_lead + later[_still_there(read.newest[first:end][max(trimmed, 0) :], later) :]
-        return (
-            yield from log.rewrite(tail, kept, text.strip().removeprefix(SUMMARY_HEADING), form.summary("", items))
-        ), True
-
-    return (yield from retry_on_conflict(store))
-
-
-def _boundary(readings: Sequence[Reading], latest: int, whole_turns: bool) -> int:
-    """The last place, up to `latest`, at which no call before it has a result after it, or may yet get one."""
+def _boundary(infos: Sequence[MessageInfo], latest: int, whole_turns: bool) -> int:
+    """Find the last index, up to `latest`, at which a cut parts no tool call from its present or future result."""
     found, waiting = 0, list[str | None]()
-    has_turns = whole_turns and any(reading.starts_turn for reading in readings)
-    for place in range(min(latest, len(readings)) + 1):
-        reading = readings[place] if place < len(readings) else None
-        waiting = [] if reading and reading.starts_turn else waiting
-        is_joined = bool(waiting or (reading and reading.results) or (place and readings[place - 1].needs_next))
-        if not is_joined and (not has_turns or not reading or reading.starts_turn):
-            found = place
-        if reading:
-            left = answered(waiting, reading.results)
-            # A later message of the model's shows that an earlier call will get no result.
-            is_new = not reading.results and not reading.is_piece
-            waiting = ([] if is_new else waiting if left is None else left) + reading.calls
+    has_turns = whole_turns and any(info.starts_turn for info in infos)
+    for index in range(min(latest, len(infos)) + 1):
+        info = infos[index] if index < len(infos) else None
+        waiting = [] if info and info.starts_turn else waiting
+        is_joined = bool(waiting or (info and info.results) or (index and infos[index - 1].needs_next))
+        if not is_joined and (not has_turns or not info or info.starts_turn):
+            found = index
+        if info:
+            left = unanswered_calls(waiting, info.results)
+            # Once the conversation has moved on to a new message, earlier calls will never get a result.
+            is_new = not info.results and not info.is_fragment
+            waiting = ([] if is_new else waiting if left is None else left) + info.calls
     return found
 
 
 def _still_there(folded: list[bytes], now: list[bytes]) -> int:
-    """How many of the folded items the thread still starts with: release 0.1 trims without counting."""
+    """Count the summarised items that the thread still starts with. Release 0.1 trims without updating `added`."""
     for gone, item in enumerate(folded):
         if now[:1] == [item] and now[: len(folded) - gone] == folded[gone:]:
             return len(folded) - gone
     return 0
 
 
-def _by_model(settings: Settings, model: Any, summary: str | None, items: list[Any]) -> str:
+def _ask_model(settings: Settings, model: Any, summary: str | None, items: list[Any]) -> str:
     from flow_memory.language_model import ask
 
-    for part in _in_parts("\n".join(line for item in items for line in _lines(item))):
+    for part in _chunks("\n".join(line for item in items for line in _lines(item))):
         prompt = f"The summary so far:\n{summary or '(none)'}\n\nThe next part of the conversation:\n{part}"
         if not (summary := ask(settings, model, _INSTRUCTIONS, prompt, str).strip()):
             break
     return summary or ""
 
 
-def _in_parts(text: str) -> Iterator[str]:
+def _chunks(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):
         end = start + _CHARACTERS_AT_ONCE

@@ -7,24 +7,23 @@ from typing import Any
 from flow_memory.aliases import Name
 from flow_memory.codec import arguments, values
 from flow_memory.codec.exact import restored
-from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, follow
+from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.engine.prompts import SUMMARY_HEADING, warn_of_facts
-from flow_memory.threads import summaries
-from flow_memory.threads.exchanges import read_message
 from flow_memory.threads.log import FIRST_PAGE, Log, Tail
 from flow_memory.threads.messages import Message, checked_messages
-from flow_memory.threads.window import Budget, Window, context_window
+from flow_memory.threads.summaries import Summarizable
+from flow_memory.threads.window import Budget, Window, context_window, message_info
 
 _ALL = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class ThreadState:
-    """A thread right after a call."""
+    """A thread as it is right after a call."""
 
     thread_id: str
     messages: list[Message] | None
-    """All that is stored, the summary too; None if the call had `with_messages=False`."""
+    """Every stored message, with the summary. None if the call had `with_messages=False`."""
     message_count: int
     context_window: list[Message]
     """The newest messages that fit, ready for a chat API."""
@@ -34,32 +33,10 @@ class ThreadState:
     """Whether the token budget left the newest message out of the window."""
     error: str | None = None
     summary: str | None = None
-    """What `summarize` made of the older messages."""
+    """The text with which `summarize` replaced the older messages."""
 
 
-def _lead(first: Any) -> Any:
-    return first if read_message(first).is_system else None
-
-
-def summary_message(text: str, others: list[Any]) -> Message:
-    """A user's message, which every provider takes at any place, in the shape that the others have."""
-    for other in (each for each in others if isinstance(each, dict) and each.get("role") not in (None, "system")):
-        if "parts" in other:
-            return {"role": "user", "parts": [{"text": text}]}
-        if isinstance(parts := other.get("content"), list) and parts and isinstance(parts[0], dict):
-            return {"role": "user", "content": text if "type" in parts[0] else [{"text": text}]}
-    return {"role": "user", "content": text}
-
-
-def _parted(tail: Tail) -> tuple[list[Any], list[Any]]:
-    """The system message and the summary, and the other messages."""
-    items = values.decode_list(tail.newest)
-    lead = [first for first in (items[:1] if tail.is_whole else values.decode_list(tail.head)) if _lead(first)]
-    summary = [summary_message(SUMMARY_HEADING + tail.summary, [tail.options["summary_form"]])] if tail.summary else []
-    return lead + summary, items[len(lead) :] if tail.is_whole else items
-
-
-class _Thread(Bound):
+class _Thread(Summarizable):
     def __init__(self, memory: Bound, log: Log, budget: Budget, start_on: str | None) -> None:
         super().__init__(memory._settings, memory._backend)
         self._log = log
@@ -70,20 +47,37 @@ class _Thread(Bound):
     def thread_id(self) -> str:
         return self._log.thread_id
 
+    def _summary_item(self, text: str, others: Sequence[Any] = ()) -> Any:
+        """Match the provider of the other messages: Gemini has `parts`, and Bedrock's parts have no `type`."""
+        for other in (each for each in others if isinstance(each, dict) and each.get("role") not in (None, "system")):
+            if "parts" in other:
+                return {"role": "user", "parts": [{"text": text}]}
+            if isinstance(parts := other.get("content"), list) and parts and isinstance(parts[0], dict):
+                return {"role": "user", "content": text if "type" in parts[0] else [{"text": text}]}
+        return super()._summary_item(text)
+
+    def _split(self, tail: Tail) -> tuple[list[Any], list[Any]]:
+        """Return what always comes first (the system message and the summary), and the other messages."""
+        items = values.decode_list(tail.newest)
+        prefix = list(filter(self._system_part, items[:1] if tail.is_whole else values.decode_list(tail.head)))
+        others = items[len(prefix) :] if tail.is_whole else items
+        if tail.summary:
+            prefix.append(self._summary_item(SUMMARY_HEADING + tail.summary, [tail.options["summary_form"]]))
+        return prefix, others
+
     def _window(self, tail: Tail) -> Window:
-        lead, messages = _parted(tail)
-        most = self._log.max_messages - (len(lead) - bool(tail.summary)) if self._log.max_messages else None
-        return context_window(lead, messages, self._budget, most, self._start_on_user)
+        prefix, messages = self._split(tail)
+        most = self._log.max_messages - (len(prefix) - bool(tail.summary)) if self._log.max_messages else None
+        return context_window(prefix, messages, self._budget, most, self._start_on_user)
 
     def _first_page(self, with_messages: bool) -> int:
-        is_bounded = not arguments.flag(with_messages, "with_messages") and (
-            self._budget.tokens or self._log.max_messages
-        )
-        return FIRST_PAGE if is_bounded else _ALL
+        """Decide how many items to read at first: all, unless only a window with a limit is wanted."""
+        has_limit = self._budget.tokens or self._log.max_messages
+        return FIRST_PAGE if not arguments.flag(with_messages, "with_messages") and has_limit else _ALL
 
     def _state(self, tail: Tail, updated: bool, with_messages: bool) -> Plan[ThreadState]:
         tail, window = yield from self._log.window(self._window, tail)
-        messages = restored([each for part in _parted(tail) for each in part]) if with_messages else None
+        messages = restored([each for part in self._split(tail) for each in part]) if with_messages else None
         count = tail.length + bool(tail.summary)
         return ThreadState(
             self.thread_id, messages, count, restored(window.messages), updated, window.over_budget, None, tail.summary
@@ -101,15 +95,15 @@ class _Thread(Bound):
         With `with_messages=False`, only as much is read back as the window needs.
         """
         messages = checked_messages(self._settings, message, self.thread_id)
-        readings = list(map(read_message, messages))
-        self._budget.cost(readings)  # a tokenizer that fails should do so before anything is stored
-        warn_of_facts(self.thread_id, (text for each in readings if each.is_system for text in each.texts))
+        infos = list(map(message_info, messages))
+        self._budget.cost(infos)  # a tokenizer that fails should do so before anything is stored
+        warn_of_facts(self.thread_id, (text for each in infos if each.is_system for text in each.texts))
         count = self._first_page(with_messages)
-        tail, updated = yield from self._log.add(self._log.encode(messages), _lead, idempotency_key, count)
+        tail, updated = yield from self._log.add(self._log.encode(messages), self._system_part, idempotency_key, count)
         return (yield from self._state(tail, updated, with_messages))
 
     def _retrieve(self, *, with_messages: bool = True) -> Plan[ThreadState]:
-        """The thread as it is; empty if it does not exist. Nothing is deleted, whatever the limits."""
+        """Read the thread, which is empty if it does not exist. This deletes nothing, whatever the limits."""
         count = self._first_page(with_messages)
         tail = yield from (self._log.whole() if count == _ALL else self._log.tail(count))
         return (yield from self._state(tail, False, with_messages))
@@ -120,12 +114,8 @@ class _Thread(Bound):
         `summarizer` is a function from those messages to text, or a language model. If it fails, nothing changes.
         """
         with_messages = arguments.flag(with_messages, "with_messages")
-        form = summaries.Form(_lead, lambda _: None, summary_message, restored, self._start_on_user)
-        tail, updated = yield from summaries.summarize(self._settings, self._log, form, summarizer, keep_last)
+        tail, updated = yield from self._fold(summarizer, keep_last, self._start_on_user)
         return (yield from self._state(tail, updated, with_messages))
-
-    def _conversation(self, user_id: str) -> tuple[str, list[Any]]:
-        return follow(self._backend, self._log.conversation(user_id))
 
     def _clear(self, *, idempotency_key: Name | None = None) -> Plan[ThreadState]:
         """Delete the thread, with its summary, its owner, and its stored `max_messages` and `ttl`."""
@@ -143,7 +133,7 @@ class Thread(_Thread):
 
 
 class AsyncThread(_Thread):
-    """The calls of `Thread`, awaited. From `AsyncMemory.thread`."""
+    """A conversation from `AsyncMemory.thread`. It has the methods of `Thread`, to be awaited."""
 
     add = awaitable(_Thread._add)
     retrieve = awaitable(_Thread._retrieve)

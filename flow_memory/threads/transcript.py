@@ -1,4 +1,4 @@
-"""A thread's items as a conversation to read, in which each tool call stands once, with its result."""
+"""Lays out a thread's items for people to read, with each tool call shown together with its result."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,7 @@ from flow_memory.codec.shapes import Part, shape_of
 @dataclass
 class Line:
     kind: str
-    """One of `Part`'s kinds. A result whose call is gone stands alone."""
+    """One of the kinds of `Part`. It is "result" only for a result whose call is missing."""
     text: str
     name: str
     result: str | None = None
@@ -20,7 +20,7 @@ class Line:
 @dataclass
 class Turn:
     number: int
-    """That of its item. One item can hold the turns of several speakers."""
+    """The position of its item in the thread. One item can hold the turns of several speakers."""
     role: str
     lines: list[Line] = field(default_factory=list)
 
@@ -36,9 +36,10 @@ def turns(items: list[Any], first_number: int = 1) -> list[Turn]:
         for part in shape.parts:
             line = Line(part.kind, part.text, part.name)
             if part.kind == "result":
-                call = _answered(waiting, part)
+                call = _pop_call(waiting, part)
                 answered = call or line
-                answered.result, answered.result_number, answered.failed = text_of(part), number, part.failed
+                answered.result = "\n".join(each.text or f"[{each.name}]" for each in part.inner)
+                answered.result_number, answered.failed = number, part.failed
                 if call:
                     continue
             waiting += [(part.call_id, line)] if part.kind == "call" else []
@@ -50,13 +51,9 @@ def turns(items: list[Any], first_number: int = 1) -> list[Turn]:
     return found
 
 
-def text_of(part: Part) -> str:
-    return "\n".join(each.text or f"[{each.name}]" for each in part.inner) if part.kind == "result" else part.text
-
-
-def _answered(waiting: list[tuple[str | None, Line]], result: Part) -> Line | None:
-    """By its id or, where one side has none, the oldest call of that tool, or else the oldest."""
+def _pop_call(waiting: list[tuple[str | None, Line]], result: Part) -> Line | None:
+    """Take the call that a result answers: by id or, if one is missing, that tool's oldest call, or the oldest."""
     same = [at for at, (call_id, _) in enumerate(waiting) if call_id is not None and call_id == result.call_id]
     by_order = [at for at, (call_id, _) in enumerate(waiting) if None in (call_id, result.call_id)]
-    places = same or [at for at in by_order if waiting[at][1].name == result.name] or by_order
-    return waiting.pop(places[0])[1] if places else None
+    matches = same or [at for at in by_order if waiting[at][1].name == result.name] or by_order
+    return waiting.pop(matches[0])[1] if matches else None

@@ -118,6 +118,7 @@ def test_an_interrupt_is_resumed_in_another_process(memory, real_url, request):
     assert [each.type for each in clerk.get_state(config()).values["messages"]] == ["human", "ai", "tool", "ai"]
 
 
+@pytest.mark.slow
 def test_a_prefect_retry_goes_on_where_the_agent_failed(flow_store):
     outcomes = iter([0, 1])
 
@@ -163,6 +164,7 @@ def test_a_large_state_is_stored_once_and_survives_a_backup(memory, tmp_path):
     assert FlowMemorySaver(other).get(config())["channel_values"] == {"data": data, "n": 2}
 
 
+@pytest.mark.slow
 def test_a_steps_cost_does_not_grow_with_the_checkpoints(proxy, project):
     counter, costs = (
         graph(FlowMemorySaver(Memory(proxy.url)), {"n": int}, count=lambda state: {"n": state["n"] + 1}),
@@ -210,10 +212,12 @@ def test_pruning_keeps_what_the_latest_state_needs(memory):
 
 
 def test_a_thread_expires_whole_and_one_that_went_mid_run_is_stored_whole_again(memory):
-    saver = FlowMemorySaver(memory, ttl=2)
+    saver = FlowMemorySaver(memory, ttl=3600)
     steps = graph(saver, {"fixed": str, "n": int}, a=lambda _: saver.delete_thread("t"), b=lambda _: {"n": 1})
     steps.invoke({"fixed": "kept"}, config(user_id="ada"), durability="sync")
     assert steps.get_state(config()).values == {"fixed": "kept", "n": 1} and memory.threads("langgraph", user_id="ada")
+    assert 0 < ThreadBrowser(memory, "langgraph", "t").extent().ms_left <= 3_600_000
+    FlowMemorySaver(memory, ttl=0.05).put_writes(config(checkpoint_id="1"), [("n", 2)], "task")
     wait_until(lambda: memory.storage_keys() == [])
 
 

@@ -53,6 +53,7 @@ async def test_a_limit_keeps_the_system_prompt_and_whole_turns(flow_memory, limi
     assert [[part.content for part in message.parts] for message in loaded] == [["Be brief."], ["second"]]
 
 
+@pytest.mark.slow
 async def test_inside_a_retried_prefect_flow_a_turn_is_saved_once(flow_store):
     agent, attempts = forecaster(capabilities=[PrefectDurability()]), []
 

@@ -8,7 +8,7 @@ from openai.types.chat import ChatCompletionMessage, ChatCompletionMessageParam
 from pydantic import BaseModel, TypeAdapter
 
 from flow_memory import LimitExceeded
-from flow_memory.threads.exchanges import read_message
+from flow_memory.threads.window import message_info
 
 LONG = "abc" * 1000
 EXCHANGES = {
@@ -57,7 +57,7 @@ EXCHANGES = {
 
 
 def cost(*messages):
-    return sum(read_message(message).tokens(None) for message in messages)
+    return sum(message_info(message).tokens(None) for message in messages)
 
 
 @pytest.mark.parametrize("exchange", EXCHANGES.values(), ids=EXCHANGES)

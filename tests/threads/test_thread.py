@@ -1,9 +1,11 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from flow_memory import InvalidInput, Memory
+from flow_memory.backends.interface import Execute
+from flow_memory.engine import commands
+from flow_memory.threads.browser import ThreadBrowser
 from tests.servers import wait_until
 
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -77,10 +79,14 @@ def test_an_idempotency_key_applies_once_in_a_threads_life(memory):
 
 def test_each_add_renews_the_ttl(real_url, project):
     memory = Memory(real_url)
-    memory.thread("t", ttl=1.5).add(said(0))
-    for number in (1, 2, 3):
-        time.sleep(0.6)
-        assert memory.thread("t").add(said(number)).message_count == number + 1
+    stored = ThreadBrowser(memory, "agent-memory", "t")
+    memory.thread("t", ttl=3600).add(said(0))
+    shorten = [commands.expire(key, 1_800_000) for key in ("options", "messages")]
+    memory._backend.perform(Execute(stored._namespace, shorten))
+    assert stored.extent().ms_left <= 1_800_000
+    assert memory.thread("t").add(said(1)).message_count == 2
+    assert 1_800_000 < stored.extent().ms_left <= 3_600_000
+    memory.thread("t", ttl=0.05).add(said(2))
     wait_until(lambda: memory.threads() == [])
 
 

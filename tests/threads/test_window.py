@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flow_memory.threads.exchanges import read_message
-from flow_memory.threads.window import Budget, context_window
+from flow_memory.threads.window import Budget, context_window, message_info
 
 
 def text(role, tokens=1):
@@ -30,7 +29,7 @@ def window(messages, tokens=0, max_messages=None, start_on_user=False, count_tok
 
 
 def cost(messages):
-    return sum(read_message(message).tokens(None) for message in messages)
+    return sum(message_info(message).tokens(None) for message in messages)
 
 
 def test_the_estimate_is_a_third_of_the_characters_rounded_up():
@@ -91,7 +90,7 @@ def test_any_window_is_within_its_limits_and_acceptable(pieces, tokens, max_mess
     chosen, _ = window([message for piece in pieces for message in piece], tokens, max_messages, start_on_user)
     assert cost(chosen) <= (tokens or 1000) and len(chosen) <= (max_messages or 1000)
     waiting = set()
-    for reading in map(read_message, chosen):
+    for reading in map(message_info, chosen):
         assert set(reading.results) <= waiting and (reading.results or not waiting)
         waiting = waiting - set(reading.results) | set(reading.calls)
     assert not waiting

@@ -31,11 +31,11 @@ def test_json_is_found_as_models_and_people_write_it(text):
         ('["NaN",\n NaN]', "cannot hold at line 2, column 2"),
         ("[1e999]", "cannot hold at line 1, column 2"),
         ("[" * 100_000, "Nested too deeply"),
-        ("```\n1\n```\n```\n2\n```", "2 code blocks"),
+        ("```\n1\n```\n```\n2\n```", "2 code fences"),
         ({"a": 1}, "is a dict, not text"),
     ],
     ids=lambda text: repr(text)[:30],
 )
-def test_what_cannot_be_parsed_is_placed(text, message):
+def test_what_cannot_be_parsed_is_refused_with_its_position(text, message):
     with pytest.raises(InvalidInput, match=message):
         parse_json(text)

@@ -1,4 +1,4 @@
-"""AI import with a real model: python -m benchmarks.extraction NAME@ADDRESS. See docs/language-models.md."""
+"""Measures how well a real model imports facts from text: python -m benchmarks.extraction NAME@ADDRESS"""
 
 import os
 import re

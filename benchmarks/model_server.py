@@ -2,7 +2,7 @@
 
 python -m benchmarks.model_server HuggingFaceTB/SmolLM2-1.7B-Instruct 8080
 
-It decodes greedily, and does not hold the model to a schema, so it shows what the prompt does by itself.
+It decodes greedily and does not enforce a JSON schema, so the results show what the prompt alone achieves.
 """
 
 import json

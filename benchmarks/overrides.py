@@ -18,7 +18,7 @@ from typing import NamedTuple
 import yaml
 
 from flow_memory import Document, Draft, Memory
-from flow_memory.facts.judging import overrides, scoring
+from flow_memory.facts.judge import overrides, score
 from flow_memory.search.embeddings import DEFAULT_MODEL, load_embedder
 from flow_memory.search.index import Index
 from flow_memory.settings import Settings
@@ -26,8 +26,8 @@ from flow_memory.settings import Settings
 LATE = "overrides.yaml, late"
 PENALTY = 0.1
 MODES = (
-    ("off", scoring.BY_WORDS, overrides.CLEAR_BY_WORDS),
-    (DEFAULT_MODEL, scoring.WITH_MEANING, overrides.CLEAR_WITH_MEANING),
+    ("off", score.BY_WORDS, overrides.THRESHOLD_BY_WORDS),
+    (DEFAULT_MODEL, score.WITH_MEANING, overrides.THRESHOLD_WITH_MEANING),
 )
 
 
@@ -49,7 +49,7 @@ def cases(data=None):
         yield Case(data.name, line["person"], line["earlier"], line["new"], line["replaces"])
 
 
-def evidence_of(everything, model):
+def features_of(everything, model):
     embedder = load_embedder(Settings(embeddings=model))
     texts = sorted({text for case in everything for text in (case.new, *case.earlier)})
     vectors = dict(zip(texts, embedder.embed(texts), strict=True)) if embedder else {}
@@ -58,7 +58,7 @@ def evidence_of(everything, model):
         for text in case.earlier if embedder else ():
             index.put(text, text)
             index.set_vector(text, vectors[text])
-        yield scoring.evidence(case.new, case.earlier, index.similarities(vectors.get(case.new), case.earlier))
+        yield score.features(case.new, case.earlier, index.similarities(vectors.get(case.new), case.earlier))
 
 
 def fit(names, examples, without=None):
@@ -70,27 +70,27 @@ def fit(names, examples, without=None):
     labels = np.array([text == case.replaces for case, _ in chosen for text in case.earlier])
     weights = np.zeros(len(names))
     for _ in range(15):
-        chances = (1 + np.tanh(figures @ weights / 2)) / 2
-        curvature = (figures.T * chances * (1 - chances)) @ figures + PENALTY * np.eye(len(names))
-        weights -= np.linalg.solve(curvature, figures.T @ (chances - labels) + PENALTY * weights)
+        scores = (1 + np.tanh(figures @ weights / 2)) / 2
+        curvature = (figures.T * scores * (1 - scores)) @ figures + PENALTY * np.eye(len(names))
+        weights -= np.linalg.solve(curvature, figures.T @ (scores - labels) + PENALTY * weights)
     return dict(zip(names, weights.round(2).tolist(), strict=True))
 
 
-def retired_offline(case, rows, weights, clear):
+def retired_offline(case, rows, weights, threshold):
     if not weights.keys() <= rows[0].keys():  # the model cannot read the new fact
-        weights, clear = scoring.BY_WORDS, overrides.CLEAR_BY_WORDS
-    place, _ = overrides.decide(case.new, case.earlier, [scoring.chance(row, weights) for row in rows], clear)
-    return None if place is None else case.earlier[place]
+        weights, threshold = score.BY_WORDS, overrides.THRESHOLD_BY_WORDS
+    position, _ = overrides.decide(case.new, case.earlier, [score.probability(row, weights) for row in rows], threshold)
+    return None if position is None else case.earlier[position]
 
 
-def holding(memory, user_id, texts):
+def facts_with(memory, user_id, texts):
     facts = memory.facts(user_id=user_id)
     facts.import_document(Document([Draft(text) for text in texts]))
     return facts
 
 
 def retired_by_product(memory, user_id, case):
-    superseded = holding(memory, user_id, case.earlier).remember_user_fact(case.new, overrides=True).superseded
+    superseded = facts_with(memory, user_id, case.earlier).remember_user_fact(case.new, overrides=True).superseded
     return superseded and superseded.content
 
 
@@ -109,11 +109,11 @@ def measure_speed(memory, everything, model):
     from benchmarks.measuring import in_turns, report
 
     sentences = [text.split() for text in sorted({text for case in everything for text in (case.new, *case.earlier)})]
-    chance, texts = random.Random(0), {}
+    generator, texts = random.Random(0), {}
     while len(texts) < 10_500:
-        start, end = chance.sample(sentences, 2)
+        start, end = generator.sample(sentences, 2)
         texts[" ".join(start[: len(start) // 2 + 1] + end[len(end) // 2 :])] = None
-    facts = holding(memory, f"large {model}", list(texts)[:10_000])
+    facts = facts_with(memory, f"large {model}", list(texts)[:10_000])
     written, searched = (itertools.cycle(list(texts)[10_000:]) for _ in range(2))
     times = in_turns(
         lambda: facts.remember_user_fact(next(written), overrides=True),
@@ -130,13 +130,13 @@ def measure_speed(memory, everything, model):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("--fit", action="store_true", help="print the weights for scoring.py")
+    parser.add_argument("--fit", action="store_true", help="print the weights for judge/score.py")
     parser.add_argument("--end-to-end", action="store_true", help="also put every case to remember_user_fact")
     parser.add_argument("--speed", action="store_true", help="only time an override against a search")
     options = parser.parse_args()
     everything = list(cases(options.data))
     os.environ.pop("FLOW_MEMORY_JUDGE_MODEL", None)
-    for model, shipped, clear in MODES:
+    for model, shipped, threshold in MODES:
         print(f"Embeddings: {model}")
         os.environ["FLOW_MEMORY_EMBEDDINGS"] = model
         with tempfile.TemporaryDirectory() as folder:
@@ -144,14 +144,14 @@ def main():
             if options.speed:
                 measure_speed(memory, everything, model)
                 continue
-            examples = list(zip(everything, evidence_of(everything, model), strict=True))
+            examples = list(zip(everything, features_of(everything, model), strict=True))
             if options.fit:
                 print(f"  {json.dumps(fit(shipped, examples))}")
             others = {person: fit(shipped, examples, person) for person in {case.person for case in everything}}
-            retired = [retired_offline(case, rows, others[case.person], clear) for case, rows in examples]
+            retired = [retired_offline(case, rows, others[case.person], threshold) for case, rows in examples]
             show("each person by weights fitted on the others", everything, retired)
-            offline = [retired_offline(case, rows, shipped, clear) for case, rows in examples]
-            show("by the weights in scoring.py", everything, offline)
+            offline = [retired_offline(case, rows, shipped, threshold) for case, rows in examples]
+            show("by the weights in judge/score.py", everything, offline)
             if options.end_to_end:
                 retired = [retired_by_product(memory, f"case {n}", case) for n, case in enumerate(everything)]
                 differing = sum(ours != theirs for ours, theirs in zip(retired, offline, strict=True))

@@ -1,4 +1,4 @@
-"""One question to a language model of the user's choice, with an answer of a given type."""
+"""Asks a language model one question through pydantic-ai, and returns an answer of a given type."""
 
 import asyncio
 import contextvars
@@ -22,25 +22,25 @@ T = TypeVar("T")
 _TRIES = 4
 _FIRST_PAUSE = 1.0
 _THINKING_TOKENS = 5000
-_BUSY = (429, 500, 502, 503, 504, 529)
+_RETRY_STATUSES = (429, 500, 502, 503, 504, 529)
 _AT_ADDRESS = re.compile(r"(.+?)@(https?://.*)", re.IGNORECASE)
-_FORMS = "Pass a pydantic-ai name such as 'openai:gpt-5-mini', or 'name@http://host:port/v1'."
+_HOW_TO_NAME = "Pass a pydantic-ai name such as 'openai:gpt-5-mini', or 'name@http://host:port/v1'."
 
 
 def ask(
     settings: Settings, model: "str | Model", instructions: str, prompt: str, output_type: type[T], room: int = 1000
 ) -> T:
-    """Blocks until the model has answered, in up to `room` tokens. Any thread may call it, also an event loop's."""
+    """Block until the model answers, in up to `room` tokens. It is safe in any thread, even one with an event loop."""
     try:
         from pydantic_ai.models import Model
     except ImportError:
         raise InvalidInput("A language model needs the extra 'ai': pip install 'prefect-flow-memory[ai]'.") from None
     if not isinstance(model, str | Model):
-        raise InvalidInput(f"The model is a {type(model).__name__}. {_FORMS}")
+        raise InvalidInput(f"The model is a {type(model).__name__}. {_HOW_TO_NAME}")
     label = _label(model) if isinstance(model, str) else model.model_name
 
     def run() -> T:
-        # With a factory, the runner leaves the thread's current event loop as it is.
+        # Given a loop factory, the runner does not replace the thread's current event loop.
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
             return runner.run(_answer(settings, model, instructions, prompt, output_type, room))
 
@@ -52,13 +52,13 @@ def ask(
     except FlowMemoryError:
         raise
     except Exception as error:
-        problem = _problem(settings, error)
-    # Raised out here so that it has no link to the provider's error, which may quote the key or the text.
+        problem = _explain(settings, error)
+    # Raise outside `except`, so that the provider's error, which may quote the key or the prompt, is not chained.
     raise FlowMemoryError(f"The model {label!r} {problem}")
 
 
 def offered_models(settings: Settings) -> dict[str, str]:
-    """The models of `FLOW_MEMORY_MODELS`, each under a label that shows no password, path or query."""
+    """Return the models in `FLOW_MEMORY_MODELS`, each keyed by a label that shows no password, path or query."""
     offered: dict[str, str] = {}
     for model in dict.fromkeys(filter(None, map(str.strip, settings.models.split(",")))):
         label = _label(model)
@@ -82,7 +82,7 @@ def _name_and_address(model: str) -> tuple[str, str | None]:
     except ValueError:
         valid = False
     if not valid or not name or "://" in name:
-        raise InvalidInput(f"The model's name or address is not valid. {_FORMS}")
+        raise InvalidInput(f"The model's name or address is not valid. {_HOW_TO_NAME}")
     return name, address
 
 
@@ -97,17 +97,18 @@ async def _answer(
     from pydantic_ai import Agent, ModelHTTPError, NativeOutput, PromptedOutput
 
     outputs: list[Any] = [output_type]
-    # A provider's model may think at length, and refuse a temperature. A small local one rambles unless it is held.
+    # A provider's model may spend tokens on reasoning, and may refuse a temperature. A small local model rambles
+    # unless it has a tight limit and temperature 0.
     is_local = isinstance(model, str) and bool(_name_and_address(model)[1])
     options: Any = {"max_tokens": settings.model_max_tokens or room + (0 if is_local else _THINKING_TOKENS)}
     options |= {"temperature": 0} if is_local else {}
     async with AsyncExitStack() as stack:
         if isinstance(model, str):
             if is_local and output_type is not str:
-                # Local servers can hold even a small model to a schema. One that refuses to is asked in words.
+                # Ask the server to enforce the schema. If it refuses, fall back to describing the schema in the prompt.
                 template = "Answer with one JSON object that follows this schema:\n{schema}"
                 outputs = [NativeOutput(output_type, template=template), PromptedOutput(output_type, template=template)]
-            model = await _opened(settings, model, stack)
+            model = await _open_model(settings, model, stack)
         tries, waited = 0, 0.0
         while True:
             agent: Agent[None, T] = Agent(
@@ -124,17 +125,17 @@ async def _answer(
                     continue
                 pause = _pause(error, tries)
                 tries, waited = tries + 1, waited + pause
-                if error.status_code not in _BUSY or tries == _TRIES or waited > settings.model_timeout:
+                if error.status_code not in _RETRY_STATUSES or tries == _TRIES or waited > settings.model_timeout:
                     raise
             await asyncio.sleep(pause)
 
 
 class _CutOff(Exception):
-    pass
+    """The model reached its token limit before it finished the answer."""
 
 
 async def _whole_answer(agent: "Agent[None, T]", prompt: str) -> T:
-    """An answer that was cut off is neither taken for the whole, nor sent back to be mended."""
+    """Run the agent, but raise `_CutOff` at a truncated answer, which pydantic-ai would accept or retry."""
     async with agent.iter(prompt) as run:
         async for step in run:
             if agent.is_call_tools_node(step) and step.model_response.finish_reason == "length":
@@ -145,12 +146,11 @@ async def _whole_answer(agent: "Agent[None, T]", prompt: str) -> T:
 
 def _pause(error: Exception, tries: int) -> float:
     asked = (getattr(error, "headers", None) or {}).get("retry-after", "")
-    return (
-        float(asked) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked) else _FIRST_PAUSE * 2**tries * random.uniform(0.5, 1)
-    )
+    is_seconds = re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked)
+    return float(asked) if is_seconds else _FIRST_PAUSE * 2**tries * random.uniform(0.5, 1)
 
 
-async def _opened(settings: Settings, model: str, stack: AsyncExitStack) -> "Model":
+async def _open_model(settings: Settings, model: str, stack: AsyncExitStack) -> "Model":
     from pydantic_ai import UserError
     from pydantic_ai.models import infer_model
 
@@ -163,12 +163,12 @@ async def _opened(settings: Settings, model: str, stack: AsyncExitStack) -> "Mod
         from pydantic_ai.profiles.openai import OpenAIModelProfile
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
     except (ImportError, UserError) as error:
-        # These name the missing package or variable. Nothing has been sent yet, so they quote nothing.
+        # These errors name a missing package or variable. They are safe to show, since nothing has been sent yet.
         raise InvalidInput(f"The model {name!r} cannot be used. {error}") from None
-    # Left to itself, the client would send this address the key, ids and headers that are meant for OpenAI.
+    # By default the client reads OpenAI's key, ids and headers from the environment. Keep them from this address.
     key = (settings.model_api_key or "").strip() or "none"
-    ambient = (line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
-    headers: dict[str, Any] = {header: omit for header in ambient if header and header.lower() != "authorization"}
+    inherited = (line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    headers: dict[str, Any] = {header: omit for header in inherited if header and header.lower() != "authorization"}
     headers["Authorization"] = f"Bearer {key}"
     client = await stack.enter_async_context(
         AsyncOpenAI(base_url=address, api_key=key, default_headers=headers, max_retries=0, timeout=None)
@@ -182,7 +182,7 @@ async def _opened(settings: Settings, model: str, stack: AsyncExitStack) -> "Mod
     )
 
 
-def _problem(settings: Settings, error: Exception) -> str:
+def _explain(settings: Settings, error: Exception) -> str:
     from pydantic_ai import exceptions
 
     if isinstance(error, _CutOff):
@@ -204,7 +204,7 @@ def _problem(settings: Settings, error: Exception) -> str:
         if status == 429:
             return "is over its rate limit or quota (HTTP 429). Try again later."
         if status >= 500:
-            return f"has a fault on its server (HTTP {status}). Try again later."
+            return f"had a server error (HTTP {status}). Try again later."
         return f"refused the request (HTTP {status}). Use a chat model with a context of 4,096 tokens or more."
     if isinstance(error, exceptions.ModelConnectionError):
         return "cannot be reached. Check its address, and that its server is running."

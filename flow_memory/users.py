@@ -1,4 +1,4 @@
-"""All that is kept about one user: their facts, and the threads that they own."""
+"""Exports and erases everything that is kept about one user: their facts, and the threads that they own."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,18 +20,18 @@ class Forgotten:
 
     user_id: str
     facts: int
-    """The user's own, and those of their agents."""
+    """The number of facts: the user's, and their agents' own."""
     history: int
-    """Retired facts and earlier texts."""
+    """The number of retired facts and earlier texts."""
     agents: list[str]
-    """Those whose identity or permissions went."""
+    """The ids of the agents whose identity and permissions for this user were erased."""
     threads: list[tuple[str, str]]
-    """The storage key and id of each."""
+    """The storage key and id of each thread."""
     dry_run: bool
 
 
 def export_user(self: Bound, user_id: Name) -> Plan[str]:
-    """JSON text of a user's facts with their history, their agents' identities, and every thread that they own."""
+    """Return JSON text with a user's facts and history, their agents' identities, and every thread that they own."""
     from flow_memory.facts.users import all_about
 
     user_id = arguments.name(self._settings, user_id, "user_id")
@@ -40,9 +40,7 @@ def export_user(self: Bound, user_id: Name) -> Plan[str]:
         if (thread := (yield from browser.exported(namespace))).pop("owner") == user_id:
             threads.append(thread)
     data = {"user_export_version": EXPORT_VERSION, "user_id": user_id, "exported_at": datetime.now(UTC)}
-    return orjson.dumps(
-        data | facts | {"threads": threads}, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
-    ).decode()
+    return orjson.dumps(data | facts | {"threads": threads}, option=orjson.OPT_INDENT_2).decode() + "\n"
 
 
 def forget_user(self: Bound, user_id: Name, dry_run: bool = False) -> Plan[Forgotten]:
@@ -58,5 +56,5 @@ def forget_user(self: Bound, user_id: Name, dry_run: bool = False) -> Plan[Forgo
                 yield Clear(namespace)
     facts = yield from all_about(self, user_id)
     if not dry_run:
-        yield from forget_user_facts(self, user_id)  # last, since it also empties SQLite's log
+        yield from forget_user_facts(self, user_id)  # last, so that its wipe of SQLite's log covers the threads too
     return Forgotten(user_id, len(facts["facts"]), len(facts["history"]), facts["agents"], threads, dry_run)

@@ -45,7 +45,7 @@ def add_memory(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> MemoryItem:
-    """Store a fact, or give the item that says it already."""
+    """Store a fact, or return the item that already has its text."""
     return _facts(user_id, agent_id, content).add_memory(content, category=category, owner=owner, expires_at=expires_at)
 
 
@@ -59,7 +59,7 @@ def get_memory(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> list[MemoryItem]:
-    """The facts that the caller sees, best first for a query."""
+    """Return the facts that the caller sees, best first for a query."""
     return _facts(user_id, agent_id).get_memory(category=category, owner=owner, query=query, limit=limit)
 
 
@@ -92,7 +92,7 @@ def remember_user_fact(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> Remembered:
-    """Store a fact about the user, with `overrides` in place of the one that it clearly replaces."""
+    """Store a fact about the user. With `overrides`, retire the fact that it clearly replaces."""
     return _facts(user_id, agent_id, fact).remember_user_fact(fact, overrides, replaces=replaces, expires_at=expires_at)
 
 
@@ -106,10 +106,9 @@ def remember_agent_fact(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> Remembered:
-    """The same for a fact of the agent's own."""
-    return _facts(user_id, agent_id, fact).remember_agent_fact(
-        fact, overrides, replaces=replaces, expires_at=expires_at
-    )
+    """Store one of the agent's own facts. With `overrides`, retire the fact that it clearly replaces."""
+    facts = _facts(user_id, agent_id, fact)
+    return facts.remember_agent_fact(fact, overrides, replaces=replaces, expires_at=expires_at)
 
 
 @node
@@ -124,7 +123,7 @@ def update_identity(
 def prompt_block(
     query: str | None = None, *, max_tokens: int = 1000, user_id: Name | None = None, agent_id: Name | None = None
 ) -> str:
-    """The identity and the most relevant facts, as text for a system prompt."""
+    """Return the identity and the most relevant facts, as text for a system prompt."""
     return _facts(user_id, agent_id).prompt_block(query, max_tokens=max_tokens)
 
 
@@ -138,7 +137,7 @@ def learn(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> Learned:
-    """Store the facts in what the user has newly said. A thread can be given by its id."""
+    """Store the facts that a model finds in the user's unread messages. A thread can be given by its id."""
     if isinstance(thread_or_messages, Name):
         thread_or_messages = memory().thread(thread_or_messages, storage_key=storage_key)
     return _facts(user_id, agent_id).learn(thread_or_messages, model, dry_run)
@@ -146,13 +145,13 @@ def learn(
 
 @node
 def compact(*, dry_run: bool = False, user_id: Name | None = None, agent_id: Name | None = None) -> CompactionReport:
-    """Merge duplicates, move out what has expired, and prune old history."""
+    """Merge duplicates, move expired facts to the history, and prune old history."""
     return _facts(user_id, agent_id).compact(dry_run)
 
 
 @flow
 def compact_all_facts(dry_run: bool = False) -> dict[str, int]:
-    """Compact the facts of every user and agent of the project, and give the totals."""
+    """Compact the facts of every user and agent of the project, and return the totals."""
     totals = Counter(merged=0, expired=0, pruned=0)
     for report in compact_everyone(memory(), dry_run):
         totals.update(merged=len(report.merged), expired=len(report.expired), pruned=report.pruned)
@@ -161,7 +160,7 @@ def compact_all_facts(dry_run: bool = False) -> dict[str, int]:
 
 
 def _facts(user_id: Name | None, agent_id: Name | None, content: object = None) -> Facts:
-    """Repeats the library's warning of a long fact in the run's log, where a flow's author looks."""
+    """Return the caller's facts. If `content` is too long, repeat the warning in Prefect's log, where it is seen."""
     if isinstance(content, str) and (warning := length_warning(content)) and TaskRunContext.get():
         get_run_logger().warning(warning)
     return memory().facts(user_id, agent_id)

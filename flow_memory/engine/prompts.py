@@ -1,4 +1,4 @@
-"""The headings by which a thread knows a block of facts, and facts know a thread's summary."""
+"""The headings in `prompt_block` and in summaries. Threads and facts each use them to recognise the other's text."""
 
 from collections.abc import Iterable
 
@@ -13,11 +13,11 @@ def holds_facts(text: str) -> bool:
 
 
 def warn_of_facts(thread_id: str, system_texts: Iterable[str]) -> None:
-    """The block of a user who has no facts yet is empty."""
+    """Warn if a thread stores a `prompt_block`. An empty prompt counts: it is the text for a user without facts."""
     texts = list(system_texts)
     if texts and (any(map(holds_facts, texts)) or not any(map(str.strip, texts))):
         runtime().warn(
-            f"Thread {thread_id!r} keeps a system prompt that is empty or has a prompt_block in it. It stays as it is "
-            "for good, so deleted facts are still sent and new ones never. Send facts with each request instead, as "
+            f"Thread {thread_id!r} keeps a system prompt that is empty or has a prompt_block in it. That text is never "
+            "updated, so deleted facts are still sent and new ones are not. Send facts with each request instead, as "
             "with pydantic-ai's instructions=, and clear this thread."
         )

@@ -1,4 +1,4 @@
-"""What the tools for agents have in common."""
+"""Turns methods into tools for agent frameworks. Facts and collections both use it."""
 
 import inspect
 from collections.abc import Callable
@@ -13,18 +13,16 @@ T = TypeVar("T")
 
 
 def as_tool(method: Callable[..., Any], raises: bool) -> Callable[..., Any]:
-    """A plain function. What the method's object holds is the host's choice, out of reach of any argument."""
-
+    """Wrap a bound method as a plain function. A model can set its arguments, but not the object that it acts on."""
     signature = inspect.signature(method)
 
     @wraps(method)
     def tool(*args: Any, **kwargs: Any) -> Any:
         given = signature.bind(*args, **kwargs).arguments
         options = {name for name in given if signature.parameters[name].default is not inspect.Parameter.empty}
+        present = {name: value for name, value in given.items() if name not in options or not is_absent(value)}
         try:
-            return method(
-                **{name: value for name, value in given.items() if name not in options or not is_absent(value)}
-            )
+            return method(**present)
         except FlowMemoryError as error:
             if raises:
                 raise
@@ -36,9 +34,9 @@ def as_tool(method: Callable[..., Any], raises: bool) -> Callable[..., Any]:
 
 
 def is_absent(argument: object) -> bool:
-    """Models have several ways to leave an option out."""
+    """Tell whether a model meant to leave an option out, by sending null, an empty string, "null" or "None"."""
     return argument is None or (isinstance(argument, str) and argument.strip() in ("", "null", "None"))
 
 
 Option = Annotated[T | None, BeforeValidator(lambda given: None if is_absent(given) else given)]
-"""For a framework that checks an argument's type before it calls the tool."""
+"""An optional argument that applies `is_absent` first, for frameworks that validate before they call the tool."""

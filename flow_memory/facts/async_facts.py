@@ -1,4 +1,4 @@
-"""Facts for async code. The work is done in a thread, since ranking and embedding would block a loop."""
+"""Facts for async code. Each call runs in a thread, because ranking and embedding would block the event loop."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,7 +11,7 @@ _method = Threaded(facts_workers, "_facts")
 
 
 class AsyncFacts:
-    """The calls of `Facts`, awaited. From `AsyncMemory.facts`."""
+    """Has the methods of `Facts` as coroutines. Get one from `AsyncMemory.facts`."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
@@ -46,8 +46,6 @@ class AsyncFacts:
     authorized = _method(Facts.authorized)
 
     async def tools(self, allow: Iterable[str] | None = None, *, on_error: str = "raise") -> list[Callable[..., Any]]:
-        """As `Facts.tools`, and the functions are async."""
-        return [
-            in_thread(facts_workers, tool)
-            for tool in await facts_workers.run(self._facts.tools, allow, on_error=on_error)
-        ]
+        """Return the tools of `Facts.tools` as async functions."""
+        tools = await facts_workers.run(self._facts.tools, allow, on_error=on_error)
+        return [in_thread(facts_workers, tool) for tool in tools]

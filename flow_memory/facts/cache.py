@@ -1,9 +1,9 @@
-"""This process's copy of a partition and its search index, kept current from the partition's list of changes."""
+"""This process's copy of each partition's facts and search index, kept current from the stored list of changes."""
 
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -19,14 +19,16 @@ from flow_memory.facts.vectors import vectors_for
 from flow_memory.search.embeddings import Embedder
 from flow_memory.search.index import Index
 
-# Estimates of the bytes that a cache takes, for each fact and for each character, from tracemalloc.
+# The bytes that a cache takes when empty, per fact and per character, as measured with tracemalloc.
 _EMPTY, _FACT, _CHARACTER, _INDEXED_FACT, _INDEXED_CHARACTER = 2000, 500, 2, 500, 60
 _RECENT_CHANGES = 8
-_EMBED_AT_ONCE = 128
+_EMBED_BATCH = 128
+
+_Key = tuple[str, Namespace, Partition]  # the store's location comes first
 
 
-class _Reusing:
-    """An embedder that has one text's vector already."""
+class _EmbedderWithVector:
+    """Wraps an embedder, and answers for one text with a vector that was computed earlier."""
 
     def __init__(self, embedder: Embedder, text: str, vector: bytes) -> None:
         self.name, self._embedder = embedder.name, embedder
@@ -43,34 +45,33 @@ class Cache:
     def __init__(self, partition: Partition) -> None:
         self.partition = partition
         self.lock = threading.Lock()
-        self._embedding = threading.Lock()
+        self._embedding_lock = threading.Lock()
         self.items: dict[str, MemoryItem] = {}
         self._last_change: bytes | None = None
         self._index: Index | None = None
         self._model: str | None = None
         self._without_vector: set[str] = set()
         self._characters = 0
-        self._reusing: _Reusing | None = None
+        self._prepared: _EmbedderWithVector | None = None
 
     def size(self) -> int:
-        """About how many bytes it takes."""
+        """Estimate the bytes of memory that this cache takes."""
         indexed = self._index is not None
         vectors = self._index.vectors.size() if self._index and self._index.vectors else 0
         facts = len(self.items) * (_FACT + indexed * _INDEXED_FACT)
         return _EMPTY + facts + self._characters * (_CHARACTER + indexed * _INDEXED_CHARACTER) + vectors
 
-    def current(self) -> list[MemoryItem]:
-        """The items that have not expired, oldest first."""
-        return sorted(filter(is_current, self.items.values()), key=lambda item: item.created_at)
-
     def catch_up(self, repository: Repository, recent: list[bytes]) -> None:
-        """What is read here may be newer than `recent`. That is harmless: it is read again next time."""
+        """Apply the changes made since the last call, or reload everything if they are no longer all listed.
+
+        `recent` is the end of the list of changes. A fact may change again before it is fetched here. That is harmless,
+        since the next call sees that change and fetches the fact again.
+        """
         if recent and self._last_change and self._last_change not in recent:
             (recent,) = repository.execute(commands.range_(self.partition.changes))
         known = self._last_change in recent
-        changes = (
-            values.decode_list(recent[recent.index(self._last_change) + 1 :]) if known and self._last_change else []
-        )
+        unseen = recent[recent.index(self._last_change) + 1 :] if known and self._last_change else []
+        changes = values.decode_list(unseen)
         if known and all(ids is not None for _, ids in changes):
             changed = dict.fromkeys(item_id for _, ids in changes for item_id in ids)
             found = repository.fetch(self.partition.items, changed)
@@ -79,15 +80,15 @@ class Cache:
             stored = dict(repository.scan(self.partition.items)) if recent else {}
             records = {**dict.fromkeys(self.items), **stored}
         for item_id, record in records.items():
-            self._note(item_id, to_item(self.partition, item_id, record) if record else None)
+            self._apply(item_id, to_item(self.partition, item_id, record) if record else None)
         self._last_change = recent[-1] if recent else None
 
-    def _note(self, item_id: str, item: MemoryItem | None) -> None:
+    def _apply(self, item_id: str, item: MemoryItem | None) -> None:
         old = self.items.get(item_id)
         self._characters += len(item.content if item else "") - len(old.content if old else "")
         if item is None:
-            if old and self._reusing and self._reusing.knows(old.content):
-                self._reusing = None
+            if old and self._prepared and self._prepared.knows(old.content):
+                self._prepared = None
             self.items.pop(item_id, None)
             self._without_vector.discard(item_id)
             if self._index is not None:
@@ -99,7 +100,7 @@ class Cache:
             self._without_vector.add(item_id)
 
     def index(self, embedder: Embedder | None) -> Index:
-        """Built when first needed, with this model's vectors and no other's."""
+        """Return the search index. It is built on first use, and again if the embedding model changes."""
         model = embedder.name if embedder else None
         if self._index is None or model != self._model:
             index = Index()
@@ -108,24 +109,24 @@ class Cache:
             self._index, self._model, self._without_vector = index, model, set(self.items)
         return self._index
 
-    def expect(self, embedder: Embedder, text: str, vector: bytes) -> None:
-        """Keep the vector of a fact that is about to be written, which saves the next search a run of the model."""
-        self._reusing = _Reusing(embedder, text, vector)
+    def keep_vector(self, embedder: Embedder, text: str, vector: bytes) -> None:
+        """Keep the vector of a fact that is about to be written, so that the next search need not embed it."""
+        self._prepared = _EmbedderWithVector(embedder, text, vector)
 
     def lacks_vectors(self, embedder: Embedder) -> bool:
         self.index(embedder)
         return bool(self._without_vector)
 
     def add_vectors(self, repository: Repository, embedder: Embedder) -> None:
-        """For a caller that does not hold the lock, which is free while the model runs."""
-        with self._embedding:
+        """Give every indexed fact its vector. Call it without `lock`, which stays free while the model runs."""
+        with self._embedding_lock:
             with self.lock:
                 self.index(embedder)
                 waiting = sorted((item_id, self.items[item_id].content) for item_id in self._without_vector)
-                reusing, self._reusing = self._reusing, None
-            source = reusing if reusing and reusing.name == embedder.name else embedder
-            for start in range(0, len(waiting), _EMBED_AT_ONCE):
-                texts = dict(waiting[start : start + _EMBED_AT_ONCE])
+                prepared, self._prepared = self._prepared, None
+            source = prepared if prepared and prepared.name == embedder.name else embedder
+            for start in range(0, len(waiting), _EMBED_BATCH):
+                texts = dict(waiting[start : start + _EMBED_BATCH])
                 vectors = vectors_for(repository, self.partition, source, texts)
                 with self.lock:
                     index = self.index(embedder)
@@ -139,14 +140,19 @@ def is_current(item: MemoryItem) -> bool:
     return item.expires_at is None or item.expires_at > datetime.now(UTC)
 
 
+def current_items(items: Iterable[MemoryItem]) -> list[MemoryItem]:
+    """Return the items that have not expired, oldest first."""
+    return sorted(filter(is_current, items), key=lambda item: item.created_at)
+
+
 class _Caches:
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self._lock = threading.Lock()
-        self._kept: OrderedDict[tuple[str, Namespace, Partition], Cache] = OrderedDict()
-        self._sizes: dict[tuple[str, Namespace, Partition], int] = {}
+        self._kept: OrderedDict[_Key, Cache] = OrderedDict()
+        self._sizes: dict[_Key, int] = {}
         self._total = 0
 
     def of(self, repository: Repository, partition: Partition) -> Cache:
@@ -156,20 +162,19 @@ class _Caches:
             self._kept.move_to_end(key)
         return cache
 
-    def weigh(self, repository: Repository, used: Sequence[Cache]) -> None:
-        """Note the sizes of the caches just used, and drop the least recently used others beyond the limit."""
+    def enforce_limit(self, repository: Repository, used: Sequence[Cache]) -> None:
+        """Record the sizes of the caches just used, then evict the least recently used others while over the limit."""
         with self._lock:
             for cache in used:
                 if self._kept.get(key := (repository.location, repository.namespace, cache.partition)) is cache:
                     size = cache.size()
                     self._total += size - self._sizes.get(key, 0)
                     self._sizes[key] = size
-            while (
-                self._total > repository.settings.cache_bytes and self._kept[key := next(iter(self._kept))] not in used
-            ):
+            limit = repository.settings.cache_bytes
+            while self._total > limit and self._kept[key := next(iter(self._kept))] not in used:
                 self._drop(key)
 
-    def _drop(self, key: tuple[str, Namespace, Partition]) -> None:
+    def _drop(self, key: _Key) -> None:
         del self._kept[key]
         self._total -= self._sizes.pop(key, 0)
 
@@ -185,21 +190,27 @@ class _Caches:
 
 _caches = _Caches()
 drop_caches = _caches.drop
-if hasattr(os, "register_at_fork"):  # another thread of the parent may hold one of the locks
+if hasattr(os, "register_at_fork"):  # a child must not inherit a lock that another thread held during the fork
     os.register_at_fork(after_in_child=_caches.reset)
 
 
 @contextmanager
-def cached(repository: Repository, partitions: Sequence[Partition]) -> Iterator[list[Cache]]:
-    """The partitions as they are now, for this thread alone. The user's partition must come first."""
-    caches = [_caches.of(repository, partition) for partition in partitions]
+def _locked(repository: Repository, caches: list[Cache]) -> Iterator[None]:
     with ExitStack() as locks:
         for cache in caches:
             locks.enter_context(cache.lock)
+        locks.callback(_caches.enforce_limit, repository, caches)
+        yield
+
+
+@contextmanager
+def cached(repository: Repository, partitions: Sequence[Partition]) -> Iterator[list[Cache]]:
+    """Yield the partitions' caches, up to date and locked. List the user's first: a fixed order avoids deadlock."""
+    caches = [_caches.of(repository, partition) for partition in partitions]
+    with _locked(repository, caches):
         recent = repository.execute(*(commands.range_(partition.changes, -_RECENT_CHANGES) for partition in partitions))
         for cache, changes in zip(caches, recent, strict=True):
             cache.catch_up(repository, changes)
-        locks.callback(_caches.weigh, repository, caches)
         yield caches
 
 
@@ -207,22 +218,19 @@ def cached(repository: Repository, partitions: Sequence[Partition]) -> Iterator[
 def indexed(
     repository: Repository, partitions: Sequence[Partition], embedder: Embedder | None
 ) -> Iterator[list[Cache]]:
-    """The same, once the facts that are there now have their vectors."""
+    """Yield the caches as `cached` does, after computing the vectors that their facts lack."""
     with cached(repository, partitions) as caches:
         if not (embedder and any(cache.lacks_vectors(embedder) for cache in caches)):
             yield caches
             return
     for cache in caches:
         cache.add_vectors(repository, embedder)
-    with ExitStack() as locks:
-        for cache in caches:
-            locks.enter_context(cache.lock)
-        locks.callback(_caches.weigh, repository, caches)
+    with _locked(repository, caches):
         yield caches
 
 
 def purge_caches(repository: Repository, partitions: Sequence[Partition]) -> None:
-    """Take what was just erased out of this process's copies now, rather than at its next read."""
+    """Remove erased facts from this process's memory at once, instead of at the next read."""
     if held := [partition for partition in partitions if _caches.held(repository, partition)]:
         try:
             with cached(repository, held):

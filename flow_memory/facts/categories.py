@@ -1,4 +1,4 @@
-"""Counts, empties and moves categories. A large one takes several writes, each whole."""
+"""Counts, erases and renames categories. A large category takes several transactions."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.layout import Partition, wording_key
 from flow_memory.facts.repository import Repository
 
-_AT_ONCE = 500
+_BATCH_SIZE = 500
 
 
 def counts(repository: Repository) -> dict[str, int]:
@@ -22,7 +22,7 @@ def counts(repository: Repository) -> dict[str, int]:
 
 
 def texts(repository: Repository, partition: Partition, name: str) -> dict[str, list[str]]:
-    """For each fact that is or was in the category, its present text if it is, and those that it had there."""
+    """Map the id of each fact that is or was in the category to the texts that it has had there, the current first."""
     with cached(repository, [partition]) as (cache,):
         found = {item.item_id: [item.content] for item in cache.items.values() if item.category == name}
     for item_id, versions in repository.scan(partition.history):
@@ -32,24 +32,23 @@ def texts(repository: Repository, partition: Partition, name: str) -> dict[str, 
 
 
 def erase(repository: Repository, name: str, shown: Mapping[str, list[str]] | None = None) -> int:
-    """With `shown`, from `texts`, only the facts that still say what they did then."""
-    erased = sum(
-        write_and_compact(repository, partial(_erase, name, shown, *some)) for some in _members(repository, name)
-    )
+    """Erase a category, and return how many facts went. With `shown` from `texts`, spare those changed since then."""
+    batches = _batches(repository, name)
+    erased = sum(write_and_compact(repository, partial(_erase, name, shown, *batch)) for batch in batches)
     purge_caches(repository, repository.partitions)
     return erased
 
 
 def move(repository: Repository, old: str, new: str) -> int:
-    return sum(write_and_compact(repository, partial(_move, old, new, *some)) for some in _members(repository, old))
+    return sum(write_and_compact(repository, partial(_move, old, new, *batch)) for batch in _batches(repository, old))
 
 
-def _members(repository: Repository, name: str) -> Iterator[tuple[Partition, list[str]]]:
-    """The ids of the facts that are or were in the category, some at a time, and at least once a partition."""
+def _batches(repository: Repository, name: str) -> Iterator[tuple[Partition, list[str]]]:
+    """Yield batches of the category's ids. An empty partition yields one too, so that its category name is handled."""
     for partition in repository.partitions:
         ids = sorted(texts(repository, partition, name))
-        for start in range(0, len(ids) or 1, _AT_ONCE):
-            yield partition, ids[start : start + _AT_ONCE]
+        for start in range(0, len(ids) or 1, _BATCH_SIZE):
+            yield partition, ids[start : start + _BATCH_SIZE]
 
 
 def _erase(
@@ -61,10 +60,10 @@ def _erase(
     erased = 0
     for item_id in ids:
         latest = found.get(item_id) or histories.get(item_id, [None])[-1]
-        is_there = latest and latest["category"] == name
-        if is_there and shown is not None and latest["content"] not in shown.get(item_id, ()):
+        in_category = latest and latest["category"] == name
+        if in_category and shown is not None and latest["content"] not in shown.get(item_id, ()):
             continue
-        if is_there:
+        if in_category:
             erased += (yield from records.erase(transaction, partition, item_id)) and item_id in found
         else:
             yield from records.erase_versions(transaction, partition, item_id, lambda each: each["category"] == name)
@@ -80,7 +79,7 @@ def _move(old: str, new: str, partition: Partition, ids: list[str], transaction:
     for item_id, versions in (yield from transaction.get_many(partition.history, ids)).items():
         renamed = [{**each, "category": new} if each["category"] == old else each for each in versions]
         transaction.set(partition.history, item_id, renamed)
-    # An agent's own category must not appear among the user's.
+    # Create the new name only where the old one was, or an agent's own category would appear among the user's.
     if moved or (yield from transaction.get(partition.categories, old)):
         transaction.set(partition.categories, new, True)
         transaction.set(partition.categories, old, None)

@@ -1,132 +1,124 @@
-"""Merges duplicates, moves out what has expired, and prunes old history."""
+"""Compaction: merges duplicates, moves expired facts to the history, and prunes old history."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
-from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction, as_item
 from flow_memory.errors import FlowMemoryError
 from flow_memory.facts import records
-from flow_memory.facts.cache import cached, is_current
+from flow_memory.facts.cache import cached, current_items
 from flow_memory.facts.items import MemoryItem
-from flow_memory.facts.judging.duplicates import duplicate_groups
+from flow_memory.facts.judge.duplicates import duplicate_groups
 from flow_memory.facts.layout import COMPACTED_TO, Partition, has_expired, stamp, to_item, wording_key
-from flow_memory.facts.repository import Repository, Work
+from flow_memory.facts.repository import Repository, Work, decode_page
 
 T = TypeVar("T")
 logger = logging.getLogger("flow_memory")
 
-_AT_ONCE = 500
+_BATCH_SIZE = 500
 
 
 @dataclass
 class CompactionReport:
-    """What was done, or in a dry run would be."""
+    """What a compaction did, or would do in a dry run."""
 
     dry_run: bool
     merged: list[MemoryItem] = field(default_factory=list)
     """The duplicates that went to the history."""
     merged_into: dict[str, str] = field(default_factory=dict)
-    """For the id of each of those, the id of the item that stays."""
+    """Maps the id of each merged duplicate to the id of the item that stays."""
     expired: list[MemoryItem] = field(default_factory=list)
     pruned: int = 0
-    """How many old versions left the history for good."""
+    """How many old versions were erased from the history."""
 
 
 def write_and_compact(repository: Repository, work: Work[T], *, dry_run: bool = False) -> T:
-    """Do the work in a transaction. Every so many writes are followed by a share of compaction."""
+    """Run `work` in a transaction. After every `compact_every` writes, also compact one page of facts."""
     result, number = repository.transact(work, dry_run=dry_run)
     every = repository.settings.compact_every
     if number and every and number % every == 0:
         try:
-            _compact_a_share(repository)
+            _compact_one_page(repository)
         except FlowMemoryError as error:
             logger.warning("The write was stored, but the compaction after it failed: %s", error)
     return result
 
 
 def compact(repository: Repository, partitions: Sequence[Partition], *, dry_run: bool) -> CompactionReport:
-    """Each step is a transaction of its own, which checks again what it acts on, so writers can carry on."""
+    """Compact whole partitions. Each transaction checks again the facts that it changes, so others can keep writing."""
     report = CompactionReport(dry_run)
     for partition in partitions:
         with cached(repository, [partition]) as (cache,):
             items = list(cache.items.values())
-        chores = _chores(repository, partition, items, repository.scan(partition.history), ask_model=True)
-        for start in range(0, len(chores), _AT_ONCE):
-            _do(repository, partition, chores[start : start + _AT_ONCE], report)
+        steps = _plan_steps(repository, partition, items, repository.scan(partition.history), ask_model=True)
+        for start in range(0, len(steps), _BATCH_SIZE):
+            _run_steps(repository, partition, steps[start : start + _BATCH_SIZE], report)
     return report
 
 
-def _compact_a_share(repository: Repository) -> None:
-    """One page of each partition's facts and history, going on from where the last share ended."""
+def _compact_one_page(repository: Repository) -> None:
+    """Compact one page of each partition's facts and history, starting where the previous page ended."""
     keys = [key for partition in repository.partitions for key in (partition.items, partition.history)]
     cursors = {key: int(json or 0) for key, json in repository.fetch(COMPACTED_TO, keys).items()}
-    pages = iter(repository.execute(*(commands.scan(key, cursor, _AT_ONCE) for key, cursor in cursors.items())))
-    following: dict[str, int] = {}
+    pages = iter(repository.execute(*(commands.scan(key, cursor, _BATCH_SIZE) for key, cursor in cursors.items())))
+    next_cursors: dict[str, int] = {}
     for partition in repository.partitions:
-        (following[partition.items], records_, ids), (following[partition.history], *history) = next(pages), next(pages)
-        items = [to_item(partition, *each) for each in _decoded(records_, ids)]
-        chores = _chores(repository, partition, items, _decoded(*history), ask_model=False)
-        if chores:
-            _do(repository, partition, chores, CompactionReport(False))
-    if following != cursors:
-        places = {key: as_item(cursor) for key, cursor in following.items()}
-        repository.execute(commands.set_items(COMPACTED_TO, places, commands.NO_LIMIT))
+        (next_cursors[partition.items], page, ids), (next_cursors[partition.history], *history) = (
+            next(pages),
+            next(pages),
+        )
+        items = [to_item(partition, *each) for each in decode_page(page, ids)]
+        if steps := _plan_steps(repository, partition, items, decode_page(*history), ask_model=False):
+            _run_steps(repository, partition, steps, CompactionReport(False))
+    if next_cursors != cursors:
+        stored = {key: as_item(cursor) for key, cursor in next_cursors.items()}
+        repository.execute(commands.set_items(COMPACTED_TO, stored, commands.NO_LIMIT))
 
 
-def _decoded(items: list[bytes], names: list[bytes]) -> Iterator[tuple[str, Any]]:
-    return zip(map(bytes.decode, names), values.decode_list(items), strict=True)
-
-
-class _Chore(NamedTuple):
+class _Step(NamedTuple):
     ids: list[str]
-    """The facts that it reads."""
+    """The ids of the facts that `work` reads, so that they can be fetched together."""
     work: Callable[[Transaction, CompactionReport], Plan[None]]
 
 
-def _chores(
+def _plan_steps(
     repository: Repository,
     partition: Partition,
     items: list[MemoryItem],
     histories: Iterable[tuple[str, Any]],
     *,
     ask_model: bool,
-) -> list[_Chore]:
+) -> list[_Step]:
     settings = repository.settings
     cutoff = stamp(datetime.now(UTC) - timedelta(days=settings.history_days))
     old = [item_id for item_id, versions in histories if versions[0]["retired_at"] < cutoff]
-    current = {
-        item.item_id: item.content for item in sorted(filter(is_current, items), key=lambda item: item.created_at)
-    }
+    current = {item.item_id: item.content for item in current_items(items)}
     groups = duplicate_groups(settings, current, ask_model=ask_model, about_user=partition.owner == "user")
+    expired = [item.item_id for item in items if item.item_id not in current]
     return [
-        *(_Chore([item_id], partial(_prune, partition, item_id, cutoff)) for item_id in old),
-        *(
-            _Chore([item.item_id], partial(_expire, partition, item.item_id))
-            for item in items
-            if item.item_id not in current
-        ),
-        *(_Chore(list(group), partial(_merge, partition, {each: current[each] for each in group})) for group in groups),
+        *(_Step([item_id], partial(_prune, partition, item_id, cutoff)) for item_id in old),
+        *(_Step([item_id], partial(_expire, partition, item_id)) for item_id in expired),
+        *(_Step(list(group), partial(_merge, partition, {each: current[each] for each in group})) for group in groups),
     ]
 
 
-def _do(repository: Repository, partition: Partition, chores: list[_Chore], report: CompactionReport) -> None:
+def _run_steps(repository: Repository, partition: Partition, steps: list[_Step], report: CompactionReport) -> None:
     def work(transaction: Transaction) -> Plan[CompactionReport]:
-        ids = list(dict.fromkeys(item_id for chore in chores for item_id in chore.ids))
+        ids = list(dict.fromkeys(item_id for step in steps for item_id in step.ids))
         found = yield from transaction.get_many(partition.items, ids)
         yield from transaction.prefetch(partition.history, ids)
         wordings = ((wording_key(each["content"]), *each.get("merged", {}).values()) for each in found.values())
         yield from transaction.prefetch(partition.wordings, chain.from_iterable(wordings))
         done = CompactionReport(report.dry_run)
-        for chore in chores:
-            yield from chore.work(transaction, done)
+        for step in steps:
+            yield from step.work(transaction, done)
         return done
 
     done, _ = repository.transact(work, dry_run=report.dry_run)
@@ -156,7 +148,7 @@ def _expire(partition: Partition, item_id: str, transaction: Transaction, done: 
 def _merge(
     partition: Partition, judged: dict[str, str], transaction: Transaction, done: CompactionReport
 ) -> Plan[None]:
-    """Into the oldest. A duplicate that someone has restored is left alone."""
+    """Merge duplicates into the oldest, skipping any that was edited since it was judged or restored after a merge."""
     stored = yield from transaction.get_many(partition.items, list(judged))
     found = [
         (item_id, record)

@@ -14,6 +14,10 @@ def not_found(item_id: str) -> NotFound:
     return NotFound(f"There is no item {item_id!r} among the facts that you can see. Look its id up with get_memory.")
 
 
+def _no_such_version(item_id: str) -> NotFound:
+    return NotFound(f"The history has no such version of item {item_id!r}. Look it up with history().")
+
+
 def add(partition: Partition, draft: Draft, transaction: Transaction) -> Plan[MemoryItem]:
     item_id, record = yield from records.add(transaction, partition, draft)
     return to_item(partition, item_id, record)
@@ -24,17 +28,16 @@ def update(
     item_id: str,
     content: str,
     category: str | None,
-    seen: datetime | None,
+    if_updated_at: datetime | None,
     transaction: Transaction,
 ) -> Plan[MemoryItem]:
     if not (found := (yield from records.find(transaction, partitions, item_id))):
         raise not_found(item_id)
     partition, record = found
-    if seen and stamp(seen) != record["updated_at"]:
+    if if_updated_at and stamp(if_updated_at) != record["updated_at"]:
         raise Conflict(f"Item {item_id} has changed meanwhile. Read it again, then repeat the edit.")
-    record = yield from records.rewrite(
-        transaction, partition, item_id, record, content, category or record["category"]
-    )
+    category = category or record["category"]
+    record = yield from records.rewrite(transaction, partition, item_id, record, content, category)
     return to_item(partition, item_id, record)
 
 
@@ -56,17 +59,14 @@ def restore(
     for partition in partitions:
         if record := (yield from records.restore(transaction, partition, item_id, wanted)):
             return to_item(partition, item_id, record)
-    raise NotFound(f"The history has no such version of item {item_id!r}. Look it up with history().")
+    raise _no_such_version(item_id)
 
 
 def delete_version(
     partitions: list[Partition], item_id: str, retired_at: datetime, transaction: Transaction
 ) -> Plan[None]:
+    at = stamp(retired_at)
     for partition in partitions:
-        if (
-            yield from records.erase_versions(
-                transaction, partition, item_id, lambda each: each["retired_at"] == stamp(retired_at)
-            )
-        ):
+        if (yield from records.erase_versions(transaction, partition, item_id, lambda each: each["retired_at"] == at)):
             return
-    raise NotFound(f"The history has no such version of item {item_id!r}. Look it up with history().")
+    raise _no_such_version(item_id)

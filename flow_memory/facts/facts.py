@@ -1,4 +1,4 @@
-"""The way in to facts. Files and tools are imported when used, to keep the command's start short."""
+"""`Facts`, the public class. File formats and tools are imported on first use, so the command line starts quickly."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -13,35 +13,25 @@ from flow_memory.aliases import Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import Conflict, InvalidInput, NotFound
-from flow_memory.facts import categories, compaction, edits, file_import, identity, permissions, remember, search
-from flow_memory.facts import learn as learning
+from flow_memory.facts import categories, compaction, edits, file_import, identity, items, permissions, search
 from flow_memory.facts.cache import cached, is_current, purge_caches
 from flow_memory.facts.compaction import CompactionReport, write_and_compact
 from flow_memory.facts.file_import import ImportReport
 from flow_memory.facts.files.document import MAX_EXPORT_BYTES, Document, format_named, is_export, size_limit
-from flow_memory.facts.items import (
-    DEFAULT_CATEGORY,
-    Draft,
-    HistoryItem,
-    MemoryItem,
-    Moment,
-    checked_category,
-    checked_draft,
-    checked_moment,
-)
+from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, HistoryItem, MemoryItem, Moment, checked_category
 from flow_memory.facts.layout import AGENTS, to_history_item
-from flow_memory.facts.learn import Learned
-from flow_memory.facts.remember import Remembered
-from flow_memory.facts.repository import Repository, setting
+from flow_memory.facts.learn import Learned, learn
+from flow_memory.facts.remember import Remembered, remember
+from flow_memory.facts.repository import Repository, set_items_work
 
 _PROMPT_CANDIDATES = 2000
 
 
 class Facts(Bound):
-    """From `Memory.facts`. No call reaches another user's facts, or another agent's own."""
+    """The facts that one caller sees, from `Memory.facts`. No call reaches another user's, or another agent's own."""
 
     def __init__(self, memory: Bound, user_id: Name | None, agent_id: Name | None, *, by_user: bool = False) -> None:
-        """`by_user` is the user managing an agent's facts, whom the agent's permissions do not bind."""
+        """Pass `by_user` when the user manages an agent's facts: the agent's permissions are then not checked."""
         if user_id is None and agent_id is None:
             raise InvalidInput("Facts belong to a user or an agent. Pass user_id=, agent_id= or both.")
         super().__init__(memory._settings, memory._backend)
@@ -63,14 +53,12 @@ class Facts(Bound):
     def add_memory(
         self, content: str, *, category: str = DEFAULT_CATEGORY, owner: str = "user", expires_at: Moment | None = None
     ) -> MemoryItem:
-        """Store a fact. If the owner has it already, give or take case, spacing and a full stop, that item is given."""
+        """Store a fact. If the owner already has it, ignoring case, spacing and a full stop, return that item."""
         may_read = self._permit("add_memory")
-        partition, draft = (
-            self._repository.partition(owner),
-            checked_draft(self._settings, content, category, expires_at),
-        )
+        partition = self._repository.partition(owner)
+        draft = items.checked_draft(self._settings, content, category, expires_at)
         item = write_and_compact(self._repository, partial(edits.add, partition, draft))
-        return item if may_read else permissions.unread(item, content, category)
+        return item if may_read else permissions.redacted(item, content, category)
 
     def get_memory(
         self,
@@ -80,7 +68,7 @@ class Facts(Bound):
         query: str | None = None,
         limit: int | None = None,
     ) -> list[MemoryItem]:
-        """The facts that have not expired: best first for a query, or else the newest `limit`, oldest first."""
+        """Return the unexpired facts: best first for a query, or else the newest `limit` of them, oldest first."""
         self._permit("get_memory")
         category = None if category is None else checked_category(category)
         limit = None if limit is None else arguments.count(limit, "limit", least=0)
@@ -93,7 +81,7 @@ class Facts(Bound):
         return search.listed(self._repository, partitions, category)[-(limit or 0) :]
 
     def get_item(self, item_id: str) -> MemoryItem | None:
-        """The fact with this id, even if it has expired; None if it is missing or in the history."""
+        """Return the fact with this id, even if it has expired, or None if it is missing or in the history."""
         self._permit("get_memory")
         item_id = self._item_id(item_id)
         with cached(self._repository, self._repository.partitions) as caches:
@@ -102,17 +90,17 @@ class Facts(Bound):
     def update_memory(
         self, item_id: str, content: str, *, category: str | None = None, if_updated_at: datetime | None = None
     ) -> MemoryItem:
-        """Change a fact, keeping the old text in the history. With `if_updated_at`, only if it is unchanged since."""
+        """Change a fact, keeping the old text in the history. Raise `Conflict` if it changed after `if_updated_at`."""
         may_read = self._permit("update_memory")
         item_id = self._item_id(item_id)
-        content = checked_draft(self._settings, content, DEFAULT_CATEGORY if category is None else category).content
-        seen = checked_moment(if_updated_at, "if_updated_at")
-        work = partial(edits.update, self._repository.partitions, item_id, content, category, seen)
+        draft = items.checked_draft(self._settings, content, DEFAULT_CATEGORY if category is None else category)
+        seen = items.checked_moment(if_updated_at, "if_updated_at")
+        work = partial(edits.update, self._repository.partitions, item_id, draft.content, category, seen)
         item = write_and_compact(self._repository, work)
-        return item if may_read else permissions.unread(item, content, category or "")
+        return item if may_read else permissions.redacted(item, content, category or "")
 
     def delete_memory(self, item_id: str, *, if_content: str | None = None) -> None:
-        """Erase a fact, current or retired, with its history and vector. With `if_content`, only if it says that."""
+        """Erase a fact with its history and vector. If `if_content` is given and differs, raise `Conflict`."""
         self._permit("delete_memory")
         repository, item_id = self._repository, self._item_id(item_id)
         erased = write_and_compact(repository, partial(edits.delete, repository.partitions, item_id, if_content))
@@ -123,21 +111,21 @@ class Facts(Bound):
     def remember_user_fact(
         self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
     ) -> Remembered:
-        """Store a fact about the user. `overrides` retires the one it clearly replaces; `replaces` names it."""
+        """Store a fact about the user. `overrides` retires the fact that it contradicts; `replaces` gives its id."""
         return self._remember("user", fact, overrides, replaces, expires_at)
 
     def remember_agent_fact(
         self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
     ) -> Remembered:
-        """The same for a fact of the agent's own."""
+        """Store one of the agent's own facts. The arguments are those of `remember_user_fact`."""
         return self._remember("self", fact, overrides, replaces, expires_at)
 
     def update_identity(
         self, attributes: Mapping[str, str], *, if_values: Mapping[str, str | None] | None = None
     ) -> dict[str, str]:
-        """Merge attributes into the agent's identity, and give the whole. An empty string removes one.
+        """Merge attributes into the agent's identity, and return all of it. An empty string removes an attribute.
 
-        With `if_values`, only while those attributes have those values, where None stands for a missing one.
+        Raise `Conflict` unless each attribute in `if_values` has that value, where None stands for a missing one.
         """
         may_read = self._permit("update_identity")
         self._repository.require_agent("An identity")
@@ -147,11 +135,11 @@ class Facts(Bound):
         return self.identity() if may_read else {name: value for name, value in checked.items() if value}
 
     def identity(self) -> dict[str, str]:
-        """The agent's attributes."""
+        """Return the agent's attributes, such as its name and tone."""
         return dict(self._repository.scan(self._repository.partitions[-1].identity)) if self.agent_id else {}
 
     def prompt_block(self, query: str | None = None, *, max_tokens: int = 1000) -> str:
-        """The identity and the most relevant facts, then the newest, as text for a system prompt."""
+        """Return text for a system prompt: the identity, the facts that best match the query, then the newest."""
         self._permit("get_memory")
         max_tokens = arguments.count(max_tokens, "max_tokens", least=0)
         repository, query = self._repository, search.checked_query(query)
@@ -160,31 +148,31 @@ class Facts(Bound):
         return search.prompt_text(self.identity(), dict.fromkeys(best + newest), max_tokens)
 
     def categories(self) -> dict[str, int]:
-        """Each category's name, sorted, with the number of facts in it."""
+        """Return the number of facts in each category, sorted by name."""
         return categories.counts(self._repository)
 
     def create_category(self, name: str) -> None:
         """Make a category that has no facts yet. It is no error if it exists."""
-        work = setting(self._repository.partitions[0].categories, {checked_category(name): True})
+        work = set_items_work(self._repository.partitions[0].categories, {checked_category(name): True})
         write_and_compact(self._repository, work)
 
     def rename_category(self, name: str, new_name: str) -> int:
-        """Give a category a name that is free, and give the number of facts. If cut off, `merge_category` ends it."""
+        """Rename a category, and return its number of facts. If it is interrupted, `merge_category` finishes it."""
         if checked_category(new_name) != self._existing_category(name) and new_name in self.categories():
             raise Conflict(f"There is a category {new_name!r} already. Choose another name, or call merge_category.")
         return self.merge_category(name, new_name)
 
     def merge_category(self, name: str, into: str) -> int:
-        """Move a category's facts and history into another, which is made if missing, and give the number of facts."""
+        """Move a category's facts and history into another, created if missing, and return the number of facts."""
         name, into = self._existing_category(name), checked_category(into)
         return 0 if name == into else categories.move(self._repository, name, into)
 
     def delete_category(self, name: str) -> int:
-        """Erase a category with its facts and their history, and give the number of facts."""
+        """Erase a category with its facts and their history, and return the number of facts."""
         return categories.erase(self._repository, self._existing_category(name))
 
     def history(self) -> list[HistoryItem]:
-        """Retired and expired facts, and the earlier texts of edited ones, the latest first."""
+        """Return the retired and expired facts, and the earlier texts of edited ones, the latest first."""
         found = [
             to_history_item(partition, item_id, version)
             for partition in self._repository.partitions
@@ -192,46 +180,44 @@ class Facts(Bound):
             for version in versions
         ]
         with cached(self._repository, self._repository.partitions) as caches:
-            lapsed = [item for cache in caches for item in cache.items.values() if not is_current(item)]
+            expired = [item for cache in caches for item in cache.items.values() if not is_current(item)]
         found += [
             HistoryItem(**vars(item), reason="expired", retired_at=item.expires_at, replaced_by=None)
-            for item in lapsed
+            for item in expired
             if item.expires_at
         ]
         return sorted(found, key=lambda item: item.retired_at, reverse=True)
 
     def restore(self, item_id: str, *, retired_at: datetime | None = None) -> MemoryItem:
         """Bring back an item's latest version in the history, or the one retired at that time."""
-        item_id, wanted = self._item_id(item_id), checked_moment(retired_at, "retired_at")
+        item_id, wanted = self._item_id(item_id), items.checked_moment(retired_at, "retired_at")
         return write_and_compact(self._repository, partial(edits.restore, self._repository.partitions, item_id, wanted))
 
     def delete_version(self, item_id: str, retired_at: datetime) -> None:
         """Erase the one version in the history that was retired at that time."""
-        if (wanted := checked_moment(retired_at, "retired_at")) is None:
-            raise InvalidInput("retired_at is None. Pass that of the version, from history().")
-        repository = self._repository
-        write_and_compact(
-            repository, partial(edits.delete_version, repository.partitions, self._item_id(item_id), wanted)
-        )
+        if (wanted := items.checked_moment(retired_at, "retired_at")) is None:
+            raise InvalidInput("retired_at is None. Pass the retired_at of a version from history().")
+        repository, item_id = self._repository, self._item_id(item_id)
+        write_and_compact(repository, partial(edits.delete_version, repository.partitions, item_id, wanted))
         purge_caches(repository, repository.partitions)
 
     def learn(self, thread_or_messages: Any, model: Any, dry_run: bool = False) -> Learned:
-        """Have a language model find facts in what the user said, and store them in place of those that they replace.
+        """Have a language model find facts in what the user said, and store them, retiring those they contradict.
 
-        It takes a thread, an adapter's history or a list of messages, and reads only the messages that it has not read.
+        It takes a thread, an adapter's history or a list of messages, and skips the messages that it has already read.
         A fact that was deleted or replaced is not learnt again.
         """
         may_read, dry_run = self._permit("remember_user_fact"), arguments.flag(dry_run, "dry_run")
-        learned = learning.learn(self._repository, thread_or_messages, model, list(self.categories()), dry_run)
-        return learned if may_read else replace(learned, superseded=list(map(permissions.unread, learned.superseded)))
+        learned = learn(self._repository, thread_or_messages, model, list(self.categories()), dry_run)
+        return learned if may_read else replace(learned, superseded=list(map(permissions.redacted, learned.superseded)))
 
     def compact(self, dry_run: bool = False) -> CompactionReport:
-        """Merge duplicates, move out what has expired, and prune old history. What is moved can be restored."""
+        """Merge duplicates, move expired facts to the history, and prune old history. Moved facts can be restored."""
         dry_run = arguments.flag(dry_run, "dry_run")
         return compaction.compact(self._repository, self._repository.partitions, dry_run=dry_run)
 
     def export(self, format: str = "json") -> str:
-        """The facts that the caller sees, as `"json"`, `"yaml"`, `"markdown"` or `"txt"`."""
+        """Return the facts that the caller sees as text, in `"json"`, `"yaml"`, `"markdown"` or `"txt"`."""
         from flow_memory.facts.files.export import write_document
 
         format = format_named(format)
@@ -254,15 +240,9 @@ class Facts(Bound):
         """Add a file's facts, all or none. With a language `model`, the file can be any text."""
         from flow_memory.files.text import read_bytes
 
-        data = read_bytes(path, size_limit)
+        data, name = read_bytes(path, size_limit), Path(path).name
         return self.import_text(
-            data,
-            name=Path(path).name,
-            model=model,
-            format=format,
-            dry_run=dry_run,
-            progress=progress,
-            encoding=encoding,
+            data, name=name, model=model, format=format, dry_run=dry_run, progress=progress, encoding=encoding
         )
 
     def import_text(
@@ -276,11 +256,11 @@ class Facts(Bound):
         progress: Progress | None = None,
         encoding: str | None = None,
     ) -> ImportReport:
-        """The same for a file's contents. Its `name`, if it has one, tells the format and is used in errors."""
+        """Add the facts in a file's contents. The file's `name`, if given, implies the format and appears in errors."""
         from flow_memory.files.text import decode_text
 
         decoded = None if model is None else decode_text(text, name, size_limit(text), encoding=encoding)
-        if decoded is None or is_export(decoded):  # a model would not keep an export's owners
+        if decoded is None or is_export(decoded):  # an export skips the model, which would lose each fact's owner
             from flow_memory.facts.files.formats import read_document
 
             document = read_document(self._settings, text, name=name, format=format, encoding=encoding)
@@ -296,7 +276,7 @@ class Facts(Bound):
         return file_import.store_document(self._repository, document, dry_run=arguments.flag(dry_run, "dry_run"))
 
     def agents(self) -> list[str]:
-        """The agents that have made a call for this user or been authorised. An agent sees only itself."""
+        """Return the agents that have made a call for this user or been authorised. An agent sees only itself."""
         known = sorted(agent_id for agent_id, _ in self._repository.scan(AGENTS))
         return [agent_id for agent_id in known if self.agent_id in (None, agent_id)]
 
@@ -305,11 +285,11 @@ class Facts(Bound):
         permissions.authorize(self._repository, tool_names)
 
     def authorized(self) -> list[str] | None:
-        """The tools that the user chose for this agent, or None if they have not chosen."""
+        """Return the tools that the user chose for this agent, or None if they have not chosen."""
         return permissions.authorized(self._repository)
 
     def tools(self, allow: Iterable[str] | None = None, *, on_error: str = "raise") -> list[Callable[..., Any]]:
-        """Plain typed functions for an agent framework: those in `allow` that the user has authorised.
+        """Return plain typed functions for an agent framework: those in `allow` that the user has authorised.
 
         With `on_error="output"`, a mistake or a refusal comes back to the model as `{"error": ...}`.
         """
@@ -320,7 +300,7 @@ class Facts(Bound):
         return [bound_tool(self, name, raises) for name in names if chosen is None or name in chosen]
 
     def _permit(self, tool: str) -> bool:
-        """Says whether the caller may also read."""
+        """Raise `NotAllowed` unless the caller may use the tool. Return whether it may also read facts."""
         return self._by_user or permissions.require(self._repository, tool)
 
     def _item_id(self, item_id: str) -> str:
@@ -335,15 +315,12 @@ class Facts(Bound):
         self, owner: str, fact: str, overrides: bool, replaces: str | None, expires_at: Moment | None
     ) -> Remembered:
         may_read = self._permit("remember_user_fact" if owner == "user" else "remember_agent_fact")
-        partition, draft = (
-            self._repository.partition(owner),
-            checked_draft(self._settings, fact, DEFAULT_CATEGORY, expires_at),
-        )
+        partition = self._repository.partition(owner)
+        draft = items.checked_draft(self._settings, fact, DEFAULT_CATEGORY, expires_at)
         overrides, replaces = arguments.flag(overrides, "overrides"), self._item_id(replaces) if replaces else None
-        work = partial(remember.remember, self._repository, partition, draft, overrides, replaces)
+        work = partial(remember, self._repository, partition, draft, overrides, replaces)
         done = write_and_compact(self._repository, work)
         if may_read:
             return done
-        return Remembered(
-            permissions.unread(done.item, fact), done.superseded and permissions.unread(done.superseded), []
-        )
+        superseded = done.superseded and permissions.redacted(done.superseded)
+        return Remembered(permissions.redacted(done.item, fact), superseded, [])

@@ -1,4 +1,4 @@
-"""What a front end needs in order to offer facts in forms, each of which acts only on what its page showed."""
+"""The operations behind the manager's forms for facts. Each acts only on the data that the form's page showed."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -21,12 +21,12 @@ from flow_memory.facts.permissions import TOOL_NAMES
 
 
 def checked_name(memory: Bound, given: str, what: str) -> str:
-    """An id or an attribute's name, checked by itself so that an error can name its field."""
+    """Validate an id or an attribute's name on its own, so that the error can be shown beside its field."""
     return arguments.name(memory._settings, given, what)
 
 
 def offered_models(memory: Bound) -> dict[str, str]:
-    """The models that an import may use, by a label that shows no secret."""
+    """Return the models that an import may use, keyed by a label that shows no secret."""
     return language_model.offered_models(memory._settings)
 
 
@@ -46,15 +46,13 @@ def with_next_piece(facts: Facts, so_far: Document, piece: str, model: str) -> D
 
 
 def matching(facts: Facts, query: str, category: str | None, limit: int) -> list[MemoryItem]:
-    """Best first, and only those that have a word of the query or are near it in meaning."""
-    repository = facts._repository
-    return search.search(
-        repository, repository.partitions[-1:], search.checked_query(query), category, limit, is_strict=True
-    )
+    """Return the facts that share a word with the query or are close to it in meaning, best first."""
+    repository, query = facts._repository, search.checked_query(query)
+    return search.search(repository, repository.partitions[-1:], query, category, limit, is_strict=True)
 
 
 def save(facts: Facts, item: MemoryItem, content: str, category: str, expires_at: datetime | None) -> None:
-    """Changes a fact and its expiry at once, unless it has changed since it was `item`."""
+    """Change a fact's text, category and expiry in one write. Raise `Conflict` if it changed after `item` was read."""
     content, partition = checked_content(facts._settings, content), facts._repository.partition(item.owner)
 
     def work(transaction: Transaction) -> Plan[None]:
@@ -68,10 +66,10 @@ def save(facts: Facts, item: MemoryItem, content: str, category: str, expires_at
 
 
 def successor(facts: Facts, version: HistoryItem, history: Iterable[HistoryItem]) -> MemoryItem | None:
-    """The fact that now stands where this one was replaced, also if that was replaced in its turn."""
+    """Return the current fact that replaced this version, following a chain of replacements to its end."""
     following = {each.item_id: each.replaced_by for each in reversed(list(history))}
     if facts.get_item(version.item_id) is None:
-        # Only a fact's newest row says what replaced it, and an earlier one may have been chosen.
+        # `version` may be an earlier edit, and only a fact's newest version records what replaced it.
         item_id = following.get(version.item_id)
     else:
         item_id = version.replaced_by if version.reason == "superseded" else None
@@ -94,12 +92,12 @@ def restore_in_place_of(facts: Facts, version: HistoryItem, newer: MemoryItem) -
 
 
 def category_contents(facts: Facts, name: str) -> dict[str, list[str]]:
-    """For each of the user's facts that is or was in the category, the texts that deleting it would erase."""
+    """Return the texts that deleting the user's category would erase, by the id of their fact."""
     return categories.texts(facts._repository, facts._repository.partitions[0], name)
 
 
 def delete_category(facts: Facts, name: str, shown: dict[str, list[str]]) -> int:
-    """A fact that has come or changed since `category_contents` gave `shown` stays."""
+    """Erase the category, except for the facts added or changed since `category_contents` returned `shown`."""
     return categories.erase(facts._repository, name, shown)
 
 
@@ -116,14 +114,14 @@ def choose_tools(facts: Facts, names: list[str], shown: list[str]) -> None:
 
 
 def write_count(facts: Facts) -> Any:
-    """Read it before what is to be checked, and give it to `remove_agent`."""
+    """Return the user's write counter. Read it before the data to be confirmed, and pass it to `remove_agent`."""
     return facts._repository.execute(commands.read(WRITES))[0]
 
 
 def remove_agent(facts: Facts, count: Any) -> None:
-    """Erases its own facts, history and identity. The user's choice of its tools stays, in case it comes back."""
+    """Erase an agent's own facts, history and identity. Its permissions stay, in case it comes back."""
     repository = facts._repository
-    agent_id, keys = repository.require_agent("Removing"), repository.partitions[-1][1:]
+    agent_id, keys = repository.require_agent("Removing an agent"), repository.partitions[-1][1:]
     unchanged = commands.expect(WRITES, values.stored_contents(count) if count else None)
     repository.execute(unchanged, *map(commands.delete, keys), commands.delete_items(AGENTS, [agent_id]))
     drop_caches(repository.namespace)

@@ -14,7 +14,7 @@ Attributes = Mapping[str, str | None]
 
 
 def checked_attributes(settings: Settings, attributes: Mapping[str, str]) -> Attributes:
-    """With None for those to remove."""
+    """Validate the attributes. An empty value becomes None, which removes the attribute."""
     if not isinstance(attributes, Mapping) or not all(isinstance(value, str) for value in attributes.values()):
         raise InvalidInput("An identity's attributes are a dict of texts, such as {'tone': 'brief'}.")
     return {

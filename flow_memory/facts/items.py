@@ -1,4 +1,4 @@
-"""A fact as callers see it, and the checks of its parts."""
+"""The classes in which callers see a fact, and the validation of a fact's text, category and times."""
 
 import logging
 import re
@@ -43,7 +43,7 @@ class HistoryItem(MemoryItem):
 
 @dataclass(frozen=True)
 class Draft:
-    """A fact that is not stored yet. The id and the dates are those of an export, if it came from one."""
+    """A fact that is not stored yet. It has an id and dates only if it came from an export."""
 
     content: str
     category: str = DEFAULT_CATEGORY
@@ -63,7 +63,7 @@ def checked_draft(settings: Settings, content: str, category: str, expires_at: M
 
 
 def checked_content(settings: Settings, content: object) -> str:
-    """The text without the space around it."""
+    """Validate a fact's text, and return it without surrounding whitespace."""
     refuse_oversized(settings, content, "The fact")
     if not isinstance(content, str) or not content.strip():
         raise InvalidInput("A fact is text that is not empty. Pass one short sentence.")
@@ -74,10 +74,9 @@ def checked_content(settings: Settings, content: object) -> str:
 
 
 def length_warning(content: str) -> str | None:
-    words = len(content.split())
-    return (
-        f"A fact of {words:,} words is stored, but those of at most 300 are recalled better." if words > 300 else None
-    )
+    if (words := len(content.split())) > 300:
+        return f"A fact of {words:,} words is stored, but those of at most 300 are recalled better."
+    return None
 
 
 def checked_category(name: object) -> str:
@@ -91,28 +90,24 @@ def checked_category(name: object) -> str:
 
 
 def suggested_category(name: str) -> str | None:
-    """The valid name nearest to a heading such as "Code Style", if there is one."""
-    letters = "".join(
-        each for each in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(each)
-    )
+    """Turn a heading such as "Code Style" into a valid category name, or return None if that is impossible."""
+    decomposed = unicodedata.normalize("NFKD", name.casefold())
+    letters = "".join(each for each in decomposed if not unicodedata.combining(each))
     suggestion = name if _CATEGORY.fullmatch(name) else re.sub(r"[^a-z0-9_-]+", "_", letters).strip("_")[:50]
     return suggestion if _CATEGORY.fullmatch(suggestion) else None
 
 
 def checked_moment(given: object, what: str) -> datetime | None:
-    """A date that something expires at lasts to its end."""
+    """Convert a `Moment` to a datetime in UTC. A date means the start of that day, or its end for `expires_at`."""
     if given is None:
         return None
     try:
         if isinstance(given, timedelta):
             return datetime.now(UTC) + given
         moment = _from_text(given.strip()) if isinstance(given, str) else given
-        if isinstance(moment, date) and moment == moment:  # pandas' NaT equals nothing
-            moment = (
-                moment
-                if isinstance(moment, datetime)
-                else datetime.combine(moment, time.max if what == "expires_at" else time())
-            )
+        if isinstance(moment, date) and moment == moment:  # pandas' NaT is a date that is not equal to itself
+            if not isinstance(moment, datetime):
+                moment = datetime.combine(moment, time.max if what == "expires_at" else time())
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         pass
@@ -128,12 +123,10 @@ def _from_text(text: str) -> date:
 
 def expiry_warning(expires_at: datetime | None) -> str | None:
     if expires_at and expires_at <= datetime.now(UTC):
-        return (
-            f"expires_at has passed ({expires_at:%Y-%m-%d %H:%M} UTC), so this changes nothing that is remembered now."
-        )
+        return f"expires_at has passed ({expires_at:%Y-%m-%d %H:%M} UTC), so the current facts are unchanged."
     return None
 
 
 def wording(content: str) -> str:
-    """The same for two facts that differ only in case, spacing and a full stop."""
+    """Normalise a fact's text, so that texts which differ only in case, spacing or a final full stop are equal."""
     return " ".join(unicodedata.normalize("NFC", content.casefold()).split()).rstrip(".。 ") or content

@@ -17,7 +17,7 @@ Record = dict[str, Any]
 
 
 class Partition(NamedTuple):
-    """The keys of one owner's facts. What a caller may see is a choice of partitions, never a filter."""
+    """The keys that hold one owner's facts. A caller is kept from others' facts by never being given their keys."""
 
     owner: str
     items: str
@@ -30,13 +30,13 @@ class Partition(NamedTuple):
 
 
 def partition_of(agent_id: str | None) -> Partition:
-    """An agent's own partition, or for None the user's."""
+    """Return the partition of an agent's own facts, or the user's partition for None."""
     owner, name = ("user", "user") if agent_id is None else ("self", f"agent:{agent_id}")
     return Partition(owner, *(f"{part}:{name}" for part in Partition._fields[1:]))
 
 
 def changes_key(key: str) -> str | None:
-    """If `key` holds a partition's facts, the key that lists the changes to them."""
+    """Return the key that lists the changes to `key`, or None if `key` does not hold a partition's facts."""
     return "changes:" + key.removeprefix("items:") if key.startswith("items:") else None
 
 
@@ -48,14 +48,14 @@ def gone_key(partition: Partition) -> str:
     return GONE + partition.items.removeprefix("items:")
 
 
-def gist_key(content: str) -> str:
-    """The same for "Lives in Berlin" and "The user lives in Berlin", but not for its denial."""
-    telling = sorted(set(query_terms(content)) - {"user"})
-    return sha256(f"{bool(_DENIAL.search(content))} {' '.join(telling)}".encode()).hexdigest()[:16]
+def fingerprint(content: str) -> str:
+    """Hash a fact's keywords: "Lives in Berlin" matches "The user lives in Berlin", but not its negation."""
+    keywords = sorted(set(query_terms(content)) - {"user"})
+    return sha256(f"{bool(_DENIAL.search(content))} {' '.join(keywords)}".encode()).hexdigest()[:16]
 
 
 def stamp(moment: datetime | None = None) -> str:
-    """A time in UTC, by default now, as text that sorts in order."""
+    """Format a UTC time, by default the current one, as text that sorts chronologically."""
     return (moment or datetime.now(UTC)).isoformat(timespec="microseconds")
 
 
@@ -76,6 +76,3 @@ def to_history_item(partition: Partition, item_id: str, version: Record) -> Hist
         retired_at=datetime.fromisoformat(version["retired_at"]),
         replaced_by=version["replaced_by"],
     )
-
-
-Shelf = Partition  # its name in the pickles of release 0.1

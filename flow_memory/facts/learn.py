@@ -16,7 +16,7 @@ from flow_memory.errors import InvalidInput
 from flow_memory.facts import records
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.items import Draft, MemoryItem
-from flow_memory.facts.layout import READ, Partition, gist_key, gone_key
+from flow_memory.facts.layout import READ, Partition, fingerprint, gone_key
 from flow_memory.facts.remember import remember
 from flow_memory.facts.repository import Repository
 
@@ -30,11 +30,15 @@ class Learned:
     superseded: list[MemoryItem] = field(default_factory=list)
     """The facts that the added ones retired."""
     passed_over: list[str] = field(default_factory=list)
-    """A sentence on each text that was not read, each fact that was not stored, and each that may be outdated."""
+    """One sentence for each message that was not read, fact that was not stored, and fact that may be outdated."""
 
 
 def learn(repository: Repository, conversation: Any, model: Any, categories: list[str], dry_run: bool) -> Learned:
-    """A piece is marked as read in the write that stores its facts, so a repeat or a rival call stores them once."""
+    """Send the unread messages to the model in pieces, and store the facts that it finds in each.
+
+    The transaction that stores a piece's facts also marks its messages as read, so a repeated or concurrent call does
+    not store them twice.
+    """
     from flow_memory.facts.files.extraction import PIECE_BYTES, extract_document
 
     partition = repository.partition("user")
@@ -45,20 +49,14 @@ def learn(repository: Repository, conversation: Any, model: Any, categories: lis
     learned, said = Learned(dry_run), {}
     for text, is_doubtful in _said_by_the_user(items):
         if is_doubtful:
-            learned.passed_over.append(
-                f"{text!r:.300} came with a tool's result and may be the tool's, so it was not read."
-            )
+            note = f"{text!r:.300} came with a tool's result and may be the tool's, so it was not read."
+            learned.passed_over.append(note)
         else:
             said[sha256(values.dumps([source, text])).hexdigest()[:24]] = text
     unread = {name: said[name] for name, json in repository.fetch(READ, said).items() if not json}
-    # Release 0.1 noted no gists, but its history has the facts that were replaced.
-    histories = repository.scan(partition.history) if unread else ()
-    replaced = {
-        gist_key(each["content"])
-        for _, versions in histories
-        for each in versions
-        if each["reason"] in records.UNWANTED
-    }
+    # Release 0.1 stored no fingerprints of replaced facts, so compute them from the history too.
+    history = (each for _, versions in repository.scan(partition.history) for each in versions) if unread else ()
+    replaced = {fingerprint(each["content"]) for each in history if each["reason"] in records.NOT_TO_RELEARN}
     while unread:
         names = _next_piece(unread, PIECE_BYTES)
         document = extract_document(repository.settings, "\n\n".join(map(unread.__getitem__, names)), model, categories)
@@ -81,15 +79,15 @@ def _store_piece(
     replaced: set[str],
     transaction: Transaction,
 ) -> Plan[tuple[list[str], Learned | None]]:
-    """The messages that are now read, and what was learnt: None if another call got to some of them first."""
+    """Return the messages now marked as read, and what was learnt: None if another call read some of them first."""
     if taken := (yield from transaction.get_many(READ, names)):
         return list(taken), None
     piece = Learned(dry_run=False)
     for draft in drafts:
-        gist, quoted = gist_key(draft.content), f"{draft.content!r:.300}"
+        digest, quoted = fingerprint(draft.content), f"{draft.content!r:.300}"
         if (yield from records.find_same(transaction, partition, draft.content)):
             piece.passed_over.append(f"{quoted} is known already.")
-        elif gist in replaced or (yield from transaction.get(gone_key(partition), gist)):
+        elif digest in replaced or (yield from transaction.get(gone_key(partition), digest)):
             piece.passed_over.append(f"{quoted} was deleted or replaced earlier.")
         else:
             done = yield from remember(repository, partition, draft, True, None, transaction, asserted=False)
@@ -105,7 +103,7 @@ def _store_piece(
 
 
 def _as_item(message: Any) -> Any:
-    """A framework's object in the form that its adapter stores."""
+    """Convert a framework's message object to the form in which its adapter would store it."""
 
     def fields(value: Any) -> Any:
         has_fields = hasattr(value, "model_fields_set") or is_dataclass(value)
@@ -120,16 +118,17 @@ def _as_item(message: Any) -> Any:
 
 
 def _said_by_the_user(items: list[Any]) -> Iterator[tuple[str, bool]]:
-    """Each text, and whether it may be a tool's after all.
+    """Yield each text that the user wrote, with a flag that is true if a tool may have written it instead.
 
-    Not a tool's result, which some providers put in a user's message, nor a summary, which may quote one.
+    Tool results, which some providers put in a user message, are skipped. So are summaries, which may quote them.
     """
     for item in items:
         if (shape := shape_of(item)).role != "user":
             continue
-        # pydantic-ai sends a ToolReturn's content as a user's prompt, after the result. Its output tool has none.
+        # pydantic-ai sends a ToolReturn's content as a user prompt after the tool's result, so text there is doubtful.
+        # Its output tool, "final_result", never has such content.
         is_request = item.get("kind") == "request"
-        results = (at for at, part in enumerate(shape.parts) if part.kind == "result" and not _is_output(part))
+        results = (at for at, part in enumerate(shape.parts) if part.kind == "result" and not _is_output_tool(part))
         end = next(results, len(shape.parts)) if is_request else len(shape.parts)
         for parts, is_doubtful in (shape.parts[:end], False), (shape.parts[end:], True):
             text = "\n".join(part.text for part in parts if part.kind == "text" and part.name != "system").strip()
@@ -137,14 +136,14 @@ def _said_by_the_user(items: list[Any]) -> Iterator[tuple[str, bool]]:
                 yield text.replace("\0", " "), is_doubtful
 
 
-def _is_output(part: Part) -> bool:
+def _is_output_tool(part: Part) -> bool:
     return part.name.startswith("final_result")
 
 
-def _next_piece(texts: dict[str, str], most: int) -> list[str]:
+def _next_piece(texts: dict[str, str], max_bytes: int) -> list[str]:
     names, size = list[str](), 0
     for name, text in texts.items():
-        if names and size + len(text.encode()) > most:
+        if names and size + len(text.encode()) > max_bytes:
             break
         names.append(name)
         size += len(text.encode()) + 2

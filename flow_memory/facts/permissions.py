@@ -9,7 +9,7 @@ from flow_memory.engine import commands
 from flow_memory.errors import InvalidInput, NotAllowed, StoreUnavailable
 from flow_memory.facts.items import MemoryItem
 from flow_memory.facts.layout import AGENTS, TOOLS
-from flow_memory.facts.repository import Repository, setting
+from flow_memory.facts.repository import Repository, set_items_work
 
 TOOL_NAMES = (
     "add_memory",
@@ -32,7 +32,7 @@ def checked_tool_names(names: Iterable[str], what: str) -> list[str]:
 def authorize(repository: Repository, tool_names: Iterable[str] | None) -> None:
     agent_id = repository.require_agent("authorize")
     names = None if tool_names is None else checked_tool_names(tool_names, "tool_names")
-    repository.transact(setting(TOOLS, {agent_id: names}))
+    repository.transact(set_items_work(TOOLS, {agent_id: names}))
 
 
 def authorized(repository: Repository) -> list[str] | None:
@@ -41,18 +41,21 @@ def authorized(repository: Repository) -> list[str] | None:
 
 
 def require(repository: Repository, tool: str) -> bool:
-    """Says whether the agent may also read. It is listed from its first call, so that the user can turn it off."""
+    """Raise `NotAllowed` unless the agent may use the tool, and return whether it may also read facts.
+
+    An agent is registered at its first call, even a read, so that the user can see it and restrict it.
+    """
     if (agent_id := repository.agent_id) is None:
         return True
     (json,), (is_listed,) = repository.execute(*(commands.get_items(key, [agent_id]) for key in (TOOLS, AGENTS)))
     if not is_listed:
-        with suppress(StoreUnavailable):  # a store that is full can still be read
+        with suppress(StoreUnavailable):  # a full store refuses this write, and reading must still work
             repository.execute(commands.set_items(AGENTS, {agent_id: values.item_of(True)}, commands.NO_LIMIT))
     if tool not in (chosen := values.decode(json) if json else TOOL_NAMES):
         raise NotAllowed(f"The user has not authorised agent {agent_id!r} to use {tool}. Ask them to allow it.")
     return "get_memory" in chosen
 
 
-def unread(item: MemoryItem, content: str = "", category: str = "") -> MemoryItem:
-    """An item for an agent that may not read, with no text but what it sent."""
+def redacted(item: MemoryItem, content: str = "", category: str = "") -> MemoryItem:
+    """Replace an item's text and category by what the agent itself sent, for an agent that may not read facts."""
     return replace(item, content=content.strip(), category=category)

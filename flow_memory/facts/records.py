@@ -1,4 +1,4 @@
-"""The changes that can be made to a stored fact, each within a transaction."""
+"""Reads and changes the stored records of facts within a transaction, keeping their history and indexes in step."""
 
 import secrets
 from collections.abc import Callable
@@ -10,15 +10,15 @@ from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import Conflict
 from flow_memory.facts.items import ITEM_ID, Draft
-from flow_memory.facts.layout import IDS, Partition, Record, gist_key, gone_key, has_expired, stamp, wording_key
+from flow_memory.facts.layout import IDS, Partition, Record, fingerprint, gone_key, has_expired, stamp, wording_key
 from flow_memory.settings import MIB
 
-UNWANTED = ("superseded", "edited")
-"""The reasons for which a retired text must not be learnt again."""
+NOT_TO_RELEARN = ("superseded", "edited")
+"""A text that was retired for one of these reasons must not be learnt again."""
 
 _VERSIONS_KEPT = 20
 _IN_USE, _DELETED = "used", "deleted"
-_OF_HISTORY = ("reason", "retired_at", "replaced_by")
+_HISTORY_FIELDS = ("reason", "retired_at", "replaced_by")
 
 
 def random_id(digits: int = 4) -> str:
@@ -26,7 +26,7 @@ def random_id(digits: int = 4) -> str:
 
 
 def free_id(transaction: Transaction) -> Plan[str]:
-    """An id that this user's facts have never had. It grows longer on a crowded day."""
+    """Return an id that this user's facts have never had. Its random part grows after repeated collisions."""
     tries = 0
     while (yield from transaction.get(IDS, item_id := random_id(4 + tries // 4))):
         tries += 1
@@ -41,7 +41,7 @@ def find(transaction: Transaction, partitions: list[Partition], item_id: str) ->
 
 
 def find_same(transaction: Transaction, partition: Partition, content: str) -> Plan[tuple[str, Record] | None]:
-    """The item that says this already, give or take case, spacing and a full stop."""
+    """Return the item that already has this text, ignoring case, spacing and a full stop."""
     item_id = yield from transaction.get(partition.wordings, wording_key(content))
     record = item_id and (yield from transaction.get(partition.items, item_id))
     return (item_id, record) if record else None
@@ -50,13 +50,10 @@ def find_same(transaction: Transaction, partition: Partition, content: str) -> P
 def create(
     transaction: Transaction, partition: Partition, draft: Draft, item_id: str | None = None
 ) -> Plan[tuple[str, Record]]:
-    """A new item. It keeps the id of an export unless another item has that."""
-    if (
-        draft.item_id
-        and ITEM_ID.fullmatch(draft.item_id)
-        and (yield from transaction.get(IDS, draft.item_id)) != _IN_USE
-    ):
-        item_id = draft.item_id
+    """Store a new item. A draft from an export keeps its id, unless another item has that id."""
+    exported = draft.item_id
+    if exported and ITEM_ID.fullmatch(exported) and (yield from transaction.get(IDS, exported)) != _IN_USE:
+        item_id = exported
     elif item_id is None or (yield from transaction.get(IDS, item_id)):
         item_id = yield from free_id(transaction)
     created = stamp(draft.created_at or draft.updated_at)
@@ -73,7 +70,7 @@ def create(
 
 
 def add(transaction: Transaction, partition: Partition, draft: Draft) -> Plan[tuple[str, Record]]:
-    """A new item, or the same one again, which takes a new expiry that is still to come. An expired one is back."""
+    """Create an item, or return the one with the same text. That one takes a future expiry, and revives if expired."""
     same = yield from find_same(transaction, partition, draft.content)
     if same is None:
         return (yield from create(transaction, partition, draft))
@@ -92,7 +89,7 @@ def rewrite(
 ) -> Plan[Record]:
     if (content, category) == (record["content"], record["category"]):
         return record
-    yield from _refuse_second_copy(transaction, partition, item_id, content)
+    yield from _refuse_duplicate(transaction, partition, item_id, content)
     yield from retire(transaction, partition, item_id, record, "edited")
     record = {**record, "content": content, "category": category, "updated_at": stamp()}
     _store(transaction, partition, item_id, record)
@@ -109,13 +106,13 @@ def retire(
     while len(versions) > 1 and len(orjson.dumps(versions)) > MIB:
         del versions[0]
     transaction.set(partition.history, item_id, versions)
-    if reason in UNWANTED:
-        _note_gone(transaction, partition, record)
-    yield from _withdraw(transaction, partition, item_id, record)
+    if reason in NOT_TO_RELEARN:
+        _prevent_relearning(transaction, partition, record)
+    yield from _remove_current(transaction, partition, item_id, record)
 
 
 def merge(transaction: Transaction, partition: Partition, into: str, item_id: str, record: Record) -> Plan[None]:
-    """Retire a duplicate. The item that stays lasts as long as either would, and answers to both wordings."""
+    """Retire a duplicate. The item that stays takes the later expiry, and is found under both wordings."""
     kept = yield from transaction.get(partition.items, into)
     yield from retire(transaction, partition, item_id, record, "merged", into)
     key = wording_key(record["content"])
@@ -129,21 +126,22 @@ def merge(transaction: Transaction, partition: Partition, into: str, item_id: st
 def restore(
     transaction: Transaction, partition: Partition, item_id: str, retired_at: str | None
 ) -> Plan[Record | None]:
-    """Bring back the latest version, or that of a time. What the item says now, if anything, goes to the history."""
-    if record := (yield from _expired(transaction, partition, item_id, retired_at)):
-        record = {**record, "expires_at": None, "updated_at": stamp()}
+    """Bring back the latest version, or the one retired at that time. The current text, if any, goes to the history."""
+    current = yield from transaction.get(partition.items, item_id)
+    if current and has_expired(current) and retired_at in (None, current["expires_at"]):
+        record = {**current, "expires_at": None, "updated_at": stamp()}
         transaction.set(partition.items, item_id, record)
         return record
     versions = (yield from transaction.get(partition.history, item_id)) or []
-    places = [at for at, version in enumerate(versions) if retired_at in (None, version["retired_at"])]
-    if not places:
+    matches = [at for at, version in enumerate(versions) if retired_at in (None, version["retired_at"])]
+    if not matches:
         return None
     others = list(versions)
-    version = others.pop(places[-1])
-    record = {name: value for name, value in version.items() if name not in _OF_HISTORY}
-    yield from _refuse_second_copy(transaction, partition, item_id, record["content"])
+    version = others.pop(matches[-1])
+    record = {name: value for name, value in version.items() if name not in _HISTORY_FIELDS}
+    yield from _refuse_duplicate(transaction, partition, item_id, record["content"])
     transaction.set(partition.history, item_id, others or None)
-    if current := (yield from transaction.get(partition.items, item_id)):
+    if current:
         yield from retire(transaction, partition, item_id, current, "edited")
     if has_expired(record):
         record["expires_at"] = None
@@ -155,17 +153,17 @@ def restore(
 
 
 def erase(transaction: Transaction, partition: Partition, item_id: str) -> Plan[bool]:
-    """Delete an item, its history and vector, and the duplicates merged into it. Tells whether it existed."""
+    """Delete an item, its history and vector, and the duplicates merged into it. Return whether it existed."""
     record = yield from transaction.get(partition.items, item_id)
     versions = (yield from transaction.get(partition.history, item_id)) or []
     if not record and not versions:
         return False
     if record:
-        yield from _withdraw(transaction, partition, item_id, record)
+        yield from _remove_current(transaction, partition, item_id, record)
     transaction.set(partition.history, item_id, None)
     transaction.set(IDS, item_id, _DELETED)
     for each in [record, *versions] if record else versions:
-        _note_gone(transaction, partition, each)
+        _prevent_relearning(transaction, partition, each)
     for other in {other for each in [record or {}, *versions] for other in each.get("merged", ())}:
         its_versions = yield from transaction.get(partition.history, other)
         is_merged = its_versions and its_versions[-1]["reason"] == "merged"
@@ -177,37 +175,28 @@ def erase(transaction: Transaction, partition: Partition, item_id: str) -> Plan[
 def erase_versions(
     transaction: Transaction, partition: Partition, item_id: str, is_chosen: Callable[[Record], bool]
 ) -> Plan[bool]:
-    """Delete some of an item's versions in the history, and nothing else. Tells whether there were any."""
+    """Delete the chosen versions from an item's history, and return whether there were any."""
     record = yield from transaction.get(partition.items, item_id)
     versions = (yield from transaction.get(partition.history, item_id)) or []
     kept = [each for each in versions if not is_chosen(each)]
-    has_lapsed = bool(record and has_expired(record) and is_chosen(as_expired(record)))
-    if not kept and (has_lapsed or (versions and not record)):
+    # Until compaction moves it, the history shows an expired item as a version retired at its expiry.
+    takes_item = bool(record and has_expired(record) and is_chosen({**record, "retired_at": record["expires_at"]}))
+    if not kept and (takes_item or (versions and not record)):
         return (yield from erase(transaction, partition, item_id))
-    if has_lapsed:
-        _note_gone(transaction, partition, record)
-        yield from _withdraw(transaction, partition, item_id, record)
+    if takes_item:
+        _prevent_relearning(transaction, partition, record)
+        yield from _remove_current(transaction, partition, item_id, record)
     if len(kept) < len(versions):
         transaction.set(partition.history, item_id, kept or None)
-    return has_lapsed or len(kept) < len(versions)
+    return takes_item or len(kept) < len(versions)
 
 
-def as_expired(record: Record) -> Record:
-    """How the history shows an item that has expired, until compaction moves it there."""
-    return {**record, "reason": "expired", "retired_at": record["expires_at"], "replaced_by": None}
-
-
-def _expired(transaction: Transaction, partition: Partition, item_id: str, at: str | None) -> Plan[Record | None]:
-    record = yield from transaction.get(partition.items, item_id)
-    return record if record and has_expired(record) and at in (None, record["expires_at"]) else None
-
-
-def _note_gone(transaction: Transaction, partition: Partition, record: Record) -> None:
+def _prevent_relearning(transaction: Transaction, partition: Partition, record: Record) -> None:
     if partition.owner == "user":
-        transaction.set(gone_key(partition), gist_key(record["content"]), True)
+        transaction.set(gone_key(partition), fingerprint(record["content"]), True)
 
 
-def _refuse_second_copy(transaction: Transaction, partition: Partition, item_id: str, content: str) -> Plan[None]:
+def _refuse_duplicate(transaction: Transaction, partition: Partition, item_id: str, content: str) -> Plan[None]:
     same = yield from find_same(transaction, partition, content)
     if not same or same[0] == item_id or wording_key(same[1]["content"]) != wording_key(content):
         return
@@ -222,7 +211,7 @@ def _store(transaction: Transaction, partition: Partition, item_id: str, record:
     transaction.set(partition.categories, record["category"], True)
 
 
-def _withdraw(transaction: Transaction, partition: Partition, item_id: str, record: Record) -> Plan[None]:
+def _remove_current(transaction: Transaction, partition: Partition, item_id: str, record: Record) -> Plan[None]:
     transaction.set(partition.items, item_id, None)
     transaction.set(partition.vectors, item_id, None)
     for key in (wording_key(record["content"]), *record.get("merged", {}).values()):

@@ -1,4 +1,4 @@
-"""Adds a fact in place of the one that it overrides."""
+"""Stores a fact, and retires the earlier fact that it overrides."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -11,16 +11,16 @@ from flow_memory.errors import NotFound
 from flow_memory.facts import records
 from flow_memory.facts.cache import Cache, indexed, is_current
 from flow_memory.facts.items import Draft, MemoryItem
-from flow_memory.facts.judging.overrides import LONGEST_SCORED, choose_replaced, related_words
+from flow_memory.facts.judge.overrides import MAX_SCORED_LENGTH, choose_replaced, related_words
 from flow_memory.facts.layout import Partition, to_item
 from flow_memory.facts.repository import Repository
 from flow_memory.search.embeddings import load_embedder
 from flow_memory.search.index import Index, rank
 
-# The weights were fitted on lists of 10 to 25 facts.
-_ALL_UP_TO = 25
+# How many earlier facts are judged. The score's weights were fitted on lists of 10 to 25.
+_JUDGE_ALL_UP_TO = 25
 _SHORT_LIST = 12
-_MOST_ALIKE = 8
+_MOST_SIMILAR = 8
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Remembered:
     superseded: MemoryItem | None
     """The fact that was retired to the history."""
     candidates: list[MemoryItem]
-    """Where no fact clearly was the one, the likely ones. Repeat the call with `replaces=` to retire one."""
+    """The likely facts, if it was unclear which one is replaced. Repeat the call with `replaces=` to retire one."""
 
 
 def remember(
@@ -42,15 +42,15 @@ def remember(
     *,
     asserted: bool = True,
 ) -> Plan[Remembered]:
-    """With `overrides` that are not `asserted`, the fact may replace one, but nobody has said that it does."""
+    """Store the draft. `asserted=False` means that nobody said it replaces a fact, so more evidence is required."""
     same = yield from records.find_same(transaction, partition, draft.content)
     candidates: list[MemoryItem] = []
-    # A fact that nobody will see must not take a visible one away.
-    lapsed = draft.expires_at is not None and draft.expires_at <= datetime.now(UTC)
-    if overrides and replaces is None and not lapsed:
+    # A fact that has already expired is never shown, so it must not retire one that is.
+    is_expired = draft.expires_at is not None and draft.expires_at <= datetime.now(UTC)
+    if overrides and replaces is None and not is_expired:
         own_id = same[0] if same else None
         chosen, candidates = yield from _choose(repository, partition, draft.content, own_id, asserted, transaction)
-        # A fact that has replaced one does not replace another unasked, since the call may be a repeat.
+        # If this fact has already replaced one, the call may be a retry. Only offer a second one as a candidate.
         if same and same[1].get("overrode"):
             candidates = [chosen] if chosen else []
         elif chosen:
@@ -58,7 +58,7 @@ def remember(
     old = (yield from transaction.get(partition.items, replaces)) if replaces else None
     if replaces and not old and not (same and same[1].get("overrode") == replaces):
         raise NotFound(f"There is no fact {replaces!r} of this owner to replace. Look its id up with get_memory.")
-    if lapsed or not replaces or not old or (same and same[0] == replaces):
+    if is_expired or not replaces or not old or (same and same[0] == replaces):
         item_id, record = yield from records.add(transaction, partition, draft)
         return Remembered(to_item(partition, item_id, record), None, candidates)
 
@@ -84,19 +84,19 @@ def _choose(
             earlier = _short_list(cache, index, fact, vector, own_id)
             cosines = index.similarities(vector, list(earlier))
             if embedder and vector:
-                cache.expect(embedder, fact, vector)
-        if unsaved := transaction.changes.get(partition.items):  # which the cache cannot know
+                cache.keep_vector(embedder, fact, vector)
+        if unsaved := transaction.changes.get(partition.items):  # the cache lacks this transaction's own writes
             earlier = {item_id: item for item_id, item in earlier.items() if item_id not in unsaved}
             earlier |= {item_id: to_item(partition, item_id, each) for item_id, each in unsaved.items() if each}
             cosines = None
-        # The cache is not held while judging, which may ask a model.
+        # Judge outside the cache's lock, since a language model may take long to answer.
         contents = {item_id: item.content for item_id, item in earlier.items()}
         chosen, likely = choose_replaced(
             repository.settings, fact, contents, cosines, about_user=partition.owner == "user", asserted=asserted
         )
         if chosen is None:
             return None, [earlier[item_id] for item_id in likely]
-        # The choice holds only for the text that was judged.
+        # If the chosen fact has changed since it was cached, judge again.
         record = yield from transaction.get(partition.items, chosen)
         if record and record["content"] == contents[chosen]:
             return to_item(partition, chosen, record), []
@@ -106,17 +106,17 @@ def _choose(
 def _short_list(
     cache: Cache, index: Index, fact: str, vector: bytes | None, own_id: str | None
 ) -> dict[str, MemoryItem]:
-    """The facts worth judging. The latest fill it up, since a lead needs others to be measured against."""
+    """Return the facts to judge: the most similar, padded with the newest, which the scores need for comparison."""
     found: dict[str, MemoryItem] = {}
 
     def fill(ids: Iterable[str], size: int) -> None:
         items = (cache.items[item_id] for item_id in ids if item_id != own_id and item_id not in found)
         found.update((item.item_id, item) for item in islice(filter(is_current, items), size - len(found)))
 
-    if len(cache.items) <= _ALL_UP_TO:
-        fill(reversed(cache.items), _ALL_UP_TO)
+    if len(cache.items) <= _JUDGE_ALL_UP_TO:
+        fill(reversed(cache.items), _JUDGE_ALL_UP_TO)
         return found
-    fill(rank([index], fact[:LONGEST_SCORED], vector), _MOST_ALIKE)
+    fill(rank([index], fact[:MAX_SCORED_LENGTH], vector), _MOST_SIMILAR)
     fill(rank([index], related_words(fact), None), _SHORT_LIST)
     fill(reversed(cache.items), _SHORT_LIST)
     return found

@@ -1,4 +1,4 @@
-"""The namespace that holds one user's facts, and the partitions of it that a caller reaches."""
+"""Reads and writes the namespace that holds one user's facts, limited to the partitions that the caller may see."""
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,28 +10,19 @@ from flow_memory.engine import commands, transactions
 from flow_memory.engine.plans import Bound, Plan, execute, follow
 from flow_memory.engine.transactions import PAGE, Transaction, as_item
 from flow_memory.errors import InvalidInput
-from flow_memory.facts.layout import (
-    AGENT_KIND,
-    AGENTS,
-    GONE,
-    IDS,
-    USER_KIND,
-    WRITES,
-    Partition,
-    changes_key,
-    partition_of,
-)
+from flow_memory.facts import layout
+from flow_memory.facts.layout import AGENT_KIND, AGENTS, GONE, IDS, USER_KIND, WRITES, Partition, partition_of
 from flow_memory.settings import Settings
 
 T = TypeVar("T")
 Work = Callable[[Transaction], Plan[T]]
 
 CHANGES_KEPT = 500
-_IDS_IN_A_CHANGE = 200
+_MAX_CHANGED_IDS = 200
 
 
 class AgentNeeded(InvalidInput):
-    """The call is about one agent, and none was named."""
+    """The call needs an `agent_id`, and none was given."""
 
 
 def facts_namespace(settings: Settings, user_id: str | None, agent_id: str | None) -> Namespace:
@@ -40,8 +31,8 @@ def facts_namespace(settings: Settings, user_id: str | None, agent_id: str | Non
     return Namespace(settings.project, USER_KIND, (user_id,))
 
 
-def setting(key: str, items: Mapping[str, Any]) -> Work[None]:
-    """Work that sets items of one dictionary, whatever they hold."""
+def set_items_work(key: str, items: Mapping[str, Any]) -> Work[None]:
+    """Return work for a transaction that sets items of one dictionary without reading them."""
 
     def work(transaction: Transaction) -> Plan[None]:
         for name, value in items.items():
@@ -51,6 +42,10 @@ def setting(key: str, items: Mapping[str, Any]) -> Work[None]:
     return work
 
 
+def decode_page(items: list[bytes], names: list[bytes]) -> Iterator[tuple[str, Any]]:
+    return zip(map(bytes.decode, names), values.decode_list(items), strict=True)
+
+
 class Repository(Bound):
     def __init__(self, memory: Bound, user_id: str | None, agent_id: str | None) -> None:
         super().__init__(memory._settings, memory._backend)
@@ -58,8 +53,7 @@ class Repository(Bound):
         self.location = self._backend.location
         self.namespace = facts_namespace(self._settings, user_id, agent_id)
         self.user_id, self.agent_id = user_id, agent_id
-        self.partitions = [partition_of(None)] if user_id else []
-        """The user's comes first."""
+        self.partitions = [partition_of(None)] if user_id else []  # the user's is first, and the agent's last
         self.partitions += [partition_of(agent_id)] if agent_id else []
 
     def require_agent(self, what: str) -> str:
@@ -68,7 +62,7 @@ class Repository(Bound):
         return self.agent_id
 
     def partition(self, owner: str | None) -> Partition:
-        """For None, the user's if there is a user."""
+        """Return the partition of `"user"` or `"self"`. None means the user's, or the agent's if there is no user."""
         if owner is None:
             return self.partitions[0]
         if arguments.choice(owner, "owner", ("user", "self")) == "self":
@@ -84,35 +78,35 @@ class Repository(Bound):
         return follow(self._backend, transactions.fetch(self.namespace, key, names))
 
     def scan(self, key: str) -> Iterator[tuple[str, Any]]:
-        """A dictionary's items, a page at a time."""
+        """Yield a dictionary's names and values, fetching a page at a time."""
         cursor = 0
         while True:
             ((cursor, items, names),) = self.execute(commands.scan(key, cursor, PAGE))
-            yield from zip(map(bytes.decode, names), values.decode_list(items), strict=True)
+            yield from decode_page(items, names)
             if not cursor:
                 return
 
     def transact(self, work: Work[T], *, dry_run: bool = False) -> tuple[T, int]:
-        """Gives the work's result, and the number of this write among the user's (0 if nothing was written)."""
+        """Return the work's result, and the user's count of writes after this one (0 if nothing was written)."""
 
-        def noted(transaction: Transaction) -> Plan[T]:
+        def with_bookkeeping(transaction: Transaction) -> Plan[T]:
             result = yield from work(transaction)
             if transaction.changes:
-                self._note_write(transaction)
+                self._add_bookkeeping(transaction)
             return result
 
-        plan = transactions.transact(self.namespace, self._settings.max_items, noted, dry_run=dry_run)
+        plan = transactions.transact(self.namespace, self._settings.max_items, with_bookkeeping, dry_run=dry_run)
         result, replies = follow(self._backend, plan)
         return result, int(replies[-1]) if replies and replies[-1] != ERASED else 0
 
-    def _note_write(self, transaction: Transaction) -> None:
-        """Tell the processes that cache these facts which have changed, list the agent, and count the write."""
-        # What is deleted is noted under those two keys.
+    def _add_bookkeeping(self, transaction: Transaction) -> None:
+        """Add to the transaction: the changed ids for other processes' caches, the agent's id, and the write count."""
+        # A deletion also writes markers under IDS and GONE. Ignore those in deciding whether it only frees space.
         written = [items for key, items in transaction.changes.items() if key != IDS and not key.startswith(GONE)]
         transaction.frees = all(value is None for items in written for value in items.values())
         for key, items in transaction.changes.items():
-            if changes := changes_key(key):
-                change = as_item([secrets.token_hex(8), list(items) if len(items) <= _IDS_IN_A_CHANGE else None])
+            if changes := layout.changes_key(key):
+                change = as_item([secrets.token_hex(8), list(items) if len(items) <= _MAX_CHANGED_IDS else None])
                 transaction.add(commands.push(changes, [change], CHANGES_KEPT, cap=CHANGES_KEPT))
         if self.agent_id is not None:
             transaction.set(AGENTS, self.agent_id, True)

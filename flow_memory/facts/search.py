@@ -1,4 +1,4 @@
-"""Finds facts, and writes the best of them into a prompt."""
+"""Lists and searches facts, and formats them for a prompt."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
@@ -6,7 +6,7 @@ from itertools import islice
 from flow_memory.codec import arguments
 from flow_memory.engine.prompts import HEADINGS
 from flow_memory.errors import InvalidInput
-from flow_memory.facts.cache import cached, indexed, is_current
+from flow_memory.facts.cache import cached, current_items, indexed, is_current
 from flow_memory.facts.items import MemoryItem
 from flow_memory.facts.layout import Partition
 from flow_memory.facts.repository import Repository
@@ -21,10 +21,10 @@ def checked_query(query: object) -> str:
 
 
 def listed(repository: Repository, partitions: Sequence[Partition], category: str | None = None) -> list[MemoryItem]:
-    """Oldest first."""
+    """Return the facts that have not expired, oldest first."""
     with cached(repository, partitions) as caches:
-        items = [item for cache in caches for item in cache.current() if category in (None, item.category)]
-    return sorted(items, key=lambda item: item.created_at)
+        items = [item for cache in caches for item in cache.items.values() if category in (None, item.category)]
+    return current_items(items)
 
 
 def search(
@@ -36,7 +36,7 @@ def search(
     *,
     is_strict: bool = False,
 ) -> list[MemoryItem]:
-    """Best first. By meaning every fact has a rank, so `is_strict` leaves out those that have nothing to do with it."""
+    """Return the best matches first. With embeddings every fact matches a little: `is_strict` drops the unrelated."""
     embedder = load_embedder(repository.settings)
     vector = embedder.embed([query])[0] if embedder else None
     with indexed(repository, partitions, embedder) as caches:
@@ -49,12 +49,12 @@ def search(
 
 
 def prompt_text(identity: Mapping[str, str], items: Iterable[MemoryItem], max_tokens: int) -> str:
-    """As many lines as fit, in the order given, at three characters a token."""
+    """Format as many lines as fit in `max_tokens`, taken in the order given, at three characters a token."""
     room = max_tokens * 3
     sections: dict[str, list[str]] = {}
     lines = [("identity", f"{name}: {value}") for name, value in identity.items()]
     for section, text in [*lines, *((item.owner, item.content) for item in items)]:
-        # On one line, so that a fact cannot pass for a heading.
+        # Keep each fact on one line, so that its text cannot imitate a heading.
         line = "- " + " ".join(text.split())
         cost = len(line) + 1 + (0 if section in sections else len(HEADINGS[section]) + 2)
         if cost <= room:

@@ -1,24 +1,33 @@
 """The seven tools that agents get. Their docstrings are what the model reads."""
 
-from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BeforeValidator, WithJsonSchema
 
 from flow_memory.engine.tools import Option, as_tool
-from flow_memory.facts.facts import Facts
-from flow_memory.facts.items import (
-    DEFAULT_CATEGORY,
-    MemoryItem,
-    checked_moment,
-    expiry_warning,
-    length_warning,
-    suggested_category,
-)
+from flow_memory.facts import items
+from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, expiry_warning, length_warning, suggested_category
 from flow_memory.facts.permissions import TOOL_NAMES, checked_tool_names
 from flow_memory.facts.remember import Remembered
 
 Owner = Literal["user", "self"]
+
+
+class ToolTarget(Protocol):
+    """The part of `Facts` that the tools call. `Facts` imports this module, so it cannot be imported here."""
+
+    user_id: str | None
+    agent_id: str | None
+
+    def add_memory(self, content: str, *, category: str, owner: str, expires_at: str | None) -> MemoryItem: ...
+    def get_memory(self, *, query: str | None, category: str | None, owner: Any, limit: int) -> list[MemoryItem]: ...
+    def update_memory(self, item_id: str, content: str) -> MemoryItem: ...
+    def delete_memory(self, item_id: str) -> None: ...
+    def remember_user_fact(self, fact: str, overrides: bool, *, replaces: Any, expires_at: Any) -> Remembered: ...
+    def remember_agent_fact(self, fact: str, overrides: bool, *, replaces: Any, expires_at: Any) -> Remembered: ...
+    def update_identity(self, attributes: Mapping[str, str]) -> dict[str, str]: ...
+    def categories(self) -> dict[str, int]: ...
 
 
 def _from_pairs(attributes: Any) -> Any:
@@ -29,7 +38,7 @@ def _from_pairs(attributes: Any) -> Any:
     return attributes
 
 
-# Strict function calling admits no object with free keys, so models are shown pairs. A dict works too.
+# Strict function calling forbids objects with arbitrary keys, so the schema asks for pairs. A dict is accepted too.
 _PAIR = {
     "type": "object",
     "properties": {"name": {"type": "string"}, "value": {"type": "string"}},
@@ -40,7 +49,7 @@ Attributes = Annotated[dict[str, str], BeforeValidator(_from_pairs), WithJsonSch
 
 
 class _Tools:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: ToolTarget) -> None:
         self._facts = facts
 
     def add_memory(
@@ -56,9 +65,8 @@ class _Tools:
         """
         owner = owner or ("user" if self._facts.user_id else "self")
         category = _category(category) or DEFAULT_CATEGORY
-        return _stored(
-            self._facts.add_memory(content, category=category, owner=owner, expires_at=expires_at), expires_at
-        )
+        item = self._facts.add_memory(content, category=category, owner=owner, expires_at=expires_at)
+        return _with_warning(item, expires_at)
 
     def get_memory(
         self,
@@ -75,13 +83,11 @@ class _Tools:
             owner: "user" for facts about the user, "self" for your own notes. Leave it out for both.
             limit: The most facts to return: 20 unless given.
         """
-        category = _category(category)
-        found = self._facts.get_memory(
-            query=query, category=category, owner=owner, limit=20 if limit is None else limit
-        )
+        category, limit = _category(category), 20 if limit is None else limit
+        found = self._facts.get_memory(query=query, category=category, owner=owner, limit=limit)
         if category and not found and category not in (known := self._facts.categories()) and known:
             return [{"note": f"There is no category {category!r}. There are: {', '.join(list(known)[:100])}."}]
-        return [_shown(item) for item in found]
+        return [_as_json(item) for item in found]
 
     def update_memory(self, item_id: str, content: str) -> dict[str, Any]:
         """Correct the text of a fact. The old text stays in the history.
@@ -90,7 +96,7 @@ class _Tools:
             item_id: The fact's id, from get_memory.
             content: The whole new text: one short fact.
         """
-        return _stored(self._facts.update_memory(item_id, content))
+        return _with_warning(self._facts.update_memory(item_id, content))
 
     def delete_memory(self, item_id: str) -> dict[str, Any]:
         """Erase a fact for good, when the user asks you to forget it. If it has only changed, override it instead.
@@ -140,18 +146,18 @@ class _Tools:
         return self._facts.update_identity(_from_pairs(attributes))
 
 
-def offered_tools(facts: Facts, allow: Iterable[str] | None) -> list[str]:
-    """The names that the host allows, less those that need a user or an agent which the caller lacks."""
+def offered_tools(facts: ToolTarget, allow: Iterable[str] | None) -> list[str]:
+    """Return the names in `allow`, without the tools that need a user or an agent which the caller lacks."""
     useless = {"remember_user_fact"} if facts.user_id is None else set()
     useless |= {"remember_agent_fact", "update_identity"} if facts.agent_id is None else set()
     return [name for name in checked_tool_names(TOOL_NAMES if allow is None else allow, "allow") if name not in useless]
 
 
-def bound_tool(facts: Facts, name: str, raises: bool) -> Callable[..., Any]:
+def bound_tool(facts: ToolTarget, name: str, raises: bool) -> Callable[..., Any]:
     return as_tool(getattr(_Tools(facts), name), raises)
 
 
-def _shown(item: MemoryItem) -> dict[str, Any]:
+def _as_json(item: MemoryItem) -> dict[str, Any]:
     shown = {"item_id": item.item_id, "content": item.content, "category": item.category, "owner": item.owner}
     times = {"updated_at": item.updated_at, "expires_at": item.expires_at}
     return shown | {name: time.isoformat(timespec="seconds") for name, time in times.items() if time}
@@ -161,15 +167,14 @@ def _category(given: str | None) -> str | None:
     return suggested_category(given) or given if isinstance(given, str) else given
 
 
-def _stored(item: MemoryItem, expires_at: str | None = None) -> dict[str, Any]:
-    warning = expiry_warning(checked_moment(expires_at, "expires_at")) or length_warning(item.content)
-    return _shown(item) | ({"warning": warning} if warning else {})
+def _with_warning(item: MemoryItem, expires_at: str | None = None) -> dict[str, Any]:
+    warning = expiry_warning(items.checked_moment(expires_at, "expires_at")) or length_warning(item.content)
+    return _as_json(item) | ({"warning": warning} if warning else {})
 
 
 def _outcome(result: Remembered, expires_at: str | None) -> dict[str, Any]:
-    superseded = result.superseded and _shown(result.superseded)
     return {
-        "item": _stored(result.item, expires_at),
-        "superseded": superseded,
-        "candidates": list(map(_shown, result.candidates)),
+        "item": _with_warning(result.item, expires_at),
+        "superseded": result.superseded and _as_json(result.superseded),
+        "candidates": list(map(_as_json, result.candidates)),
     }

@@ -1,4 +1,4 @@
-"""Operations on whole users."""
+"""Lists the users who have facts, and compacts, exports or erases all the facts of one."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,12 +15,12 @@ from flow_memory.facts.repository import Repository, facts_namespace
 
 
 def user_ids(self: Bound) -> Plan[list[str]]:
-    """The sorted ids of the users who have facts."""
+    """Return the sorted ids of the users who have facts."""
     return (yield from _names(self, USER_KIND))
 
 
 def compact_everyone(memory: Bound, dry_run: bool) -> Iterator[CompactionReport]:
-    """One report for each user with their agents, and for each agent that works for no user."""
+    """Compact each user's facts with their agents', then those of each agent without a user. Yield the reports."""
     for user_id in follow(memory._backend, _names(memory, USER_KIND)):
         repository = Repository(memory, user_id, None)
         partitions = [partition_of(None), *(partition_of(agent_id) for agent_id, _ in repository.scan(AGENTS))]
@@ -41,7 +41,7 @@ def forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:
 
 
 def all_about(memory: Bound, user_id: str) -> Plan[dict[str, Any]]:
-    """A user's facts and their agents', as JSON. Those that have expired are here until compaction moves them."""
+    """Return a user's facts and their agents' for JSON. Expired ones count as facts until compaction moves them."""
     namespace = facts_namespace(memory._settings, user_id, None)
 
     def read(key: str) -> Plan[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The facts' vectors, which the first process to need them stores for all."""
+"""The facts' embedding vectors. The first process that needs one computes it, and stores it for the others."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
@@ -16,10 +16,9 @@ from flow_memory.search.embeddings import Embedder
 def vectors_for(
     repository: Repository, partition: Partition, embedder: Embedder, texts: Mapping[str, str]
 ) -> dict[str, bytes]:
-    """By id, the stored vectors and new ones for the rest, which are stored while their items are unchanged."""
-    records, stored = repository.execute(
-        *(commands.get_items(key, texts) for key in (partition.items, partition.vectors))
-    )
+    """Return each text's vector by id. A missing one is computed, and stored unless its fact has changed meanwhile."""
+    keys = partition.items, partition.vectors
+    records, stored = repository.execute(*(commands.get_items(key, texts) for key in keys))
     vectors: dict[str, bytes] = {}
     unchanged: dict[str, bytes] = {}
     for item_id, record, json in zip(texts, records, stored, strict=True):
@@ -36,7 +35,7 @@ def vectors_for(
         if item_id in unchanged
     }
     if new:
-        # Storing only saves other processes the work, so a full store must not fail the search.
+        # Storing a vector only saves other processes from computing it, so a failure must not fail the search.
         with suppress(Conflict, StoreUnavailable):
             check = commands.expect_items(partition.items, {item_id: unchanged[item_id] for item_id in new})
             repository.execute(check, commands.set_items(partition.vectors, new, repository.settings.max_items))

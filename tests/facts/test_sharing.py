@@ -18,6 +18,7 @@ def write(facts, worker):
         facts.update_identity({f"{worker}-{number}": "x"})
 
 
+@pytest.mark.slow
 def test_writers_in_several_processes_lose_and_repeat_nothing(real_url, project, monkeypatch):
     monkeypatch.setenv("FLOW_MEMORY_COMPACT_EVERY", "20")
     facts = Memory(real_url).facts("ada", "reviewer")

@@ -65,6 +65,7 @@ def test_langchain_calls_the_tools(facts):
     assert_the_calls_were_made(facts, result["messages"][-2])
 
 
+@pytest.mark.slow
 async def test_the_mcp_client_calls_the_tools_and_meets_the_users_choice(facts, flow_memory):
     from mcp import Client, StdioServerParameters
 

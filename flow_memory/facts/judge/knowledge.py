@@ -1,67 +1,26 @@
-"""What the rules know of the world: which things come one at a time, and which exclude each other."""
+"""Word lists with what the rules know of the world: which things have one value, and which exclude each other."""
 
-from flow_memory.facts.judging.words import stem, stems
+from flow_memory.facts.judge.grammar import stem, stems
 
 # Relations in which a new value ends the old one.
 ONE_VALUED = frozenset({"reside", "employer", "job", "school", "major", "called", "spouse", "commute"}) | stems("drive")
-# The same, for a verb with a preposition.
-ONE_VALUED_WITH = frozenset(
-    (stem(verb), preposition)
-    for verb, preposition in map(
-        str.split,
-        [
-            "bank with",
-            "pay by",
-            "contact by",
-            "answer in",
-            "reply in",
-            "respond in",
-            "pay with",
-            "pay via",
-            "travel by",
-            "live with",
-            "work in",
-            "written in",
-            "host on",
-            "host at",
-            "host in",
-            "host by",
-            "run on",
-            "run with",
-            "run in",
-            "build with",
-            "store in",
-            "store on",
-            "store at",
-            "keep in",
-            "send as",
-            "send to",
-            "deploy to",
-            "deploy on",
-            "deploy with",
-            "go to",
-            "point to",
-            "listen on",
-            "manage by",
-            "manage with",
-            "own by",
-            "lead by",
-            "maintain by",
-            "assign to",
-            "belong to",
-            "format with",
-            "license under",
-            "track in",
-            "insure with",
-            "insure by",
-            "test with",
-        ],
-    )
-)
-# Relations that hold of many things at once, even things of one kind.
+# Verbs that have one value at a time when they are followed by a certain preposition: "banks with", "hosted on".
+_ONE_VALUED_VERBS = {
+    "with": "bank pay live run build deploy manage format insure test",
+    "by": "pay contact travel host manage own lead maintain insure",
+    "in": "answer reply respond work written host run store keep track",
+    "via": "pay",
+    "on": "host run store deploy listen",
+    "at": "host store",
+    "as": "send",
+    "to": "send deploy go point assign belong",
+    "under": "license",
+}
+ONE_VALUED_WITH = {(verb, preposition) for preposition, verbs in _ONE_VALUED_VERBS.items() for verb in stems(verbs)}
+# Relations that can have many values at once, even of one kind: "Likes Python" and "Likes Rust".
 MANY_VALUED = stems("like speak know play learn read watch visit support accept allow eat avoid include teach own have")
 HAVING = stems("have own")
-# One person at a time does this to a thing.
+# Roles that one person at a time has for a given thing: "leads the team".
 IN_CHARGE = stems("own lead manage maintain handle run")
 
 # Nouns that have one value at a time: "The default branch is main".
@@ -76,9 +35,9 @@ ATTRIBUTES = stems(
     "plan tier status priority deadline budget salary rent limit size level format license bank airport airline gym "
     "school university major diet method channel tone style unit codename carrier insurer office"
 )
-# These make any noun one-valued.
-SINGLING = stems("favorite preferred default primary main best native home")
-# Things that one is "on" or "in" one of, so that another modifier means another one: "the Starter plan".
+# Modifiers that give any noun one value at a time: "favorite color".
+SINGULAR = stems("favorite preferred default primary main best native home")
+# A person is on or in only one of these at a time, so "the Pro plan" replaces "the Starter plan".
 SETTINGS = stems("plan tier diet theme shift seat region branch timezone zone team department floor")
 PEOPLE = stems(
     "user customer client sister brother sibling mother father mom mum dad parent son daughter child wife husband "
@@ -89,7 +48,7 @@ THINGS = stems(
     "project app server service site repo build deploy release meeting standup retro demo backup cache timeout "
     "production staging documentation data code storage search billing delivery payment lunch class"
 )
-# A number after one of these names a thing, and measures nothing.
+# A number after one of these is an identifier and not a measurement: "ticket 12".
 NUMBERED = stems("ticket issue order pr request invoice bug case task flight room chapter episode item story rfc line")
 
 _KINDS = {
@@ -153,7 +112,8 @@ _KINDS = {
     "contact": "email phone text,sms",
     "company": "google microsoft apple amazon meta netflix openai ibm",
 }
-# Things of one kind exclude each other, but for those joined by a comma, which are the same thing.
+# Maps a stem to its kinds, and to its number in each. Members of one kind exclude each other, except for the
+# synonyms joined by a comma above, which share a number.
 KINDS: dict[str, dict[str, int]] = {}
 for _kind, _members in _KINDS.items():
     for _number, _member in enumerate(_members.split()):
@@ -169,26 +129,18 @@ GATHERINGS = stems(
     "club society association union party team group league choir band gym church community program project channel "
     "twitter facebook instagram linkedin reddit mastodon bluesky tiktok discord slack strava"
 )
-# A quantity in one of these can replace a quantity in another of the same line.
-UNITS = {
-    unit: f"#{line.split()[0]}s"
-    for line in (
-        "second ms minute hour day week month year",
-        "byte kb mb gb tb kib mib gib",
-        "kg lb lbs pound",
-        "km mile",
-    )
-    for unit in stems(line)
-}
+# Maps a unit to a tag for what it measures, so that "2 hours" can replace "30 minutes".
+_UNITS = ("second ms minute hour day week month year", "byte kb mb gb tb kib mib gib", "kg lb lbs pound", "km mile")
+UNITS = {unit: f"#{group.split()[0]}s" for group in _UNITS for unit in stems(group)}
 # What each diet rules out.
 DIETS = {
     stem("vegetarian"): stems("meat beef pork chicken fish"),
     stem("vegan"): stems("meat beef pork chicken fish dairy eggs"),
 }
-# There may be several of these, each with a name and an age.
+# A person can have several of these, so a second name does not replace the first.
 SEVERAL = stems("friend colleague coworker sister brother cousin son daughter child neighbor neighbour cat dog pet")
 
-# These hold cities, so living in one does not contradict living in a city.
+# These contain cities, so living in one does not contradict living in a city.
 REGIONS = stems(
     "europe asia africa america usa us states uk kingdom england scotland wales ireland germany france spain portugal "
     "italy netherlands belgium switzerland austria poland czechia hungary romania greece turkey ukraine russia sweden "
@@ -197,7 +149,7 @@ REGIONS = stems(
     "texas florida colorado oregon illinois ohio massachusetts ontario bavaria"
 )
 
-# These describe a thing, and so do not say which one it is.
+# Adjectives that describe a thing without identifying it: "The editor is slow" does not replace "The editor is Vim".
 QUALITIES = stems(
     "slow fast good bad great nice old broken flaky stable strict noisy busy large big small expensive cheap private "
     "public important secret outdated deprecated required optional unknown wrong correct protected popular hard easy "

@@ -1,6 +1,6 @@
 import pytest
 
-from flow_memory.facts.judging.duplicates import duplicate_groups
+from flow_memory.facts.judge.duplicates import duplicate_groups
 from flow_memory.settings import Settings
 
 

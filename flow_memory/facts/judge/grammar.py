@@ -1,6 +1,86 @@
-"""The English words that give a statement its structure."""
+"""English for the rules: splitting text into words, stemming them, and the words that give a sentence structure."""
 
-from flow_memory.facts.judging.words import stem, stems
+import re
+import unicodedata
+from functools import lru_cache
+
+import Stemmer  # type: ignore[import-not-found]
+
+# In characters: a sentence or two. A longer text makes too many claims for the rules to judge.
+MAX_PARSED_LENGTH = 400
+
+# Punctuation inside a word is part of it: C++, .NET, a@b.org, 9:30, /var/log, -5.
+_WORD = re.compile(r"""[^\s,;:()"“”]+(?:[,:][^\sa-zA-Z,;:()"“”][^\s,;:()"“”]*)*|[,;:]""")
+_EXPANSIONS = {"can't": "can not", "cannot": "can not", "won't": "will not", "it's": "it is", "i'd": "I would"}
+_EXPANSIONS |= {"n't": " not", "'m": " am", "'ve": " have", "'re": " are", "'ll": " will", "'s": " 's", "s'": "s 's"}
+_CONTRACTION = re.compile(r"(?i)\b(?:can't|cannot|won't|it's|i'd)\b|\B(?:n't|s'(?!\w))|\b'(?:m|ve|re|ll|s)\b")
+_COUNTING = "zero one two three four five six seven eight nine ten eleven twelve"
+_NUMBERS = {word: str(number) for number, word in enumerate(_COUNTING.split())}
+_SPELLINGS = {"favourite": "favorite", "colour": "color", "centre": "center", "licence": "license", "grey": "gray"}
+_IRREGULAR_FORMS = (
+    "be:am,is,are,was,were,been,being have:has,had,having do:does,did go:goes,went,gone get:got,gotten "
+    "become:became buy:bought sell:sold leave:left take:took,taken give:gave,given break:broke write:wrote,written "
+    "rewrite:rewrote,rewritten "
+    "build:built keep:kept send:sent run:ran pay:paid make:made drive:drove eat:ate drink:drank speak:spoke "
+    "grow:grew,grown lose:lost begin:began,begun hold:held teach:taught come:came rise:rose fall:fell meet:met "
+    "child:children,kid,kids person:people postgresql:postgres"
+)
+_BASES = {form: entry.split(":")[0] for entry in _IRREGULAR_FORMS.split() for form in entry.split(":")[1].split(",")}
+
+_MONTHS = "january february march april may june july august september october november december"
+_DAYS = "monday tuesday wednesday thursday friday saturday sunday"
+_QUANTITY = re.compile(
+    r"(?P<time>\d\d?:\d\d(?:[ap]m)?|\d\d?[ap]m|noon|midnight)"
+    rf"|(?P<date>\d{{4}}-\d\d-\d\d|\d\d?/\d\d?/\d+|{'|'.join(_MONTHS.split())})"
+    rf"|(?P<day>{'|'.join(_DAYS.split())})"
+    r"|(?P<version>v\d[\d.]*)"
+    r"|(?P<before>[$€£¥+-]?)\d[\d,.-]*(?:k|st|nd|rd|th)?(?P<after>[%€°a-z]{0,4})"
+)
+
+
+def spelt_out(text: str) -> str:
+    """Expand contractions, and make a possessive 's a word of its own."""
+    text = text.replace("’", "'")
+    if "'" in text or "annot" in text:  # most texts have no contraction, and the pattern is slow
+        text = _CONTRACTION.sub(lambda found: _EXPANSIONS.get(short := found[0].lower(), short), text)
+    return text
+
+
+def split_words(text: str) -> list[str]:
+    """Split text into words, keeping their case. A comma, semicolon or colon is a word of its own."""
+    text = spelt_out(unicodedata.normalize("NFC", text).rstrip(".!。 \n\t"))
+    return _WORD.findall(text.replace(". ", " ; ") if text.count(". ") > _count_abbreviations(text) else text)
+
+
+def _count_abbreviations(text: str) -> int:
+    return len(re.findall(r"\b(?:Dr|Mr|Mrs|Ms|Prof|St|[A-Z])\. ", text)) if ". " in text else 0
+
+
+def stem(word: str) -> str:
+    """Reduce a lower-case word to the stem that all its forms share."""
+    return _stem(word) if word.isalpha() else word
+
+
+@lru_cache(maxsize=20_000)
+def _stem(word: str) -> str:
+    base = _NUMBERS.get(word) or _BASES.get(word) or _SPELLINGS.get(word, word)
+    # A stemmer cannot be shared between threads, and one without a cache costs next to nothing.
+    return str(Stemmer.Stemmer("english", 0).stemWord(base))
+
+
+def stems(words: str) -> frozenset[str]:
+    return frozenset(stem(word) for word in words.split())
+
+
+def quantity(term: str) -> str | None:
+    """Return a tag for the kind of a number, time or date, or None. $5 and $7 share a tag, and 5kg has another."""
+    if found := _QUANTITY.fullmatch(term):
+        kind = found["before"].strip("+-") + found["after"] if found.lastgroup == "after" else found.lastgroup
+        return f"#{kind}"
+    return "#date" if term in _MONTH_STEMS else None
+
+
+_MONTH_STEMS = stems(_MONTHS)
 
 
 def _words(text: str) -> frozenset[str]:
@@ -26,7 +106,7 @@ PAST = _words(
 )
 ADVERBS = _words("always really very usually mostly mainly generally strongly definitely please only still regularly")
 
-# Words that may stand anywhere, and what they say of the whole statement.
+# Phrases that can stand anywhere in a sentence, each with the mark that it puts on the whole statement.
 MARKERS = {
     tuple(each.split()): meaning
     for meaning, text in {
@@ -43,7 +123,7 @@ MARKERS = {
     for each in text.split(",")
 }
 
-# Ways to say the same relation. A preposition that is listed belongs to the verb.
+# Maps a verb phrase to the relation that it expresses. A preposition listed here is parsed as part of the verb.
 RELATIONS = _phrases(
     {
         "reside": "live in, reside in, based in, located in, live at, settle in, relocate to, emigrate to",
@@ -89,12 +169,12 @@ ENDINGS = {
         }
     ).items()
 }
-STOPPING = _phrases({"stop": "stop, quit, give up, cease", "start": "start, begin, resume, come to, take up"})
-CHANGING = frozenset(phrase[0] for phrase, meaning in RELATIONS.items() if meaning == "change") - stems("go")
-# These name a state by the event that began it.
+START_OR_STOP = _phrases({"stop": "stop, quit, give up, cease", "start": "start, begin, resume, come to, take up"})
+CHANGE_VERBS = frozenset(phrase[0] for phrase, meaning in RELATIONS.items() if meaning == "change") - stems("go")
+# In the past tense these verbs describe a present state: "Joined Acme" means that one works there.
 BEGINNINGS = stems("settle relocate emigrate join hire start promote enroll enrol become turn buy get adopt purchase")
 
-# Nearly always verbs, even as the first word. The others are often nouns: "Tests run nightly".
+# These are nearly always verbs, even as the first word. The rest of VERBS are often nouns: "Tests run nightly".
 PLAIN_VERBS = stems(
     "like love enjoy adore dislike hate detest loathe prefer favor favour want need require use own live reside "
     "speak eat know avoid become wear weigh earn believe"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks.overrides import LATE, cases
 from flow_memory import Document, Draft, InvalidInput, Memory
-from flow_memory.facts.judging.overrides import choose_replaced
+from flow_memory.facts.judge.overrides import choose_replaced
 from flow_memory.search.embeddings import DEFAULT_MODEL, load_embedder
 from flow_memory.settings import Settings
 
@@ -21,7 +21,7 @@ def choose(new, *earlier, similarities=None, **options):
 
 def pairs(name):
     """Lines of an earlier fact and a new one."""
-    text = Path(__file__).with_name(f"judging_{name}.txt").read_text(encoding="utf-8")
+    text = Path(__file__).with_name(f"{name}.txt").read_text(encoding="utf-8")
     return [tuple(line.split(" / ")) for line in text.splitlines()]
 
 
@@ -84,7 +84,7 @@ def test_a_fact_that_may_still_hold_stays_however_far_it_leads(old, new):
     assert choose(new, *OTHERS, old, similarities={old: 0.9})[0] is None
 
 
-@pytest.mark.parametrize("others", [0, 1, 300])
+@pytest.mark.parametrize("others", [0, 1, 30, pytest.param(300, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("embeddings", ["off", DEFAULT_MODEL])
 def test_everyday_facts_among_few_or_many(flow_memory, monkeypatch, embeddings, others):
     monkeypatch.setenv("FLOW_MEMORY_EMBEDDINGS", embeddings)
@@ -152,6 +152,7 @@ WORDS = (
 sentences = st.lists(st.sampled_from(WORDS.split()), min_size=1, max_size=7).map(" ".join) | st.text(min_size=1)
 
 
+@pytest.mark.slow
 @given(sentences, st.lists(sentences, max_size=30))
 def test_any_text_gets_an_answer_from_among_the_earlier_facts(new, earlier):
     chosen, likely = choose(new, *earlier)

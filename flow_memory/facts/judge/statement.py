@@ -1,32 +1,31 @@
-"""A fact as the rules see it: a subject, a relation and its values."""
+"""A parsed clause of a fact: a subject, a relation and its values."""
 
 from dataclasses import dataclass, field
 
-from flow_memory.facts.judging.grammar import DETERMINERS, PREPOSITIONS
-from flow_memory.facts.judging.knowledge import ATTRIBUTES, KINDS, PEOPLE, SINGLING
-from flow_memory.facts.judging.words import stem
+from flow_memory.facts.judge.grammar import DETERMINERS, PREPOSITIONS, stem
+from flow_memory.facts.judge.knowledge import ATTRIBUTES, KINDS, PEOPLE, SINGULAR
 
 Terms = tuple[str, ...]
 
 
 @dataclass
 class Statement:
-    """All words are stems."""
+    """One clause, with every word reduced to its stem."""
 
     subject: Terms = ()
-    """Empty for the one whose facts these are."""
+    """Empty if the subject is the owner of the facts: "Lives in Berlin", "I live in Berlin"."""
     verb: str = ""
     relation: str = ""
     """Empty if the sentence was not understood."""
     slots: dict[str, Terms] = field(default_factory=dict)
-    """The phrases after the verb by their preposition, which is "" for the object."""
+    """The phrases after the verb, keyed by their preposition. The direct object has the key ""."""
     former: Terms = ()
     """The old value, where the sentence names it: "instead of npm"."""
     ends: frozenset[str] = frozenset()
     """The relations that a verb such as "sold" puts an end to."""
     negated: bool = False
     marks: set[str] = field(default_factory=set)
-    """Meanings from `grammar.MARKERS`, and "past", "able", "indefinite", "list" and "label"."""
+    """Flags for the whole clause: those of `grammar.MARKERS`, and "past", "able", "indefinite", "list" and "label"."""
     names: frozenset[str] = frozenset()
 
     @property
@@ -43,7 +42,7 @@ class Statement:
 
     @property
     def personal(self) -> bool:
-        """Whether the subject is a person, as far as its last word shows."""
+        """Tell whether the subject is a person, judging by its last word."""
         last = self.subject[-1] if self.subject else None
         return last is None or last in PEOPLE or (last in self.names and last not in ATTRIBUTES and last not in KINDS)
 
@@ -53,6 +52,6 @@ def terms_of(words: list[str]) -> Terms:
 
 
 def is_attribute(noun: Terms) -> bool:
-    """Whether the noun phrase has one value at a time."""
-    head = next((noun[:place] for place, term in enumerate(noun) if term in PREPOSITIONS), noun)
-    return bool(head) and (head[-1] in ATTRIBUTES or not SINGLING.isdisjoint(head[:-1]))
+    """Tell whether the noun phrase names something that has one value at a time, such as "default branch"."""
+    head = next((noun[:index] for index, term in enumerate(noun) if term in PREPOSITIONS), noun)
+    return bool(head) and (head[-1] in ATTRIBUTES or not SINGULAR.isdisjoint(head[:-1]))

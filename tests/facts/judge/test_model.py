@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from flow_memory.facts.judging.duplicates import duplicate_groups
-from flow_memory.facts.judging.overrides import choose_replaced
+from flow_memory.facts.judge.duplicates import duplicate_groups
+from flow_memory.facts.judge.overrides import choose_replaced
 from flow_memory.settings import Settings
 from tests.facts.scripted_model import ScriptedModel, Status
 

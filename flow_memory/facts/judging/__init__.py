@@ -1,1 +1,0 @@
-"""Tells when two facts are the same, and when one replaces another. It knows nothing of the store."""

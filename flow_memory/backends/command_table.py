@@ -1,6 +1,6 @@
-"""Every command that the backends run. `engine.commands` makes them, and says what each replies.
+"""The table of all commands. `engine.commands` builds them, and documents their replies.
 
-Redis runs the Lua function of the command's name, and SQLite the function in `sqlite.reads` or `sqlite.writes`.
+Redis calls the Lua function that has the command's name, and a SQL database the one in `sql.reads` or `sql.writes`.
 """
 
 from enum import IntEnum
@@ -12,16 +12,16 @@ from flow_memory.backends.interface import Clear, Execute, Request
 class Effect(IntEnum):
     READS = 0
     FREES = 1
-    """It writes, but a store that is full must take it."""
+    """The command writes, but needs little or no new memory, so a full Redis must still accept it."""
     GROWS = 2
 
 
 class Spec(NamedTuple):
     effect: Effect
     lua: tuple[str, ...]
-    """The files that define it. Redis runs a script's whole text at each call, so a script holds no others."""
+    """The Lua files that it needs. A script holds no others, since Redis executes its whole text at each call."""
     needs: str = ""
-    """What the key must hold, in the words of an error."""
+    """What the key must hold, as worded in a `WrongKind` error."""
 
 
 READS, FREES, GROWS = Effect
@@ -40,15 +40,15 @@ COMMANDS = {
     "outline": Spec(READS, ("read", "page")),
     "clock": Spec(READS, ("inspect",)),
     "read_receipt": Spec(READS, ("read_receipt",)),
-    "expect": Spec(READS, ("holds", "expect")),
-    "expect_items": Spec(READS, ("holds", "expect"), _DICTIONARY),
-    "expect_unlisted": Spec(READS, ("holds", "expect"), _LIST),
+    "expect": Spec(READS, ("matches", "expect")),
+    "expect_items": Spec(READS, ("matches", "expect"), _DICTIONARY),
+    "expect_unlisted": Spec(READS, ("matches", "expect"), _LIST),
     "set": Spec(GROWS, ("fill_list", "set")),
     "set_versioned": Spec(GROWS, ("fill_list", "set", "list_ends", "set_versioned")),
     "restamp": Spec(GROWS, ("restamp",)),
-    "delete": Spec(FREES, ("holds", "delete")),
-    "expire": Spec(FREES, ("holds", "expire")),
-    "renew": Spec(FREES, ("holds", "expire")),
+    "delete": Spec(FREES, ("matches", "delete")),
+    "expire": Spec(FREES, ("matches", "expire")),
+    "renew": Spec(FREES, ("matches", "expire")),
     "append": Spec(GROWS, ("append",), "text"),
     "increment": Spec(GROWS, ("increment",), "a number"),
     "push": Spec(GROWS, ("fill_list", "list_ends", "push"), _LIST),
@@ -60,7 +60,7 @@ COMMANDS = {
     "add_numbered": Spec(GROWS, ("dictionary", "numbered"), _DICTIONARY),
     "delete_items": Spec(FREES, ("dictionary",), _DICTIONARY),
     "write_receipt": Spec(FREES, ("write_receipt",)),
-    # Redis sends these two of its own accord.
+    # Only the Redis backend sends these: after a cancelled write, and for a `Clear`.
     "barrier": Spec(FREES, ("clear",)),
     "clear": Spec(FREES, ("clear",)),
 }

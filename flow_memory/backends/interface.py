@@ -1,4 +1,4 @@
-"""What a backend is asked, and what it must do. `engine.commands` documents each command."""
+"""The requests that a backend answers, and what it must guarantee. `engine.commands` documents each command."""
 
 import math
 import re
@@ -16,10 +16,10 @@ NO_EXPIRY = 0
 VALUE, LIST, DICTIONARY = b"value", b"list", b"dictionary"
 
 COMPANIONS = HISTORY, DEADLINES, ATTEMPTS = "~history:", "~deadlines:", "~attempts:"
-"""Each, with a key after it, names an entry that is deleted with that key and takes its expiry."""
+"""Prefixes of a key's companions: entries such as `~history:<key>`, which expire and are deleted with that key."""
 
 ERASED = b"?"
-"""The reply to a write that was resent after a clear had erased both it and its first reply."""
+"""The reply to a resent write whose first reply is gone, because the namespace was cleared in between."""
 
 _RESERVED = re.compile(r"[%:{}\x00-\x1f\x7f]")
 
@@ -35,7 +35,7 @@ def names_in(path: str) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Namespace:
-    """A set of keys that can be changed together. With a lease, no key outlives it."""
+    """A set of keys that one request can change atomically. With `lease_ms`, they expire unless they are renewed."""
 
     project: str
     kind: str
@@ -53,7 +53,7 @@ class Namespace:
 
 
 class Command(NamedTuple):
-    """One operation on one key. With a `receipt`, a repeat within a day gives the first reply."""
+    """One operation on one key. A repeat with the same `receipt` within a day only gets the first reply."""
 
     op: str
     key: str
@@ -63,37 +63,37 @@ class Command(NamedTuple):
 
 
 class Execute(NamedTuple):
-    """Apply the commands in order, all or none, once. Answered with one reply for each."""
+    """Apply the commands in order, atomically and at most once. The answer has one reply for each."""
 
     namespace: Namespace
     commands: Sequence[Command]
     frees: bool = False
-    """The commands remove data and only note that they did, so a store that is full should take them."""
+    """Whether the commands only remove data and record that they did, so that a full Redis should accept them."""
     timeout: float = math.inf
-    """Seconds to spend on it, if that is less than the setting."""
+    """A limit in seconds, which applies if it is shorter than FLOW_MEMORY_TIMEOUT."""
     stamp: bytes = b""
     """JSON that says who writes, and when. It is kept with each entry whose contents change."""
     reads: int = 0
-    """How many items it is known to read, if those are many. It is given time for them."""
+    """The number of items that it will read, if that is known to be large. Redis is given extra time for them."""
 
 
 class Clear(NamedTuple):
-    """Delete a namespace's keys and idempotency receipts. `scrub` also wipes the store's own log of them."""
+    """Delete a namespace's keys and idempotency receipts. `scrub` also empties SQLite's write-ahead log."""
 
     namespace: Namespace
     scrub: bool = False
     spared: str = ""
-    """A key that stays."""
+    """A key that is not deleted."""
 
 
 class ListNamespaces(NamedTuple):
-    """Answered with the namespaces that hold a key and whose project, kind and names start so."""
+    """List the namespaces that hold a key, and whose (project, kind, *names) begins with `start`."""
 
     start: tuple[str, ...]
 
 
 class Inspect(NamedTuple):
-    """Answered with a dict of texts for each server: a `description`, and the server's own figures."""
+    """Describe each server in a dict of texts: a `description`, and the server's own statistics and settings."""
 
 
 Request = Execute | Clear | ListNamespaces | Inspect

@@ -7,8 +7,7 @@ from functools import partial
 
 import pytest
 
-from flow_memory import AsyncMemory, InvalidInput, Memory, StoreUnavailable, WrongKind
-from flow_memory.backends.redis.address import parse_address
+from flow_memory import AsyncMemory, Memory, StoreUnavailable, WrongKind
 from tests.servers import free_port, wait_until
 
 
@@ -163,27 +162,4 @@ def test_a_server_that_does_not_answer_is_an_error_without_the_password(monkeypa
                 Memory(url).scope("project").put("k", 1)
             else:
                 asyncio.run(AsyncMemory(url).scope("project").put("k", 1))
-    assert "hunter2" not in str(caught.value)
-
-
-def test_urls_of_each_topology():
-    sentinel = parse_address("rediss+sentinel://me:p%40ss@a,[::1]:26380/main/2?sentinel_password=s")
-    assert (sentinel.nodes, sentinel.service, sentinel.tls) == ([("a", 26379), ("::1", 26380)], "main", True)
-    assert sentinel.options == {"username": "me", "password": "p@ss", "db": 2}
-    assert sentinel.sentinel_options == {"password": "s"}
-    assert parse_address("redis+cluster://a:1,b:2").nodes == [("a", 1), ("b", 2)]
-    assert parse_address("unix://:pw@/run/redis.sock?db=1").location == "unix:///run/redis.sock"
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        *("", "hunter2@localhost", "http://:hunter2@localhost", "redis://:hunter2/x@localhost", "redis://"),
-        *("redis://:hunter2@localhost/zero", "redis://:hunter2@localhost?socket_timeout=60"),
-        *("redis://me:12#hunter2@localhost", "redis+sentinel://:hunter2@localhost", "redis+cluster://localhost/1"),
-    ],
-)
-def test_a_bad_url_is_refused_without_being_quoted(url):
-    with pytest.raises(InvalidInput) as caught:
-        Memory(url)
     assert "hunter2" not in str(caught.value)

@@ -1,4 +1,4 @@
-"""What only SQLite can get wrong."""
+"""The store's SQLite file: its URL, permissions and version, and what deleted data leaves in it."""
 
 import sqlite3
 import stat

@@ -1,1 +1,1 @@
-"""The Redis backend: one Lua script call a request."""
+"""The store in Redis. Each request is one call of a Lua script."""

@@ -1,4 +1,4 @@
-"""Reads Redis URLs."""
+"""A Redis URL, parsed."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from redis.connection import parse_url
 
 from flow_memory.errors import InvalidInput
 
-Node = tuple[str, int]
+Endpoint = tuple[str, int]
 """A host and a port, or the path of a Unix socket and 0."""
 
 _SCHEMES = {"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"}
@@ -25,16 +25,18 @@ class Address:
     """Where the servers are, and how to sign in to them."""
 
     topology: str
-    nodes: list[Node]
+    """Either "sentinel", "cluster", or empty for a single server."""
+    endpoints: list[Endpoint]
     tls: bool
     service: str
+    """The name under which Sentinel knows the master."""
     location: str
     options: dict[str, Any] = field(repr=False)
     sentinel_options: dict[str, Any] = field(repr=False)
 
 
 def parse_address(url: str) -> Address:
-    """No error quotes the URL: in a malformed one, the password could be anywhere."""
+    """Parse the URL. No error quotes it, since in a malformed one the password could be anywhere."""
     url = re.sub("^valkey", "redis", url, flags=re.IGNORECASE)
     if url.partition("://")[0].lower() not in _SCHEMES:
         raise InvalidInput(
@@ -43,7 +45,7 @@ def parse_address(url: str) -> Address:
         )
     try:
         return _parse(url)
-    except InvalidInput:
+    except InvalidInput:  # which is a ValueError too
         raise
     except ValueError:
         raise InvalidInput(
@@ -66,15 +68,12 @@ def _parse(url: str) -> Address:
     if transport == "unix":
         if hosts or not path or "@" in parts.path + parts.fragment:
             raise ValueError
-        nodes = [(unquote(parts.path), 0)]
+        endpoints = [(unquote(parts.path), 0)]
     else:
-        nodes = [_node(host, 26379 if topology == "sentinel" else 6379) for host in hosts.split(",")]
-        if (
-            len(path) > 1
-            or parts.fragment
-            or (len(nodes) > 1 and not topology)
-            or (topology == "sentinel" and not service)
-        ):
+        endpoints = [_endpoint(host, 26379 if topology == "sentinel" else 6379) for host in hosts.split(",")]
+        if len(path) > 1 or parts.fragment:
+            raise ValueError
+        if (len(endpoints) > 1 and not topology) or (topology == "sentinel" and not service):
             raise ValueError
         options.setdefault("db", int(path[0]) if path else 0)
     if topology == "cluster" and options["db"]:
@@ -90,10 +89,10 @@ def _parse(url: str) -> Address:
     for name in _SENTINEL_OPTIONS & options.keys():
         sentinel_options[name.removeprefix("sentinel_")] = options.pop(name)
     location = f"{parts.scheme}://{hosts}{parts.path}"
-    return Address(topology, nodes, transport == "rediss", service, location, options, sentinel_options)
+    return Address(topology, endpoints, transport == "rediss", service, location, options, sentinel_options)
 
 
-def _node(text: str, default_port: int) -> Node:
+def _endpoint(text: str, default_port: int) -> Endpoint:
     parts = urlsplit(f"//{text}")
     if not parts.hostname:
         raise ValueError

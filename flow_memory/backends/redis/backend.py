@@ -1,4 +1,4 @@
-"""Carries a request's exchanges over blocking or async connections."""
+"""The Redis backend, which carries out a request's steps on blocking or async connections."""
 
 import asyncio
 import os
@@ -13,8 +13,8 @@ from flow_memory.backends.redis.requests import Reconnect, Requests
 from flow_memory.concurrency import current_gate, drive, drive_async
 from flow_memory.settings import Settings
 
-# A forked child must not finalise its parent's async connections: that would take them off the
-# selector that the two share.
+# A forked child keeps its parent's async connections here. If they were garbage-collected, they would be taken off the
+# selector that the two processes share, and the parent would get no more replies.
 _inherited: list[object] = []
 
 
@@ -42,8 +42,8 @@ class RedisBackend:
         self._restart_if_forked()
         if (gate := current_gate.get()) and writes(request):
             with gate.passing():
-                return drive(self._requests.dialogue(request), self._answer)
-        return drive(self._requests.dialogue(request), self._answer)
+                return drive(self._requests.steps(request), self._answer)
+        return drive(self._requests.steps(request), self._answer)
 
     def _answer(self, step: Send | Reconnect) -> Any:
         if isinstance(step, Send):
@@ -60,7 +60,7 @@ class RedisBackend:
             await pool.close()
             return await asyncio.sleep(step.pause)
 
-        return await drive_async(self._requests.dialogue(request), answer)
+        return await drive_async(self._requests.steps(request), answer)
 
     async def _async_pool(self) -> AsyncPool:
         self._restart_if_forked()

@@ -1,12 +1,13 @@
 """Pools of redis-py connections, sync and async. The only Redis module that does I/O.
 
-redis-py's clients are not used: they resend without a receipt and have no deadline for a whole call.
+redis-py's clients are not used: their retries can apply a write twice, and they have no deadline for a whole call.
 """
 
 import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
 from queue import Empty, SimpleQueue
@@ -17,17 +18,18 @@ import hiredis
 import redis
 import redis.asyncio
 
-from flow_memory.backends.redis.address import Address, Node
+from flow_memory.backends.redis.address import Address, Endpoint
 
-_pack: Callable[[Any], bytes] = hiredis.pack_command  # its stub admits only one argument
+_pack: Callable[[Any], bytes] = hiredis.pack_command  # its type stub allows only a tuple of one item
 _PACKED_AT_ONCE = 10_000
 
 
 def pack_command(parts: tuple[bytes | str | int, ...]) -> bytes:
-    """hiredis 3.5 crashes if a signal handler raises while it formats an integer, as Prefect's do to end a run."""
+    """Encode a command in Redis's protocol."""
     if len(parts) <= _PACKED_AT_ONCE:
+        # hiredis 3.5 crashes if a signal handler, such as Prefect's, raises while it is formatting an integer.
         return _pack(tuple([b"%d" % part if type(part) is int else part for part in parts]))
-    packed = BytesIO()  # hiredis holds its result twice
+    packed = BytesIO()  # in slices, since hiredis needs twice the memory of its result
     packed.write(b"*%d\r\n" % len(parts))
     for start in range(0, len(parts), _PACKED_AT_ONCE):
         packed.write(pack_command(parts[start : start + _PACKED_AT_ONCE]).partition(b"\n")[2])
@@ -36,28 +38,28 @@ def pack_command(parts: tuple[bytes | str | int, ...]) -> bytes:
 
 @dataclass(slots=True)
 class Sender:
-    """Numbers its requests and has one under way at a time, so Redis keeps one receipt for it."""
+    """Lets Redis recognise a resend. It numbers its requests and sends one at a time, so it needs only one receipt."""
 
     name: str = field(default_factory=lambda: f"sender-{secrets.token_hex(12)}")
     number: int = 0
     has_sent: bool = False
-    """Whether an async connection has been given the request that is under way."""
+    """Whether the current request may have reached Redis. Only async calls set it, for when they are cancelled."""
 
 
 class Send(NamedTuple):
-    """Send packed commands to a node. Answered with the reply to each; an error reply is raised."""
+    """A step that sends packed commands to a server. Its answer is the reply to each; an error reply is raised."""
 
-    node: Node
+    endpoint: Endpoint
     commands: list[bytes]
     deadline: float
     to_sentinel: bool = False
     sender: Sender | None = None
-    allowance: float = 0
-    """Seconds to wait for the replies beyond the usual."""
+    extra_time: float = 0
+    """Seconds to add to the time-out, for a large request."""
 
 
 def _connection(module: Any, address: Address, send: Send, timeout: float | None) -> Any:
-    host, port = send.node
+    host, port = send.endpoint
     options = {
         **(address.sentinel_options if send.to_sentinel else address.options),
         "socket_timeout": timeout,
@@ -71,12 +73,12 @@ def _connection(module: Any, address: Address, send: Send, timeout: float | None
 
 
 class Pool:
-    """Blocking connections. Callers beyond `size` wait their turn."""
+    """Blocking connections, of which at most `size` are in use at once. Further callers wait."""
 
-    def __init__(self, address: Address, size: int, patience: float) -> None:
+    def __init__(self, address: Address, size: int, try_timeout: float) -> None:
         self._address = address
-        self._patience = patience
-        self._idle: defaultdict[Node, list[redis.Connection]] = defaultdict(list)
+        self._try_timeout = try_timeout
+        self._idle: defaultdict[Endpoint, list[redis.Connection]] = defaultdict(list)
         self._permits: SimpleQueue[None] = SimpleQueue()
         for _ in range(size):
             self._permits.put(None)
@@ -92,8 +94,8 @@ class Pool:
             self._permits.put(None)
 
     def _exchange(self, send: Send) -> list[Any]:
-        idle = self._idle[send.node]
-        timeout = min(self._patience + send.allowance, max(send.deadline - monotonic(), 0.01))
+        idle = self._idle[send.endpoint]
+        timeout = min(self._try_timeout + send.extra_time, max(send.deadline - monotonic(), 0.01))
         try:
             connection = idle.pop()
         except IndexError:
@@ -115,27 +117,24 @@ class Pool:
 
     def close(self) -> None:
         for idle in list(self._idle.values()):
-            while True:
-                try:
-                    connection = idle.pop()
-                except IndexError:
-                    break
-                connection.disconnect()  # type: ignore[no-untyped-call]
+            with suppress(IndexError):  # another thread may take the last one
+                while idle:
+                    idle.pop().disconnect()  # type: ignore[no-untyped-call]
 
 
 class AsyncPool:
-    """The connections of one event loop."""
+    """The connections of one event loop, which are closed when that loop ends."""
 
-    def __init__(self, address: Address, size: int, patience: float) -> None:
+    def __init__(self, address: Address, size: int, try_timeout: float) -> None:
         self._address = address
-        self._patience = patience
-        self._idle: defaultdict[Node, list[redis.asyncio.Connection]] = defaultdict(list)
+        self._try_timeout = try_timeout
+        self._idle: defaultdict[Endpoint, list[redis.asyncio.Connection]] = defaultdict(list)
         self._permits = asyncio.Semaphore(size)
         self._loop_is_ending = asyncio.Event()
-        self._guard = _close_with_loop(self._idle, self._loop_is_ending)
+        self._closer = _close_with_loop(self._idle, self._loop_is_ending)
 
     async def start(self) -> None:
-        await anext(self._guard)
+        await anext(self._closer)
 
     async def exchange(self, send: Send) -> list[Any]:
         try:
@@ -145,7 +144,7 @@ class AsyncPool:
             else:
                 await self._permits.acquire()
             try:
-                async with asyncio.timeout(min(self._patience + send.allowance, send.deadline - monotonic())):
+                async with asyncio.timeout(min(self._try_timeout + send.extra_time, send.deadline - monotonic())):
                     return await self._exchange(send)
             finally:
                 self._permits.release()
@@ -155,7 +154,7 @@ class AsyncPool:
             raise redis.TimeoutError("no reply in time") from None
 
     async def _exchange(self, send: Send) -> list[Any]:
-        idle = self._idle[send.node]
+        idle = self._idle[send.endpoint]
         connection = idle.pop() if idle else _connection(redis.asyncio, self._address, send, None)
         try:
             if send.sender:
@@ -177,18 +176,18 @@ class AsyncPool:
         await _disconnect(self._idle)
 
 
-async def _disconnect(pools: dict[Node, list[redis.asyncio.Connection]]) -> None:
+async def _disconnect(pools: dict[Endpoint, list[redis.asyncio.Connection]]) -> None:
     for idle in list(pools.values()):
         while idle:
             await idle.pop().disconnect(nowait=True)
 
 
 async def _close_with_loop(
-    pools: dict[Node, list[redis.asyncio.Connection]], ending: asyncio.Event
+    pools: dict[Endpoint, list[redis.asyncio.Connection]], ending: asyncio.Event
 ) -> AsyncGenerator[None]:
-    """asyncio has no hook for a loop's end, but it does close the loop's unfinished generators."""
+    """Disconnect when the loop ends. asyncio has no hook for that, but it does close unfinished generators then."""
     try:
         yield
     finally:
-        ending.set()  # the clean-up of another generator may still make calls
+        ending.set()  # another generator's clean-up may still make calls, which must then disconnect too
         await _disconnect(pools)

@@ -1,4 +1,4 @@
-"""Asks every master what it holds, or about itself."""
+"""The requests that go to every master: listing the namespaces, and describing the servers."""
 
 from contextlib import suppress
 from time import monotonic
@@ -7,49 +7,38 @@ import redis
 
 from flow_memory.backends.interface import Namespace
 from flow_memory.backends.redis import keys
-from flow_memory.backends.redis.address import Node
 from flow_memory.backends.redis.connections import Send, pack_command
-from flow_memory.backends.redis.topology import Asking, Topology
+from flow_memory.backends.redis.topology import Exchanges, Topology
 
 
-def list_namespaces(
-    _: float, topology: Topology, start: tuple[str, ...], timeout: float, kind: str
-) -> Asking[list[Namespace]]:
-    """Each page gets the whole time-out, so a large store can be listed."""
+def list_namespaces(topology: Topology, start: tuple[str, ...], timeout: float) -> Exchanges[list[Namespace]]:
+    """Each page of the SCAN gets the whole time-out, so that a store of any size can be listed."""
     found: set[Namespace | None] = set()
     pattern = keys.index_pattern(start)
-    # A namespace that moves to a node already searched is missed by that pass, but not by the next.
-    for _ in range(2 if kind == "cluster" else 1):
-        for node in (yield from topology.masters(monotonic() + timeout)):
+    # A cluster can move a namespace to a server that has been searched already. The second pass finds it.
+    for _ in range(2 if topology.is_cluster else 1):
+        for endpoint in (yield from topology.masters(monotonic() + timeout)):
             cursor = b""
             while cursor != b"0":
-                question = pack_command(("SCAN", cursor or b"0", "MATCH", pattern, "COUNT", 5000))
-                ((cursor, names),) = yield Send(node, [question], monotonic() + timeout)
+                scan = pack_command(("SCAN", cursor or b"0", "MATCH", pattern, "COUNT", 5000))
+                ((cursor, names),) = yield Send(endpoint, [scan], monotonic() + timeout)
                 found.update(map(keys.indexed_namespace, names))
     return sorted(filter(None, found), key=lambda namespace: namespace.path)
 
 
-def describe_servers(deadline: float, topology: Topology) -> Asking[list[dict[str, str]]]:
+def describe_servers(topology: Topology, deadline: float) -> Exchanges[list[dict[str, str]]]:
+    """Return each master's INFO and persistence settings. A restricted user or a hosted Redis may be refused either."""
     servers = []
-    for node in (yield from topology.masters(deadline)):
-        servers.append((yield from _describe(deadline, node)))
+    for host, port in (yield from topology.masters(deadline)):
+        fields: dict[str, str] = {}
+        with suppress(redis.ResponseError):
+            (info,) = yield Send((host, port), [pack_command(("INFO",))], deadline)
+            fields.update(line.split(":", 1) for line in info.decode(errors="replace").splitlines() if ":" in line)
+        with suppress(redis.ResponseError):
+            (config,) = yield Send((host, port), [pack_command(("CONFIG", "GET", "save", "appendfsync"))], deadline)
+            fields.update(zip(map(bytes.decode, config[::2]), map(bytes.decode, config[1::2]), strict=True))
+        name = "Valkey" if "valkey_version" in fields else "Redis"
+        product = f"{name} {fields.get(f'{name.lower()}_version', '')}".strip()
+        used = f", using {fields['used_memory_human']}" if "used_memory_human" in fields else ""
+        servers.append({**fields, "description": f"{product} at {f'{host}:{port}' if port else host}{used}"})
     return servers
-
-
-def _describe(deadline: float, node: Node) -> Asking[dict[str, str]]:
-    """The fields of INFO, and the settings for persistence. A restricted user or a hosted Redis may refuse either."""
-    fields: dict[str, str] = {}
-    with suppress(redis.ResponseError):
-        (info,) = yield Send(node, [pack_command(("INFO",))], deadline)
-        fields.update(line.split(":", 1) for line in info.decode(errors="replace").splitlines() if ":" in line)
-    with suppress(redis.ResponseError):
-        (config,) = yield Send(node, [pack_command(("CONFIG", "GET", "save", "appendfsync"))], deadline)
-        fields.update((name.decode(), value.decode()) for name, value in zip(config[::2], config[1::2], strict=True))
-    product = (
-        f"Valkey {fields['valkey_version']}"
-        if "valkey_version" in fields
-        else f"Redis {fields.get('redis_version', '')}"
-    )
-    place = f"{node[0]}:{node[1]}" if node[1] else node[0]
-    used = f", using {fields['used_memory_human']}" if "used_memory_human" in fields else ""
-    return {**fields, "description": f"{product.strip()} at {place}{used}"}

@@ -7,7 +7,7 @@ from flow_memory.backends.interface import Namespace, path_of
 _ROOT = "flow-memory:{"
 
 # What follows a namespace's prefix, under the name that the Lua scripts know it by.
-# Those ending in a colon go on with an entry's key or a receipt's id.
+# A suffix that ends in a colon is followed by an entry's key or a receipt's id.
 SUFFIXES = {
     "FORMAT": "format",
     "INDEX": "keys",
@@ -26,18 +26,18 @@ SUFFIXES = {
 
 
 def prefix(namespace: Namespace) -> str:
-    """What a namespace's keys start with. The braces put them all in one cluster slot."""
+    """Return the start of a namespace's keys. The braces put them all in one cluster slot."""
     return f"{_ROOT}{namespace.path}}}:"
 
 
 def index_pattern(start: tuple[str, ...]) -> str:
-    """A SCAN pattern that matches at least the index of each namespace whose path starts so."""
+    """Return a SCAN pattern for the index of each namespace whose path begins with `start`. Other keys can match."""
     literal = re.sub(r"[\\*?\[\]]", r"\\\g<0>", path_of(*start))
     return f"{_ROOT}{literal}[:}}]*{SUFFIXES['INDEX']}"
 
 
 def indexed_namespace(key: bytes) -> Namespace | None:
-    """The namespace whose index `key` is, if it is one."""
+    """Return the namespace that this key is the index of, or None if it is not an index."""
     path, _, suffix = key.decode().removeprefix(_ROOT).partition("}:")
     return Namespace.from_path(path) if suffix == SUFFIXES["INDEX"] else None
 

@@ -1,4 +1,4 @@
-"""Assembles the Lua files into scripts, and writes their arguments."""
+"""Assembles the Lua files into scripts, and lays out their arguments."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -10,9 +10,9 @@ from flow_memory.backends.command_table import COMMANDS, FREES, GROWS, READS, Ef
 from flow_memory.backends.interface import ATTEMPTS, DEADLINES, ERASED, FORMAT_VERSION, HISTORY, IDEMPOTENCY_MS, Command
 from flow_memory.backends.redis.keys import SUFFIXES
 
-RESEND_RECEIPT_MS = 300_000
+_SENDER_RECEIPT_MS = 300_000
 
-_ORDER = list(dict.fromkeys(name for spec in COMMANDS.values() for name in spec.lua))
+_FILE_ORDER = list(dict.fromkeys(name for spec in COMMANDS.values() for name in spec.lua))
 
 
 class Script(NamedTuple):
@@ -22,22 +22,23 @@ class Script(NamedTuple):
 
 
 def flags_line(effect: Effect) -> str:
-    """With this line a full or read-only Redis refuses a script before it starts, not midway."""
+    """Return a script's first line. It makes a full or read-only Redis refuse the script at its start, not midway."""
     return {READS: "#!lua flags=no-writes\n", FREES: "#!lua flags=allow-oom\n", GROWS: "#!lua\n"}[effect]
 
 
 @cache
 def script_for(ops: frozenset[str], frees: bool = False) -> Script:
+    """Build the script for these commands. With `frees`, Redis accepts it even when out of memory."""
     effect = min(max(COMMANDS[op].effect for op in ops), FREES if frees else GROWS)
     writes = effect != READS
-    needed = sorted({name for op in ops for name in COMMANDS[op].lua}, key=_ORDER.index)
+    needed = sorted({name for op in ops for name in COMMANDS[op].lua}, key=_FILE_ORDER.index)
     if writes:
-        names = ["entry", "undo", "expiry", "receipts", *needed, "run_writes"]
+        names = ["entry", "undo", "expiry", "receipts", *needed, "execute_writes"]
     else:
-        names = ["entry", *needed, "run_reads"]
+        names = ["entry", *needed, "execute_reads"]
     body = "\n".join((files(__package__) / "lua" / f"{name}.lua").read_text("utf-8") for name in names)
     constants: dict[str, object] = {name: f"KEYS[1] .. {suffix!r}" for name, suffix in SUFFIXES.items()}
-    constants.update(VERSION=FORMAT_VERSION, IDEMPOTENCY_MS=IDEMPOTENCY_MS, RESEND_MS=RESEND_RECEIPT_MS)
+    constants.update(VERSION=FORMAT_VERSION, IDEMPOTENCY_MS=IDEMPOTENCY_MS, SENDER_RECEIPT_MS=_SENDER_RECEIPT_MS)
     constants.update(HISTORY=repr(HISTORY), DEADLINES=repr(DEADLINES), ATTEMPTS=repr(ATTEMPTS))
     constants.update(ERASED=repr(ERASED.decode()))
     header = "".join(f"local {name} = {value}\n" for name, value in constants.items() if name in body)
@@ -46,7 +47,7 @@ def script_for(ops: frozenset[str], frees: bool = False) -> Script:
 
 
 def arguments(commands: Sequence[Command]) -> list[bytes | str | int]:
-    """The commands as lua/entry.lua describes them."""
+    """Flatten the commands into the ARGV that lua/entry.lua describes."""
     flat: list[bytes | str | int] = []
     for op, key, args, ttl_ms, receipt in commands:
         flat += (op, key, ttl_ms, receipt, len(args), *args)

@@ -1,7 +1,7 @@
 -- append(limit in bytes, text, characters, bytes, separator, characters, bytes) -> length in characters
 -- Text and separator are JSON strings without their quotes.
 
--- Counted once, at the first append, and kept beside the text from then on.
+-- Returns the characters and bytes of the text that a JSON string encodes. The first append stores them under SIZE.
 local function measure(json)
   local bytes = #json - 2
   for escaped in string.gmatch(json, '\\(.)') do bytes = bytes - (escaped == 'u' and 5 or 1) end
@@ -12,7 +12,7 @@ end
 function writes.append(entry, at, _, ttl)
   local size_key = SIZE .. entry.name
   local characters, bytes, old_size = 0, 0, false
-  if filled(entry, 'value') then
+  if has_contents(entry, 'value') then
     if call('GETRANGE', entry.key, 0, 0) ~= '"' then refuse('kind', 'value') end
     old_size = call('GET', size_key)
     if old_size then
@@ -28,12 +28,12 @@ function writes.append(entry, at, _, ttl)
   characters, bytes = characters + ARGV[at + 2], bytes + ARGV[at + 3]
   if bytes > tonumber(ARGV[at]) then refuse('text', ARGV[at]) end
 
-  touch(entry)
+  track_change(entry)
   set_ttl(entry, ttl)
   if entry.kind then
-    if several and not entry.made and not entry.saved then
-      undo(entry, 'DEL', size_key)
-      undo(entry, 'SET', entry.key, call('GET', entry.key))
+    if is_batch and not entry.created and not entry.saved then
+      on_rollback(entry, 'DEL', size_key)
+      on_rollback(entry, 'SET', entry.key, call('GET', entry.key))
       entry.saved = true
     end
     call('SETRANGE', entry.key, length(entry) - 1, added .. '"')

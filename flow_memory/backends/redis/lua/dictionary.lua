@@ -1,12 +1,13 @@
-local function note_field(entry, key, name)
-  if not several or entry.made then return end
+-- Logs how to restore a hash's field, before it is changed.
+local function save_field(entry, key, name)
+  if not is_batch or entry.created then return end
   local old = call('HGET', key, name)
-  if old then undo(entry, 'HSET', key, name, old) else undo(entry, 'HDEL', key, name) end
+  if old then on_rollback(entry, 'HSET', key, name, old) else on_rollback(entry, 'HDEL', key, name) end
 end
 
 -- set_items(limit, item key, value, digest, ...) -> how many were new
 function writes.set_items(entry, at, last, ttl)
-  local size, added, place = filled(entry, 'dictionary') and length(entry) or 0, 0, nil
+  local size, added, position = has_contents(entry, 'dictionary') and length(entry) or 0, 0, nil
   local digests, order = DIGESTS .. entry.name, ORDER .. entry.name
   if size + (last - at) / 3 > tonumber(ARGV[at]) then
     local new = 0
@@ -14,16 +15,16 @@ function writes.set_items(entry, at, last, ttl)
     if new > 0 and size + new > tonumber(ARGV[at]) then refuse('items', ARGV[at]) end
   end
 
-  make_room(entry, 'dictionary')
+  prepare_to_add(entry, 'dictionary')
   for i = at + 1, last, 3 do
     local name = ARGV[i]
-    note_field(entry, entry.key, name)
-    note_field(entry, digests, name)
+    save_field(entry, entry.key, name)
+    save_field(entry, digests, name)
     call('HSET', digests, name, ARGV[i + 2])
     if call('HSET', entry.key, name, ARGV[i + 1]) == 1 then
-      place = (place or call('ZRANGE', order, '-1', '-1', 'WITHSCORES')[2] or 0) + 1
-      call('ZADD', order, string.format('%d', place), name)
-      undo(entry, 'ZREM', order, name)
+      position = (position or call('ZRANGE', order, '-1', '-1', 'WITHSCORES')[2] or 0) + 1
+      call('ZADD', order, string.format('%d', position), name)
+      on_rollback(entry, 'ZREM', order, name)
       added = added + 1
     end
   end
@@ -31,18 +32,18 @@ function writes.set_items(entry, at, last, ttl)
   return string.format('%d', added)
 end
 
--- delete_items(item key, ...) -> how many there were
+-- delete_items(item key, ...) -> how many were removed
 function writes.delete_items(entry, at, last)
-  if not filled(entry, 'dictionary') then return '0' end
+  if not has_contents(entry, 'dictionary') then return '0' end
   local digests, order, removed = DIGESTS .. entry.name, ORDER .. entry.name, 0
   for i = at, last do
     local name = ARGV[i]
-    local place = call('ZSCORE', order, name)
-    if place then
-      touch(entry)
-      note_field(entry, entry.key, name)
-      note_field(entry, digests, name)
-      undo(entry, 'ZADD', order, place, name)
+    local position = call('ZSCORE', order, name)
+    if position then
+      track_change(entry)
+      save_field(entry, entry.key, name)
+      save_field(entry, digests, name)
+      on_rollback(entry, 'ZADD', order, position, name)
       call('HDEL', entry.key, name)
       call('HDEL', digests, name)
       call('ZREM', order, name)

@@ -1,6 +1,6 @@
 -- The start of every script.
 -- KEYS[1]  the namespace's prefix. No key has this name, so while the slot is being moved a cluster
---          answers ASK instead of running the script on half of the namespace.
+--          answers ASK instead of executing the script on half of the namespace.
 -- ARGV     lease in ms (0: none), sender, the sender's request number, the stamp or "", then for each command:
 --          op, key, ttl in ms (0: none, -1: keep), receipt id, number of arguments, the arguments
 -- Reply    one reply for each command, or the error "REFUSED <reason> <command's number> <detail>"
@@ -8,10 +8,11 @@
 local call = redis.call
 local FIRST_COMMAND, CHUNK = 5, 1000
 local ops, entries, refusal = {}, {}, nil
-local several = ARGV[FIRST_COMMAND + 5 + ARGV[FIRST_COMMAND + 4]] ~= nil
+local is_batch = ARGV[FIRST_COMMAND + 5 + ARGV[FIRST_COMMAND + 4]] ~= nil
 
--- The commonest request, to read one value, needs only this first call. It has no receipt to look up.
-local reads_one = not several and ARGV[FIRST_COMMAND] == 'read'
+-- One MGET fetches the format version with the sender's receipt, or with the value if the request only reads one.
+-- That commonest request then needs no other call. Two bytes may be an empty list or dictionary, so `open` decides.
+local reads_one = not is_batch and ARGV[FIRST_COMMAND] == 'read'
 local format, found = unpack(call('MGET', FORMAT, reads_one and DATA .. ARGV[FIRST_COMMAND + 1] or RECEIPT .. ARGV[2]))
 if format and (tonumber(format) or math.huge) > VERSION then
   return redis.error_reply('REFUSED format 0 ' .. format)
@@ -24,16 +25,16 @@ local function refuse(reason, detail)
   error('refused')
 end
 
--- Redis has no empty list or hash: the strings [] and {} stand for them.
+-- Returns the script's record of an entry. Redis has no empty list or hash, so the strings [] and {} stand for them.
 local function open(name)
   local entry = entries[name]
   if entry then return entry end
   local key = DATA .. name
   local native = call('TYPE', key).ok
-  -- The fields that writes use are named here too, since growing a table is slow.
+  -- The fields that only writes use are set here too, since adding fields to a table later is slow.
   entry = {
     name = name, key = key, kind = false, empty = false,
-    touched = false, existed = false, made = false, own_expiry = false, old_expiry = false,
+    tracked = false, existed = false, created = false, own_expiry = false, old_expiry = false,
     stamp = false, holes = 0,
   }
   if native == 'string' then
@@ -47,8 +48,8 @@ local function open(name)
   return entry
 end
 
--- Refuses any other kind, and tells whether there is anything in the entry.
-local function filled(entry, kind)
+-- Refuses the request if the entry is of another kind. Returns false if it is missing or empty.
+local function has_contents(entry, kind)
   if entry.kind and entry.kind ~= kind then refuse('kind', entry.kind) end
   return entry.kind and not entry.empty
 end
@@ -58,7 +59,7 @@ local function length(entry)
   return call(entry.kind == 'list' and 'LLEN' or entry.kind == 'value' and 'STRLEN' or 'HLEN', entry.key) - entry.holes
 end
 
-local function failure(problem, number)
+local function refusal_reply(problem, number)
   if not refusal then error(problem) end
   return redis.error_reply('REFUSED ' .. refusal[1] .. ' ' .. number .. ' ' .. refusal[2])
 end

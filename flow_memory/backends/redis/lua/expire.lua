@@ -1,20 +1,21 @@
 -- expire([description that the entry must match]) -> "1" or "0"
 function writes.expire(entry, at, last, ttl)
-  if not entry.kind or at <= last and not holds(entry, at, last) then return '0' end
+  if not entry.kind or at <= last and not matches(entry, at, last) then return '0' end
   set_ttl(entry, ttl)
   entry.shares_expiry = true
   return '1'
 end
 
--- renew(where to go on, or "", count) -> where to go on, or "1" at the end
--- Starts the lease again for some of the entries, and after those for some of the receipts.
+-- renew(cursor or "", count) -> the next cursor, or "1" at the end
+-- Restarts the lease for some entries (cursors "k..."), and once those are done for some receipts (cursors "r...").
 function writes.renew(_, at)
   local of_receipts, cursor = string.match(ARGV[at], '^(r?)k?(%d*)$')
-  local page = call('ZSCAN', of_receipts == '' and INDEX or RECEIPTS, cursor == '' and '0' or cursor, 'COUNT', ARGV[at + 1])
+  if cursor == '' then cursor = '0' end
+  local page = call('ZSCAN', of_receipts == '' and INDEX or RECEIPTS, cursor, 'COUNT', ARGV[at + 1])
   local names = page[2]
   for i = 1, #names, 2 do
     if of_receipts == '' then
-      watch(open(names[i]))
+      track(open(names[i]))  -- `update_metadata` renews every tracked entry
     else
       call('PEXPIREAT', RECEIPT .. names[i], within_lease(tonumber(names[i + 1])))
     end

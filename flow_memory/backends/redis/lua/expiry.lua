@@ -9,7 +9,7 @@ local function within_lease(expiry)
 end
 
 local function set_ttl(entry, ttl)
-  watch(entry)
+  track(entry)
   if ttl < 0 then return end
   local expiry = ttl > 0 and now + ttl
   if expiry or entry.own_expiry then entry.shares_expiry = true end
@@ -23,19 +23,19 @@ local function expire_all(expiry, ...)
 end
 
 local function restore_expiries()
-  for _, entry in ipairs(touched) do
-    if entry.old_expiry then expire_all(entry.old_expiry, parts(entry.name)) end
+  for _, entry in ipairs(tracked) do
+    if entry.old_expiry then expire_all(entry.old_expiry, redis_keys(entry.name)) end
   end
 end
 
-local function unlist(name)
+local function remove_from_index(name)
   call('ZREM', INDEX, name)
   call('ZREM', EXPIRIES, name)
   call('HDEL', STAMPS, name)
 end
 
--- Tells whether the index changed.
-local function settle_entry(entry)
+-- Stores the entry's expiry and stamp, and returns whether the index changed.
+local function update_entry_metadata(entry)
   local name, expiry = entry.name, within_lease(entry.own_expiry)
   if LEASE > 0 and entry.kind and entry.own_expiry then
     call('SET', OWN_EXPIRY .. name, entry.own_expiry, 'PXAT', expiry)
@@ -43,38 +43,39 @@ local function settle_entry(entry)
     call('DEL', OWN_EXPIRY .. name)
   end
   if not entry.kind then
-    unlist(name)
+    remove_from_index(name)
     return true
   end
   if entry.stamp and entry.stamp ~= '' then call('HSET', STAMPS, name, entry.stamp) end
   if entry.existed and not expiry and not entry.old_expiry then return false end
   call('ZADD', INDEX, '0', name)
   if expiry then call('ZADD', EXPIRIES, expiry, name) else call('ZREM', EXPIRIES, name) end
-  if expiry or not entry.made then expire_all(expiry, parts(name)) end
+  if expiry or not entry.created then expire_all(expiry, redis_keys(name)) end
   return true
 end
 
-local function settle()
-  for _, entry in ipairs(touched) do
+local function update_metadata()
+  for _, entry in ipairs(tracked) do
     if entry.shares_expiry and entry.kind then
       each_companion(entry, function(companion)
-        watch(companion)
+        track(companion)
         companion.own_expiry = entry.own_expiry
       end)
     end
   end
   local changed = false
-  for _, entry in ipairs(touched) do changed = settle_entry(entry) or changed end
-  local due = call('EXISTS', EXPIRIES) == 1 and call('ZRANGEBYSCORE', EXPIRIES, '-inf', now, 'LIMIT', '0', SWEEP + #touched)
+  for _, entry in ipairs(tracked) do changed = update_entry_metadata(entry) or changed end
+  local due = call('EXISTS', EXPIRIES) == 1
+    and call('ZRANGEBYSCORE', EXPIRIES, '-inf', now, 'LIMIT', '0', SWEEP + #tracked)
   for _, name in ipairs(due or {}) do
     if call('EXISTS', DATA .. name) == 0 then
-      unlist(name)
+      remove_from_index(name)
       changed = true
     end
   end
   if not changed then return end
 
-  -- The index goes with the last of its keys.
+  -- The namespace's own keys are deleted, or expire, with its last entry.
   local count = call('ZCARD', INDEX)
   if count == 0 then return call('DEL', FORMAT, STAMPS) end
   if not format then call('SET', FORMAT, VERSION) end

@@ -1,4 +1,4 @@
--- Makes a list of source[first], source[first + 1] and so on to `last`, which are items and digests in turns.
+-- Fills a new list from source[first] to source[last], where each item is followed by its digest.
 local function fill_list(entry, source, first, last)
   local counts, seen = COUNTS .. entry.name, {}
   for from = first, last, CHUNK * 2 do

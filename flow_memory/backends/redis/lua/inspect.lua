@@ -9,7 +9,7 @@ function ops.clock()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
--- keys(prefix, after, count) -> {where to go on or "", {key, ...}}
+-- keys(prefix, after, count) -> {the next `after` or "", {key, ...}}
 function ops.keys(_, at)
   local prefix, after, count = ARGV[at], ARGV[at + 1], tonumber(ARGV[at + 2])
   local from = after ~= '' and '(' .. after or '[' .. prefix

@@ -1,4 +1,4 @@
--- A list's items, their digests in the same order, and the count of each digest move together.
+-- A list is three Redis keys that change together: its items, their digests in the same order, and each digest's count.
 -- An item that is removed from the middle leaves a hole, "", which is neither JSON nor a digest. Closing a
 -- hole costs a walk along the list, so all are closed together when the script has succeeded.
 local function count_digest(entry, digest, by)
@@ -6,42 +6,42 @@ local function count_digest(entry, digest, by)
   local count = call('HINCRBY', counts, digest, by)
   if count == 0 then call('HDEL', counts, digest) end
   if count == tonumber(by) then
-    undo(entry, 'HDEL', counts, digest)
+    on_rollback(entry, 'HDEL', counts, digest)
   else
-    undo(entry, 'HSET', counts, digest, count - by)
+    on_rollback(entry, 'HSET', counts, digest, count - by)
   end
 end
 
--- `side` is "L" or "R". Gives the new length.
-local function give(entry, side, item, digest)
+-- `side` is "L" or "R". Returns the new length.
+local function push_item(entry, side, item, digest)
   local digests, push = DIGESTS .. entry.name, side .. 'PUSH'
   call(push, digests, digest)
-  undo(entry, side .. 'POP', digests)
-  undo(entry, side .. 'POP', entry.key)
+  on_rollback(entry, side .. 'POP', digests)
+  on_rollback(entry, side .. 'POP', entry.key)
   count_digest(entry, digest, '1')
-  if side == 'L' then entry.places = false end
+  if side == 'L' then entry.lookup = false end
   return call(push, entry.key, item) - entry.holes
 end
 
--- Takes what is at that end, be it a hole.
-local function take_one(entry, side)
+-- Pops an item or a hole, and keeps the lookup of `first_position` (list_removal.lua) in step.
+local function pop_slot(entry, side)
   local digests = DIGESTS .. entry.name
   local item, digest = call(side .. 'POP', entry.key), call(side .. 'POP', digests)
-  undo(entry, side .. 'PUSH', entry.key, item)
-  undo(entry, side .. 'PUSH', digests, digest)
+  on_rollback(entry, side .. 'PUSH', entry.key, item)
+  on_rollback(entry, side .. 'PUSH', digests, digest)
   if item == '' then entry.holes = entry.holes - 1 else count_digest(entry, digest, '-1') end
-  local places = entry.places
-  if places and side == 'L' then
-    places.gone = places.gone + 1
-  elseif places and places.read > places.gone + call('LLEN', digests) then
-    places.read = places.read - 1
-    if item ~= '' then table.remove(places[digest]) end
+  local lookup = entry.lookup
+  if lookup and side == 'L' then
+    lookup.popped = lookup.popped + 1
+  elseif lookup and lookup.read > lookup.popped + call('LLEN', digests) then
+    lookup.read = lookup.read - 1
+    if item ~= '' then table.remove(lookup[digest]) end
   end
   return item
 end
 
-local function take(entry, side)
-  local item = take_one(entry, side)
-  while item == '' do item = take_one(entry, side) end
+local function pop_item(entry, side)
+  local item = pop_slot(entry, side)
+  while item == '' do item = pop_slot(entry, side) end
   return item
 end

@@ -1,6 +1,6 @@
 -- restamp(stamp) -> "1"
 function writes.restamp(entry, at)
-  watch(entry)
+  track(entry)
   entry.stamp = ARGV[at]
   return '1'
 end

@@ -17,7 +17,7 @@ end
 
 function writes.set(entry, at, last, ttl)
   if entry.kind and ARGV[at] == '1' then return '0' end
-  touch(entry)
+  track_change(entry)
   local kind, own_expiry = ARGV[at + 1], entry.own_expiry
   erase(entry)
   entry.kind, entry.own_expiry = kind, own_expiry

@@ -1,31 +1,31 @@
--- Redis does not roll back. A lone command checks everything before it writes; with several, each
--- change notes its inverse. An entry that this script made needs none: undoing it is deleting it.
+-- Redis does not roll back. A single command checks everything before it writes. In a batch, each change also
+-- logs the call that reverses it, except in an entry that this script created, which a rollback simply deletes.
 local LEASE = tonumber(ARGV[1])
-local writes, touched, set_aside = {}, {}, {}
+local writes, tracked, set_aside = {}, {}, {}
 
-local function parts(name)
+local function redis_keys(name)
   return DATA .. name, DIGESTS .. name, COUNTS .. name, ORDER .. name, SIZE .. name
 end
 
--- Comes before any change to an entry's expiry.
-local function watch(entry)
-  if entry.touched then return end
-  touched[#touched + 1], entry.touched = entry, true
+-- Call this before changing an entry's expiry. It records the old state, for `roll_back` and `update_metadata`.
+local function track(entry)
+  if entry.tracked then return end
+  tracked[#tracked + 1], entry.tracked = entry, true
   if entry.kind then
     local expiry = call('PEXPIRETIME', entry.key)
     entry.existed, entry.old_expiry = true, expiry > 0 and expiry
     entry.own_expiry = entry.old_expiry
     if LEASE > 0 then entry.own_expiry = tonumber(call('GET', OWN_EXPIRY .. entry.name) or '') end
-    entry.inverses = several and {}
+    entry.inverses = is_batch and {}
   else
-    entry.made = true
-    call('UNLINK', parts(entry.name))  -- left behind if the data alone was evicted or deleted by hand
+    entry.created = true
+    call('UNLINK', redis_keys(entry.name))  -- some remain if only the data was evicted or deleted by hand
   end
 end
 
--- Comes before any change to an entry's contents.
-local function touch(entry)
-  watch(entry)
+-- Call this before changing an entry's contents. The entry then gets the request's stamp.
+local function track_change(entry)
+  track(entry)
   entry.stamp = ARGV[4]
 end
 
@@ -38,42 +38,43 @@ local function each_companion(entry, action)
   end
 end
 
-local function undo(entry, ...)
-  if several and not entry.made then entry.inverses[#entry.inverses + 1] = {...} end
+local function on_rollback(entry, ...)
+  if is_batch and not entry.created then entry.inverses[#entry.inverses + 1] = {...} end
 end
 
-local function present_parts(entry)
+local function existing_redis_keys(entry)
   local name, present = entry.name, {entry.key}
   local others = entry.kind == 'value' and {SIZE} or {DIGESTS, entry.kind == 'list' and COUNTS or ORDER}
-  for _, part in ipairs(others) do
-    if call('EXISTS', part .. name) == 1 then present[#present + 1] = part .. name end
+  for _, prefix in ipairs(others) do
+    if call('EXISTS', prefix .. name) == 1 then present[#present + 1] = prefix .. name end
   end
   return present
 end
 
+-- Deletes an entry. In a batch its keys are renamed instead, so that a rollback can bring them back.
 local function erase(entry)
-  touch(entry)
-  if entry.kind and several and not entry.made then
-    for _, key in ipairs(present_parts(entry)) do
+  track_change(entry)
+  if entry.kind and is_batch and not entry.created then
+    for _, key in ipairs(existing_redis_keys(entry)) do
       local aside = SET_ASIDE .. string.format('%d', #set_aside)
       call('RENAME', key, aside)
       set_aside[#set_aside + 1] = aside
-      undo(entry, 'RENAME', aside, key)
+      on_rollback(entry, 'RENAME', aside, key)
     end
   elseif entry.kind == 'value' then
     call('DEL', entry.key, SIZE .. entry.name)
   elseif entry.kind then
-    call('UNLINK', parts(entry.name))
+    call('UNLINK', redis_keys(entry.name))
   end
-  entry.kind, entry.empty, entry.made, entry.own_expiry = false, false, true, false
-  entry.holes, entry.places = 0, false
+  entry.kind, entry.empty, entry.created, entry.own_expiry = false, false, true, false
+  entry.holes, entry.lookup = 0, false
 end
 
--- Comes before a first item is added.
-local function make_room(entry, kind)
-  touch(entry)
+-- Call this before adding items. It removes the string that stands for an empty list or dictionary.
+local function prepare_to_add(entry, kind)
+  track_change(entry)
   if entry.empty then
-    undo(entry, 'SET', entry.key, kind == 'list' and '[]' or '{}')
+    on_rollback(entry, 'SET', entry.key, kind == 'list' and '[]' or '{}')
     call('DEL', entry.key)
   end
   entry.kind, entry.empty = kind, false
@@ -81,21 +82,22 @@ end
 
 local function mark_if_emptied(entry)
   if call('SET', entry.key, entry.kind == 'list' and '[]' or '{}', 'NX') then
-    entry.empty, entry.places = true, false
-    undo(entry, 'DEL', entry.key)
+    entry.empty, entry.lookup = true, false
+    on_rollback(entry, 'DEL', entry.key)
   end
 end
 
 local function roll_back()
-  for _, entry in ipairs(touched) do
-    if entry.made then call('UNLINK', parts(entry.name)) end
+  for _, entry in ipairs(tracked) do
+    if entry.created then call('UNLINK', redis_keys(entry.name)) end
     local inverses = entry.inverses or {}
     for i = #inverses, 1, -1 do call(unpack(inverses[i])) end
   end
 end
 
-local function tidy_up()
-  for _, entry in ipairs(touched) do
+-- After success, closes the holes in lists (see list_ends.lua) and deletes what `erase` renamed.
+local function clean_up()
+  for _, entry in ipairs(tracked) do
     if entry.holes > 0 then
       local count = entry.holes_near_end and -entry.holes or entry.holes
       call('LREM', entry.key, count, '')

@@ -8,5 +8,5 @@ local done, problem = pcall(function()
     at = last + 1
   end
 end)
-if not done then return failure(problem, #replies) end
+if not done then return refusal_reply(problem, #replies) end
 return replies

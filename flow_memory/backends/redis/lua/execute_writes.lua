@@ -1,5 +1,6 @@
--- The end of a script that writes. A write's reply is a string with no line break; no other reply is.
--- A sender has one request under way at a time, so one receipt a sender is enough to know a resend.
+-- The end of a script that writes. Each write replies with a string that has no line break, so the sender's receipt
+-- can hold the replies a line each, after the request's number and the minute.
+-- A sender has one request under way at a time. So the same number is a resend, and a lower one has come too late.
 local sender, number = ARGV[2], tonumber(ARGV[3])
 local earlier_number, earlier_minute = string.match(last_receipt or '0 0', '^(%d+) (%d+)')
 earlier_number = tonumber(earlier_number)
@@ -12,7 +13,7 @@ local replies, written = {}, {ARGV[3] .. ' ' .. minute}
 local function write(op, entry, at, last)
   if next_earlier_reply then
     local reply = next_earlier_reply()
-    -- An item that a clear has erased since is one that the pop did not find.
+    -- If a clear has erased the popped item since, reply as if the pop had come after the clear.
     return reply == ERASED and ARGV[at] == 'pop' and '' or reply
   end
   local receipt = ARGV[at + 3]
@@ -41,22 +42,22 @@ end)
 if not done then
   roll_back()
   restore_expiries()
-  return failure(problem, #replies)
+  return refusal_reply(problem, #replies)
 end
 
-tidy_up()
-settle()
+clean_up()
+update_metadata()
 for id, reply in pairs(new_receipts) do store_receipt(id, reply, now + IDEMPOTENCY_MS) end
 -- Renewing twice does no harm, so it needs no receipt.
 if ARGV[FIRST_COMMAND] == 'renew' then
   expire_receipt_list()
   return replies
 end
--- Written on a resend too, so that a WAIT on the new connection has something to wait for.
--- It ends on a whole minute, so that within one its expiry and the list of receipts can be left alone.
+-- The sender's receipt is written on a resend too, so that a WAIT on the new connection has a write to wait for.
+-- It expires on a whole minute, so further writes in the same minute need not update its expiry or RECEIPTS.
 if minute == earlier_minute and LEASE == 0 then
   call('SET', RECEIPT .. sender, table.concat(written, '\n'), 'KEEPTTL')
 else
-  store_receipt(sender, table.concat(written, '\n'), minute * 60000 + RESEND_MS)
+  store_receipt(sender, table.concat(written, '\n'), minute * 60000 + SENDER_RECEIPT_MS)
 end
 return replies

@@ -1,10 +1,10 @@
--- Whether an entry holds what is described by: kind, then a value's JSON, a list's digests, or a
--- dictionary's item keys and digests in turns. The kind "" describes a missing entry.
-local function holds(entry, at, last)
+-- Compares an entry with the description in ARGV[at] to ARGV[last]: a kind, and then a value's JSON, a list's digests,
+-- or each key of a dictionary with its digest. The kind "" describes a missing entry.
+local function matches(entry, at, last)
   if (entry.kind or '') ~= ARGV[at] then return false end
   if entry.kind == 'value' then
     local stored, given = call('GET', entry.key), ARGV[at + 1]
-    local float = '^%-?%d+[.e]'  -- increment may spell a float in another way than the client
+    local float = '^%-?%d+[.e]'  -- increment may format a float differently from the client
     return stored == given
       or string.find(stored, float) and string.find(given, float) and tonumber(stored) == tonumber(given)
         and tonumber(given) ~= 0

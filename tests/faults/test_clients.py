@@ -18,6 +18,14 @@ from tests.servers import wait_until
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
 
+@pytest.fixture(autouse=True)
+def quick_garbage_collection():
+    """Hides the objects of earlier tests from the collector, which takes over a second to go through them."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 def mixed_writes(store, worker, barrier):
     counts, popped, won = [], [], []
     barrier.wait(120)
@@ -164,7 +172,6 @@ def named_url(redis_server, project):
 @pytest.fixture
 def connections(redis_server, project):
     """Counts the connections to `named_url`, none of which may be left to the garbage collector."""
-    gc.collect()
     gc.disable()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ResourceWarning)

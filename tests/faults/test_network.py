@@ -130,6 +130,7 @@ def test_each_write_applies_once_and_receipts_stay_few(network, direct, all_redi
     assert sum(":receipt:" in key for key in all_redis_keys()) == 4 + 1  # the callers, and the one who filled the queue
 
 
+@pytest.mark.slow
 def test_receipts_do_not_grow_under_steady_load(direct, redis_server, all_redis_keys):
     def receipts():
         names = [key for key in all_redis_keys() if ":receipt:" in key]
@@ -152,6 +153,7 @@ def test_a_write_whose_reply_never_comes_is_sent_again_and_applies_once(network,
     assert (network.faults, impatient.get("queue")) == (["no reply"], ["a"])
 
 
+@pytest.mark.slow
 def test_when_no_reply_ever_comes_the_error_says_how_to_repeat_safely(network, impatient):
     network.fate = lambda: "no reply"
     with pytest.raises(StoreUnavailable, match=r"key 'n'.*may have been applied; with idempotency_key="):
@@ -167,6 +169,7 @@ def test_a_request_that_arrives_after_its_resend_changes_nothing(network, impati
     assert (network.deliver_late(), impatient.get("n")) == (1, 1 + since)
 
 
+@pytest.mark.slow
 def test_a_late_request_that_was_given_up_does_not_undo_the_next_write(network, impatient):
     network.fate = lambda: "late"
     with pytest.raises(StoreUnavailable):

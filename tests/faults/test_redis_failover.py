@@ -23,6 +23,7 @@ def promote(replica):
     return Memory(replica.url).scope("project")
 
 
+@pytest.mark.slow
 def test_only_a_write_that_waited_is_sure_to_outlive_the_master(pair, connect):
     master, replica = pair
     careful = connect(master.url, wait_for_replicas=1, timeout=2).scope("project")
@@ -115,6 +116,7 @@ def test_a_new_master_is_given_time_to_gain_a_replica(tmp_path):
             assert write.result() == 1
 
 
+@pytest.mark.slow
 def test_a_client_leaves_a_deposed_master_that_still_takes_writes(tmp_path, connect):
     with replicated(tmp_path) as (master, replica), Sentinels(tmp_path, master, count=1) as sentinels:
         store = connect(sentinels.url).scope("project")

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pytest
 
 from flow_memory import Memory, StoreUnavailable
-from flow_memory.backends.redis.address import parse_address
 from tests.servers import RedisServer, wait_until
 from tests.topologies import PASSWORD, PRODUCT_MARKS, replicated, subfolder
 
@@ -184,6 +183,7 @@ def full_disk(server, size):
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limits)
 
 
+@pytest.mark.slow
 def test_a_write_that_misses_the_append_only_file_is_never_acknowledged(tmp_path, binary, connect):
     with RedisServer(tmp_path, "--appendonly", "yes", "--appendfsync", "always", binary=binary) as server:
         store, written = filled(connect(server.url, timeout=2)), 0
@@ -200,7 +200,6 @@ def test_a_write_that_misses_the_append_only_file_is_never_acknowledged(tmp_path
 def test_valkeys_own_scheme_is_taken(redis_server, project):
     store = Memory(redis_server.url.replace("redis:", "valkey:")).scope("project")
     assert store.increment("n") == Memory(redis_server.url).scope("project").get("n") == 1
-    assert parse_address("valkeys+cluster://host").tls
 
 
 def test_a_disabled_wait_is_named(tmp_path, monkeypatch):

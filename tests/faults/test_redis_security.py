@@ -91,7 +91,7 @@ def test_a_write_that_may_not_wait_is_reported_as_in_doubt(tmp_path, certificate
         ("no client certificate", "ssl_certfile"),
         ("missing file", "ssl_ca_certs"),
         ("not a certificate", "ssl_ca_certs"),
-        ("no TLS", "rediss://"),
+        pytest.param("no TLS", "rediss://", marks=pytest.mark.slow),  # is retried until the time-out
     ],
 )
 def test_a_tls_mistake_is_named(server, certificates, connect, tmp_path, mistake, words):

@@ -85,7 +85,7 @@ def start_without_room(url, room):
     store.put("after", 1)
 
 
-@pytest.mark.parametrize("room", [0, 5000, 35_000])
+@pytest.mark.parametrize("room", [5000, *(pytest.param(room, marks=pytest.mark.slow) for room in (0, 35_000))])
 def test_a_file_that_was_begun_on_a_full_disk_works_once_there_is_room(path, room):
     in_child(start_without_room, f"sqlite:///{path}", room)
     assert contents(f"sqlite:///{path}") == {"after": 1}

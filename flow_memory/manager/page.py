@@ -88,9 +88,9 @@ class Page:
         notice = unquote(self.request.cookies.get(_NOTICE, ""))
         context = {"page": self, "notice": notice, "errors": {}, "typed": {}, "section": None, **context}
         html = _templates.get_template(template).render(context)
-        response = HTMLResponse(
-            with_marks(html, self.signer.mark(self.visitor), self.here) if self.visitor else html, status
-        )
+        if self.visitor:
+            html = with_marks(html, self.signer.mark(self.visitor), self.here)
+        response = HTMLResponse(html, status)
         if notice:
             response.delete_cookie(_NOTICE)
         return response
@@ -111,6 +111,9 @@ class Page:
         texts = {"title": title, "warning": warning, "button": button, "quoted": quoted}
         again = self.request.method == "POST"
         return self.render("confirm.html", 409 if again else 200, back=self.back(back), seen=seen, again=again, **texts)
+
+    def download_headers(self, stem: str, extension: str) -> dict[str, str]:
+        return {"Content-Disposition": f'attachment; filename="{stem}-{self.began:%Y-%m-%d}.{extension}"'}
 
     def problem(self, status: int, message: str, title: str = "", **context: Any) -> Response:
         title = title or HTTPStatus(status).phrase.capitalize()

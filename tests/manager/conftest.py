@@ -26,11 +26,16 @@ def memory(request, tmp_path, project):
     return Memory(f"sqlite:///{tmp_path}/memory.db")
 
 
+_routers = {}
+
+
 class Client(TestClient):
     """Sends what a browser on the Memory Manager's own pages would."""
 
     def __init__(self, memory, peer="127.0.0.1", **settings):
         app = create_app(memory, load_manager_settings(**settings))
+        # FastAPI takes 0.2 s to prepare an app's routes. They hold no state, so every test uses the first app's.
+        app.router = _routers.setdefault("first", app.router)
         origin = app.state.settings.origin
         super().__init__(app, base_url=origin, headers={"Origin": origin}, client=(peer, 50_000))
         self.signer = app.state.signer

@@ -112,20 +112,20 @@ def add_attribute(page: Agent, form: Posted) -> Response:
 
 @router.get("/identity/{name}")
 def edit_form(page: Agent, name: Packed) -> Response:
-    return _editor(page, name, _existing(page, name), 200)
+    return _edit_form(page, name, _existing(page, name), 200)
 
 
 @router.post("/identity/{name}")
 def edit_attribute(page: Agent, form: Posted, name: Packed) -> Response:
     if not form["value"].strip():
         errors = {"value": "Give it a value, or delete the attribute."}
-        return _editor(page, name, form["value"], 422, form["seen"], errors=errors)
+        return _edit_form(page, name, form["value"], 422, form["seen"], errors=errors)
     try:
         _set_attribute(page, name, form["value"], form["seen"])
     except Conflict:
-        return _editor(page, name, form["value"], 409)
+        return _edit_form(page, name, form["value"], 409)
     except InvalidInput as error:
-        return _editor(page, name, form["value"], 422, form["seen"], errors={"value": page.explain(error)})
+        return _edit_form(page, name, form["value"], 422, form["seen"], errors={"value": page.explain(error)})
     return page.redirect(page.url("identity"), "Attribute saved.")
 
 
@@ -166,7 +166,7 @@ def _existing(page: UserPage, name: str) -> str:
     return value
 
 
-def _editor(page: UserPage, name: str, text: str, status: int, seen: str | None = None, **context: Any) -> Response:
+def _edit_form(page: UserPage, name: str, text: str, status: int, seen: str | None = None, **context: Any) -> Response:
     current = page.facts.identity().get(name)
     typed = {"value": text, "seen": text_digest(current) if seen is None else seen}
     return page.render(

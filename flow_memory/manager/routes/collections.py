@@ -1,16 +1,55 @@
-"""The operator's pages of collections: which there are, and the records of each."""
+"""The operator's pages of collections: listing them, and finding, adding, editing and deleting their records."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated, Any
 
-from flow_memory.errors import InvalidInput
-from flow_memory.manager.addresses import Packed
-from flow_memory.manager.page import Operator, Paged, PageNumber
+from fastapi import APIRouter, Depends, Response
+
+from flow_memory.collections.schema import Record
+from flow_memory.errors import Conflict, InvalidInput, NotFound, StoreUnavailable
+from flow_memory.manager.addresses import Packed, url
+from flow_memory.manager.display import clip, visible
+from flow_memory.manager.page import Form, Operator, Paged, PageNumber, Posted
+from flow_memory.manager.record_forms import RecordForm, as_text, control_name, digest, from_text
 from flow_memory.manager.record_lists import MOST_COUNTED, MOST_HITS, TESTS, Listing, Shown, browser_of
-from flow_memory.manager.routes import record_files, records
+from flow_memory.manager.routes import record_files
 
 router = APIRouter(prefix="/collections")
 router.include_router(record_files.router)
-router.include_router(records.router)
+
+
+class _Records:
+    """The collection that the address names, and the responses that its routes share."""
+
+    def __init__(self, page: Operator, name: Packed) -> None:
+        self.page, self.browser = page, browser_of(page, name)
+        self.collection = self.browser.collection
+        self.schema = self.collection.schema()
+        self.shown, self.back = Shown(name, self.schema), page.back(url("collections", name))
+
+    def get(self, key: str) -> Record | None:
+        record: Record | None = self.collection.get(from_text(self.schema.fields[self.schema.key], key))
+        return record
+
+    def existing(self, key: str) -> Record:
+        if record := self.get(key):
+            return record
+        raise NotFound("There is no such record. It may have been removed.")
+
+    def render(self, template: str, status: int, **context: Any) -> Response:
+        return self.page.render(template, status, section="collections", shown=self.shown, back=self.back, **context)
+
+    def form(self, status: int, form: RecordForm, conflict: str = "") -> Response:
+        return self.render("record_form.html", status, form=form, errors=form.errors, conflict=conflict)
+
+    def refused(self, form: RecordForm, error: Exception) -> Response:
+        form.refuse(str(error))
+        return self.form(503 if isinstance(error, StoreUnavailable) else 422, form)
+
+    def done(self, verb: str, key: Any) -> Response:
+        return self.page.redirect(self.back, f"{verb} record {clip(visible(as_text(key)), 60)}.")
+
+
+Records = Annotated[_Records, Depends()]
 
 
 @router.get("")
@@ -41,4 +80,98 @@ def collection(page: Operator, name: Packed) -> Response:
         typed=listing.kept,
         tests=TESTS,
         most_hits=MOST_HITS,
+    )
+
+
+@router.get("/{name}/record")
+def show(records: Records, key: Packed) -> Response:
+    return _record_page(records, records.existing(key))
+
+
+@router.get("/{name}/add")
+def add_form(records: Records) -> Response:
+    return records.form(200, RecordForm(records.schema, None))
+
+
+@router.post("/{name}/add")
+def add(records: Records, sent: Posted) -> Response:
+    form = RecordForm(records.schema, None, sent)
+    values = form.values()
+    if form.errors:
+        return records.form(422, form)
+    try:
+        return records.done("Added", records.browser.insert(values))
+    except (InvalidInput, Conflict, StoreUnavailable) as error:
+        return records.refused(form, error)
+
+
+@router.get("/{name}/record/edit")
+def edit_form(records: Records, key: Packed) -> Response:
+    return records.form(200, RecordForm(records.schema, records.existing(key)))
+
+
+@router.post("/{name}/record/edit")
+def edit(records: Records, key: Packed, sent: Posted) -> Response:
+    record = records.get(key)
+    form = RecordForm(records.schema, record, sent)
+    if not record or sent.is_stale(form.seen):
+        return _conflict(records, key, record, sent)
+    changes, stored_key = form.values(), record[records.schema.key]
+    if form.errors:
+        return records.form(422, form)
+    if not changes:
+        return records.page.redirect(records.back, "Nothing was changed.")
+    try:
+        records.collection.update(stored_key, changes, if_matches=records.browser.unchanged(record, *changes))
+    except (Conflict, NotFound) as error:
+        # If the record is unchanged, the conflict is over a unique value that another record has.
+        now = records.get(key)
+        return records.refused(form, error) if digest(now) == digest(record) else _conflict(records, key, now, sent)
+    except (InvalidInput, StoreUnavailable) as error:
+        return records.refused(form, error)
+    return records.done("Saved", stored_key)
+
+
+@router.get("/{name}/record/delete")
+def delete_form(records: Records, key: Packed) -> Response:
+    return _ask(records, records.existing(key))
+
+
+@router.post("/{name}/record/delete")
+def delete(records: Records, key: Packed, sent: Posted) -> Response:
+    record, key_field = records.get(key), records.schema.key
+    if record and not sent.is_stale(digest(record)):
+        try:
+            if records.collection.remove_where(records.browser.unchanged(record, key_field)):
+                return records.done("Deleted", record[key_field])
+        except Conflict:
+            return _record_page(records, record, is_held=True)
+        record = records.get(key)
+    return _ask(records, record) if record else records.page.redirect(records.back, "That record is gone already.")
+
+
+def _conflict(records: _Records, key: str, now: Record | None, sent: Form) -> Response:
+    if now:
+        return records.form(409, RecordForm(records.schema, now, sent), "changed")
+    with_key = sent | {control_name(records.schema.key): key}
+    return records.form(409, RecordForm(records.schema, None, with_key), "removed")
+
+
+def _record_page(records: _Records, record: Record, *, is_held: bool = False) -> Response:
+    referrers = records.browser.referrers(record[records.schema.key], MOST_COUNTED + 1)
+    status = 409 if is_held else 200
+    return records.render("record.html", status, record=record, referrers=referrers, most=MOST_COUNTED, held=is_held)
+
+
+def _ask(records: _Records, record: Record) -> Response:
+    if records.browser.referrers(record[records.schema.key], 1):
+        return _record_page(records, record, is_held=True)
+    lines = [f"{field}: {clip(visible(as_text(value)), 200)}" for field, value in record.items() if value is not None]
+    return records.page.confirm(
+        "Delete this record?",
+        f"It is erased from {visible(records.shown.name)}. This cannot be undone.",
+        "Delete record",
+        records.back,
+        quoted="\n".join(lines),
+        seen=digest(record),
     )

@@ -10,13 +10,11 @@ from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotFound
 from flow_memory.manager import display, store_forms
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, PageNumber, Pages, Posted
-from flow_memory.manager.routes import versions
 from flow_memory.manager.routes.scopes import Scope, render, steps_to
 from flow_memory.store.editor import history, holds, search, snapshots
 from flow_memory.store.editor.scope import Entry, Located, ScopeEditor, Slot, changed, decode, digest
 
 router = APIRouter(prefix="/store/{kind}/{name}/keys/{key}")
-router.include_router(versions.router)
 
 Position = Annotated[int, Query(ge=0, lt=2**53)]
 
@@ -65,22 +63,22 @@ def show(
 @router.get("/edit")
 def edit_form(page: Operator, scope: Scope, key: Packed, slot: AskedSlot, was: str = "") -> Response:
     found = _existing(scope, key, slot, was)
-    return _editor(page, scope, key, slot, found, {"value": display.as_typed(decode(found.json))}, 200)
+    return _edit_form(page, scope, key, slot, found, {"value": display.as_typed(decode(found.json))}, 200)
 
 
 @router.post("/edit")
 def edit(page: Operator, form: Posted, scope: Scope, key: Packed, slot: AskedSlot) -> Response:
     found = scope.locate(key, slot, form["seen"])
     if found is None or not found.matches(form["seen"]):
-        return _editor(page, scope, key, slot, found, form, 409)
+        return _edit_form(page, scope, key, slot, found, form, 409)
     if form["widen"]:
-        return _editor(page, scope, key, slot, found, {**form, "lines": "on"}, 200)
+        return _edit_form(page, scope, key, slot, found, {**form, "lines": "on"}, 200)
     try:
         scope.edit(key, found.slot, found.seen, display.from_typed(form["value"], decode(found.json)))
     except (Conflict, NotFound, WrongKind):
-        return _editor(page, scope, key, slot, scope.locate(key, found.slot, found.seen), form, 409)
+        return _edit_form(page, scope, key, slot, scope.locate(key, found.slot, found.seen), form, 409)
     except FlowMemoryError as error:
-        return _editor(page, scope, key, slot, found, form, 422, errors={"value": str(error)})
+        return _edit_form(page, scope, key, slot, found, form, 422, str(error))
     return page.redirect(_back(page, scope, key, found.slot), "Saved.")
 
 
@@ -161,6 +159,46 @@ def remove(page: Operator, form: Posted, scope: Scope, key: Packed, slot: AskedS
     return render(page, "item_gone.html", scope, 409, key=key, back=_back(page, scope, key, slot))
 
 
+@router.get("/history")
+def show_history(page: Operator, scope: Scope, key: Packed, number: PageNumber = 1) -> Response:
+    now, pages = snapshots.snapshot(scope, key), Pages(history.count_versions(scope, key), number)
+    return render(
+        page,
+        "versions.html",
+        scope,
+        key=key,
+        now=now,
+        is_kept=history.is_newest_version(scope, now),
+        rows=history.version_page(scope, key, pages.start, PAGE_SIZE),
+        pages=pages,
+        back=page.back(url(*steps_to(scope), "keys", key)),
+    )
+
+
+@router.get("/revert")
+def ask_to_revert(page: Operator, scope: Scope, key: Packed, version: str) -> Response:
+    now, wanted = snapshots.snapshot(scope, key), history.find_version(scope, key, version)
+    is_kept = history.is_newest_version(scope, now)
+    return page.confirm(
+        f"Go back to the value of {display.exactly(wanted.written_at)}?",
+        f"What the key holds now {'stays in its history' if is_kept else 'is not in its history, and will be lost'}.",
+        "Revert",
+        url(*steps_to(scope), "keys", key, "history"),
+        quoted=f"Now: {display.clip(now.excerpt, 450)}\n\nAfter: {display.pretty(wanted.value)}",
+        seen=now.seen,
+    )
+
+
+@router.post("/revert")
+def revert(page: Operator, form: Posted, scope: Scope, key: Packed, version: str) -> Response:
+    now, wanted = snapshots.snapshot(scope, key), history.find_version(scope, key, version)
+    if not form.is_stale(now.seen):
+        with suppress(Conflict):
+            scope.overwrite(key, now.contents, wanted.value)
+            return page.redirect(page.back(url(*steps_to(scope), "keys", key, "history")), "Reverted.")
+    return ask_to_revert(page, scope, key, version)
+
+
 def _expiry_form(page: OperatorPage, scope: ScopeEditor, entry: Entry, status: int, **more: Any) -> Response:
     shown = {"key": entry.key, "entry": entry, "seen": snapshots.writes_digest([entry]), "again": status == 409}
     return render(page, "expiry.html", scope, status, back=_back(page, scope, entry.key), **shown, **more)
@@ -200,15 +238,15 @@ def _container(scope: ScopeEditor, key: str) -> Entry:
     return entry
 
 
-def _editor(
-    page: OperatorPage,
-    scope: ScopeEditor,
+def _edit_form(
+    page: Operator,
+    scope: Scope,
     key: str,
     slot: Slot,
     found: Located | None,
     typed: dict[str, str],
     status: int,
-    **more: Any,
+    error: str = "",
 ) -> Response:
     value, text = decode(found.json) if found else None, typed.get("value", "")
     kinds = [entry.kind for entry in scope.entries([key])]
@@ -231,5 +269,5 @@ def _editor(
             "type": store_forms.type_of(value) if found else typed.get("type", "text"),
         },
         conflict=status == 409,
-        **more,
+        errors={"value": error} if error else {},
     )

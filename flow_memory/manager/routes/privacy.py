@@ -20,9 +20,8 @@ _COUNTED = (
 
 @router.get("")
 def download(page: User) -> Response:
-    disposition = f'attachment; filename="my-data-{page.began:%Y-%m-%d}.json"'
     text = page.memory.export_user(page.user_id)
-    return Response(text, media_type="application/json", headers={"Content-Disposition": disposition})
+    return Response(text, media_type="application/json", headers=page.download_headers("my-data", "json"))
 
 
 @router.get("/erase")

@@ -28,13 +28,11 @@ _MOST_MIB = 16
 _PREVIEWED = 10
 _PREVIEW_SECONDS = 3600
 _PURPOSE = "import records"
-_TEXTS = ("key", "encoding", "delimiter", "decimal_mark", "date_order", "sheet")
 _NUMBERS = ("header_row", "last_row")
 _LISTS = ("ignore", "search")
-_LABELS = {name: name.replace("_", " ").capitalize() for name in (*_TEXTS, *_NUMBERS, *_LISTS)} | {
-    "key": "Key column",
-    "search": "Columns to search",
-}
+_OPTIONS = ("key", "encoding", "delimiter", "decimal_mark", "date_order", "sheet", *_NUMBERS, *_LISTS)
+_LABELS = {name: name.replace("_", " ").capitalize() for name in _OPTIONS}
+_LABELS |= {"key": "Key column", "search": "Columns to search"}
 
 
 class _Upload(TypedDict):
@@ -61,8 +59,7 @@ def export(page: Operator, name: Packed, format: Literal["csv", "jsonl"] = "csv"
             yield from iter(lambda: file.read(MIB), b"")
 
     stem = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII).strip("_-")[:60] or "records"
-    disposition = f'attachment; filename="{stem}-{page.began:%Y-%m-%d}.{format}"'
-    headers = {"Content-Disposition": disposition, "Content-Length": str(size)}
+    headers = page.download_headers(stem, format) | {"Content-Length": str(size)}
     return StreamingResponse(chunks(), media_type=_MEDIA_TYPES[format], headers=headers)
 
 
@@ -73,7 +70,7 @@ def import_form(page: Operator, into: Packed = "") -> Response:
 
 @router.post("/import/file")
 def preview(page: Operator, form: Posted, into: Packed = "") -> Response:
-    choices = {name: form[name] for name in (*_TEXTS, *_NUMBERS, *_LISTS)} | {"into": into or form["into"].strip()}
+    choices = {name: form[name] for name in _OPTIONS} | {"into": into or form["into"].strip()}
     upload = None
     try:
         upload = _upload(page, form, choices)
@@ -133,12 +130,13 @@ def _on_disk(upload: _Upload) -> Iterator[str]:
 
 def _options(choices: Mapping[str, str]) -> dict[str, Any]:
     """The form's choices as arguments of `import_file`. A bad row number stays text, for that call to refuse."""
-    given: dict[str, Any] = {name: text for name in (*_TEXTS, *_NUMBERS, *_LISTS) if (text := choices[name].strip())}
-    numbers = {name: int(given[name]) for name in _NUMBERS if re.fullmatch(r"[0-9]{1,9}", given.get(name, ""))}
-    lists = {
-        name: [each.strip() for each in given[name].split(",") if each.strip()] for name in _LISTS if name in given
-    }
-    return given | numbers | lists
+    given: dict[str, Any] = {name: text for name in _OPTIONS if (text := choices[name].strip())}
+    for name, text in given.items():
+        if name in _LISTS:
+            given[name] = [each.strip() for each in text.split(",") if each.strip()]
+        elif name in _NUMBERS and re.fullmatch(r"[0-9]{1,9}", text):
+            given[name] = int(text)
+    return given
 
 
 def _imported(page: OperatorPage, upload: _Upload, path: str, **mode: Any) -> RecordsImported:

@@ -1,6 +1,6 @@
 """The operator's lists of scopes and of their keys."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Depends, Response
 
@@ -17,7 +17,7 @@ from flow_memory.store.editor.search import find_across, find_keys
 router = APIRouter(prefix="/store")
 
 Kind = Literal["project", "group", "flow", "deployment", "run"]
-_ORDER = ("project", "group", "flow", "deployment", "run")
+_ORDER = get_args(Kind)
 _KEYS_SHOWN = 4
 _KEYS_QUOTED = 12
 
@@ -60,6 +60,7 @@ def search(
     at_name: Packed = "",
     after: str = "",
 ) -> Response:
+    """Search the keys of many scopes. `at_kind`, `at_name` and `after` say where the page before stopped."""
     start = _rank((at_kind, None if at_kind == "project" else at_name))
     ahead = [each for each in _listed(page, kind) if _rank(each) >= start] if q else []
     after = after if ahead and _rank(ahead[0]) == start else ""  # the scope that it is in may have gone

@@ -47,8 +47,7 @@ def export(page: User, format: str = "") -> Response:
         return page.render("export.html")
     format = format_named(format)
     extension, media_type = _FILES[format]
-    disposition = f'attachment; filename="facts-{page.began:%Y-%m-%d}.{extension}"'
-    return Response(page.facts.export(format), media_type=media_type, headers={"Content-Disposition": disposition})
+    return Response(page.facts.export(format), media_type=media_type, headers=page.download_headers("facts", extension))
 
 
 @router.get("/import")

@@ -1,4 +1,4 @@
-"""Imports a file, all or none. It is read and checked first, so that other writers wait only for the writing."""
+"""Imports a file in one transaction. It is read and checked first, so that other writers wait only for the write."""
 
 import pickle
 import sqlite3
@@ -26,15 +26,15 @@ if TYPE_CHECKING:
 
 
 class _DryRun(Exception):
-    """Rolls the transaction back."""
+    """Raised to roll back a dry run's transaction. Its argument is the result."""
 
 
 class Spool:
-    """Checked records in a temporary file of this process's own, which finds keys that come twice."""
+    """Holds the checked records in a temporary SQLite file, so that they take no memory and repeated keys are found."""
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
         self._key = schema.key
-        # A file has no way to tell a blank cell from one that is left out.
+        # A file cannot leave a cell out, so a blank cell of a required field gets the field's default.
         self._defaults = checked_fields(
             settings, schema, {name: value for name, value in schema.defaults.items() if name in schema.required}, ""
         )
@@ -44,7 +44,7 @@ class Spool:
         self.count = self.highest = self.repeats = 0
 
     def add(self, records: Iterable[tuple[str, Record]]) -> None:
-        for place, fields in records:
+        for location, fields in records:
             fields |= {name: value for name, value in self._defaults.items() if fields.get(name, value) is None}
             key = fields.get(self._key)
             self.highest = max(self.highest, key) if type(key) is int else self.highest
@@ -52,12 +52,12 @@ class Spool:
             self.keys.update(f"{text}\0".encode() if text else b"")
             self.contents.update(orjson.dumps(fields, default=str))
             try:
-                self._file.execute("INSERT INTO given VALUES (?, ?)", (text, pickle.dumps((place, fields))))
+                self._file.execute("INSERT INTO given VALUES (?, ?)", (text, pickle.dumps((location, fields))))
                 self.count += 1
             except sqlite3.IntegrityError:
                 (data,) = self._file.execute("SELECT data FROM given WHERE key = ?", (text,)).fetchone()
                 if (earlier := Given(*pickle.loads(data))).fields != fields:
-                    raise repeated_key(earlier.place, place, self._key) from None
+                    raise repeated_key(earlier.place, location, self._key) from None
                 self.repeats += 1
 
     def __iter__(self) -> Iterator[Given]:
@@ -79,7 +79,7 @@ def import_records(
     idempotency_key: Name | None,
     progress: Progress,
 ) -> RecordsImported:
-    """With `alters`, the collection is first given this schema."""
+    """Store the file's records. With `alters`, first create the collection or change it to this schema."""
 
     def write(session: Session) -> dict[str, Any]:
         created = name not in session.collections
@@ -120,9 +120,8 @@ def import_records(
             result = with_embedding(project, name, write, progress)
         except _DryRun as undone:
             result = undone.args[0]
-    notes = [
-        *records.notes,
-        *([f"{spool.repeats:,} rows that repeat an earlier row were stored once."] if spool.repeats else []),
-    ]
+    notes = list(records.notes)
+    if spool.repeats:
+        notes.append(f"{spool.repeats:,} rows that repeat an earlier row were stored once.")
     done: dict[str, Any] = result | {"schema": schema_from_json(result["schema"])}
     return RecordsImported(**done, notes=notes, dry_run=dry_run)

@@ -1,4 +1,4 @@
-"""Stores a document's facts: all or none, up to the limits of one call."""
+"""Stores a document's facts in one atomic write, or in several if they exceed the limits of one call."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,7 @@ from flow_memory.settings import Settings
 logger = logging.getLogger("flow_memory")
 
 _TIMES = ("created_at", "updated_at", "expires_at")
+_AddedAndSkipped = tuple[list[Draft], list[Draft]]
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,17 @@ class IdentityChange:
 
 @dataclass(frozen=True)
 class ImportReport:
-    """What was done, or in a dry run would be."""
+    """What an import did or, in a dry run, would do."""
 
     added: list[Draft]
     skipped: list[Draft]
-    """Facts that were there already."""
+    """The facts that were already stored."""
     document: Document
     """What was read. After a dry run, `import_document` stores exactly this."""
     passed_over: Sequence[str] = ()
     """A sentence for each part of the file that is in no fact."""
     expired: Sequence[Draft] = ()
-    """Those of `added` and `skipped` whose expiry has passed. They are not recalled, and change no stored fact."""
+    """The added or skipped facts whose expiry has passed. They are not recalled, and change no stored fact."""
     identity_changes: Sequence[IdentityChange] = ()
 
 
@@ -56,7 +57,7 @@ def _checked(settings: Settings, draft: Draft) -> Draft:
         expires_at=checked_moment(draft.expires_at, "expires_at"),
     )
     is_same = all(getattr(checked, name) is getattr(draft, name) for name in ("content", *_TIMES))
-    return draft if is_same else checked  # which saves holding two of each
+    return draft if is_same else checked  # reusing the draft halves the memory that a large import takes
 
 
 def store_document(repository: Repository, document: Document, *, dry_run: bool) -> ImportReport:
@@ -66,11 +67,11 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
     if attributes or any(draft.owner == "self" for draft in drafts):
         repository.require_agent("A part of this file")
     for owner in {draft.owner for draft in drafts}:
-        repository.partition(owner)
+        repository.partition(owner)  # refuses a bad owner before anything is written
 
     changes: list[IdentityChange] = []
 
-    def work(part: list[Draft], is_first: bool, transaction: Transaction) -> Plan[tuple[list[Draft], list[Draft]]]:
+    def store_part(part: list[Draft], is_first: bool, transaction: Transaction) -> Plan[_AddedAndSkipped]:
         if is_first:
             for name in sorted(empty):
                 transaction.set(repository.partitions[0].categories, name, True)
@@ -79,11 +80,11 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
         by_owner = {owner: repository.partition(owner) for owner in {draft.owner for draft in part}}
         return (yield from _store_drafts(transaction, part, [by_owner[draft.owner] for draft in part]))
 
-    expired = list(filter(_has_passed, drafts))
+    expired = list(filter(_is_expired, drafts))
     report = ImportReport([], [], document, list(document.passed_over), expired, changes)
     for number, part in enumerate(_parts(repository.settings, drafts)):
         try:
-            added, skipped = write_and_compact(repository, partial(work, part, not number), dry_run=dry_run)
+            added, skipped = write_and_compact(repository, partial(store_part, part, not number), dry_run=dry_run)
         except FlowMemoryError as error:
             if not number or dry_run:
                 raise
@@ -98,7 +99,7 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
     return report
 
 
-def _has_passed(draft: Draft) -> bool:
+def _is_expired(draft: Draft) -> bool:
     return draft.expires_at is not None and stamp(draft.expires_at) <= stamp()
 
 
@@ -114,7 +115,7 @@ def _identity_changes(
 
 
 def _parts(settings: Settings, drafts: list[Draft]) -> Iterator[list[Draft]]:
-    """Each is within the limits of one call. Only an export can have more than one."""
+    """Split the drafts into parts within the limits of one call. Only an export can be large enough for several."""
     start = size = 0
     for end, draft in enumerate(drafts):
         its_size = len(draft.content.encode())
@@ -125,15 +126,13 @@ def _parts(settings: Settings, drafts: list[Draft]) -> Iterator[list[Draft]]:
     yield drafts[start:]
 
 
-def _store_drafts(
-    transaction: Transaction, drafts: list[Draft], partitions: list[Partition]
-) -> Plan[tuple[list[Draft], list[Draft]]]:
-    """Gives those that were added, and those that were there. One that had expired is added again."""
+def _store_drafts(transaction: Transaction, drafts: list[Draft], partitions: list[Partition]) -> Plan[_AddedAndSkipped]:
+    """Return the drafts that were added and those already stored. A stored fact that has expired is added again."""
     for partition in set(partitions):
         keys = [wording_key(draft.content) for draft, its in zip(drafts, partitions, strict=True) if its == partition]
         known = yield from transaction.get_many(partition.wordings, keys)
         yield from transaction.prefetch(partition.items, known.values())
-    # Long enough that few collide, since each collision costs a round trip.
+    # A large import gets longer ids, since each collision costs a round trip.
     ids = [draft.item_id or records.random_id(4 if len(drafts) < 5000 else 6) for draft in drafts]
     yield from transaction.prefetch(IDS, ids)
     added: list[Draft] = []
@@ -143,7 +142,7 @@ def _store_drafts(
         if same is None:
             yield from records.create(transaction, partition, draft, None if draft.item_id else item_id)
             added.append(draft)
-        elif has_expired(same[1]) and not _has_passed(draft):
+        elif has_expired(same[1]) and not _is_expired(draft):
             yield from records.add(transaction, partition, draft)
             added.append(draft)
         else:

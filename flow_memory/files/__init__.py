@@ -1,1 +1,1 @@
-"""Reads users' files, within a limit. It knows nothing of what they are about."""
+"""Reads users' files within size limits: text, JSON, tables and workbooks. Facts and collections both build on it."""

@@ -6,7 +6,7 @@ from typing import Any
 
 Row = list[Any]
 KnownAs = Callable[[str], str | None]
-"""Gives the expected name that a cell stands for, if any."""
+"""Returns the name of the field that a header's cell stands for, or None."""
 
 _LABEL = re.compile(r"#.+|.*:\s*")
 _DATA = re.compile(r"[-+(]?\d[\d\s.,/:TZ()+-]*|\S+@\S+\.\w+")
@@ -21,7 +21,7 @@ def is_empty(cell: object) -> bool:
 
 
 def extent(row: Row) -> int:
-    """Its length without the empty cells at the end."""
+    """Return the row's length without the empty cells at its end."""
     return max((number for number, cell in enumerate(row, 1) if not is_empty(cell)), default=0)
 
 
@@ -30,7 +30,7 @@ def looks_like_data(cell: object) -> bool:
 
 
 def find_header(rows: list[Row], known_as: KnownAs) -> int | None:
-    """The index of the row with the most known names or, with none, of the first that is no title."""
+    """Return the index of the row with the most known names. If no row has one, take the first that is not a title."""
     known = [count_known(row, known_as) for row in rows]
     if any(known):
         return known.index(max(known))
@@ -38,7 +38,7 @@ def find_header(rows: list[Row], known_as: KnownAs) -> int | None:
     for index in used:
         if not _is_title(rows[index], rows[index + 1 :]) and not _is_in_preamble(rows, index):
             below = [row for row in rows[index + 1 :] if filled(row)]
-            # In a table of one column, a row with a stray delimiter is no header.
+            # If most rows below have one cell, this row only has a stray delimiter, and is not the header.
             is_stray = len(rows[index]) > 1 and 2 * sum(len(row) > 1 for row in below) < max(len(below), 1)
             return used[0] if is_stray else index
     return None
@@ -49,7 +49,7 @@ def count_known(row: Row, known_as: KnownAs) -> int:
 
 
 def lone_header(above: list[Row], header: Row, below: list[Row]) -> int | None:
-    """The index of a title that may as well head one column of cells such as `Silva, Ana`."""
+    """Return the index of a title that could also be the header of one column, with cells such as `Silva, Ana`."""
     index = max((index for index, row in enumerate(above) if filled(row)), default=None)
     if index is None or len(above[index]) > 1:
         return None
@@ -65,7 +65,7 @@ def lone_header(above: list[Row], header: Row, below: list[Row]) -> int | None:
 
 
 def later_header(header: Row, below: list[Row]) -> int | None:
-    """The index of a row of names below, which follows an empty row or a row such as `Report:,Contacts`."""
+    """Return the index of a later row that could be the header, after an empty row or one like `Report:,Contacts`."""
     for index, (before, row, after) in enumerate(zip([header, *below], below, below[1:], strict=False)):
         names = filled(row)
         if row == header or len(names) < len(filled(header)) or _is_labelled(row) or any(map(looks_like_data, names)):
@@ -76,13 +76,13 @@ def later_header(header: Row, below: list[Row]) -> int | None:
 
 
 def _is_labelled(row: Row) -> bool:
-    """As `Exported:,2026-01-01` is, and the header `Name:,Email:` is not."""
+    """Whether the row is a label and its value, like `Exported:,2026-01-01` and unlike the header `Name:,Email:`."""
     colons = [str(cell).rstrip().endswith(":") for cell in filled(row)]
     return len(colons) > 1 and colons[0] and not colons[1]
 
 
 def _is_in_preamble(rows: list[Row], index: int) -> bool:
-    """Whether it is a labelled row that is next to another or above an empty row, with a table further down."""
+    """Whether the row is a label and its value above the table: next to another such row, or above an empty one."""
     below = rows[index + 1 :]
     if not _is_labelled(rows[index]) or all(_is_labelled(row) or not filled(row) for row in below):
         return False

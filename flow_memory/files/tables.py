@@ -12,55 +12,54 @@ from typing import Any
 
 from flow_memory.errors import InvalidInput
 from flow_memory.files import headers, workbooks
-from flow_memory.files.headers import Row, count_known, extent, filled, find_header, is_empty, looks_like_data
-from flow_memory.files.sources import Lines, Source
+from flow_memory.files.headers import KnownAs, Row, count_known, extent, filled, is_empty, looks_like_data
+from flow_memory.files.text import Lines, Source
 
 TOTAL_WORD = "(?:(?:grand |sub-?)?totals?|sum|(?:gesamt|zwischen)?summe|gesamt|totaal|totale)"
 TOTAL = re.compile(rf"\s*{TOTAL_WORD}[:\s]*\Z", re.IGNORECASE)
 
 UNIT = re.compile(r"\s*(?:[-=–—]+|[%€$£]|\([^\d()]{1,12}\))\s*\Z")
 
-_Reader = Callable[[], Generator[Row]]
+_RowReader = Callable[[], Generator[Row]]
 _SAMPLE_ROWS = 30
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?', re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """What the user says of a table, in place of what would be found out."""
+    """The options with which a user describes a table. What they leave as None is worked out from the file."""
 
-    sheet: str | None
-    delimiter: str | None
-    header_row: int | None
-    last_row: int | None
+    sheet: str | None = None
+    delimiter: str | None = None
+    header_row: int | None = None
+    last_row: int | None = None
 
 
 class Table:
-    """Finds its sheet or delimiter and its header when it is made, and can be iterated again and again."""
+    """A table's rows, each as its number and its cells by column name. Every iteration reads the file again.
+
+    The constructor finds the sheet or the delimiter, and the header.
+    """
 
     def __init__(
-        self,
-        source: Source,
-        format: str,
-        layout: Layout,
-        known_as: headers.KnownAs,
-        is_ignored: Callable[[str], bool],
+        self, source: Source, format: str, layout: Layout, known_as: KnownAs, is_ignored: Callable[[str], bool]
     ) -> None:
         self._source, self._layout, self._known_as, self._is_ignored = source, layout, known_as, is_ignored
         self._is_sheet = format == "xlsx"
         self.delimiter: str | None = None
         self._read = self._choose_sheet() if self._is_sheet else self._choose_delimiter(format)
-        above, header, below = self._top(self._read)
+        above, header, below = self._sample(self._read)
         self.header_row = len(above) + 1
-        self._check_header(header)
-        if layout.header_row is None and not count_known(header, known_as):
+        is_guess = layout.header_row is None and not count_known(header, known_as)
+        self._check_header(header, is_guess)
+        if is_guess:
             self._check_guess(above, header, below)
         self.is_padded = any(name != name.strip() for name in map(str, filled(header)))
-        """Whether spaces around cells are there for the looks."""
+        """Whether the header has spaces around its names, so that those around the cells only align the columns."""
         self.header = [str(cell).strip() for cell in header[: extent(header)]]
         # Some programs end every row but the header with a delimiter.
         usual = Counter(len(row) for row in below if filled(row)).most_common(1)
-        self._lengths = {len(header), *(length for length, _ in usual)}
+        self._allowed_lengths = {len(header), *(length for length, _ in usual)}
         for number, row in enumerate(above, 1):
             if filled(row):
                 source.note(f"Row {number} is above the header, and was passed over: {str(filled(row)[0])!r:.60}.")
@@ -77,13 +76,13 @@ class Table:
                         continue
                     first = cells[0]
                 if last_row is None and type(first) is str and (number > previous + 1 or TOTAL.match(first)):
-                    self._refuse_summary(number, filled(row))
+                    self._refuse_total_or_footnote(number, filled(row))
                 previous = number
                 if number == self.header_row + 1 and width > 1 and all(UNIT.match(str(cell)) for cell in filled(row)):
                     self._source.note(f"Row {number} has only units or dashes, and was passed over.")
                     continue
                 if has_gaps or len(row) != width:
-                    yield number, self._uneven(number, row)
+                    yield number, self._cells_of_uneven_row(number, row)
                 else:
                     yield number, dict(zip(header, row, strict=False))
         if last_row is not None:
@@ -92,7 +91,7 @@ class Table:
     def _refusal(self, number: int, problem: str) -> InvalidInput:
         return InvalidInput(f"{self._source.name}, row {number}: {problem}")
 
-    def _refuse_summary(self, number: int, cells: Row) -> None:
+    def _refuse_total_or_footnote(self, number: int, cells: Row) -> None:
         is_total = TOTAL.match(cells[0]) and not any(str(cell)[:1].isalpha() for cell in cells[1:])
         is_footnote = len(cells) == 1 and len(self.header) > 1 and " " in cells[0].strip()
         if is_total or is_footnote:
@@ -102,11 +101,11 @@ class Table:
                 "above it. If it is a record, pass the table's last row as last_row=.",
             )
 
-    def _uneven(self, number: int, row: Row) -> dict[str, Any]:
+    def _cells_of_uneven_row(self, number: int, row: Row) -> dict[str, Any]:
         width = len(self.header)
         if self._is_sheet:
             row += [""] * (width - len(row))
-        elif len(row) < width or len(row) not in self._lengths:
+        elif len(row) < width or len(row) not in self._allowed_lengths:
             raise self._refusal(
                 number,
                 f"The header in row {self.header_row} has {width} cells, and this row has {len(row)}. Put quotes "
@@ -123,7 +122,7 @@ class Table:
                 self._source.note(f"Column {index + 1} was ignored.")
         return {name: cell for name, cell in zip(self.header, row, strict=False) if name}
 
-    def _check_header(self, header: Row) -> None:
+    def _check_header(self, header: Row, is_guess: bool) -> None:
         if not (cells := filled(header)):
             where = f" in row {self.header_row}" if self._layout.header_row else ""
             raise InvalidInput(f"{self._source.name} has no header{where}. A table needs a row that names its columns.")
@@ -131,7 +130,6 @@ class Table:
             raise self._refusal(self.header_row, "This is not plain text. Pass the file's format= or encoding=.")
         if errors := [cell for cell in cells if isinstance(cell, InvalidInput)]:
             raise self._refusal(self.header_row, str(errors[0]))
-        is_guess = self._layout.header_row is None and not count_known(header, self._known_as)
         if is_guess and (data := list(filter(looks_like_data, cells))):
             raise self._refusal(
                 self.header_row,
@@ -158,8 +156,8 @@ class Table:
                 f"If the table starts there, pass header_row={number}."
             )
 
-    def _top(self, read: _Reader) -> tuple[list[Row], Row, list[Row]]:
-        """The rows above the header, the header, and some rows below it."""
+    def _sample(self, read: _RowReader) -> tuple[list[Row], Row, list[Row]]:
+        """Return the rows above the header, the header, and a sample of the rows below it."""
         given = self._layout.header_row
         sample: list[Row] = []
         with closing(read()) as rows:
@@ -169,15 +167,15 @@ class Table:
             except InvalidInput:
                 if not any(map(filled, sample[(given or 1) - 1 :])):
                     raise
-        index = given - 1 if given else find_header(sample, self._known_as)
+        index = given - 1 if given else headers.find_header(sample, self._known_as)
         if index is None or index >= len(sample):
             return [[]] * (index or 0), [], []
         return sample[:index], sample[index], sample[index + 1 :]
 
-    def _fit(self, read: _Reader) -> tuple[float, ...]:
-        """How much the rows look like a table when they are read that way."""
-        with suppress(InvalidInput):  # if every way fails, the first is taken, and fails again
-            above, header, below = self._top(read)
+    def _score(self, read: _RowReader) -> tuple[float, ...]:
+        """Score how much the rows look like a table with this delimiter or sheet. The highest score is chosen."""
+        with suppress(InvalidInput):  # if every candidate fails, the first is chosen and raises its error later
+            above, header, below = self._sample(read)
             below = list(filter(filled, below))
             names, known = filled(header), count_known(header, self._known_as)
             is_table = len(names) > 1 and not all(map(looks_like_data, names))
@@ -187,18 +185,18 @@ class Table:
             return known, -len(above) if known else 0, is_table, is_table * even, -len(above), is_table * len(names)
         return (-1,)
 
-    def _choose_sheet(self) -> _Reader:
+    def _choose_sheet(self) -> _RowReader:
         names, given = workbooks.sheet_names(self._source), self._layout.sheet
         readers = {name: partial(workbooks.sheet_rows, self._source, name) for name in names}
         fitting = [name for name in names if given is None or name.casefold() == given.casefold()]
         if not fitting:
             raise InvalidInput(f"{self._source.name} has no sheet {given!r:.60}. It has: {str(names)[1:-1]:.400}.")
-        chosen = max(fitting, key=lambda name: self._fit(readers[name])) if fitting[1:] else fitting[0]
+        chosen = max(fitting, key=lambda name: self._score(readers[name])) if fitting[1:] else fitting[0]
         if others := [name for name in names if name != chosen]:
             self._source.note(f"Only the sheet {chosen!r} was read. Pass sheet= for {str(others)[1:-1]:.400}.")
         return readers[chosen]
 
-    def _choose_delimiter(self, format: str) -> _Reader:
+    def _choose_delimiter(self, format: str) -> _RowReader:
         declared = _SEP_LINE.fullmatch(next(iter(Lines(self._source)), ""))
         if declared:
             self._source.note("Row 1 names the delimiter, and was passed over.")
@@ -207,8 +205,8 @@ class Table:
             each: partial(_delimited_rows, self._source, each, bool(declared))
             for each in given or ("\t,;|" if format == "tsv" else ",;\t|")
         }
-        self.delimiter = max(readers, key=lambda each: self._fit(readers[each]))
-        _, header, _ = self._top(readers[self.delimiter])
+        self.delimiter = max(readers, key=lambda each: self._score(readers[each]))
+        _, header, _ = self._sample(readers[self.delimiter])
         if any(cell.startswith(" ") for cell in filled(header)):
             self._source.note("Spaces after the delimiters were passed over.")
             return partial(readers[self.delimiter], skips_spaces=True)
@@ -216,7 +214,7 @@ class Table:
 
 
 def _delimited_rows(source: Source, delimiter: str, has_sep_line: bool, skips_spaces: bool = False) -> Generator[Row]:
-    # The limit is the whole process's, so it is only ever raised.
+    # The csv module has one limit for the whole process, so never lower it.
     csv.field_size_limit(max(csv.field_size_limit(), min(source.longest_row, 2**31 - 1)))
     lines = Lines(source)
     number = 1

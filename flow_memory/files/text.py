@@ -1,89 +1,180 @@
-"""From a path to bytes, and from bytes to text."""
+"""The one source of text for every import: it opens files, limits their size and decodes them."""
 
+import io
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from types import TracebackType
+from typing import BinaryIO, TextIO
 
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import MIB
 
 MAX_FILE_BYTES = 10 * MIB
+_MAX_NOTES = 50
 
 
-class Place:
-    """A line of a file. A refusal raised inside `with Place(...)` names it."""
+class FileLine:
+    """A line of a file. An `InvalidInput` raised inside `with FileLine(...)` gains the file's name and the line.
 
-    def __init__(self, name: str, line: int | Callable[[], int]) -> None:
-        self._name, self._line = name, line
+    `number` may be a function, where the number is costly to find and is needed only for an error.
+    """
+
+    def __init__(self, name: str, number: int | Callable[[], int]) -> None:
+        self._name, self._number = name, number
 
     def refusal(self, problem: object, kind: type[InvalidInput] = InvalidInput) -> InvalidInput:
-        line = self._line() if callable(self._line) else self._line
-        return kind(f"{self._name or 'The text'}, line {line}: {problem}")
+        number = self._number() if callable(self._number) else self._number
+        return kind(f"{self._name or 'The text'}, line {number}: {problem}")
 
     def __enter__(self) -> None:
         return None
 
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: TracebackType | None) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, InvalidInput):
             raise self.refusal(error, type(error)) from None
 
 
+class Source:
+    """A file or bytes that are streamed, from the start as often as needed, with the notes for the import's report."""
+
+    def __init__(self, content: Path | bytes, name: str, encoding: str | None, longest_row: int) -> None:
+        self._content, self.name, self._encoding, self.longest_row = content, name or "The text", encoding, longest_row
+        self.notes: list[str] = []
+        with self.binary() as file:
+            self.size = file.seek(0, os.SEEK_END)
+
+    def note(self, sentence: str) -> None:
+        if len(self.notes) >= _MAX_NOTES and sentence not in self.notes:
+            sentence = "There is more to note than is listed here."
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def position(self) -> int:
+        """Return how many bytes the current pass has read."""
+        return self.size if self._file.closed else self._file.tell()
+
+    def too_long(self, location: str) -> LimitExceeded:
+        return LimitExceeded(
+            f"{self.name}, {location}: This is far over the limit for a record. "
+            "Look for a quote that is not closed, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
+        )
+
+    @contextmanager
+    def binary(self) -> Iterator[BinaryIO]:
+        content = self._content
+        with _explain_os_errors(content):
+            if isinstance(content, Path) and content.exists() and not content.is_file():
+                raise InvalidInput(f"{content} is a folder, a pipe or a device. Pass the path of a file.")
+            with open(content, "rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+                self._file: BinaryIO = file
+                yield file
+
+    @contextmanager
+    def text(self, line: Callable[[], int] | None = None) -> Iterator[TextIO]:
+        """Open the text, with its line endings as they are. `line` tells an error which line is being read."""
+        with self.binary() as file, _codec(self.name, file.read(4), self._encoding, line) as codec:
+            file.seek(0)
+            with io.TextIOWrapper(file, codec, newline="") as text:
+                yield text
+
+
+class Lines:
+    """The lines of a source. A row may span several, and is refused once it is longer than `longest_row`."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.start_row()
+
+    def start_row(self) -> None:
+        self._characters_left = self._source.longest_row
+
+    def __iter__(self) -> Iterator[str]:
+        number = 1
+        with self._source.text(lambda: number) as text:
+            while line := text.readline(self._characters_left + 1):
+                self._characters_left -= len(line)
+                if self._characters_left < 0:
+                    raise self._source.too_long(f"line {number}")
+                yield line.removeprefix("\ufeff") if number == 1 else line
+                number += 1
+
+
+def checked_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InvalidInput(f"This {type(path).__name__} is not the path of a file. Pass text or a Path.")
+    return Path(os.path.expanduser(path))
+
+
 def read_bytes(path: str | os.PathLike[str], limit_for: Callable[[bytes], int] = lambda _: MAX_FILE_BYTES) -> bytes:
-    """`limit_for` gives the limit for a file that starts so."""
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidInput(f"The path is a {type(path).__name__}. Pass text or a Path.")
-    if "\n" in str(path) or "\0" in str(path) or len(str(path)) > 4096:
+    """Read a whole file or pipe. `limit_for` is given its first bytes, and returns how large it may be."""
+    if isinstance(path, str) and ("\n" in path or len(path) > 4096):
         raise InvalidInput("This is not the path of a file. To import text, call import_text.")
-    try:
-        with open(os.path.expanduser(path), "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-            limit = limit_for(data)
-            _check_size(os.fstat(file.fileno()).st_size, Path(path).name, limit)
-            while len(data) <= limit and (more := file.read(min(limit + 1 - len(data), 64 * MIB))):
-                data += more
-    except OSError as error:
-        raise InvalidInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    with _explain_os_errors(path), open(checked_path(path), "rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+        limit = limit_for(data)
+        _check_size(os.fstat(file.fileno()).st_size, Path(path).name, limit)
+        while len(data) <= limit and (more := file.read(min(limit + 1 - len(data), 64 * MIB))):
+            data += more
     _check_size(len(data), Path(path).name, limit)
     return data
 
 
 def decode_text(data: bytes | str, name: str = "", limit: int = MAX_FILE_BYTES, *, encoding: str | None = None) -> str:
-    """Text with no byte order mark, and with every line ending in a line feed.
-
-    Bytes are UTF-8, UTF-16 or UTF-32, unless `encoding` names another.
-    """
+    """Return the whole text, with no byte order mark and with a line feed as every line's ending."""
     if not isinstance(data, bytes | str):
         raise InvalidInput(f"The text is a {type(data).__name__}. Pass text or bytes.")
     _check_size(len(data), name, limit)
+    if isinstance(data, str):  # encoded to measure it, and so that half a surrogate pair is refused by its line
+        data, encoding = data.encode(errors="surrogatepass"), "UTF-8"
+        _check_size(len(data), name, limit)
+    text = decoded(data, name, encoding).replace("\r\n", "\n").replace("\r", "\n")
+    if (nul := text.find("\0")) >= 0:
+        raise FileLine(name, text.count("\n", 0, nul) + 1).refusal(_not_text(encoding, ": it has a NUL character"))
+    # Files that were concatenated have a byte order mark at the start of each part.
+    return text.replace("\n\ufeff", "\n").lstrip("\ufeff")
+
+
+def decoded(data: bytes, name: str = "", encoding: str | None = None, errors: str = "strict") -> str:
+    """Decode bytes with none of the checks and clean-up of `decode_text`."""
+    with _codec(name, data, encoding, lambda: 1) as codec:
+        return data.decode(codec, errors)
+
+
+@contextmanager
+def _codec(name: str, start: bytes, encoding: str | None, line: Callable[[], int] | None) -> Iterator[str]:
+    """Yield the encoding to decode with, and explain a failure. It is the user's, or else UTF-8, UTF-16 or UTF-32."""
     try:
-        size = len(data.encode() if isinstance(data, str) else data)
-        text = data if isinstance(data, str) else data.decode(encoding or json.detect_encoding(data))
-    except UnicodeEncodeError as error:
-        raise _not_text(name, error.object[: error.start], None) from None
-    except UnicodeDecodeError as error:
-        raise _not_text(
-            name, error.object[: error.start].decode(encoding or error.encoding, "replace"), encoding
-        ) from None
+        # The empty wrapper refuses a name that is unknown or is not a text encoding, such as "hex".
+        codec = io.TextIOWrapper(io.BytesIO(), encoding or json.detect_encoding(start)).encoding
     except (LookupError, TypeError, ValueError):
         raise InvalidInput(f"encoding={encoding!r:.40} names no encoding. Pass one such as 'cp1252'.") from None
-    _check_size(size, name, limit)
-    if "\0" in text:
-        raise _not_text(name, text.partition("\0")[0], encoding, ": it has a NUL character")
-    # Files that were joined have a byte order mark at the start of each part.
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
+    try:
+        yield codec
+    except UnicodeError as error:
+        if not line or not isinstance(error, UnicodeDecodeError):
+            raise InvalidInput(f"{name or 'The text'}: {_not_text(encoding)}") from None
+        before = error.object[: error.start].decode(error.encoding, "replace")
+        raise FileLine(name, line() + len(re.findall(r"\r\n?|\n", before))).refusal(_not_text(encoding)) from None
+
+
+def _not_text(encoding: str | None, evidence: str = "") -> str:
+    return (
+        f"This is not {encoding or 'UTF-8 or UTF-16'} text{evidence}. "
+        "Save it as plain text in UTF-8, or name its encoding, such as encoding='cp1252'."
+    )
+
+
+@contextmanager
+def _explain_os_errors(path: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
 
 def _check_size(size: int, name: str, limit: int) -> None:
     if size > limit:
         raise LimitExceeded(f"{name or 'The text'} is over the limit of {limit // MIB:,} MiB. Split it.")
-
-
-def _not_text(name: str, before: str, encoding: str | None, sign: str = "") -> InvalidInput:
-    line = len(re.findall(r"\r\n?|\n", before)) + 1
-    return Place(name, line).refusal(
-        f"This is not {encoding or 'UTF-8 or UTF-16'} text{sign}. "
-        "Save it as plain text in UTF-8, or name its encoding, such as cp1252."
-    )

@@ -9,36 +9,36 @@ from decimal import Decimal
 from typing import Any
 
 from flow_memory.errors import InvalidInput, LimitExceeded
-from flow_memory.files.sources import Source
+from flow_memory.files.text import Source
 from flow_memory.settings import MIB
 
-SHARED_BYTES = 256 * MIB
-"""Of all but the sheets. Excel keeps the texts apart from them, and openpyxl holds those in memory."""
+_MAX_SHARED_BYTES = 256 * MIB
+"""The limit for a workbook's parts other than sheets and media. They hold its texts, which openpyxl keeps in memory."""
 
 _ZEROS = re.compile("00+")
 
 
 def sheet_names(source: Source) -> list[str]:
-    """The hidden ones come last."""
+    """Return the names of the sheets, with the hidden ones last."""
     with _workbook(source) as book:
         return [sheet.title for sheet in sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")]
 
 
 def sheet_rows(source: Source, sheet: str) -> Generator[list[Any]]:
-    """An empty cell is "", a number an int or a Decimal, and a cell that has no value to give an InvalidInput."""
+    """Yield the rows. An empty cell is "", a number an int or a Decimal, and an unreadable cell an InvalidInput."""
     with ExitStack() as stack:
         formulas: Iterator[tuple[int, Any]] | None = None
         for number, cells in _cells(stack.enter_context(_workbook(source)), sheet):
             row = [_value(source, cell) for cell in cells]
-            # A formula that was never calculated looks like an empty cell with a style, until formulas are read too.
-            if doubts := [
+            # A formula with no saved result looks like an empty, styled cell. Only reading the formulas tells.
+            if maybe_formulas := [
                 index
                 for index, cell in enumerate(cells)
                 if cell.value is None and cell.data_type == "n" and hasattr(cell, "column")
             ]:
                 formulas = formulas or _cells(stack.enter_context(_workbook(source, values=False)), sheet)
                 written = next(each for its_number, each in formulas if its_number == number)
-                for index in doubts:
+                for index in maybe_formulas:
                     if written[index].data_type == "f":
                         row[index] = InvalidInput(
                             "The formula has no saved result. Open the file in Excel and save it."
@@ -54,7 +54,7 @@ def _cells(book: Any, sheet: str) -> Iterator[tuple[int, Any]]:
 def _value(source: Source, cell: Any) -> Any:
     value = cell.value
     if cell.data_type == "e":
-        return InvalidInput(f"The cell has the error {value}. Mend it or empty it.")
+        return InvalidInput(f"The cell has the error {value}. Correct it or empty it.")
     if value is None or isinstance(value, str):
         return value or ""
     if type(value) in (int, float):
@@ -84,9 +84,9 @@ def _workbook(source: Source, *, values: bool = True) -> Iterator[Any]:
             shared = [
                 part for part in ZipFile(file).infolist() if not re.match("xl/(worksheets|media)/", part.filename)
             ]
-            if sum(part.file_size for part in shared) > SHARED_BYTES:
-                raise LimitExceeded(f"{source.name} has over {SHARED_BYTES // MIB} MiB of text. Save it as CSV.")
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles, which are not read
+            if sum(part.file_size for part in shared) > _MAX_SHARED_BYTES:
+                raise LimitExceeded(f"{source.name} has over {_MAX_SHARED_BYTES // MIB} MiB of text. Save it as CSV.")
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # openpyxl warns about styles
                 book = openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
             with closing(book):
                 yield book

@@ -66,7 +66,10 @@ def test_cutting_loses_nothing_and_keeps_sentences_whole(facts, text, end):
     assert all(len(piece.encode()) <= PIECE_BYTES and piece.endswith(end) for piece in server.prompts)
 
 
-@pytest.mark.parametrize("failure", [Status(429), Silence(), '{"facts": [{"content": "Has', {"facts": "none"}])
+@pytest.mark.parametrize(
+    "failure",
+    [Status(429), pytest.param(Silence(), marks=pytest.mark.slow), '{"facts": [{"content": "Has', {"facts": "none"}],
+)
 def test_a_failure_in_a_later_piece_stores_nothing(tmp_path, monkeypatch, failure):
     monkeypatch.setenv("FLOW_MEMORY_MODEL_TIMEOUT", "2" if isinstance(failure, Silence) else "60")
     facts = Memory(f"sqlite:///{tmp_path / 'memory.db'}").facts(user_id="dana")

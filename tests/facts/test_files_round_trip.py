@@ -54,6 +54,7 @@ def essence(document):
 
 
 @pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.slow
 @hypothesis_settings(max_examples=100)
 @given(st.lists(drafts, max_size=4), st.lists(names, max_size=2), st.dictionaries(any_text, any_text, max_size=2))
 def test_whatever_is_exported_comes_back(format, facts, categories, identity):
@@ -71,6 +72,7 @@ def test_whatever_is_exported_comes_back(format, facts, categories, identity):
 
 @pytest.mark.parametrize("format", ["markdown", "txt"])
 @seed(1)
+@pytest.mark.slow
 @hypothesis_settings(max_examples=300)
 @given(st.lists(any_text, min_size=1, max_size=4).map("\n".join).map(str.strip))
 @example("Foods to avoid\n(1) peanuts\n(2) shrimp")

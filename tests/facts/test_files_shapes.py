@@ -143,7 +143,7 @@ def test_the_file_of_the_mcp_memory_server(name):
 
 
 def test_a_long_parent_cannot_blow_a_file_up():
-    with pytest.raises(LimitExceeded, match="headings written out"):
+    with pytest.raises(LimitExceeded, match="headings added"):
         read(f"- {'x' * 100_000}\n" + "  - a\n" * 1000)
 
 
@@ -169,6 +169,7 @@ LINES = [
 
 
 @seed(1)
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(st.lists(st.sampled_from(LINES), min_size=1, max_size=10))
 def test_no_word_of_a_text_is_lost_in_silence(lines):

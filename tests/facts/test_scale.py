@@ -9,7 +9,7 @@ from flow_memory.facts.files import document
 from flow_memory.facts.files.document import FORMATS
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ["json", *(pytest.param(each, marks=pytest.mark.slow) for each in FORMATS[1:])])
 def test_an_export_past_the_limits_of_other_files_is_imported(flow_memory, monkeypatch, tmp_path, format):
     facts = flow_memory.facts("ada", "reviewer")
     facts.import_document(Document([Draft(f"Fact {number} " + "x" * 500_000) for number in range(22)]))
@@ -48,7 +48,7 @@ def test_automatic_compaction_does_a_bounded_share_and_gets_to_all(proxy, projec
     assert max(trips) <= 20 and len(facts.history()) == 1200
 
 
-@pytest.mark.parametrize(("limit", "kept"), [(10**8, 200), (0, 1)])
+@pytest.mark.parametrize(("limit", "kept"), [pytest.param(10**8, 200, marks=pytest.mark.slow), (0, 1)])
 def test_the_cache_is_bounded_in_bytes_and_not_in_users(flow_memory, monkeypatch, limit, kept):
     monkeypatch.setenv("FLOW_MEMORY_CACHE_BYTES", str(limit))
     monkeypatch.setattr(cache, "_caches", cache._Caches())

@@ -1,1 +1,1 @@
-"""A collection's records, from and to users' files."""
+"""Reads a collection's records from users' files, and writes them to files."""

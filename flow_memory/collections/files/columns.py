@@ -1,4 +1,4 @@
-"""One column of a file: what its cells have in common, and each cell as a value of its field."""
+"""One column of a file: works out its type and notation from all its cells, and converts each cell to a value."""
 
 import re
 from collections.abc import Callable
@@ -8,10 +8,10 @@ from decimal import Decimal
 from typing import Any
 
 from flow_memory.collections.files import spellings
-from flow_memory.collections.files.escaping import NO_VALUE, unescaped
+from flow_memory.collections.files.escapes import NO_VALUE, unescaped
 from flow_memory.collections.files.spellings import BOOLEANS, ISO_MOMENT, MARKS, MISSING, ORDERS
 from flow_memory.errors import InvalidInput, LimitExceeded
-from flow_memory.files.objects import parse_exactly
+from flow_memory.files.json_reader import parse
 
 _PLAIN_INTEGER = re.compile(r"-?[1-9][0-9]{0,14}|0").fullmatch
 _PLAIN_FRACTION = re.compile(r"(?=.{,16}\Z)-?(?:[1-9][0-9]*|0)\.([0-9]+)").fullmatch
@@ -19,15 +19,15 @@ _PLAIN_DAY = re.compile(r"[12][0-9]{3}-(?:0[1-9]|1[0-2])-(?:[012][1-8]|[01]9|[12
 _CODE = re.compile(
     r"[-+]?0\d+([.,]\d+)?|\+\d+(\.\d{3}){2,}|\+?[\d ]+ \d+|\+\d+|-?\d{16,}|\d+[eE]\d+|\(\d+\)|\d+-"
 ).fullmatch
-"""Digits that would lose something as a number: 00123, a phone number, a long id."""
+"""Matches digits that would lose something as a number: 00123, a phone number or a long id."""
 _SHORTENED = re.compile(r"\s*[1-9](?:[.,]\d{1,14})?E\+0?(?:1[1-9]|2\d)\s*").fullmatch
-"""As a spreadsheet saves a number of 12 digits or more, be it an id or not."""
+"""Matches 1.23457E+15, which is how a spreadsheet saves a number of 12 digits or more, even an id."""
 _SHORTENED_ADVICE = "If it is an id, its last digits are lost: export it again, and open that column as text"
 _PAST_MICROSECONDS = re.compile(r"\.\d{6}0*[1-9]").search
 
 
 class Column:
-    """`see` is given every cell before `value` is given any."""
+    """A column is read in two passes: pass every cell to `observe`, and then each to `value`."""
 
     def __init__(
         self,
@@ -47,13 +47,13 @@ class Column:
         self._is_json, self._is_delimited = format.startswith("json"), format in ("csv", "tsv")
         self._is_padded = is_padded
         self.assumes_point = False
-        """Whether 1.234 is a fraction, if no cell says."""
-        self.is_open = kind in (None, int, float, Decimal, date, datetime)
+        """Whether to read 1.234 as a fraction when no cell shows which decimal mark the column uses."""
+        self.is_undecided = kind in (None, int, float, Decimal, date, datetime)
         """Whether further cells can still change how the column is read."""
         self._kinds: set[type] = set()
-        self._truths: set[bool] = set()
-        self._undecided: set[str] = set()
-        """The marks seen in cells such as 1,234, which are whole or not as the column turns out."""
+        self._booleans_seen: set[bool] = set()
+        self._ambiguous_marks: set[str] = set()
+        """The marks seen in cells such as 1,234, which is an integer or a fraction depending on the decimal mark."""
         self._places = 0
         self._currencies: set[str] = set()
         self._outgrows_float = self._has_fraction = self._has_shortened = self._has_noted_shortened = False
@@ -63,16 +63,16 @@ class Column:
             self._noted.add(rest)
             self._source_note(f"In column {self.header!r:.60}, {rest}.")
 
-    def see(self, cell: Any) -> None:
+    def observe(self, cell: Any) -> None:
         if cell is None or isinstance(cell, InvalidInput):
             return
         if type(cell) is not str:
-            kind = self._see_number(Decimal(cell)) if type(cell) in (int, Decimal) else type(cell)
-            self._truths.update([True, False] * (kind is bool))
+            kind = self._observe_number(Decimal(cell)) if type(cell) in (int, Decimal) else type(cell)
+            self._booleans_seen.update([True, False] * (kind is bool))
         elif self._is_json and self.kind is None:
             if not cell:
                 return
-            kind = self._see_text(cell) if ISO_MOMENT.fullmatch(cell) else str
+            kind = self._observe_text(cell) if ISO_MOMENT.fullmatch(cell) else str
         elif _PLAIN_INTEGER(cell):
             kind = int
         elif (plain := _PLAIN_FRACTION(cell)) and (places := len(plain[1])) != 3:
@@ -89,39 +89,39 @@ class Column:
         ):
             return
         else:
-            kind = self._see_text(text)
+            kind = self._observe_text(text)
         if kind is str and self.kind is None:
-            self.is_open = False
+            self.is_undecided = False
             if self._kinds:
                 self._note(f"{cell!r:.40} is not like the cells above it, so all of them are text")
         self._kinds.add(kind)
 
-    def _see_text(self, text: str) -> type:
+    def _observe_text(self, text: str) -> type:
         if self.kind is None and _CODE(text):
             return str
         if (word := text.lower()) in BOOLEANS and word.isalpha():
-            self._truths.update([True, False] if word in ("true", "false") else [BOOLEANS[word]])
+            self._booleans_seen.update([True, False] if word in ("true", "false") else [BOOLEANS[word]])
             return bool
         bare, currency = spellings.without_currency(text)
         if not ISO_MOMENT.fullmatch(text) and (numbers := spellings.numbers(bare)):
             if currency:
                 self._currencies.add(currency)
             self._has_shortened |= bool(_SHORTENED(text))
-            # A cell that contradicts those above it is refused when its value is asked for.
+            # A cell whose decimal mark contradicts those above it is refused later, by `value`.
             self.marks = self.marks & numbers.keys() or self.marks
             if len(set(numbers.values())) == 2:
-                self._undecided.add("." if "." in bare else ",")
+                self._ambiguous_marks.add("." if "." in bare else ",")
                 return int
-            return self._see_number(next(iter(numbers.values())))
+            return self._observe_number(next(iter(numbers.values())))
         if moments := spellings.moments(text):
             self._orders = self._orders & moments.keys() or self._orders
             return type(next(iter(moments.values())))
         if text[0] in "[{":
             with suppress(InvalidInput):
-                return type(parse_exactly(text))
+                return type(parse(text))
         return str
 
-    def _see_number(self, number: Decimal) -> type:
+    def _observe_number(self, number: Decimal) -> type:
         exponent = int(number.as_tuple().exponent)
         self._places = max(self._places, -exponent)
         self._outgrows_float |= not _fits_float(number)
@@ -137,16 +137,17 @@ class Column:
             return Decimal
         if is_id and self._has_shortened:
             return str
-        if self._undecided & self.marks & ({"."} if self.assumes_point and len(self.marks) == 2 else self.marks):
+        if self._ambiguous_marks & self.marks & ({"."} if self.assumes_point and len(self.marks) == 2 else self.marks):
             kinds, self._places = kinds | {float}, max(self._places, 3)
         if float in kinds and kinds <= {int, float}:
             if is_id and self._places == 1 and not self._has_fraction:  # pandas writes 1.0 in a column with gaps
                 return int
-            return Decimal if self._outgrows_float or self._places == 2 else float  # two places are mostly money
+            # Two decimal places usually mean money.
+            return Decimal if self._outgrows_float or self._places == 2 else float
         if kinds == {date, datetime}:
             return datetime
-        # A column of nothing but NO, or F, is as likely to hold a country or a sex.
-        if len(kinds) == 1 and (kinds != {bool} or len(self._truths) == 2):
+        # A column with only NO or only F may hold a country or a sex, so bool needs both true and false.
+        if len(kinds) == 1 and (kinds != {bool} or len(self._booleans_seen) == 2):
             return next(iter(kinds))
         if len(kinds) > 1 and str not in kinds:
             self._note("the cells are of several types, so all of them are text")
@@ -156,10 +157,10 @@ class Column:
         return f"several currencies ({', '.join(sorted(self._currencies))})"
 
     def value(self, cell: Any) -> Any:
-        """What is returned has yet to pass the field's own check."""
+        """Convert a cell to the column's type. The caller must still check the result against the field."""
         kind = self.kind
         if type(cell) is not str:
-            return self._of_typed(cell)
+            return self._converted(cell)
         if "E+" in cell and not self._has_noted_shortened and _SHORTENED(cell):
             self._has_noted_shortened = True
             self._note(f"{cell!r} looks like a long number that a spreadsheet shortened. {_SHORTENED_ADVICE}")
@@ -180,7 +181,7 @@ class Column:
                 raise InvalidInput(f"{text!r:.40} is neither true nor false. Write true, false, yes, no, 1 or 0.")
             return truth
         if kind is list or kind is dict:
-            return self._of_typed(parse_exactly(text))
+            return self._converted(parse(text))
         return self._moment(text) if kind is date or kind is datetime else self._number(text)
 
     def _text(self, cell: str) -> str | None:
@@ -197,7 +198,7 @@ class Column:
             return text
         return cell
 
-    def _of_typed(self, cell: Any) -> Any:
+    def _converted(self, cell: Any) -> Any:
         kind = self.kind
         if isinstance(cell, InvalidInput):
             raise cell
@@ -218,7 +219,7 @@ class Column:
         if kind is float and type(cell) in (int, Decimal):
             return _as_float(Decimal(cell))
         if kind is int and type(cell) is Decimal and cell.adjusted() > 18:
-            raise InvalidInput("This number is past 64 bits. Use a field of type Decimal or str.")
+            raise InvalidInput("This number does not fit in 64 bits. Use a field of type Decimal or str.")
         if kind is date and type(cell) is datetime and cell.time() == time() and not cell.utcoffset():
             return cell.date()
         return cell
@@ -242,7 +243,7 @@ class Column:
                 "Pass decimal_mark='.' for the first, or decimal_mark=',' for the second."
             )
         if readings and not found:
-            raise InvalidInput(f"{text!r:.40} does not fit the column's decimal mark, {min(self.marks)!r}. Mend it.")
+            raise InvalidInput(f"{text!r:.40} does not fit the column's decimal mark, {min(self.marks)!r}. Correct it.")
         if not found:
             raise InvalidInput(f"{text!r:.40} is not a number. Write one such as 1234.5, with no unit.")
         (number,) = found
@@ -251,7 +252,7 @@ class Column:
             raise InvalidInput(
                 f"{text!r:.40} is not a whole number with all its digits, which the field takes.{advice}"
             )
-        return self._of_typed(number)
+        return self._converted(number)
 
     def _moment(self, text: str) -> Any:
         if _PLAIN_DAY(text):
@@ -264,7 +265,7 @@ class Column:
             choices = ", or ".join(f"date_order={order!r} for {moment:%Y-%m-%d}" for moment, order in found.items())
             raise InvalidInput(f"{text!r} can be more than one date. Pass {choices}.")
         if readings and not found:
-            raise InvalidInput(f"{text!r} does not fit the column's date order, {min(self._orders)!r}. Mend it.")
+            raise InvalidInput(f"{text!r} does not fit the column's date order, {min(self._orders)!r}. Correct it.")
         if not found:
             raise InvalidInput(f"{text!r:.40} is not a date. Write one such as 2026-04-03, or 2026-04-03T09:30:00Z.")
         if not text[:4].isdigit() and spellings.has_short_year(text):
@@ -272,11 +273,11 @@ class Column:
         if len(text) > 24 and _PAST_MICROSECONDS(text):
             self._note("times were cut to microseconds")
         (moment,) = found
-        return self._of_typed(moment) if type(moment) is not self.kind else moment
+        return self._converted(moment) if type(moment) is not self.kind else moment
 
 
 def _fits_float(number: Decimal) -> bool:
-    """Some programs write 0.1 in 17 digits, as 0.10000000000000001."""
+    """Whether a float holds the number exactly, allowing for programs that write 0.1 as 0.10000000000000001."""
     return number == Decimal(repr(near := float(number))) or number == Decimal(f"{near:.17g}")
 
 

@@ -1,4 +1,4 @@
-"""A collection's records as a file that imports back unchanged."""
+"""Writes a collection's records to a file that imports back unchanged."""
 
 import csv
 import os
@@ -12,11 +12,13 @@ from typing import Any, TextIO
 import orjson
 
 from flow_memory.codec.values import dumps
-from flow_memory.collections.files.escaping import as_record, escaped
+from flow_memory.collections.files.escapes import as_record, escaped
 from flow_memory.collections.schema import Record, Schema
 from flow_memory.errors import InvalidInput
-from flow_memory.files.sources import checked_path, format_of
+from flow_memory.files.formats import Formats
+from flow_memory.files.text import checked_path
 
+_FORMATS = Formats("csv", "jsonl", txt="csv", ndjson="jsonl")
 _CELLS: dict[type, Callable[[Any], str]] = {
     str: escaped,
     int: str,
@@ -33,9 +35,9 @@ _CELLS: dict[type, Callable[[Any], str]] = {
 def write_records(
     path: str | os.PathLike[str], schema: Schema, records: Iterable[Record], format: str | None = None
 ) -> int:
-    """Gives the number of records. The file appears only when it is whole, and only its owner can read it."""
+    """Return how many records were written. The file appears only when complete, and only its owner can read it."""
     given = checked_path(path)
-    write = _write_csv if format_of(given, format, ("csv", "jsonl")) == "csv" else _write_json_lines
+    write = _write_csv if _FORMATS.of_file(given, format) == "csv" else _write_json_lines
     target = os.path.realpath(given)
     if os.path.exists(target) and not os.path.isfile(target):
         raise InvalidInput(f"{given} is a folder, a pipe or a device. Pass the path of a file.")
@@ -72,12 +74,12 @@ def _write_json_lines(file: TextIO, schema: Schema, records: Iterable[Record]) -
     count = 0
     for record in records:
         fields = {name: record.get(name) for name in schema.fields}
-        # orjson would round a time zone to the minute.
-        line = orjson.dumps(fields, _exactly, orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_APPEND_NEWLINE)
+        # Datetimes go through `_exact_json`, since orjson would round their UTC offset to the minute.
+        line = orjson.dumps(fields, _exact_json, orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_APPEND_NEWLINE)
         file.write(line.decode())
         count += 1
     return count
 
 
-def _exactly(value: Decimal | date) -> object:
+def _exact_json(value: Decimal | date) -> object:
     return orjson.Fragment(format(value, "f")) if isinstance(value, Decimal) else value.isoformat()

@@ -1,17 +1,17 @@
-"""From the headers of a file to the names of fields."""
+"""Matches a file's column headers to the names of fields, and proposes names for new fields."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 
-_GAPS = re.compile(r"[\s_.\ufeff\u200b-]+")
-_OF_DIGITS = re.compile(
+_SEPARATORS = re.compile(r"[\s_.\ufeff\u200b-]+")
+_CODE_NAME = re.compile(
     r"(^|_)(\w*phone|tel|telefon[eo]?|mobile|fax|zip|zipcode|postcode|postal)(_?(number|no|code))?$"
 )
 
 
 def matching(header: str, names: Iterable[str]) -> str | None:
-    """The name that is the header, or the only one that differs from it just in case and in what parts its words."""
+    """Return the name that equals the header or else the only one that differs just in case and separators."""
     names = list(names)
     if header in names:
         return header
@@ -21,17 +21,17 @@ def matching(header: str, names: Iterable[str]) -> str | None:
 
 
 def proposed_name(header: str) -> str:
-    """In lower case with underscores, unless it is written as a program would, like firstName."""
+    """Return the header in lower case with underscores. An identifier such as firstName stays as it is."""
     name = unicodedata.normalize("NFC", header)
     if name.isidentifier() and not name[0].isupper():
         return name
-    return _GAPS.sub("_", name.lower().lstrip("$")).strip("_")
+    return _SEPARATORS.sub("_", name.lower().lstrip("$")).strip("_")
 
 
 def names_a_code(name: str) -> bool:
-    """Whether such a column is text even if it has only digits."""
-    return _OF_DIGITS.search(name.lower()) is not None
+    """Whether the name is that of a phone number or a postcode, which is text even if it has only digits."""
+    return _CODE_NAME.search(name.lower()) is not None
 
 
 def _folded(name: str) -> str:
-    return _GAPS.sub("", unicodedata.normalize("NFKC", name).casefold().lstrip("$"))
+    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold().lstrip("$"))

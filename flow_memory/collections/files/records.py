@@ -1,4 +1,4 @@
-"""A file as records of a collection."""
+"""Reads a file as a collection's records, and proposes a schema if the collection has none."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -8,36 +8,33 @@ from typing import Any
 
 from flow_memory.collections.declaration import GENERATED_KEY, MOST_FIELDS, checked_field_name, declared
 from flow_memory.collections.files.columns import Column
-from flow_memory.collections.files.escaping import unescaped
+from flow_memory.collections.files.escapes import unescaped
 from flow_memory.collections.files.names import matching, names_a_code, proposed_name
 from flow_memory.collections.files.spellings import MARKS, ORDERS
 from flow_memory.collections.files.totals import Totals
 from flow_memory.collections.schema import Record, Schema
 from flow_memory.collections.values import checked_value, unknown
 from flow_memory.errors import InvalidInput, LimitExceeded
-from flow_memory.files.objects import json_array, json_lines
-from flow_memory.files.sources import Source, checked_path, format_of
+from flow_memory.files.formats import Formats
+from flow_memory.files.json_reader import json_array, json_lines
 from flow_memory.files.tables import Layout, Table
+from flow_memory.files.text import Source, checked_path
 from flow_memory.settings import Settings
 
-FORMATS = ("csv", "tsv", "xlsx", "json", "jsonl")
-
+_FORMATS = Formats("csv", "tsv", "xlsx", "json", "jsonl", txt="csv", tab="tsv", xlsm="xlsx", ndjson="jsonl")
+_DELIMITED, _TABLES = ("csv", "tsv"), ("csv", "tsv", "xlsx")
 _PROGRESS_ROWS = 2000
 _MOST_HEADERS = 10 * MOST_FIELDS
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """Described in docs/collection-files.md."""
+class Options(Layout):
+    """The options of an import, which docs/collection-files.md describes."""
 
     format: str | None = None
     encoding: str | None = None
     date_order: str | None = None
     decimal_mark: str | None = None
-    sheet: str | None = None
-    delimiter: str | None = None
-    header_row: int | None = None
-    last_row: int | None = None
     ignore: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -56,7 +53,10 @@ class Options:
 
 
 class FileRecords:
-    """Making one reads the file to settle its columns, and iterating reads it again. `progress` counts both."""
+    """A file's records, each with its location for error messages.
+
+    The constructor reads the file to work out its columns, and iterating reads it again. `progress` counts both.
+    """
 
     def __init__(
         self,
@@ -73,21 +73,24 @@ class FileRecords:
                 f"Collection {collection!r} has the key {schema.key!r}, not {key!r:.80}. Leave key= out."
             )
         self._settings, self._collection, self._options, self._progress = settings, collection, options, progress
-        self._given = schema
-        self._source = Source(checked_path(path), options.encoding, settings.max_value_bytes)
-        self._format = format_of(self._source.path, options.format, FORMATS)
+        self._declared = schema.fields if schema else {}
+        """The fields of the collection, or none if it does not exist yet."""
+        path = checked_path(path)
+        # JSON's escapes make a text up to six times as long, and a row may repeat the names of its columns.
+        self._source = Source(path, path.name, options.encoding, longest_row=8 * settings.max_value_bytes + (1 << 18))
+        self._format = _FORMATS.of_file(path, options.format)
         self._unit = {"json": "record", "jsonl": "line"}.get(self._format, "row")
         self.notes = self._source.notes
         self._fields: dict[str, str | None] = {}
-        """For each header its field, or None if it is ignored."""
+        """The name of each header's field, or None if the column is ignored."""
         self._columns: dict[str, Column] = {}
         self._table = self._opened_table()
-        self._has_sought_totals = False
-        self._survey()
-        self.schema = schema or self._proposed(key)
+        self._has_checked_totals = False
+        self._observe_columns()
+        self.schema = schema or self._proposed_schema(key)
 
     def __iter__(self) -> Iterator[tuple[str, Record]]:
-        settings, start = self._settings, self._place("")
+        settings, start = self._settings, self._location("")
         steps = {
             header: (name, self._columns[name].value, self.schema.fields[name], f"Field {name!r}")
             for header, name in self._fields.items()
@@ -111,37 +114,36 @@ class FileRecords:
             yield f"{start}{number}", record
         self._progress(2 * self._source.size, 2 * self._source.size)
 
-    def _place(self, number: object) -> str:
+    def _location(self, number: object) -> str:
         return f"{self._source.name}, {self._unit} {number}"
 
-    def _plain(self, header: str) -> str:
-        return unescaped(header) if self._format in ("csv", "tsv") else header
+    def _unescaped(self, header: str) -> str:
+        return unescaped(header) if self._format in _DELIMITED else header
 
     def _is_ignored(self, header: str) -> bool:
         return any(matching(header, [name]) for name in self._options.ignore or ())
 
     def _opened_table(self) -> Table | None:
-        options, fields = self._options, self._given.fields if self._given else {}
-        usable = {"sheet": ["xlsx"], "delimiter": FORMATS[:2], "header_row": FORMATS[:3], "last_row": FORMATS[:3]}
+        options, fields = self._options, self._declared
+        usable = {"sheet": ["xlsx"], "delimiter": _DELIMITED, "header_row": _TABLES, "last_row": _TABLES}
         for name, formats in usable.items():
             if getattr(options, name) is not None and self._format not in formats:
                 raise InvalidInput(f"{name}= means nothing for a {self._format} file. Leave it out.")
         if self._unit != "row":
             return None
-        layout = Layout(**{name: getattr(options, name) for name in usable})
 
         def known_as(cell: str) -> str | None:
-            return matching(self._plain(cell.strip()), fields) if fields and len(cell) < 300 else None
+            return matching(self._unescaped(cell.strip()), fields) if fields and len(cell) < 300 else None
 
-        return Table(self._source, self._format, layout, known_as, self._is_ignored)
+        return Table(self._source, self._format, options, known_as, self._is_ignored)
 
     def _rows(self, passes_done: int) -> Iterator[tuple[int, dict[str, Any]]]:
         source, table = self._source, self._table
-        # Files that were joined repeat the header, perhaps with a byte order mark.
+        # Files that were concatenated repeat the header, perhaps with a byte order mark.
         header = {name: name for name in table.header if name} if table else {}
         headers = [header, header | {name: "\ufeff" + name for name in list(header)[:1]}] if table else []
-        is_all_text = self._given and all(column.kind is str for column in self._columns.values())
-        totals = Totals() if table and not self._has_sought_totals else None
+        is_all_text = self._declared and all(column.kind is str for column in self._columns.values())
+        totals = Totals() if table and not self._has_checked_totals else None
         done = 0
         for count, row in enumerate(table or (json_array if self._format == "json" else json_lines)(source)):
             if count % _PROGRESS_ROWS == 0:
@@ -156,44 +158,44 @@ class FileRecords:
                 yield row
             else:
                 source.note("Rows that repeat the header were passed over.")
-        self._has_sought_totals = True
+        self._has_checked_totals = True
 
     def _check_total(self, totals: Totals, number: int, cells: dict[str, Any]) -> None:
-        may_be, is_sure = totals.weigh(cells)
+        may_be, is_sure = totals.check(cells)
         if is_sure and self._options.last_row is None:
             raise InvalidInput(
-                f"{self._place(number)}: This looks like a row of totals, since it adds up the rows above it. Remove "
-                f"every such row, or pass last_row={number - 1} if the table ends there. If it is a record, pass the "
-                "table's last row as last_row=."
+                f"{self._location(number)}: This looks like a row of totals, since it adds up the rows above it. "
+                f"Remove every such row, or pass last_row={number - 1} if the table ends there. If it is a record, "
+                "pass the table's last row as last_row=."
             )
         if may_be:
             self._source.note(f"Row {number} may be a row of totals, and was taken as a record. If it is, remove it.")
 
-    def _survey(self) -> None:
+    def _observe_columns(self) -> None:
         table, fields, columns = self._table, self._fields, self._columns
         if table:
             for header in filter(None, table.header):
-                self._add(header, table.header_row)
-        waiting = {header: columns[name] for header, name in fields.items() if name and columns[name].is_open}
-        for number, cells in self._rows(passes_done=0) if waiting or not table else ():
+                self._add_column(header, table.header_row)
+        pending = {header: columns[name] for header, name in fields.items() if name and columns[name].is_undecided}
+        for number, cells in self._rows(passes_done=0) if pending or not table else ():
             if not table and not cells.keys() <= fields.keys():
                 for header in cells:
-                    if header not in fields and (name := self._add(header, number)):
-                        waiting[header] = columns[name]
+                    if header not in fields and (name := self._add_column(header, number)):
+                        pending[header] = columns[name]
             for header, cell in cells.items():
-                if (column := waiting.get(header)) and column.is_open:
-                    column.see(cell)
-        # Where the comma is the decimal mark, programs part the cells with something else.
-        is_for_points = table is None or table.delimiter == ","
+                if (column := pending.get(header)) and column.is_undecided:
+                    column.observe(cell)
+        # Programs that write decimal commas do not also separate the cells with commas.
+        favours_point = table is None or table.delimiter == ","
         has_commas = any(column.marks == {","} for column in columns.values())
         for column in columns.values():
-            column.assumes_point = is_for_points and not has_commas
+            column.assumes_point = favours_point and not has_commas
 
-    def _add(self, header: str, number: int) -> str | None:
+    def _add_column(self, header: str, number: int) -> str | None:
         try:
             name = self._fields[header] = self._field_for(header)
         except InvalidInput as error:
-            raise type(error)(f"{self._place(number)}, column {header!r:.80}: {error}") from None
+            raise type(error)(f"{self._location(number)}, column {header!r:.80}: {error}") from None
         if name is None:
             self._source.note(f"Column {header!r:.80} was ignored.")
             return None
@@ -203,7 +205,7 @@ class FileRecords:
             is_code = self._table is not None and names_a_code(name)
             self._columns[name] = Column(
                 header,
-                self._given.fields[name] if self._given else str if is_code else None,
+                self._declared[name] if self._declared else str if is_code else None,
                 self._source.note,
                 format=self._format,
                 is_padded=self._table is not None and self._table.is_padded,
@@ -217,11 +219,13 @@ class FileRecords:
             return None
         if len(self._columns) > MOST_FIELDS or len(self._fields) > _MOST_HEADERS:
             raise LimitExceeded(f"A collection has up to {MOST_FIELDS} fields. Leave some columns out with ignore=.")
-        plain = self._plain(header)
-        name = matching(plain, self._given.fields) if self._given else checked_field_name(proposed_name(plain) or plain)
+        plain = self._unescaped(header)
+        name = matching(plain, self._declared) if self._declared else checked_field_name(proposed_name(plain) or plain)
         if name is None:
             problem = unknown(
-                f"Collection {self._collection!r} has no field", header, self._given.fields if self._given else ()
+                f"Collection {self._collection!r} has no field",
+                header,
+                self._declared,
             )
             raise InvalidInput(f"{problem} Rename the column, add the field, or pass ignore=[{header!r:.80}].")
         if self._table and name in self._columns:
@@ -230,7 +234,7 @@ class FileRecords:
             )
         return name
 
-    def _proposed(self, key: str | None) -> Schema:
+    def _proposed_schema(self, key: str | None) -> Schema:
         if not self._columns:
             raise InvalidInput(f"{self._source.name} has no columns to make fields of. Create the collection first.")
         kinds = {

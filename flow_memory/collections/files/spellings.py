@@ -1,4 +1,4 @@
-"""The ways in which people write numbers, dates and booleans. Where a text has several readings, all are given."""
+"""Parses numbers, dates and booleans as people write them. An ambiguous text gives all its possible values."""
 
 import re
 from contextlib import suppress
@@ -23,7 +23,7 @@ _NUMBERS = {
     mark: re.compile(
         rf"(?P<sign>[-+−]?)(?=[{mark}]?\d)"
         rf"(?P<whole>\d*|[1-9]\d{{0,2}}(?P<gap>[{other} '’\xa0\u202f\u2009])(?:\d{{3}}(?P=gap))*\d{{3}}"
-        rf"|[1-9]\d?(?:[{other}]\d\d)+,\d{{3}})"  # lakhs and crores
+        rf"|[1-9]\d?(?:[{other}]\d\d)+,\d{{3}})"  # Indian grouping, as in 12,34,567
         rf"(?:[{mark}](?P<fraction>\d+))?(?P<exponent>[eE][-+]?\d{{1,3}})?",
         re.ASCII,
     )
@@ -45,7 +45,7 @@ _WORDS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([^\s,./\d-]+)", re.ASCII)
 
 
 def numbers(text: str) -> dict[str, Decimal]:
-    """For each decimal mark with which the text is a number, that number."""
+    """Return the text's value for each decimal mark with which it is a valid number."""
     if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
         text = "-" + text[1:-1]
     elif text.endswith("-"):
@@ -60,7 +60,7 @@ def numbers(text: str) -> dict[str, Decimal]:
 
 
 def without_currency(text: str) -> tuple[str, str]:
-    """An amount's number and its currency sign. Any other text stays as it is, with no sign."""
+    """Split an amount into its number and its currency sign. Any other text is returned whole, with an empty sign."""
     if len(text) < 50 and (found := _SIGN_FIRST.fullmatch(text) or _SIGN_LAST.fullmatch(text)):
         bare = found[1] + found[3]
         if bare == "-":  # as Excel's accounting format shows zero
@@ -71,7 +71,7 @@ def without_currency(text: str) -> tuple[str, str]:
 
 
 def moments(text: str) -> dict[str, date]:
-    """For each order of day, month and year in which the text is a date or a datetime, that value."""
+    """Return the text's date or datetime for each order of day, month and year in which it is valid."""
     if iso := ISO_MOMENT.fullmatch(text):
         with suppress(ValueError):
             return dict.fromkeys(ORDERS, (datetime if iso[1] else date).fromisoformat(text))
@@ -105,7 +105,7 @@ def _days(text: str) -> dict[str, date]:
 
 
 def _named_day(text: str) -> date | None:
-    """dateutil's parser would fill in whatever is missing, so only its names are used."""
+    """Parse a date that names its month. Only dateutil's names are used, as its parser would invent missing parts."""
     from dateutil.parser import parserinfo
 
     names = parserinfo()

@@ -1,4 +1,4 @@
-"""Rows that add up the rows above them, and so are no records."""
+"""Detects rows of totals, which add up the rows above them and are not records."""
 
 import math
 import re
@@ -10,24 +10,24 @@ from flow_memory.files.headers import is_empty
 from flow_memory.files.tables import TOTAL_WORD
 
 LABEL = re.compile(rf"(?!['\[{{])\W*(?:{TOTAL_WORD}\b|.{{0,200}}\b{TOTAL_WORD}\W*\Z)", re.IGNORECASE)
-"""Such as Acme Total, or Total for Beta. It may be a name all the same."""
+"""Matches the label of a total, such as "Acme Total" or "Total for Beta". A real name can match too."""
 
 _PLAIN = re.compile(r"-?[0-9]{1,15}(?:\.[0-9][0-9]?)?").fullmatch
 _ID = re.compile(r"(?:^|[\W_])id$", re.IGNORECASE).search
 
 _Amounts = dict[str, tuple[float, float]]
-"""For each column, a number read with a decimal point and with a decimal comma."""
+"""Each column's number twice: read with a decimal point, and with a decimal comma."""
 
 
 class Totals:
-    """`weigh` is given every row of a table, in order."""
+    """Keeps running sums of the table and of its current group of rows. Pass every row to `check`, in order."""
 
     def __init__(self) -> None:
-        self._whole, self._part = _Sums(), _Sums()
+        self._table, self._group = _Sums(), _Sums()
         self._filled_above = 0
 
-    def weigh(self, cells: dict[str, Any]) -> tuple[bool, bool]:
-        """Whether the row may be a total, and whether that is all but sure."""
+    def check(self, cells: dict[str, Any]) -> tuple[bool, bool]:
+        """Return whether the row may be a total, and whether it almost certainly is."""
         amounts: _Amounts = {}
         texts = []
         for header, cell in cells.items():
@@ -36,23 +36,23 @@ class Totals:
             elif not is_empty(cell):
                 texts.append(cell)
         is_sparse = (filled := len(amounts) + len(texts)) < self._filled_above
-        if not amounts:  # the heading of a group
-            self._part = _Sums()
+        if not amounts:  # a row with no numbers starts a new group
+            self._group = _Sums()
             return False, False
         may_be = is_sure = False
         if len(texts) <= 1:
             is_labelled = bool(texts and isinstance(texts[0], str) and LABEL.match(texts[0]))
             if is_sparse or is_labelled:
                 least_rows = 1 if is_sparse and is_labelled else 2
-                adds_up = any(sums.rows >= least_rows and sums.give(amounts) for sums in (self._part, self._whole))
+                adds_up = any(sums.rows >= least_rows and sums.match(amounts) for sums in (self._group, self._table))
                 is_sure = adds_up and (is_labelled or (not texts and is_empty(next(iter(cells.values())))))
                 may_be = adds_up or (is_sparse and is_labelled)
         if is_sure:
-            self._part = _Sums()
+            self._group = _Sums()
         else:
             self._filled_above = filled
-            self._whole.add(amounts)
-            self._part.add(amounts)
+            self._table.add(amounts)
+            self._group.add(amounts)
         return may_be, is_sure
 
 
@@ -67,8 +67,8 @@ class _Sums:
             so_far = self._sums.get(header, (0, 0))
             self._sums[header] = so_far[0] + first, so_far[1] + second
 
-    def give(self, amounts: _Amounts) -> bool:
-        """Half of the numbers are enough, since the others may be averages or counts."""
+    def match(self, amounts: _Amounts) -> bool:
+        """Whether these sums match the amounts. Half of them are enough, as the rest may be averages or counts."""
         matches = [
             any(map(_is_near, amount, self._sums.get(header, ())))
             for header, amount in amounts.items()
@@ -77,13 +77,13 @@ class _Sums:
         return any(matches) and 2 * sum(matches) >= len(matches)
 
 
-def words(row: list[str]) -> Iterator[int]:
-    """The indexes of the cells that are neither empty nor numbers."""
+def text_indexes(row: list[str]) -> Iterator[int]:
+    """Yield the indexes of the cells that are neither empty nor numbers."""
     return (index for index, cell in enumerate(row) if cell and not _amount(cell))
 
 
 def _is_near(total: float, added: float) -> bool:
-    """The amounts that are shown may have been rounded to cents."""
+    """Whether the two are equal, allowing for amounts that were rounded to cents."""
     return math.isclose(total, added, rel_tol=1e-12, abs_tol=0.011 if abs(total) >= 1 else 0)
 
 

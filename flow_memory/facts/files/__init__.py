@@ -1,1 +1,1 @@
-"""Facts to and from files. It knows nothing of the store."""
+"""Reads facts from files and writes them to files. Storing them is the job of `facts.file_import`."""

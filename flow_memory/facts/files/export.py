@@ -1,4 +1,4 @@
-"""A document as the text of a file. Later releases must still read whatever is written here."""
+"""Writes a document as the text of a file. Later releases must still read whatever is written here."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ def write_document(document: Document, format: str) -> str:
         return json.dumps(_data(document), ensure_ascii=False, indent=2) + "\n"
     if format == "yaml":
         return yaml.dump(_data(document), Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=2**30)
-    return "\n\n".join(_blocks(document, markdown=format == "markdown")) + "\n"
+    return "\n\n".join(_paragraphs(document, markdown=format == "markdown")) + "\n"
 
 
 def _categories(document: Document) -> list[str]:
@@ -45,13 +45,13 @@ def _fields(fact: Draft) -> dict[str, str]:
     }
 
 
-def _blocks(document: Document, *, markdown: bool) -> Iterator[str]:
+def _paragraphs(document: Document, *, markdown: bool) -> Iterator[str]:
     def title(text: str) -> str:
         return f"# {text}" if markdown else f"{text}\n{'=' * len(text)}"
 
     def category(name: str, contents: list[str]) -> str:
         heading, gap = (f"## {name}", "\n\n") if markdown else (f"[{name}]", "\n")
-        return heading + gap + _list(contents) if contents else heading
+        return heading + gap + _bullet_list(contents) if contents else heading
 
     names = _categories(document)
     own: dict[str, list[str]] = {name: [] for name in names}
@@ -61,16 +61,16 @@ def _blocks(document: Document, *, markdown: bool) -> Iterator[str]:
 
     if document.identity:
         yield title(markup.IDENTITY_SECTION)
-        yield _list(markup.attribute_text(name, value) for name, value in document.identity.items())
+        yield _bullet_list(markup.attribute_text(name, value) for name, value in document.identity.items())
     if any(own.values()):
         yield title(markup.AGENT_SECTION)
         yield from (category(name + markup.OWN_MARK, own[name]) for name in names if own[name])
-    # Last, and there even when empty, so that what a person adds at the end of the file is the user's.
+    # The user's section comes last, even when empty, so that facts appended to the file are the user's.
     yield title(markup.USER_SECTION)
     yield from (category(name, users[name]) for name in names if users[name] or not own[name])
 
 
-def _list(texts: Iterable[str]) -> str:
+def _bullet_list(texts: Iterable[str]) -> str:
     return "\n".join(
         ("  " if number else "- ") + line if line else ""
         for text in texts

@@ -1,30 +1,28 @@
-"""From a file or pasted text to a checked document."""
+"""Reads a file or pasted text into a checked document, with the reader that its format needs."""
 
 import re
 from dataclasses import replace
 from pathlib import PurePath
 
 from flow_memory.errors import InvalidInput
-from flow_memory.facts.files.collecting import Collector
+from flow_memory.facts.files.collector import Collector
 from flow_memory.facts.files.document import (
     IMPORT_FORMATS,
-    OTHER_NAMES,
     YAML_EXPORT,
     Document,
-    format_named,
     has_json_export,
     size_limit,
     starts_as_export,
 )
 from flow_memory.facts.files.outline import has_sections, read_outline
 from flow_memory.facts.files.rows import starts_with_header, table_tree
-from flow_memory.facts.files.structured import read_tree
 from flow_memory.facts.files.tree import json_lines_tree, json_tree, yaml_tree
+from flow_memory.facts.files.tree_reader import TreeReader
 from flow_memory.files.text import decode_text
 from flow_memory.settings import Settings
 
-_OTHER_KINDS_OF_TEXT = ("htm", "html", "xml", "rtf", "toml")
-# The further lines of a fact are indented, and are no list items.
+_UNSUPPORTED_EXTENSIONS = ("htm", "html", "xml", "rtf", "toml")
+# Matches once for each fact: the continuation lines of a fact are indented and have no bullet.
 _ITEM_OR_LINE = re.compile(r"^(?:\S|[ \t]++[-*+•] )", re.MULTILINE)
 _TEXT_IN_A_LIST = re.compile(r'[\[,]\s*+"(?:[^"\\]++|\\.)*+"\s*+(?=[,\]])')
 _REMARKS = r"(?:\s*+[^\s#*+|>`{\[-].*+\n){0,3}+\s*+"
@@ -42,13 +40,13 @@ _MARKDOWN = re.compile(r"^(?:##|```)|\A\s*+---\n(?:.++\n)+?---\n\s*+\S", re.MULT
 def read_document(
     settings: Settings, data: bytes | str, *, name: str = "", format: str | None = None, encoding: str | None = None
 ) -> Document:
-    """The format is the one given, else that of the name's extension, else the one that the content has."""
-    named = _format_of_name(name) if format is None else format_named(format, IMPORT_FORMATS)
+    """Read the facts in the given format or, with none given, in the one that the extension and the content show."""
+    named = _format_of_name(name) if format is None else IMPORT_FORMATS.named(format)
     text = decode_text(data, name, size_limit(data), encoding=encoding)
-    if starts_as_export(data):  # it holds the user's facts and an agent's, each of up to max_items
+    if starts_as_export(data):  # an export may hold max_items facts of the user's and as many of an agent's
         settings = replace(settings, max_call_items=max(settings.max_call_items, 2 * settings.max_items))
     found = Collector(settings, name, len(text))
-    text = _unfenced(found, text)
+    text = _without_fence(found, text)
     if not text.strip():
         raise InvalidInput(f"{name or 'The text'} is empty. Give at least one fact.")
     format = named if named and format is not None else _format_of_content(text, named)
@@ -56,14 +54,14 @@ def read_document(
     if format in ("markdown", "txt"):
         read_outline(found, text)
     elif format in ("csv", "tsv"):
-        read_tree(found, table_tree(found, text, format))
+        TreeReader(found).read(table_tree(found, text, format))
     else:
-        read_tree(found, {"json": json_tree, "jsonl": json_lines_tree, "yaml": yaml_tree}[format](found, text))
+        TreeReader(found).read({"json": json_tree, "jsonl": json_lines_tree, "yaml": yaml_tree}[format](found, text))
     return found.document()
 
 
-def _unfenced(found: Collector, text: str) -> str:
-    """Chat assistants wrap what they write in a code fence, between a few remarks. The lines keep their numbers."""
+def _without_fence(found: Collector, text: str) -> str:
+    """Remove the code fence and the remarks that chat assistants put around a file. Line numbers stay the same."""
     opening = _OPENING_FENCE.match(text)
     if not opening or (close := text.rfind(f"\n{opening[2]}")) < opening.end():
         return text
@@ -72,7 +70,7 @@ def _unfenced(found: Collector, text: str) -> str:
         return text
     if f"\n{opening[2]}" in inside and opening[3].lower() not in ("markdown", "md"):
         return text
-    if before.strip() and not _LIST_OF_FACTS.search(inside):  # a command, with the sentence that it belongs to
+    if before.strip() and not _LIST_OF_FACTS.search(inside):  # the fence holds code that belongs to a fact
         return text
     for start, remarks in ((0, before), (len(text) - len(after), after)):
         first = text.count("\n", 0, start) + 1
@@ -83,11 +81,11 @@ def _unfenced(found: Collector, text: str) -> str:
 
 def _format_of_name(name: str) -> str | None:
     extension = PurePath(name).suffix.lower().removeprefix(".")
-    if extension in _OTHER_KINDS_OF_TEXT:
+    if extension in _UNSUPPORTED_EXTENSIONS:
         raise InvalidInput(
             f"{name} is not JSON, YAML, Markdown, TXT or CSV. Save it as one of these, or pass a model to read it."
         )
-    return format_named(extension, IMPORT_FORMATS) if extension in (*IMPORT_FORMATS, *OTHER_NAMES) else None
+    return IMPORT_FORMATS.find(extension)
 
 
 def _format_of_content(text: str, of_name: str | None) -> str:
@@ -98,12 +96,12 @@ def _format_of_content(text: str, of_name: str | None) -> str:
     # The MCP memory server keeps JSON Lines in a file named memory.json.
     if _JSON_LINES.match(text):
         return "jsonl"
-    # Read line by line, an export saved as facts.json.txt would become a heap of facts, all of them the user's.
+    # An export saved as facts.json.txt must not be read as text: each line would become a fact of the user's.
     if of_name == "json" or _JSON.match(text):
         return "json"
     if YAML_EXPORT.search(text):
         return "yaml"
-    if has_json_export(text) and not has_sections(text):  # below a remark, which is then refused by its line
+    if has_json_export(text) and not has_sections(text):  # a remark is above the JSON; the parser will name its line
         return "json"
     if starts_with_header(text):
         return "csv"

@@ -1,4 +1,4 @@
-"""What Markdown and TXT have in common: the section titles, and how any text is written as a list item."""
+"""The markup that Markdown and TXT exports share: section titles, and the escaping of a fact as a list item."""
 
 import json
 import re
@@ -6,31 +6,31 @@ from collections.abc import Iterator
 
 from flow_memory.errors import InvalidInput
 
-# No category name has a space, so none can be taken for one of these.
+# Each title has a space, which no category's name has, so the two cannot be confused.
 USER_SECTION = "Facts about the user"
 AGENT_SECTION = "The agent's own facts"
 IDENTITY_SECTION = "The agent's identity"
-# On each heading too, so that the facts stay the agent's when they are moved or the section's title is changed.
+# Added to the agent's headings, so that its facts stay its own if they are moved or the section is renamed.
 OWN_MARK = " (the agent's own)"
 
 BULLET = r"[-*+•◦▪‣●○■·–—\uf0b7]"
 CHECKBOX = r"\[[ xX]\]\s"
 _ESCAPED = "escaped: "
-# Ends where a backslash keeps the start of a line from being read as markup. Backslashes that are there
-# already are looked past, so that adding one can always be undone.
+# Matches up to where a backslash must go, so that the start of a line is not read as markup. It looks past
+# backslashes that are already there, so that removing one always restores the text.
 _BEFORE_MARKUP = re.compile(
     rf"""\s*+(?: [0-9]{{1,9}}(?=\\*+[.)](?:\s|$))
               | (?=\\*+(?: {BULLET}(?:\s|$) | [#>] | ``` | ~~~ | <!-- | {CHECKBOX} | [-=_*\s]++$ | escaped:\ ")) )""",
     re.VERBOSE,
 )
-_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _SPACE_AT_LINE_END = re.compile(r"[^\S\n]\n")
 _ITEM = re.compile(r"^- (.*+(?:\n++  .*+)*+)(?!\n++[ \t]++\S)", re.MULTILINE)
 
 
 def item_lines(text: str) -> list[str]:
-    """The lines of a list item, without its bullet and its indent."""
-    if _UNSEEN.search(text) or _SPACE_AT_LINE_END.search(text):
+    """Escape a text as the lines of a list item, without the bullet and the indent."""
+    if _INVISIBLE.search(text) or _SPACE_AT_LINE_END.search(text):
         return [_ESCAPED + _quoted(text)]
     return [
         f"{line[: found.end()]}\\{line[found.end() :]}" if (found := _BEFORE_MARKUP.match(line)) else line
@@ -39,17 +39,17 @@ def item_lines(text: str) -> list[str]:
 
 
 def item_text(lines: list[str]) -> str:
-    """The reverse of `item_lines`. Any other backslash, as in a Windows path, is just a backslash."""
+    """Undo `item_lines`. A backslash that escapes no markup, as in a Windows path, is kept."""
     if lines[0].startswith(_ESCAPED + '"'):
         try:
             return str(json.loads("\n".join(lines).removeprefix(_ESCAPED)))
         except ValueError:
-            raise InvalidInput("One JSON string must follow 'escaped:'. Mend its quotes and backslashes.") from None
-    return "\n".join(map(_unmarked, lines))
+            raise InvalidInput("One JSON string must follow 'escaped:'. Correct its quotes and backslashes.") from None
+    return "\n".join(map(_unescaped, lines))
 
 
 def written_items(text: str) -> Iterator[tuple[int, int, str]]:
-    """The start, the end and the text of each list item that is just as `item_lines` would write it."""
+    """Yield the start, end and text of each list item that is written exactly as `item_lines` writes it."""
     for item in _ITEM.finditer(text):
         lines = [line.rstrip() for line in item[1].rstrip().replace("\n  ", "\n").split("\n")]
         try:
@@ -67,7 +67,7 @@ def attribute_text(name: str, value: str) -> str:
 
 
 def attribute_of(text: str) -> tuple[str, str]:
-    """The reverse of `attribute_text`."""
+    """Return the name and the value from a line such as `attribute_text` writes."""
     if quoted := re.fullmatch(r'("(?:[^"\\]|\\.)*+"): (".*")', text):
         try:
             return json.loads(quoted[1]), json.loads(quoted[2])
@@ -78,10 +78,10 @@ def attribute_of(text: str) -> tuple[str, str]:
     raise InvalidInput("This is not an attribute of the identity. Write it as '- name: value'.")
 
 
-def _unmarked(line: str) -> str:
+def _unescaped(line: str) -> str:
     found = _BEFORE_MARKUP.match(line)
     return line[: found.end()] + line[found.end() :].removeprefix("\\") if found else line
 
 
 def _quoted(text: str) -> str:
-    return _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text, ensure_ascii=False))
+    return _INVISIBLE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text, ensure_ascii=False))

@@ -1,12 +1,12 @@
-"""Finds the facts in Markdown or plain text: each paragraph, item or row, with what it belongs to."""
+"""Finds the facts in Markdown or plain text: each paragraph, item or row, with the headings that it is under."""
 
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 
 from flow_memory.facts.files import markup
-from flow_memory.facts.files.blocks import LABEL, Block, blocks_of, blocks_of_export, is_short
-from flow_memory.facts.files.collecting import Collector, changes_meaning, under
+from flow_memory.facts.files.collector import Collector, changes_meaning, under
+from flow_memory.facts.files.elements import LABEL, Element, elements_of, elements_of_export, is_short
 from flow_memory.facts.items import DEFAULT_CATEGORY, Draft
 
 _IDENTITY = "identity"
@@ -33,17 +33,17 @@ def read_outline(found: Collector, text: str) -> None:
         found.pass_over(text.count("\n", 0, front_matter.start(1)), "The front matter", front_matter[1])
         text = "\n" * front_matter[0].count("\n") + text[front_matter.end() :]
     is_export = has_sections(text) or markup.OWN_MARK in text
-    blocks = list(blocks_of_export(found, text)) if is_export else blocks_of(found, text)
-    blocks = [block for block in blocks if block.text]
-    for block in blocks:
-        if block.kind == "paragraph" and _section(block.text):
-            block.kind, block.level = "heading", 1
-    if blocks and (what := _opening(blocks, is_export)):
-        title = blocks.pop(0)
+    elements = list(elements_of_export(found, text)) if is_export else elements_of(found, text)
+    elements = [element for element in elements if element.text]
+    for element in elements:
+        if element.kind == "paragraph" and _section(element.text):
+            element.kind, element.level = "heading", 1
+    if elements and (what := _kind_of_title(elements, is_export)):
+        title = elements.pop(0)
         found.pass_over(title.line, what, title.text)
     outline = _Outline(found, is_export)
-    for block, after in zip(blocks, [*blocks[1:], None], strict=False):
-        outline.read(block, after)
+    for element, after in zip(elements, [*elements[1:], None], strict=False):
+        outline.read(element, after)
 
 
 def has_sections(text: str) -> bool:
@@ -54,32 +54,33 @@ def _section(text: str) -> str | None:
     return _SECTION_WORDS.get(tuple(re.findall(r"\w+", text.lower()))) if len(text) < 40 else None
 
 
-def _opening(blocks: list[Block], is_export: bool) -> str | None:
-    """What the first block is, if it is about the file and says nothing of the facts."""
-    first, rest = blocks[0], blocks[1:]
+def _kind_of_title(elements: list[Element], is_export: bool) -> str | None:
+    """Return "The title" or "The introduction" if the first element only describes the file, and None otherwise."""
+    first, rest = elements[0], elements[1:]
     if not rest or _section(first.text) or _OWN_MARK.search(first.text):
         return None
     if first.kind == "paragraph" and is_export and _section(rest[0].text):
         return "The title"
-    name = _plain(first.text)
+    name = _bare(first.text)
     if changes_meaning(name):
         return None
-    sounds_like_one = is_short(name) and bool(_TITLE.fullmatch(name)) and not (name.islower() and "." not in name)
+    reads_as_title = is_short(name) and bool(_TITLE.fullmatch(name)) and not (name.islower() and "." not in name)
     if first.kind == "paragraph":
         if _INTRODUCTION.fullmatch(first.text) and (first.text.endswith(":") or first.text[-1].isalpha()):
             return "The introduction" if rest[0].spaced or rest[0].kind == "item" else None
-        return "The title" if sounds_like_one and rest[0].spaced else None
+        return "The title" if reads_as_title and rest[0].spaced else None
     if first.kind != "heading":
         return None
-    levels = {block.level for block in rest if block.kind == "heading" and not _section(block.text)}
+    levels = {element.level for element in rest if element.kind == "heading" and not _section(element.text)}
     if levels and min(levels) <= first.level:
-        return "The title" if sounds_like_one and rest[0].kind == "heading" else None
-    is_title = (sounds_like_one and first.level in (1, LABEL)) or (first.level == 1 and bool(levels))
+        return "The title" if reads_as_title and rest[0].kind == "heading" else None
+    is_title = (reads_as_title and first.level in (1, LABEL)) or (first.level == 1 and bool(levels))
     return "The title" if is_title else None
 
 
-def _plain(text: str) -> str:
-    bold = _BOLD.fullmatch(text) if " " in text or "*" in text else None  # __init__ is a name
+def _bare(text: str) -> str:
+    """Return a heading without its bold markers and its closing colon."""
+    bold = _BOLD.fullmatch(text) if " " in text or "*" in text else None  # __init__ is not bold text
     return (bold[2] if bold else text).rstrip(":： ").strip() or text
 
 
@@ -87,114 +88,117 @@ class _Outline:
     def __init__(self, found: Collector, is_export: bool) -> None:
         self._found, self._is_export = found, is_export
         self._section: str | None = None
-        self._headings: list[Block] = []
+        self._headings: list[Element] = []
         self._lead_in: str | None = None
-        """A line such as "Dislikes:", which the blocks below it belong to."""
-        self._first_led: Block | None = None
-        self._parents: list[Block] = []
+        """A line such as "Dislikes:", which the elements below it belong to."""
+        self._first_under_lead_in: Element | None = None
+        self._parents: list[Element] = []
 
-    def read(self, block: Block, after: Block | None) -> None:
-        if block.kind == "heading":
+    def read(self, element: Element, after: Element | None) -> None:
+        if element.kind == "heading":
             self._lead_in, self._parents = None, []
-            return self._heading(block, after)
-        while self._parents and self._parents[-1].level >= block.level:
+            return self._heading(element, after)
+        while self._parents and self._parents[-1].level >= element.level:
             self._parents.pop()
-        if not self._parents and not self._is_led(block):
+        if not self._parents and not self._is_under_lead_in(element):
             self._lead_in = None
-        if block.kind in ("item", "paragraph"):
-            with self._found.at(block.line):
-                block.text = markup.item_text(_TICK.sub("", block.text).split("\n"))
+        if element.kind in ("item", "paragraph"):
+            with self._found.at(element.line):
+                element.text = markup.item_text(_TICK.sub("", element.text).split("\n"))
         if self._section == _IDENTITY:
-            with self._found.at(block.line):
-                name, value = markup.attribute_of(block.text)
-            return self._found.attribute(block.line, name, value)
+            with self._found.at(element.line):
+                name, value = markup.attribute_of(element.text)
+            return self._found.attribute(element.line, name, value)
         if after is None or after.kind == "heading":
-            return self._fact(block)
-        if after.level > block.level and self._is_parent(block, after):
-            return self._parents.append(block)
-        if block.kind == "paragraph" and not self._parents and self._leads(block, after):
-            return self._start_lead_in(block, after)
-        return self._fact(block)
+            return self._fact(element)
+        if after.level > element.level and self._is_parent(element, after):
+            return self._parents.append(element)
+        if element.kind == "paragraph" and not self._parents and self._is_lead_in(element, after):
+            return self._start_lead_in(element, after)
+        return self._fact(element)
 
-    def _heading(self, block: Block, after: Block | None) -> None:
-        if section := _section(block.text):
+    def _heading(self, element: Element, after: Element | None) -> None:
+        if section := _section(element.text):
             self._section, self._headings = section, []
             return
         if self._section == _IDENTITY:
             self._section = "self"
-        self._headings = [each for each in self._headings if each.level < block.level]
-        is_above_others = after is not None and after.kind == "heading" and after.level > block.level
-        if self._is_export and is_above_others and block.level == 1 and not _OWN_MARK.search(block.text):
-            # A section that was renamed. Each of the agent's own categories has its mark.
+        self._headings = [each for each in self._headings if each.level < element.level]
+        is_above_others = after is not None and after.kind == "heading" and after.level > element.level
+        if self._is_export and is_above_others and element.level == 1 and not _OWN_MARK.search(element.text):
+            # This is a section's title that someone renamed. The agent's own facts are still known by OWN_MARK.
             self._section = None
-            self._found.pass_over(block.line, "The title", block.text)
+            self._found.pass_over(element.line, "The title", element.text)
         elif is_above_others or (after is not None and after.kind != "heading"):
-            self._headings.append(block)
-        elif not is_short(name := _OWN_MARK.sub("", block.text).strip(), 2):
-            self._fact(block)
-        elif self._found.category(_plain(name)) != name or self._headings or not self._is_export:
-            path = under([each.text for each in self._headings], block.text)
-            self._found.pass_over(block.line, "A heading with no facts", path)
+            self._headings.append(element)
+        elif not is_short(name := _OWN_MARK.sub("", element.text).strip(), 2):
+            self._fact(element)
+        elif self._found.category(_bare(name)) != name or self._headings or not self._is_export:
+            path = under([each.text for each in self._headings], element.text)
+            self._found.pass_over(element.line, "A heading with no facts", path)
 
-    def _is_parent(self, block: Block, deeper: Block) -> bool:
-        if block.kind != "paragraph":
-            return block.kind == "item"
-        return (_announces(block.text) or is_short(block.text)) and (deeper.kind == "paragraph" or bool(self._parents))
+    def _is_parent(self, element: Element, deeper: Element) -> bool:
+        if element.kind != "paragraph":
+            return element.kind == "item"
+        is_label = _ends_in_colon(element.text) or is_short(element.text)
+        return is_label and (deeper.kind == "paragraph" or bool(self._parents))
 
-    def _is_led(self, block: Block) -> bool:
-        if (first := self._first_led) is None or block is first:
+    def _is_under_lead_in(self, element: Element) -> bool:
+        if (first := self._first_under_lead_in) is None or element is first:
             return True
-        return block.level >= first.level if first.kind in _ITEMS else block.kind == first.kind and not block.spaced
+        if first.kind in _ITEMS:
+            return element.level >= first.level
+        return element.kind == first.kind and not element.spaced
 
-    def _leads(self, block: Block, after: Block) -> bool:
-        if _announces(block.text):
-            return not (after.kind == "paragraph" and _announces(after.text) and _is_label(after.text))
-        is_bold = bool(_BOLD.fullmatch(block.text))
+    def _is_lead_in(self, element: Element, after: Element) -> bool:
+        if _ends_in_colon(element.text):
+            return not (after.kind == "paragraph" and _ends_in_colon(after.text) and _is_label(after.text))
+        is_bold = bool(_BOLD.fullmatch(element.text))
         if after.kind == "paragraph":
-            return is_bold and _is_label(block.text) and not _BOLD.fullmatch(after.text)
-        return after.kind in _ITEMS and is_short(_plain(block.text)) and (is_bold or block.spaced)
+            return is_bold and _is_label(element.text) and not _BOLD.fullmatch(after.text)
+        return after.kind in _ITEMS and is_short(_bare(element.text)) and (is_bold or element.spaced)
 
-    def _start_lead_in(self, block: Block, after: Block) -> None:
-        text = block.text
+    def _start_lead_in(self, element: Element, after: Element) -> None:
+        text = element.text
         if len(text) > _LONGEST_LEAD_IN and (ends := list(re.finditer(r"[.!?]\s+(?=[A-Z])", text))):
-            block.text, text = text[: ends[-1].end()], text[ends[-1].end() :]
-            self._fact(block)
-        if self._lead_in and block is self._first_led:
+            element.text, text = text[: ends[-1].end()], text[ends[-1].end() :]
+            self._fact(element)
+        if self._lead_in and element is self._first_under_lead_in:
             text = under([self._lead_in], text)
-        self._lead_in, self._first_led = text, after
+        self._lead_in, self._first_under_lead_in = text, after
 
-    def _fact(self, block: Block) -> None:
+    def _fact(self, element: Element) -> None:
         headings = [_OWN_MARK.sub("", each.text).strip() for each in self._headings]
         is_own = any(_OWN_MARK.search(each.text) for each in self._headings)
         owner = "self" if is_own else self._section
-        if block.kind == "exported" and len(headings) < 2 and not self._lead_in:
-            # `export` writes a category by its name, so any other heading is a person's.
+        if element.kind == "exported" and len(headings) < 2 and not self._lead_in:
+            # `export` writes a category's exact name. Any other heading was typed by a person, and is read as usual.
             category = headings[0] if headings else DEFAULT_CATEGORY
             if self._found.category(category) == category:
-                return self._found.fact(block.line, Draft(block.text, category, owner))
-        headings = [_plain(each) for each in headings if each]
+                return self._found.fact(element.line, Draft(element.text, category, owner))
+        headings = [_bare(each) for each in headings if each]
         parents = [each.text for each in self._parents]
         if self._lead_in and not headings and _is_label(self._lead_in):
-            headings = [_plain(self._lead_in)]
+            headings = [_bare(self._lead_in)]
         elif self._lead_in:
-            parents.insert(0, _plain(self._lead_in))
-        text, saved_on = _without_date(block.text)
+            parents.insert(0, _bare(self._lead_in))
+        text, saved_on = _without_date(element.text)
         draft = Draft(under(parents, text), owner=owner, created_at=saved_on)
-        return self._found.fact_under(block.line, headings, draft)
+        return self._found.fact_under(element.line, headings, draft)
 
 
-def _announces(text: str) -> bool:
+def _ends_in_colon(text: str) -> bool:
     return text.rstrip("*_").endswith((":", "："))
 
 
 def _is_label(text: str) -> bool:
-    """Whether a line above a list names it, as "Code Style:" does, and is not the start of its sentences."""
-    name = _plain(text)
+    """Whether a line above a list is its name, like "Code Style:", rather than the start of a sentence."""
+    name = _bare(text)
     return is_short(name, 2 if name == text else 3) and ":" not in name
 
 
 def _without_date(text: str) -> tuple[str, datetime | None]:
-    """Chat assistants list their memories as "[2026-01-05] - Prefers tea"."""
+    """Split off the date that chat assistants put before a memory, as in "[2026-01-05] - Prefers tea"."""
     if saved := _SAVED_ON.match(text):
         if saved[1] == "unknown":
             return text[saved.end() :], None

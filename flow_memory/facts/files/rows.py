@@ -1,29 +1,15 @@
-"""CSV or TSV as a list of records, read as the tables of collections are."""
+"""CSV or TSV as a tree of values: a list of records, read by the same `Table` as a collection's files."""
 
-import io
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TextIO
 
 from flow_memory.errors import InvalidInput
-from flow_memory.facts.files.collecting import Collector, quoted
-from flow_memory.facts.files.structured import FIELDS, field_name
-from flow_memory.facts.files.tree import Node
-from flow_memory.files.sources import Source
+from flow_memory.facts.files.collector import Collector, quoted
+from flow_memory.facts.files.tree import Value
+from flow_memory.facts.files.tree_reader import FIELDS, field_name
 from flow_memory.files.tables import Layout, Table
 
-# The table's messages offer arguments that only a collection's import has.
-_OPTIONS = re.compile(r",? or pass (?:its number as )?\w+=[^.]*| (?:Pass|If) [^.]*\w=[^.]*\.")
-
-
-class _Text(Source):
-    def __init__(self, name: str, text: str) -> None:
-        self.name, self.notes, self.longest_row, self._text = name or "The text", [], len(text), text
-
-    @contextmanager
-    def text(self, line: Callable[[], int] | None = None) -> Iterator[TextIO]:
-        yield io.StringIO(self._text)
+# Table's messages suggest arguments such as header_row=, which an import of facts does not take.
+_ADVICE_ON_OPTIONS = re.compile(r",? or pass (?:its number as )?\w+=[^.]*| (?:Pass|If) [^.]*\w=[^.]*\.")
 
 
 def _known_as(cell: str) -> str | None:
@@ -35,20 +21,19 @@ def starts_with_header(text: str) -> bool:
     return sum(_known_as(cell.strip('" ')) is not None for cell in cells) > 1
 
 
-def table_tree(found: Collector, text: str, format: str) -> Node:
-    source = _Text(found.name, text)
-    layout = Layout(sheet=None, delimiter=None, header_row=None, last_row=None)
+def table_tree(found: Collector, text: str, format: str) -> Value:
+    source = found.source(text)
     try:
-        table = Table(source, format, layout, _known_as, lambda _: False)
+        table = Table(source, format, Layout(), _known_as, lambda _: False)
         rows = list(table)
     except InvalidInput as error:
-        raise type(error)(_OPTIONS.sub("", str(error))) from None
+        raise type(error)(_ADVICE_ON_OPTIONS.sub("", str(error))) from None
     for note in source.notes:
-        found.note(_OPTIONS.sub("", note))
+        found.note(_ADVICE_ON_OPTIONS.sub("", note))
     names = list(filter(None, table.header))
     if len(names) == 1 and not _known_as(names[0]):  # a plain list, whose first row is a fact too
         cells = [(table.header_row, names[0]), *((number, row[names[0]]) for number, row in rows)]
-        return Node("list", 1, children=[Node("text", number, cell) for number, cell in cells])
+        return Value("list", 1, children=[Value("text", number, cell) for number, cell in cells])
     if not rows:
         raise found.at(table.header_row).refusal("There is a header, and no row below it. Give at least one fact.")
     if not any(map(_known_as, names)):
@@ -57,8 +42,8 @@ def table_tree(found: Collector, text: str, format: str) -> Node:
             "If it is a fact, add a header above it, with content as the name of the facts' column."
         )
     records = [
-        Node("mapping", number, children=[Node("text", number, each) for pair in row.items() for each in pair])
+        Value("mapping", number, children=[Value("text", number, each) for pair in row.items() for each in pair])
         for number, row in rows
-        if list(row.values()) != names  # files that were joined repeat the header
+        if list(row.values()) != names  # files that were concatenated repeat the header
     ]
-    return Node("list", 1, children=records)
+    return Value("list", 1, children=records)

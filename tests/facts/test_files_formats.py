@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from flow_memory import InvalidInput, LimitExceeded
 from flow_memory.facts.files.document import FORMATS, IMPORT_FORMATS, format_named
 from flow_memory.facts.files.formats import read_document
-from flow_memory.files.text import MAX_FILE_BYTES, decode_text, read_bytes
 from flow_memory.settings import Settings
 
 SETTINGS = Settings()
@@ -167,32 +166,13 @@ def test_aliases_cannot_blow_a_file_up(text):
         read(text, "yaml")
 
 
-def test_the_limit_is_in_bytes_and_exact(tmp_path):
-    path = tmp_path / "big.txt"
-    path.write_bytes(b"a" * MAX_FILE_BYTES)
-    assert len(decode_text(read_bytes(path))) == MAX_FILE_BYTES
-    path.write_bytes(b"a" * (MAX_FILE_BYTES + 1))
-    with pytest.raises(LimitExceeded, match=r"big\.txt is over the limit of 10 MiB"):
-        read_bytes(path)
-    with pytest.raises(LimitExceeded):
-        decode_text("é" * (MAX_FILE_BYTES // 2 + 1))
-
-
 @pytest.mark.parametrize("limit", [{"max_call_items": 1}, {"max_value_bytes": 3}])
 def test_the_stores_limits_are_checked_by_line(limit):
     with pytest.raises(LimitExceeded, match="The text, line 2"):
         read_document(Settings(**limit), "- tea\n- coffee")
 
 
-def test_what_is_not_a_file_of_facts_is_named(tmp_path):
-    for path, cause in [
-        (tmp_path / "gone", "No such file"),
-        (tmp_path, "directory"),
-        ("- a\n", "import_text"),
-        (3, "int"),
-    ]:
-        with pytest.raises(InvalidInput, match=cause):
-            read_bytes(path)
+def test_what_is_not_a_file_of_facts_is_named():
     with pytest.raises(InvalidInput, match="is empty"):
         read("\ufeff \n")
     with pytest.raises(InvalidInput, match="not JSON, YAML, Markdown, TXT or CSV"):
@@ -218,7 +198,7 @@ def test_formats_go_by_their_usual_names():
         format_named("pdf")
 
 
-@pytest.mark.parametrize("format", IMPORT_FORMATS)
+@pytest.mark.parametrize("format", IMPORT_FORMATS.names)
 @given(st.lists(st.sampled_from([*'\n\n []{}:,"#*-&', "- ", "a", "Notes", "===", "facts", "<!--", "```"])).map("".join))
 def test_any_text_is_read_or_refused(format, text):
     with contextlib.suppress(InvalidInput):

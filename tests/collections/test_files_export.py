@@ -82,6 +82,7 @@ def collections(draw):
     return schema, [{name: checked_fields(SETTINGS, schema, each, "c")[name] for name in fields} for each in found]
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(collections())
 def test_an_export_imports_back_unchanged(tmp_path, collection):

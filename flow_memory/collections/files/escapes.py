@@ -1,15 +1,15 @@
-"""An apostrophe before a text that a spreadsheet would run, or that an import would take for something else.
+"""Escapes a CSV cell with an apostrophe if a spreadsheet would run it as a formula, or an import would misread it.
 
-A text such as 'tis needs none, so other programs' files keep their apostrophes.
+An import removes the apostrophe only from such cells, so a text like 'tis in another program's file keeps its own.
 """
 
 from itertools import islice
 
-from flow_memory.collections.files.totals import LABEL, words
+from flow_memory.collections.files.totals import LABEL, text_indexes
 from flow_memory.files.tables import TOTAL, UNIT
 
 NO_VALUE = "\\N"
-"""Keeps a record from being taken for an empty row or a row of totals."""
+"""Stands for None in the first cell of a record that would otherwise look like an empty row or a row of totals."""
 
 
 def escaped(text: str) -> str:
@@ -17,8 +17,8 @@ def escaped(text: str) -> str:
 
 
 def as_record(row: list[str]) -> list[str]:
-    """The row of escaped cells, marked if it could be taken for an empty row or a row of totals."""
-    match list(islice(words(row), 2)):
+    """Mark a row of escaped cells if an import could mistake it for an empty row or a row of totals."""
+    match list(islice(text_indexes(row), 2)):
         case [] if not row[0]:
             return [NO_VALUE, *row[1:]]
         case [index] if LABEL.match(row[index]):
@@ -33,7 +33,7 @@ def unescaped(cell: str) -> str:
 def _needs_escape(text: str) -> bool:
     bare = text.lstrip("'")
     return (
-        bare.lstrip()[:1] in "=+-@"  # which holds for an empty text too
+        bare.lstrip()[:1] in "=+-@"  # an empty text matches too
         or bare.startswith(("\t", "\r", "sep="))
         or bare == NO_VALUE
         or bool(TOTAL.match(bare) or UNIT.match(bare) or (bare != text and LABEL.match(bare)))

@@ -7,50 +7,46 @@ from functools import lru_cache
 
 from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput
-from flow_memory.facts.files.collecting import Collector, quoted, under
+from flow_memory.facts.files.collector import Collector, quoted, under
 from flow_memory.facts.files.document import FORMAT_VERSION
-from flow_memory.facts.files.tree import Node
+from flow_memory.facts.files.tree import Value
 from flow_memory.facts.items import DEFAULT_CATEGORY, ITEM_ID, Draft, checked_moment
 
 _CONTENT = ("content", "memory", "fact", "text")
 _DATES = ("created_at", "updated_at", "expires_at")
 FIELDS = (*_CONTENT, "category", "categories", "owner", "item_id", *_DATES)
-_OTHER_NAMES = {"expiration_date": "expires_at", "relationship": "relation_type", "source": "from", "target": "to"}
+_FIELD_ALIASES = {"expiration_date": "expires_at", "relationship": "relation_type", "source": "from", "target": "to"}
 _IDS = ("id", "hash", "user_id")
 _LISTS_OF_FACTS = ("facts", "memories", "results", "items", "data", "entities", "relations")
 
-_Fields = dict[str, tuple[Node, Node]]
-"""By its usual name, each field's key and value."""
+_Fields = dict[str, tuple[Value, Value]]
+"""A record's keys and values, by the key's `field_name`."""
 
 
 @lru_cache(maxsize=256)
 def field_name(key: str) -> str:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip().removesuffix(":")).lower()
-    return _OTHER_NAMES.get(name, name)
+    return _FIELD_ALIASES.get(name, name)
 
 
 @lru_cache(maxsize=256)
-def _misspelt(name: str) -> str | None:
+def _intended_field(name: str) -> str | None:
     return next(iter(get_close_matches(name, ("owner", "expires_at"), 1, 0.8)), None)
 
 
-def read_tree(found: Collector, root: Node) -> None:
-    _Reader(found).read(root)
-
-
-class _Reader:
+class TreeReader:
     def __init__(self, found: Collector) -> None:
         self._found = found
         self._is_export = False
         self._has_content = False
-        """Whether a record so far had a field for it."""
+        """Whether an earlier record had a content field. If so, a record without one is probably a mistake."""
         self._user: str | None = None
 
-    def read(self, root: Node) -> None:
+    def read(self, root: Value) -> None:
         if root.kind != "mapping":
             return self._facts(root, ())
         pairs = [(field_name(self._text(key, "A name")), key, value) for key, value in root.pairs()]
-        # First, because a newer version may have changed all the rest.
+        # Check the version first, since a newer format may differ in everything else.
         for name, _, value in pairs:
             if name == "format_version":
                 self._is_export = True
@@ -59,7 +55,7 @@ class _Reader:
         texts = {name for name, _, value in pairs if value.children is None}
         lists = {name for name, _, value in pairs if value.kind == "list"}
         is_wrapper = self._is_export or bool(lists & {*_LISTS_OF_FACTS})
-        if not self._is_export and (texts & {*_CONTENT} or _is_of_graph(texts, lists)):
+        if not self._is_export and (texts & {*_CONTENT} or _is_graph_record(texts, lists)):
             return self._record(root, ())
         for name, key, value in pairs:
             if name == "format_version":
@@ -79,21 +75,21 @@ class _Reader:
                 self._entry([key.text], value)
         return None
 
-    def _identity(self, node: Node) -> None:
-        if node.kind != "mapping" and not node.is_null:
+    def _identity(self, identity: Value) -> None:
+        if identity.kind != "mapping" and not identity.is_null:
             problem = "The identity is not a mapping. Give each attribute a name and a value."
-            raise self._found.at(node.line).refusal(problem)
-        for key, value in node.pairs():
+            raise self._found.at(identity.line).refusal(problem)
+        for key, value in identity.pairs():
             text = "" if value.is_null else self._text(value, "An attribute")
             self._found.attribute(key.line, self._text(key, "A name"), text)
 
-    def _categories(self, node: Node) -> None:
-        for heading in node.children or ():
+    def _categories(self, names: Value) -> None:
+        for heading in names.children or ():
             if not self._found.category(self._text(heading, "A category")):
                 self._found.note(f"{quoted(heading.text)} cannot name a category, and was passed over.")
 
-    def _entry(self, keys: Sequence[str], value: Node) -> None:
-        """What is under a key. A list's key is its heading, and any other is a part of the fact."""
+    def _entry(self, keys: Sequence[str], value: Value) -> None:
+        """Read the value under these nested keys. They are a list's headings, or the start of a scalar's fact."""
         if value.is_null or not (value.children or value.text.strip()):
             if value.kind == "list":
                 self._found.category(keys[-1])
@@ -108,11 +104,11 @@ class _Reader:
             for key, each in value.pairs():
                 self._entry([*keys, self._text(key, "A name")], each)
 
-    def _facts(self, node: Node, headings: Sequence[str]) -> None:
-        if node.kind != "list" and not node.is_null:
+    def _facts(self, facts: Value, headings: Sequence[str]) -> None:
+        if facts.kind != "list" and not facts.is_null:
             problem = "A list is expected here. Give a list of facts, or one for each category."
-            raise self._found.at(node.line).refusal(problem)
-        for item in node.children or ():
+            raise self._found.at(facts.line).refusal(problem)
+        for item in facts.children or ():
             if item.kind == "mapping":
                 self._record(item, headings)
             elif item.kind == "literal" and headings and not item.is_null:
@@ -120,13 +116,13 @@ class _Reader:
             elif item.kind != "plain" or item.text:
                 self._found.fact_under(item.line, headings, Draft(self._content(item)))
 
-    def _record(self, node: Node, headings: Sequence[str]) -> None:
-        fields = self._fields(node)
+    def _record(self, record: Value, headings: Sequence[str]) -> None:
+        fields = self._fields(record)
         if len(fields) == 1 and not fields.keys() & {*FIELDS}:
             ((key, value),) = fields.values()
             if value.children is not None:
                 return self._entry([*headings, key.text], value)
-        contents = self._contents(node, fields)
+        contents = self._contents(record, fields)
         given = {name: pair for name, pair in fields.items() if not _is_empty(pair[1])}
         heading = self._heading(given)
         owner, item_id, dates = None, None, {}
@@ -148,31 +144,31 @@ class _Reader:
                     self._unused(name, key, value)
         for content in contents:
             if self._is_export and not headings and (category := self._found.category(heading or DEFAULT_CATEGORY)):
-                self._found.fact(node.line, Draft(content, category, owner, item_id, **dates))
+                self._found.fact(record.line, Draft(content, category, owner, item_id, **dates))
             else:
                 draft = Draft(content, DEFAULT_CATEGORY, owner, item_id, **dates)
                 path = [*headings, heading] if heading and heading not in headings else headings
-                self._found.fact_under(node.line, path, draft, is_field=not headings)
+                self._found.fact_under(record.line, path, draft, is_field=not headings)
         return None
 
-    def _contents(self, node: Node, fields: _Fields) -> list[str]:
-        """Takes the fields that say something out of `fields`."""
+    def _contents(self, record: Value, fields: _Fields) -> list[str]:
+        """Return the texts of the record's facts, and remove the fields that they came from out of `fields`."""
         if name := next((name for name in _CONTENT if name in fields), None):
             self._has_content = True
             return [self._content(fields.pop(name)[1])]
         lists = {name for name, (_, value) in fields.items() if value.kind == "list"}
-        if _is_of_graph(fields.keys() - lists, lists):
+        if _is_graph_record(fields.keys() - lists, lists):
             return self._graph(fields)
-        # To YAML, `- Editor: vim` is a mapping. To whoever wrote it, it is a sentence, and so is a table's row.
-        is_odd_one = self._has_content and len(fields) > 1
-        parts = [fields.pop(name) for name in list(fields) if name not in FIELDS and not _misspelt(name)]
-        said = "; ".join(f"{key.text}: {_flat(value)}" for key, value in parts if _flat(value))
-        if is_odd_one or not said or (len(parts) > 1 and all(field_name(key.text) in _IDS for key, _ in parts)):
-            raise self._found.at(node.line).refusal("The fact has no content. Add a field named content.")
-        return [said]
+        # YAML reads `- Editor: vim` as a mapping, but its writer meant a sentence. A table's row is joined so too.
+        lacks_content = self._has_content and len(fields) > 1
+        parts = [fields.pop(name) for name in list(fields) if name not in FIELDS and not _intended_field(name)]
+        sentence = "; ".join(f"{key.text}: {_as_text(value)}" for key, value in parts if _as_text(value))
+        if lacks_content or not sentence or (len(parts) > 1 and all(field_name(key.text) in _IDS for key, _ in parts)):
+            raise self._found.at(record.line).refusal("The fact has no content. Add a field named content.")
+        return [sentence]
 
     def _graph(self, fields: _Fields) -> list[str]:
-        """An entity or a relation of the MCP memory server, or a relation of mem0."""
+        """Return the facts in an entity or relation of the MCP memory server, or in a relation of mem0."""
 
         def take(name: str) -> str:
             return self._text(fields.pop(name)[1], name) if name in fields else ""
@@ -194,12 +190,12 @@ class _Reader:
         value = given.pop("categories")[1]
         first, *others = value.children or [value]
         for other in others:
-            self._found.unused(f"categories: {_flat(other)}")
+            self._found.unused(f"categories: {_as_text(other)}")
         return self._text(first, "A category").strip()
 
-    def _unused(self, name: str, key: Node, value: Node) -> None:
-        # Passed over, a misspelt `owner` would hand an agent's own fact to the user.
-        if meant := _misspelt(name):
+    def _unused(self, name: str, key: Value, value: Value) -> None:
+        # Ignoring a misspelt `owner` would give an agent's own fact to the user.
+        if meant := _intended_field(name):
             raise InvalidInput(f"A fact has no field of this name. Write {meant}, or remove it.")
         if name == "user_id":
             if self._user not in (None, value.text):
@@ -207,10 +203,10 @@ class _Reader:
             self._user = value.text
         self._found.unused(key.text)
 
-    def _fields(self, node: Node, *, merged: bool = False) -> _Fields:
+    def _fields(self, record: Value, *, merged: bool = False) -> _Fields:
         fields: _Fields = {}
         defaults: _Fields = {}
-        for key, value in node.pairs():
+        for key, value in record.pairs():
             name = field_name(self._text(key, "A name"))
             if name == "<<" and value.kind == "mapping" and not merged:
                 defaults |= self._fields(value, merged=True)
@@ -220,36 +216,36 @@ class _Reader:
                 fields[name] = key, value
         return defaults | fields
 
-    def _content(self, node: Node) -> str:
-        if node.kind == "literal":
-            raise self._found.at(node.line).refusal("A fact must be text. Put it in quotes.")
-        return self._text(node, "A fact")
+    def _content(self, value: Value) -> str:
+        if value.kind == "literal":
+            raise self._found.at(value.line).refusal("A fact must be text. Put it in quotes.")
+        return self._text(value, "A fact")
 
-    def _text(self, node: Node, what: str) -> str:
-        if node.children is not None:
-            raise self._found.at(node.line).refusal(f"{what} must be text, not a {node.kind}. Put it in quotes.")
-        return node.text
+    def _text(self, value: Value, what: str) -> str:
+        if value.children is not None:
+            raise self._found.at(value.line).refusal(f"{what} must be text, not a {value.kind}. Put it in quotes.")
+        return value.text
 
 
-def _is_of_graph(texts: set[str], lists: set[str]) -> bool:
+def _is_graph_record(texts: set[str], lists: set[str]) -> bool:
     is_relation = {"from", "relation_type"} <= texts and bool(texts & {"to", "destination"})
     return is_relation or ("name" in texts and "observations" in lists)
 
 
-def _is_flat(node: Node) -> bool:
-    return node.kind == "mapping" and all(each.children is None for each in node.children or ())
+def _is_flat(value: Value) -> bool:
+    return value.kind == "mapping" and all(each.children is None for each in value.children or ())
 
 
-def _is_empty(node: Node) -> bool:
-    return not (node.children or node.text.strip()) or node.is_null
+def _is_empty(value: Value) -> bool:
+    return not (value.children or value.text.strip()) or value.is_null
 
 
-def _flat(node: Node) -> str:
-    if node.kind == "mapping":
-        return ", ".join(f"{_flat(key)}: {_flat(value)}" for key, value in node.pairs())
-    if node.kind == "list":
-        return ", ".join(map(_flat, node.children or ()))
-    return "" if node.kind == "literal" and node.is_null else node.text.strip()
+def _as_text(value: Value) -> str:
+    if value.kind == "mapping":
+        return ", ".join(f"{_as_text(key)}: {_as_text(each)}" for key, each in value.pairs())
+    if value.kind == "list":
+        return ", ".join(map(_as_text, value.children or ()))
+    return "" if value.kind == "literal" and value.is_null else value.text.strip()
 
 
 def _version_problem(version: str) -> str:
@@ -258,4 +254,4 @@ def _version_problem(version: str) -> str:
             f"The file has format version {version}, and this release reads version {FORMAT_VERSION}. "
             "Upgrade prefect-flow-memory."
         )
-    return f"The format_version is not one that an export has. Set it to {FORMAT_VERSION}."
+    return f"No release writes this format_version. Set it to {FORMAT_VERSION}."

@@ -1,3 +1,5 @@
-"""The path by which a test imports the SQL commands."""
+"""The name under which a test of cancellation reaches the store's INSERT."""
 
-from flow_memory.backends.sql import writes as writes
+from flow_memory.backends.sql.sqlite import SQLiteRows
+
+writes = SQLiteRows

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Protocol
 
 from flow_memory.backends.interface import COMPANIONS, IDEMPOTENCY_MS, KEEP_EXPIRY, Command, Namespace, path_of
@@ -63,7 +64,7 @@ class Rows(ABC):
         """Return up to `count` live keys from `first` to before `stop`. The bounds need not be valid UTF-8."""
 
     @abstractmethod
-    def _insert_for_id(self, statement: str, parameters: tuple[Any, ...]) -> int:
+    def _insert(self, statement: str, parameters: tuple[Any, ...]) -> int:
         """Execute an INSERT of one row, and return the id that the database gave it."""
 
     @abstractmethod
@@ -107,7 +108,7 @@ class Rows(ABC):
         )
         self._execute("DELETE FROM entries WHERE namespace = ? AND key = ?", (self.path, key))
         insert = "INSERT INTO entries (namespace, key, kind, length) VALUES (?, ?, ?, 0)"
-        return Entry(self._insert_for_id(insert, (self.path, key, kind)), kind, 0, None, None, b"", key)
+        return Entry(self._insert(insert, (self.path, key, kind)), kind, 0, None, None, b"", key)
 
     def save(self, entry: Entry, ttl_ms: int = KEEP_EXPIRY, *, changed: bool = True) -> None:
         """Store the entry, with the request's stamp if its contents have `changed`."""
@@ -178,19 +179,20 @@ class Rows(ABC):
         query = "SELECT count(*) FROM items WHERE entry = ? AND name >= ? AND name < ?"
         return self._scalar(query, entry.id, first, stop)
 
-    def add_items(self, entry: Entry, items: Sequence[tuple[bytes | None, ...]], *, at_head: bool = False) -> None:
-        """Add each (name, value, digest) in order. A list's items have the name None."""
+    def add_items(self, entry: Entry, parts: Sequence[bytes], *, named: bool = False, at_head: bool = False) -> None:
+        """Add items in order. `parts` has a value and a digest for each, preceded by a name if they are `named`."""
+        columns = (parts[::3], parts[1::3], parts[2::3]) if named else (repeat(None), parts[::2], parts[1::2])
+        count = len(parts) // (3 if named else 2)
         if at_head:
-            head = self._scalar("SELECT coalesce(min(position), 2) FROM items WHERE entry = ?", entry.id)
-            first = head - len(items)
+            first = self._scalar("SELECT coalesce(min(position), 2) FROM items WHERE entry = ?", entry.id) - count
         else:
             first = self._scalar("SELECT coalesce(max(position), 0) + 1 FROM items WHERE entry = ?", entry.id)
         self._execute_many(
             "INSERT INTO items (entry, position, name, value, digest) VALUES (?, ?, ?, ?, ?)",
-            ((entry.id, position, *item) for position, item in enumerate(items, first)),
+            zip(repeat(entry.id), range(first, first + count), *columns, strict=False),
         )
-        entry.length += len(items)
-        self._items_written += len(items)
+        entry.length += count
+        self._items_written += count
 
     def replace_item(self, entry: Entry, column: str, equal_to: int | bytes, value: bytes, digest: bytes) -> bool:
         """Replace the item with this "position" or "name", and return whether there is one."""

@@ -60,7 +60,7 @@ class SQLiteRows(Rows):
         )
         return [key for (key,) in found]
 
-    def _insert_for_id(self, statement: str, parameters: tuple[Any, ...]) -> Any:
+    def _insert(self, statement: str, parameters: tuple[Any, ...]) -> Any:
         return self._execute(statement, parameters).lastrowid
 
     def _sweep_receipts(self, count: int) -> None:

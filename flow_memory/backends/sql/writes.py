@@ -26,10 +26,8 @@ def set_(rows: Rows, command: Command, if_absent: int, kind: bytes, *parts: byte
     entry.own_expiry = old.own_expiry if old else None
     if kind == VALUE:
         entry.value = parts[0]
-    elif kind == LIST:
-        _insert(rows, entry, parts)
     else:
-        rows.add_items(entry, list(zip(parts[::3], parts[1::3], parts[2::3], strict=True)))
+        rows.add_items(entry, parts, named=kind == DICTIONARY)
     rows.save(entry, command.ttl_ms)
     return b"1"
 
@@ -115,7 +113,7 @@ def push(rows: Rows, command: Command, limit: int, unique: int, cap: int, pinned
     if unique and rows.position_of(entry, parts[-1]) is not None:
         rows.save(entry, command.ttl_ms, changed=False)
         return b"0"
-    _insert(rows, entry, parts)
+    rows.add_items(entry, parts)
     if cap and entry.length > cap:
         entry = _trim(rows, entry, cap, pinned)
     if entry.length > limit:
@@ -126,7 +124,7 @@ def push(rows: Rows, command: Command, limit: int, unique: int, cap: int, pinned
 
 def push_first(rows: Rows, command: Command, item: bytes, digest: bytes) -> bytes:
     entry = rows.find(command, LIST) or rows.create(command.key, LIST)
-    rows.add_items(entry, [(None, item, digest)], at_head=True)
+    rows.add_items(entry, (item, digest), at_head=True)
     rows.save(entry)
     return b"1"
 
@@ -167,7 +165,7 @@ def set_items(rows: Rows, command: Command, limit: int, *parts: bytes) -> bytes:
     before = entry.length
     for name, value, digest in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         if not rows.replace_item(entry, "name", name, value, digest):
-            rows.add_items(entry, [(name, value, digest)])
+            rows.add_items(entry, (name, value, digest), named=True)
     if entry.length > max(limit, before):
         raise refusal("items", command, str(limit))
     rows.save(entry, command.ttl_ms)
@@ -186,11 +184,6 @@ def delete_items(rows: Rows, command: Command, *names: bytes) -> bytes:
         return b"0"
     rows.save(entry)
     return b"%d" % deleted
-
-
-def _insert(rows: Rows, entry: Entry, parts: tuple[bytes, ...]) -> None:
-    """Add to the end of a list. In `parts`, each item is followed by its digest."""
-    rows.add_items(entry, list(zip([None] * (len(parts) // 2), parts[::2], parts[1::2], strict=True)))
 
 
 def _trim(rows: Rows, entry: Entry, cap: int, pinned: bytes) -> Entry:

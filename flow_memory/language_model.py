@@ -175,11 +175,8 @@ async def _open_model(settings: Settings, model: str, stack: AsyncExitStack) -> 
     )
     client.organization = client.project = None
     provider = OpenAICompatibleProvider("flow-memory", openai_client=client)
-    return OpenAIChatModel(
-        name,
-        provider=provider,
-        profile=OpenAIModelProfile(supports_json_schema_output=True, openai_chat_supports_max_completion_tokens=False),
-    )
+    profile = OpenAIModelProfile(supports_json_schema_output=True, openai_chat_supports_max_completion_tokens=False)
+    return OpenAIChatModel(name, provider=provider, profile=profile)
 
 
 def _explain(settings: Settings, error: Exception) -> str:

@@ -2,20 +2,21 @@
 
 import os
 import threading
+from base64 import b64decode, b64encode
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 
 from flow_memory.backends.interface import Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
-from flow_memory.errors import StoreUnavailable
+from flow_memory.engine.transactions import as_item
+from flow_memory.errors import Conflict, StoreUnavailable
 from flow_memory.facts.items import MemoryItem
 from flow_memory.facts.layout import Partition, to_item
 from flow_memory.facts.repository import Repository
-from flow_memory.facts.vectors import vectors_for
 from flow_memory.search.embeddings import Embedder
 from flow_memory.search.index import Index
 
@@ -127,13 +128,42 @@ class Cache:
             source = prepared if prepared and prepared.name == embedder.name else embedder
             for start in range(0, len(waiting), _EMBED_BATCH):
                 texts = dict(waiting[start : start + _EMBED_BATCH])
-                vectors = vectors_for(repository, self.partition, source, texts)
+                vectors = _vectors_for(repository, self.partition, source, texts)
                 with self.lock:
                     index = self.index(embedder)
                     for item_id, vector in vectors.items():
                         if (item := self.items.get(item_id)) and item.content == texts[item_id]:
                             index.set_vector(item_id, vector)
                             self._without_vector.discard(item_id)
+
+
+def _vectors_for(
+    repository: Repository, partition: Partition, embedder: Embedder, texts: Mapping[str, str]
+) -> dict[str, bytes]:
+    """Return each text's vector by id. Missing ones are computed, and stored for other processes to use."""
+    keys = partition.items, partition.vectors
+    records, stored = repository.execute(*(commands.get_items(key, texts) for key in keys))
+    vectors: dict[str, bytes] = {}
+    unchanged: dict[str, bytes] = {}
+    for item_id, record, json in zip(texts, records, stored, strict=True):
+        if record and values.decode(record)["content"] == texts[item_id]:
+            unchanged[item_id] = record
+            if json and (found := values.decode(json))["model"] == embedder.name:
+                vectors[item_id] = b64decode(found["vector"])
+    missing = [item_id for item_id in texts if item_id not in vectors]
+    made = embedder.embed([texts[item_id] for item_id in missing]) if missing else []
+    vectors.update(zip(missing, made, strict=True))
+    new = {
+        item_id: as_item({"model": embedder.name, "vector": b64encode(vectors[item_id]).decode()})
+        for item_id in missing
+        if item_id in unchanged
+    }
+    if new:
+        # Storing a vector only saves other processes from computing it, so a failure must not fail the search.
+        with suppress(Conflict, StoreUnavailable):
+            check = commands.expect_items(partition.items, {item_id: unchanged[item_id] for item_id in new})
+            repository.execute(check, commands.set_items(partition.vectors, new, repository.settings.max_items))
+    return vectors
 
 
 def is_current(item: MemoryItem) -> bool:

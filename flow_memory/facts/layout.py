@@ -70,9 +70,6 @@ def to_item(partition: Partition, item_id: str, record: Record) -> MemoryItem:
 
 
 def to_history_item(partition: Partition, item_id: str, version: Record) -> HistoryItem:
-    return HistoryItem(
-        **vars(to_item(partition, item_id, version)),
-        reason=version["reason"],
-        retired_at=datetime.fromisoformat(version["retired_at"]),
-        replaced_by=version["replaced_by"],
-    )
+    item, retired_at = to_item(partition, item_id, version), datetime.fromisoformat(version["retired_at"])
+    reason, replaced_by = version["reason"], version["replaced_by"]
+    return HistoryItem(**vars(item), reason=reason, retired_at=retired_at, replaced_by=replaced_by)

@@ -8,7 +8,7 @@ from typing import Any
 
 from flow_memory.codec import arguments, values
 from flow_memory.codec.exact import tagged
-from flow_memory.codec.shapes import Part, shape_of
+from flow_memory.codec.shapes import shape_of
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.prompts import SUMMARY_HEADING
 from flow_memory.engine.transactions import Transaction
@@ -128,16 +128,12 @@ def _said_by_the_user(items: list[Any]) -> Iterator[tuple[str, bool]]:
         # pydantic-ai sends a ToolReturn's content as a user prompt after the tool's result, so text there is doubtful.
         # Its output tool, "final_result", never has such content.
         is_request = item.get("kind") == "request"
-        results = (at for at, part in enumerate(shape.parts) if part.kind == "result" and not _is_output_tool(part))
-        end = next(results, len(shape.parts)) if is_request else len(shape.parts)
+        is_result = [part.kind == "result" and not part.name.startswith("final_result") for part in shape.parts]
+        end = is_result.index(True) if is_request and any(is_result) else len(shape.parts)
         for parts, is_doubtful in (shape.parts[:end], False), (shape.parts[end:], True):
             text = "\n".join(part.text for part in parts if part.kind == "text" and part.name != "system").strip()
             if text and not text.startswith(SUMMARY_HEADING):
                 yield text.replace("\0", " "), is_doubtful
-
-
-def _is_output_tool(part: Part) -> bool:
-    return part.name.startswith("final_result")
 
 
 def _next_piece(texts: dict[str, str], max_bytes: int) -> list[str]:

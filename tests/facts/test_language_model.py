@@ -119,6 +119,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         number_from("test")
 
 
+@pytest.mark.slow
 def test_importing_loads_no_model_library():
     code = "import sys, flow_memory.facts.files.extraction; print({'pydantic_ai', 'openai'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -110,7 +110,7 @@ def _unclear_pairs(facts: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def _known_to_differ(first: str, second: str) -> bool:
-    # The rules read "the manager" and "my manager" as one subject, which is too loose for a merge.
+    # The parser gives "the manager" and "my manager" the same subject, but merging them could lose a fact.
     openings = {_first_word(first), _first_word(second)}
     return openings == {"the", "my"} or any(
         contradiction(ours, theirs)

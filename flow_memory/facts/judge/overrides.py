@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import product, starmap
 
 from flow_memory.facts.judge import score
 from flow_memory.facts.judge.contradictions import Contradiction, contradiction
@@ -68,7 +69,7 @@ def decide(
         return None, []
     new = parse(fact, about_user=about_user)
     olds = [parse(text, about_user=about_user) for text in earlier]
-    levels = [_contradiction(new, old) for old in olds]
+    levels = [max(starmap(contradiction, product(new, old)), default=Contradiction.NONE) for old in olds]
     if len(new) == 1:
         denies, words = _split_negation(fact)
         for at, old in enumerate(olds):
@@ -106,10 +107,6 @@ def related_words(fact: str) -> str:
 def _is_one_clause(statements: list[Statement]) -> bool:
     """Tell whether the text is a single clause that the rules understood. Only then may they veto a score."""
     return len(statements) == 1 and bool(statements[0].relation)
-
-
-def _contradiction(new: list[Statement], old: list[Statement]) -> Contradiction:
-    return max((contradiction(ours, theirs) for ours in new for theirs in old), default=Contradiction.NONE)
 
 
 def _split_negation(text: str) -> tuple[bool, list[str]]:

@@ -28,10 +28,10 @@ def parse(text: str, *, about_user: bool = True) -> list[Statement]:
     elif len(given) > 1 and given[0].istitle() and _may_be_name(words[0]):
         names.add(stem(words[0]))
     # In "New York" or "vitamin A" the capitalised word is a name. An invisible suffix keeps it out of the word lists.
-    shouted = text.isupper() or text.istitle()
+    all_capitals = text.isupper() or text.istitle()
     for index, word in enumerate(given):
         opens_name = index == 0 and word == "New" and len(given) > 1 and given[1].istitle()
-        if (opens_name or (index and word.istitle() and not shouted)) and _is_grammar(words[index]):
+        if (opens_name or (index and word.istitle() and not all_capitals)) and _is_keyword(words[index]):
             words[index] += "\N{WORD JOINER}"
             names.add(words[index])
     statements = [_parse_clause(clause, frozenset(names), about_user) for clause in _clauses(words)]
@@ -41,7 +41,7 @@ def parse(text: str, *, about_user: bool = True) -> list[Statement]:
     return statements
 
 
-def _is_grammar(word: str) -> bool:
+def _is_keyword(word: str) -> bool:
     return word in ("a", "no") or (word,) in grammar.MARKERS
 
 
@@ -71,7 +71,7 @@ def _parse_clause(words: list[str], names: frozenset[str], about_user: bool) -> 
     words = _take_markers(_take_former_value(words, statement), statement)
     index = _find_verb(words)
     if index is None:
-        # "No longer vegetarian", "Allergic to nuts": a fragment about the user.
+        # Without a verb, read a fragment such as "Allergic to nuts" as if it began with "is".
         bare = [word for word in words if word not in NEGATIONS]
         if not bare or not (len(bare) == 1 or bare[1] in PREPOSITIONS) or not bare[0].isascii():
             return statement
@@ -141,7 +141,7 @@ def _fill_slots(words: list[str], statement: Statement) -> None:
             slots[key] = ("1", stem(word))
         elif word not in DETERMINERS and word not in (",", ":"):
             slots[key] = (*slots.get(key, ()), stem(word))
-    # When and why a change came about is no part of the new state.
+    # When and why something changed is not part of the new state, so drop those phrases.
     if len(slots) > 1:
         slots.pop("since", None)
         slots.pop("because", None)
@@ -152,7 +152,7 @@ def _fill_slots(words: list[str], statement: Statement) -> None:
 def _normalize(statement: Statement, rest: list[str], about_user: bool) -> None:
     """Rewrite the ways to give an attribute's value into one form: "Vim is my editor" becomes "editor is Vim"."""
     subject, slots, value = statement.subject, statement.slots, statement.value
-    if statement.relation == "replac" and statement.changed:
+    if statement.relation == "replac" and statement.changed:  # "Replaced npm with pnpm"
         passive = "" not in slots
         statement.former = subject if passive else value
         new = slots.get("with") or slots.get("by") or subject
@@ -164,11 +164,11 @@ def _normalize(statement: Statement, rest: list[str], about_user: bool) -> None:
         means = slots.get("by") or (value if statement.verb in ("take", "ride") else (statement.verb,))
         if means and "travel" in KINDS.get(means[-1], ()):
             statement.relation, statement.slots = "commute", {"": means}
-    elif statement.relation == "manager":
+    elif statement.relation == "manager":  # "Reports to Kim"
         statement.subject, statement.relation = (*subject, stem("manager")), "be"
-    elif statement.relation in ("use", "change") and slots.get("as", ("",))[-1] in ATTRIBUTES:
+    elif statement.relation in ("use", "change") and slots.get("as", ("",))[-1] in ATTRIBUTES:  # "Uses Vim as editor"
         statement.subject, statement.relation = subject + slots.pop("as"), "be"
-    elif statement.relation == "be" and subject and list(slots) == [""]:
+    elif statement.relation == "be" and subject and list(slots) == [""]:  # "Vim is my editor", "Employer is Acme"
         definite = rest[0] in ("the", "my", "user") or "'s" in rest or statement.verb in ("take", "step")
         if definite and is_attribute(value) and not is_attribute(subject):
             statement.subject, statement.slots = _subject(rest, about_user), {"": subject}
@@ -223,8 +223,8 @@ def _parse_verb(words: list[str], statement: Statement) -> list[str]:
     if words[1:3] == ["to", "be"] and not {"called", "addressed"}.isdisjoint(words[3:4]):
         words = words[2:]
     while words:
-        word, helper = words[0], _longest_prefix(words, grammar.START_OR_STOP)
-        following = words[len(helper) :] or [""]
+        word, start_or_stop = words[0], _longest_prefix(words, grammar.START_OR_STOP)
+        following = words[len(start_or_stop) :] or [""]
         if word in NEGATIONS:
             statement.negated = not statement.negated
         elif word in AUXILIARIES or word == ":":
@@ -236,14 +236,14 @@ def _parse_verb(words: list[str], statement: Statement) -> list[str]:
             auxiliary = word
         elif words[:2] == ["used", "to"] and not auxiliary:
             statement.negated, words = not statement.negated, words[1:]
-        elif (helper or word in ("got", "left")) and (job := _job_index(words)):
+        elif (start_or_stop or word in ("got", "left")) and (job := _job_index(words)):
             statement.negated ^= word in ("quit", "left")
             marks.add("changed")
             return _parse_relation(words[job:], statement, "")
-        elif helper and (following[0].endswith("ing") or helper[-1] == "to"):
-            statement.negated ^= grammar.START_OR_STOP[helper] == "stop"
+        elif start_or_stop and (following[0].endswith("ing") or start_or_stop[-1] == "to"):
+            statement.negated ^= grammar.START_OR_STOP[start_or_stop] == "stop"
             marks.add("changed")
-            words, auxiliary = words[len(helper) - 1 :], ""
+            words, auxiliary = words[len(start_or_stop) - 1 :], ""
         else:
             break
         words = words[1:]
@@ -256,7 +256,7 @@ def _parse_verb(words: list[str], statement: Statement) -> list[str]:
         or words[0] in ("run", "set", "quit", "become", "cut", "taken", "rewritten")
         or len(_longest_prefix(words, _RELATIONS)) > 1
     )
-    # "Beijing" and "spring" only look like participles.
+    # A name or a value can end like a participle without being one: "Beijing", "spring".
     if participle and auxiliary in _BE:
         valued = len(words) == 1 and is_attribute(statement.subject)
         participle = not valued and (stem(words[0]) not in statement.names or stem(words[0]) in VERBS)

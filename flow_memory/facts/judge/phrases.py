@@ -78,7 +78,7 @@ def rivals(now: Terms, was: Terms) -> bool:
     """Tell whether the phrases differ only in two members of one kind, or in a word and its opposite."""
     ours, theirs = (
         [term for term in each if not quantity(term) and term != stem("code")] for each in _difference(now, was)
-    )
+    )  # "code" is ignored so that "VS Code" counts as one term
     if len(ours) != 1 or len(theirs) != 1:
         return False
     shorter, longer = sorted((ours[0], theirs[0]), key=len)

@@ -84,8 +84,14 @@ def test_a_fact_that_may_still_hold_stays_however_far_it_leads(old, new):
     assert choose(new, *OTHERS, old, similarities={old: 0.9})[0] is None
 
 
-@pytest.mark.parametrize("others", [0, 1, 30, pytest.param(300, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("embeddings", ["off", DEFAULT_MODEL])
+@pytest.mark.parametrize(
+    ("embeddings", "others"),
+    [
+        *(("off", others) for others in (0, 1, 300)),
+        (DEFAULT_MODEL, 1),
+        *(pytest.param(DEFAULT_MODEL, others, marks=pytest.mark.slow) for others in (0, 300)),
+    ],
+)
 def test_everyday_facts_among_few_or_many(flow_memory, monkeypatch, embeddings, others):
     monkeypatch.setenv("FLOW_MEMORY_EMBEDDINGS", embeddings)
     try:

@@ -129,7 +129,7 @@ def restore(
     """Bring back the latest version, or the one retired at that time. The current text, if any, goes to the history."""
     current = yield from transaction.get(partition.items, item_id)
     if current and has_expired(current) and retired_at in (None, current["expires_at"]):
-        record = {**current, "expires_at": None, "updated_at": stamp()}
+        record: Record = {**current, "expires_at": None, "updated_at": stamp()}
         transaction.set(partition.items, item_id, record)
         return record
     versions = (yield from transaction.get(partition.history, item_id)) or []

@@ -65,6 +65,17 @@ def test_langchain_calls_the_tools(facts):
     assert_the_calls_were_made(facts, result["messages"][-2])
 
 
+async def test_an_mcp_server_in_this_process_offers_the_tools(facts):
+    from mcp import Client
+
+    from flow_memory.mcp_server import ToolServer
+
+    async with Client(ToolServer(facts)) as client:
+        results = [await client.call_tool(*call) for call in CALLS]
+    assert not any(result.is_error for result in results)
+    assert_the_calls_were_made(facts, results[-1])
+
+
 @pytest.mark.slow
 async def test_the_mcp_client_calls_the_tools_and_meets_the_users_choice(facts, flow_memory):
     from mcp import Client, StdioServerParameters

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from benchmarks.measuring import in_turns, isolate_prefect, redis_url, report
 from flow_memory import Memory
-from flow_memory.store import store as store_module
+from flow_memory.store import writes
 
 _numbers = count(10**8)
 
@@ -37,13 +37,13 @@ def at_two_sizes(backend, url):
 
 
 def stamps(backend, url):
-    store, stamp, is_on = Memory(url).scope("project"), store_module.stamp, [True]
+    store, stamp, is_on = Memory(url).scope("project"), writes.stamp, [True]
 
     def put(stamped):
         is_on[0] = stamped
         store.put("k", f"{next(_numbers):0248}")  # SQLite does not sync a write that changes nothing
 
-    with patch.object(store_module, "stamp", lambda store: stamp(store) if is_on[0] else b""):
+    with patch.object(writes, "stamp", lambda store: stamp(store) if is_on[0] else b""):
         report(
             f"{backend}: put in a flow, stamped / not", *in_turns(partial(put, True), partial(put, False)), target=1.1
         )

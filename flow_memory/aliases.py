@@ -15,7 +15,7 @@ Progress = Callable[[int, int], None]
 """Called with how much is done, and how much there is."""
 
 Filter = Mapping[str, Any]
-"""Of a collection's records, such as `{"age": {"$gte": 30}}`."""
+"""A filter on a collection's records, such as `{"age": {"$gte": 30}}`."""
 
 Fields = str | Iterable[str] | None
 """The name of a collection's field, or of several."""

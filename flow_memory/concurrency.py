@@ -36,7 +36,7 @@ def drive(steps: Generator[S, Any, T], answer: Callable[[S], Any]) -> T:
 
 
 async def drive_async(steps: Generator[S, Any, T], answer: Callable[[S], Awaitable[Any]], first: S | None = None) -> T:
-    """The same, awaited. The steps that it yields to clean up after a cancellation are not cancelled."""
+    """`drive`, awaited. The steps that the generator yields to clean up after a cancellation are not cancelled."""
     try:
         step = next(steps) if first is None else first
         while True:
@@ -72,7 +72,7 @@ async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
 
 
 class Gate:
-    """What a worker's writes pass through. It is closed when the async caller no longer waits for the result."""
+    """Stops a worker thread from writing after its async caller was cancelled. Each write is made in `passing()`."""
 
     def __init__(self) -> None:
         self._closed = False
@@ -122,6 +122,6 @@ class Workers:
 
 
 store_workers = Workers("store", 32)
-# These wait for models, so there are enough that a burst of searches leaves some for other calls.
+# These pools are large because their threads wait for models: a burst of searches must leave some for other calls.
 facts_workers = Workers("facts", 256)
 collections_workers = Workers("collections", 256)

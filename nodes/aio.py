@@ -1,12 +1,44 @@
 """The nodes for async flows. `current()` and `memory()` are not awaited; the calls on what they give are."""
 
+import inspect
+from collections.abc import Coroutine
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Task
+
+from flow_memory.concurrency import store_workers
+
 from . import aio_collections as collections
 from . import aio_facts as facts
 from . import store, threads
 from .context import async_current, async_memory
 from .flows import memory_flow
-from .node import async_node, native_node
+from .node import across_retries, async_node, node
 from .transactions import async_memory_transaction
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _on_async_store(blocking: Task[P, R]) -> Task[P, Coroutine[Any, Any, R]]:
+    """The node for a call that waits, or awaits the caller's function, and so cannot run in a worker thread."""
+    fn = blocking.fn
+    signature = inspect.signature(fn)
+
+    @wraps(fn)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        given = bound.arguments
+        where = {name: given.pop(name) for name in ("scope", "group_id", "flow_name")}
+        if "idempotency_key" in given:
+            given["idempotency_key"] = across_retries(given["idempotency_key"])
+        result: R = await getattr(await store_workers.run(async_current, **where), fn.__name__)(**given)
+        return result
+
+    return node(call)
+
 
 current = async_current
 memory = async_memory
@@ -30,8 +62,8 @@ remove = async_node(store.remove)
 remove_from_dictionary = async_node(store.remove_from_dictionary)
 remove_from_list = async_node(store.remove_from_list)
 unseen = async_node(store.unseen)
-update = native_node(store.update)
-wait_for_key = native_node(store.wait_for_key)
+update = _on_async_store(store.update)
+wait_for_key = _on_async_store(store.wait_for_key)
 
 __all__ = [
     "add_to_dictionary",

@@ -26,7 +26,7 @@ _lock = threading.RLock()
 
 
 def _replace_lock() -> None:
-    """The thread that held it during an API call is not in a forked child."""
+    """A forked child needs a new lock: the thread that held the old one was not copied."""
     global _lock
     _lock = threading.RLock()
 
@@ -36,7 +36,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def root_of(flow_run: FlowRun) -> Root:
-    """Inline subflows lead up to their caller, and a deployment's run is its own root.
+    """The outermost run above this one. A deployment's run is its own root, even if another flow started it.
 
     A subflow costs API calls once in each process.
     """
@@ -62,7 +62,7 @@ def _look_up(flow_run: FlowRun, parent_task_run_id: UUID) -> Root:
 
 @lru_cache(maxsize=256)
 def deployment_name(root: Root) -> str:
-    """As in "flow/deployment", or without a deployment the flow's name, in which Prefect allows no slash."""
+    """The name "flow/deployment", or only "flow" without a deployment. Prefect allows no slash in either part."""
     try:
         with get_client(sync_client=True) as client:
             flow = client.read_flow(root.flow_id).name

@@ -35,7 +35,7 @@ def memory() -> Memory:
 
 
 def async_memory() -> AsyncMemory:
-    """The same memory, with awaited calls."""
+    """The nodes' memory, as an `AsyncMemory`."""
     return _memories().awaited
 
 
@@ -46,7 +46,7 @@ def current(scope: str = "run", *, group_id: Name | None = None, flow_name: str 
 
 
 def async_current(scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None) -> AsyncStore:
-    """The same store, with awaited calls."""
+    """The store that `current` gives, as an `AsyncStore`."""
     named = _scope_name(scope, group_id, flow_name)
     return async_memory().scope(*named)
 
@@ -89,7 +89,7 @@ def _memories() -> _Memories:
     context = FlowRunContext.get()
     flow_run = context.flow_run if context else None
     if os.environ.get(PREFIX + "BLOCK"):
-        # Once a run, so that a long-lived process follows a changed password.
+        # The block is loaded once for each run, so that a long-lived process sees a changed password.
         return _cached(environment, root_of(flow_run).id) if flow_run else _open()
     memories = _cached(environment, None)
     if memories.is_default and flow_run and (root := root_of(flow_run)).deployment_id:

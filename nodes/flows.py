@@ -16,8 +16,8 @@ from flow_memory.codec import arguments
 from flow_memory.concurrency import store_workers, uninterrupted
 from flow_memory.errors import InvalidInput
 
-from .attempt import Attempt
-from .recorder import Recorder
+from .retries.attempt import Attempt
+from .retries.tasks import TaskRecorder
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,7 +38,7 @@ def memory_flow(
 
     It renews the lease, waits for every submitted task, copies what is left into an artifact unless
     `snapshot` is false, and deletes it. Another attempt finds Run memory as it was if the flow
-    persists results, and otherwise empty but for what finished `once` and `take` blocks wrote;
+    persists results, and otherwise empty but for what finished units of work wrote;
     `keep_between_attempts` overrides that.
     """
     if fn is None:
@@ -59,7 +59,7 @@ class _Lifetime:
         self._keep = keep
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """`.serve` pickles a script's flow with only the globals that its code uses, not its annotations."""
+        """Add the globals that the flow's annotations name. `.serve` pickles only those that its code uses."""
         namespace = _globals_of(self._fn)
         annotations = getattr(self._fn, "__annotations__", {}).values()
         postponed = " ".join(each for each in annotations if isinstance(each, str))
@@ -76,7 +76,7 @@ class _Lifetime:
         if not context or not context.flow or not context.flow_run or context.detached:
             return None
         task = TaskRunContext.get()
-        if isinstance(context.task_runner, Recorder) or (task and task.task_run.flow_run_id == context.flow_run.id):
+        if isinstance(context.task_runner, TaskRecorder) or (task and task.task_run.flow_run_id == context.flow_run.id):
             return None
         is_the_flow = inspect.unwrap(context.flow.fn) is inspect.unwrap(self._fn)
         return Attempt(context, self._snapshot, self._keep) if is_the_flow else None
@@ -132,7 +132,7 @@ def _globals_of(fn: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _wrap(fn: Any, lifetime: _Lifetime) -> Any:
-    """A function of the same sort as `fn`. These four must use no global name: they get `fn`'s globals."""
+    """Wrap `fn` in a function of its own sort. The wrappers get `fn`'s globals, so they must use no global name."""
 
     def plain(*args: Any, **kwargs: Any) -> Any:
         with lifetime.blocking() as attempt:

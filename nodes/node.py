@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
 from contextvars import ContextVar
-from functools import partial, wraps
+from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from uuid import UUID
 
@@ -22,16 +22,14 @@ from flow_memory.concurrency import Workers, store_workers
 from flow_memory.engine.methods import in_thread
 from flow_memory.errors import InvalidInput
 
-from .context import async_current
-
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# A list can never be one id, so a list of them is mapped. Other keyword-only arguments never are.
+# The only keyword-only arguments that `.map` maps over: a list can never be a single id.
 _IDS = {"group_id", "flow_name", "user_id", "agent_id", "idempotency_key"}
 _STORED = {"value", "item", "item_value", "message", "attributes", "records", "changes", "where"}
 _NAMING = ("signal", "collection", "key", "thread_id")
-# Bytes of JSON. Below this, the search is quick, and shows Prefect which tasks the parts came from.
+# Bytes of JSON. Prefect may search a smaller argument for futures: that is quick, and links the tasks in its graph.
 _WORTH_SKIPPING = 100
 _TOO_LARGE_TO_TRY = 64 << 20
 _node_caller: ContextVar[Hashable] = ContextVar("flow_memory_node_caller", default=None)
@@ -72,25 +70,6 @@ def async_node(blocking: Task[P, R], workers: Workers = store_workers) -> Task[P
     return node(in_thread(workers, blocking.fn))
 
 
-def native_node(blocking: Task[P, R]) -> Task[P, Coroutine[Any, Any, R]]:
-    """The same for a store's call that waits or takes a function. It holds no thread, and awaits the function."""
-    fn = blocking.fn
-    signature = inspect.signature(fn)
-
-    @wraps(fn)
-    async def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        given = bound.arguments
-        where = {name: given.pop(name) for name in ("scope", "group_id", "flow_name")}
-        if "idempotency_key" in given:
-            given["idempotency_key"] = across_retries(given["idempotency_key"])
-        result: R = await getattr(await store_workers.run(async_current, **where), fn.__name__)(**given)
-        return result
-
-    return node(call)
-
-
 def caller() -> Hashable:
     """The flow run and the task run whose own code is calling, directly or through a node."""
     flow, task = FlowRunContext.get(), TaskRunContext.get()
@@ -100,7 +79,7 @@ def caller() -> Hashable:
 
 
 def across_retries(idempotency_key: Name | None) -> Name | None:
-    """The caller's key or, for a node with retries, its task run's id: a try that failed may have written."""
+    """The idempotency key to use. A node with retries defaults to its task run's id, so that it writes only once."""
     if idempotency_key is None and (context := TaskRunContext.get()) and isinstance(context.task, Node):
         return context.task_run.id if context.task.retries else None
     return idempotency_key
@@ -117,14 +96,14 @@ if TYPE_CHECKING:  # mypy cannot follow a subclass of it
 else:
 
     class _Opaque(opaque):
-        """Prefect's own comes out of a pickle with its value inside a tuple, which another process would store."""
+        """Prefect's `opaque`, mended for other processes: it comes out of a pickle with its value in a tuple."""
 
         def __getnewargs__(self):
             return (self.unwrap(),)
 
 
 def _unwalked(argument: Any) -> Any:
-    """Prefect searches every argument for futures, slowly. What orjson can write holds none."""
+    """Hide a large argument from Prefect's slow search for futures. If orjson can write it, it holds none."""
     if type(argument) in (list, dict, tuple):
         if room_after(argument, _TOO_LARGE_TO_TRY, 200) < 0:
             return argument
@@ -142,7 +121,7 @@ def _unwalked_keywords(keywords: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_values(task: Task[..., Any], call: Callable[..., R], args: Any, keywords: dict[str, Any]) -> R:
-    """Prefect's errors for a call that does not fit quote every argument, and end up in the run's log."""
+    """Make the call. Reword Prefect's errors for wrong arguments, which would put the values in the run's log."""
     problem: Exception
     token = _node_caller.set(caller())
     try:
@@ -179,7 +158,7 @@ def _for_map(task: Task[..., Any], args: tuple[Any, ...], keywords: dict[str, An
 
 
 def _distinct_tokens(given: Any) -> list[Any]:
-    """Futures are waited for, since two of them may give the same key."""
+    """The idempotency keys of a `.map`, checked to be all different. Futures are resolved for the check."""
     if isinstance(given, PrefectFuture):
         given = given.result()
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | unmapped):

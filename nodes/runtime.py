@@ -9,15 +9,17 @@ from uuid import UUID
 
 import orjson
 from prefect.context import FlowRunContext
+from prefect.exceptions import MissingContextError
+from prefect.logging import get_run_logger
 
 from flow_memory.engine.runtime import Runtime, Watch
 from flow_memory.settings import PREFIX
 from flow_memory.store.retries.journal import Journal
 
-from .blocks import BlockWatch, current_attempt, warn
 from .context import memory
 from .node import caller
-from .recorder import journal_for
+from .retries.tasks import journal_for
+from .retries.units import UnitWatch, current_attempt
 
 
 class _Origin:
@@ -58,14 +60,18 @@ class PrefectRuntime(Runtime):
         return caller()
 
     def watch(self, what: str, identity: str) -> Watch:
-        return BlockWatch(what, identity)
+        return UnitWatch(what, identity)
 
     def skipped(self) -> None:
         if attempt := current_attempt.get():
             attempt.skipped()
 
     def warn(self, message: str) -> None:
-        warn(message)
+        """Log to the run's own log, where a flow's author looks."""
+        try:
+            get_run_logger().warning("%s", message)
+        except MissingContextError:
+            super().warn(message)
 
     def block_memory(self) -> Any:
         return memory() if os.environ.get(PREFIX + "BLOCK") and FlowRunContext.get() else None

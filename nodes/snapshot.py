@@ -5,22 +5,20 @@ import json
 from prefect.artifacts import acreate_markdown_artifact
 from prefect.utilities.asyncutils import run_coro_as_sync
 
-from flow_memory.store.retries.run_memory import excerpt
-from flow_memory.store.store import Store
+from flow_memory.store.retries.run_memory import RunMemory
 
-CAP = 100_000
-_LEAST_SHARE = 1000
-_FRAME = 400
+# Bytes: of the whole artifact, the least that a key is given, and of the heading and notice.
+CAP, _LEAST_SHARE, _FRAME = 100_000, 1000, 400
 
 
-def publish_snapshot(store: Store) -> None:
-    """Nothing is published for a run that left nothing."""
-    if keys := store.keys():
-        markdown = _markdown(store, keys)
+def publish_snapshot(memory: RunMemory) -> None:
+    """Publish nothing if the scope is empty."""
+    if keys := memory.store.keys():
+        markdown = _markdown(memory, keys)
         run_coro_as_sync(acreate_markdown_artifact(markdown, description="Run memory at the end of the run"))
 
 
-def _markdown(store: Store, keys: list[str]) -> str:
+def _markdown(memory: RunMemory, keys: list[str]) -> str:
     """One JSON object, a key a line. Each line starts with a quote, so no value can close the fence."""
     lines: list[str] = []
     room, shortened, left_out = CAP - _FRAME, 0, 0
@@ -32,7 +30,7 @@ def _markdown(store: Store, keys: list[str]) -> str:
             break
         # A large value leaves room for the keys after it.
         reserve = min((len(keys) - position - 1) * 2 * _LEAST_SHARE, room - _LEAST_SHARE)
-        if found := excerpt(store, key, room - reserve):
+        if found := memory.excerpt(key, room - reserve):
             text, whole = found
             lines.append(label + text + ("" if whole else " … (cut)"))
             room -= len(text.encode())

@@ -6,7 +6,7 @@ from typing import Any
 from flow_memory.aliases import Duration, Name
 from flow_memory.codec.json_text import parse_json
 from flow_memory.store.actions import Unset
-from flow_memory.store.watermarks import DEFAULT_HISTORY
+from flow_memory.store.watermark import DEFAULT_HISTORY
 
 from .context import current
 from .node import across_retries, node

@@ -11,23 +11,23 @@ from flow_memory.concurrency import store_workers, uninterrupted
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.store.batch import Writes
 
-from .blocks import Submitted, current_attempt
 from .context import current
-from .hooks import Hooks, users_transaction
+from .retries.hooks import TransactionHooks, users_transaction
+from .retries.units import SubmittedTasks, current_attempt
 
 
 @contextmanager
 def memory_transaction(
     scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None
 ) -> Iterator[Writes]:
-    """Prefect's `transaction()`, and a batch for that scope, which is stored only if all of the block succeeds.
+    """Prefect's `transaction()`, and a batch for that scope, which is stored only if the whole body succeeds.
 
-    It waits for the tasks submitted in the block. If the batch is refused, the transaction rolls back and the
+    It waits for the tasks submitted in the body. If the batch is refused, the transaction rolls back and the
     error is raised. Inside another transaction, it waits for that one's commit.
     """
     store, outer = current(scope, group_id=group_id, flow_name=flow_name), _outer_hooks()
     with transaction() as own:
-        hooks, tasks = outer or _own_hooks(own), Submitted()
+        hooks, tasks = outer or _own_hooks(own), SubmittedTasks()
         with hooks.writes.collect(store) as writes:
             try:
                 with tasks:
@@ -35,10 +35,10 @@ def memory_transaction(
             except Exception:
                 tasks.wait()
                 raise
-            _check_block(own, tasks.wait())
+            _check_body(own, tasks.wait())
         if not outer:
-            hooks.rehearse_writes()
-            # Left to Prefect, it would wait for the task around it, where a failed write would go unnoticed.
+            hooks.dry_run_writes()
+            # Commit now. Prefect would wait for an enclosing task's commit, which swallows a failed write.
             _check_commit(own.commit(), hooks)
 
 
@@ -46,10 +46,10 @@ def memory_transaction(
 async def async_memory_transaction(
     scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None
 ) -> AsyncIterator[Writes]:
-    """The same for `async with`. The writes are only collected, so they are not awaited."""
+    """`memory_transaction` for `async with`. The writes are only collected, so they are not awaited."""
     store, outer = current(scope, group_id=group_id, flow_name=flow_name), _outer_hooks()
     async with atransaction() as own:
-        hooks, tasks = outer or _own_hooks(own), Submitted()
+        hooks, tasks = outer or _own_hooks(own), SubmittedTasks()
 
         async def commit() -> None:
             _check_commit(await own.commit(), hooks)
@@ -61,24 +61,24 @@ async def async_memory_transaction(
             except Exception:
                 await asyncio.to_thread(tasks.wait)
                 raise
-            _check_block(own, await asyncio.to_thread(tasks.wait))
+            _check_body(own, await asyncio.to_thread(tasks.wait))
         if not outer:
-            await store_workers.run(hooks.rehearse_writes)
+            await store_workers.run(hooks.dry_run_writes)
             await uninterrupted(commit())
 
 
-def _own_hooks(own: BaseTransaction) -> Hooks:
-    hooks = Hooks.of(own)
+def _own_hooks(own: BaseTransaction) -> TransactionHooks:
+    hooks = TransactionHooks.of(own)
     hooks.sends_writes = True
     return hooks
 
 
-def _outer_hooks() -> Hooks | None:
-    """Those of a transaction around this one, made to rehearse the writes before anything else commits."""
+def _outer_hooks() -> TransactionHooks | None:
+    """The hooks of an enclosing transaction, if there is one, set to dry-run the writes before anything commits."""
     outer = users_transaction()
     if outer is None or outer.is_committed():
         return None
-    hooks = Hooks.of(outer)
+    hooks = TransactionHooks.of(outer)
     if not hooks.sends_writes:
         attempt = current_attempt.get()
         if not attempt or not attempt.encloses(outer):
@@ -87,11 +87,11 @@ def _outer_hooks() -> Hooks | None:
                 "Make the outer one a memory_transaction too, or open it inside a @memory_flow."
             )
         hooks.sends_writes, hooks.report = True, attempt.errors.append
-        outer.children.insert(0, Transaction(on_commit_hooks=[hooks.rehearse_writes], logger=outer.logger))
+        outer.children.insert(0, Transaction(on_commit_hooks=[hooks.dry_run_writes], logger=outer.logger))
     return hooks
 
 
-def _check_block(own: BaseTransaction, tasks_succeeded: bool) -> None:
+def _check_body(own: BaseTransaction, tasks_succeeded: bool) -> None:
     """Prefect says nothing when it rolls back for a task whose error was caught, or whose next try succeeded."""
     if own.is_rolled_back() or not tasks_succeeded:
         raise FlowMemoryError(
@@ -100,7 +100,7 @@ def _check_block(own: BaseTransaction, tasks_succeeded: bool) -> None:
         )
 
 
-def _check_commit(committed: bool, hooks: Hooks) -> None:
+def _check_commit(committed: bool, hooks: TransactionHooks) -> None:
     if hooks.errors:
         raise hooks.errors[0]
     if not committed:

@@ -39,6 +39,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    """fakeredis runs Lua slowly, so `make test` runs only one file's cases on it."""
+    if "fakeredis" in item.name and item.path.name != "test_batch.py":
+        item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture
+def quick_renewals(monkeypatch):
+    """Leases are renewed often however long they are, so a test can see that without racing a short one."""
+    monkeypatch.setattr("flow_memory.engine.leases.LONGEST_INTERVAL", 0.2)
+
+
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:

@@ -39,6 +39,7 @@ def test_python_examples_run(page, flow_memory, prefect_server, tmp_path, monkey
             value(flow_memory)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in EXAMPLES if commands(page)], ids=name)
 def test_command_line_examples_run(page, flow_memory, redis_server, project, tmp_path):
     script = "\n".join(commands(page)).replace("redis://localhost:6379/0", redis_server.url)

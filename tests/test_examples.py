@@ -56,6 +56,7 @@ def test_the_importer_skips_finished_files_and_comes_back_to_a_failed_one(import
     assert import_files(tmp_path) == {"imported": ["b.csv"], "skipped": ["a.csv"], "failed": []}
 
 
+@pytest.mark.slow
 def test_overlapping_importers_share_the_files(import_files, tmp_path):
     names = [f"{number}.csv" for number in range(10)]
     for name in names:

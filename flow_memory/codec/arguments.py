@@ -85,7 +85,7 @@ def timeout(given: object, what: str) -> float:
 
 
 def several(given: object, what: str) -> list[Any]:
-    """Text, dictionaries and data frames are refused, since they would be taken apart."""
+    """The iterable as a list. Text, dictionaries and data frames are refused: iterating would take them apart."""
     if isinstance(given, str | bytes | Mapping) or hasattr(given, "columns") or not isinstance(given, Iterable):
         raise InvalidInput(f"{what} is a {type(given).__name__}. Pass a list.")
     return list(given)
@@ -123,7 +123,7 @@ def choice(given: object, what: str, options: tuple[str, ...]) -> str:
 
 
 def receipt_id(settings: Settings, action: str, key: str, idempotency_key: Name | None) -> str:
-    """The same for each repeat of that action on that key; empty without an idempotency key."""
+    """The id under which the store keeps the first result of this call; empty without an idempotency key."""
     if idempotency_key is None:
         return ""
     token = name(settings, idempotency_key, "idempotency_key")

@@ -72,7 +72,7 @@ def check_call(settings: Settings, items: int, size: int, what: str) -> None:
 
 
 def refuse_oversized(settings: Settings, value: object, what: str) -> None:
-    """Comes before encoding, which takes several times a value's size, and in orjson crashes when that is lacking."""
+    """Call it before encoding, which takes several times the value's size: orjson crashes when memory runs out."""
     limit = max(settings.max_call_bytes, settings.max_value_bytes)
     if room_after(value, limit, settings.max_depth) < 0:
         raise LimitExceeded(
@@ -82,7 +82,7 @@ def refuse_oversized(settings: Settings, value: object, what: str) -> None:
 
 
 def room_after(value: object, room: int, depth: int) -> int:
-    """What is left of `room` bytes, at most, after the value's JSON. It stops counting below 0."""
+    """`room` less a low estimate of the size of the value's JSON. It stops counting once that is negative."""
     if isinstance(value, str | bytes):
         return room - len(value)
     if isinstance(value, dict):
@@ -92,7 +92,7 @@ def room_after(value: object, room: int, depth: int) -> int:
     else:
         return room
     room -= len(value)
-    if room < 0 or depth < 0:  # what is nested too deeply is refused for that
+    if room < 0 or depth < 0:  # too deep a nesting is refused later, with its own error
         return room
     for part in parts:
         kind = type(part)
@@ -108,7 +108,7 @@ def dumps(data: object) -> bytes:
 
 
 def item_of(data: object) -> Item:
-    """For plain data, with no check."""
+    """Encode plain JSON data, without checking it against any limit."""
     json = dumps(data)
     return Item(json, _digest(data, json))
 
@@ -119,7 +119,7 @@ def stored_item(json: bytes) -> Item:
 
 
 def stored_contents(reply: Sequence[Any]) -> Contents:
-    """The reply to `read`, likewise."""
+    """The reply to `read`, ready to be compared or written again."""
     kind, values, names = reply
     return Contents(kind, [stored_item(json) for json in values], names)
 
@@ -157,7 +157,7 @@ def decode_entry(reply: Sequence[Any]) -> Any:
 
 
 def decode_list(items: Sequence[bytes]) -> list[Any]:
-    """Item by item: to parse one long text, orjson takes twelve times its size in memory."""
+    """Parse the items one by one: for one long text, orjson takes twelve times its size in memory."""
     try:
         return list(map(orjson.loads, items))
     except orjson.JSONDecodeError:
@@ -165,7 +165,7 @@ def decode_list(items: Sequence[bytes]) -> list[Any]:
 
 
 def _checked(settings: Settings, value: object, depth: int, what: str) -> tuple[Any, bytes]:
-    """Data that orjson writes faithfully, and its JSON. Walking it in Python is the slow way round."""
+    """The value as plain JSON data, and its JSON. It tries orjson first, since converting in Python is slow."""
     if type(value) is not str or len(value) > settings.max_value_bytes:
         refuse_oversized(settings, value, what)
     try:
@@ -174,7 +174,7 @@ def _checked(settings: Settings, value: object, depth: int, what: str) -> tuple[
         pass
     else:
         shallow = len(json) <= 2 * depth or json[0] not in b"[{" or _fits(value, json, depth)
-        # orjson writes NaN as null, and what it does write may stand for an enum.
+        # Two cases need the conversion: NaN, which orjson writes as null, and an enum whose value is a list or dict.
         if (
             shallow
             and (b"null" not in json or orjson.loads(json) == value)

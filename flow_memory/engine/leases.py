@@ -23,29 +23,32 @@ from flow_memory.errors import Conflict, FlowMemoryError, StoreUnavailable
 
 logger = logging.getLogger("flow_memory")
 
+LONGEST_INTERVAL = 3600.0
+"""The most seconds between two renewals. A short lease is renewed three times in its length."""
 _RENEWED_AT_ONCE = 1000
 _STRANDED_KEPT = 10_000
-# What frees each key that an outage may have left claimed, so that a retry is not told that its own work is taken.
+# A lease is stranded when an outage keeps its holder from freeing it. These commands free each one, and are sent before
+# this process asks for the same thing again, so that a retry is not refused by its own earlier lease.
 _stranded: OrderedDict[tuple[str, Namespace, str], list[Command]] = OrderedDict()
 
 
 class Lease:
-    """Runs out `ms` after its holder has stopped renewing it.
+    """A key that expires `ms` after its holder stops renewing it, and that one holder has at a time.
 
-    With a `key`, one holder at a time has it. Without, it is the lease on all of the namespace.
+    Without a `key`, it is the lease on a whole namespace, as Run scope has.
     """
 
     def __init__(self, backend: Backend, namespace: Namespace, ms: int, key: str = "", *, of: str = "") -> None:
         """`of` names what is held, where each holder has a key of its own."""
         self.backend, self.namespace, self.key = backend, namespace, key
         self._ms = ms
-        self._place = (backend.location, namespace, of or key)
+        self._subject = (backend.location, namespace, of or key)
         self._holdings: Holdings | None = None
         self._token = values.Contents(VALUE, [values.stored_item(b'"%b"' % secrets.token_hex(8).encode())])
-        self.interval = min(ms, namespace.lease_ms or ms, 10_800_000) / 3000
+        self.interval = min(min(ms, namespace.lease_ms or ms) / 3000, LONGEST_INTERVAL)
         """Seconds between renewals."""
         self.cursor = b""
-        """Where the renewal of a namespace goes on, which takes a request for each slice."""
+        """Where the renewal of a namespace continues. It renews one slice of the keys in each request."""
         self.began = 0.0
 
     def acquire(
@@ -53,7 +56,7 @@ class Lease:
     ) -> Plan[list[Any]]:
         """Take the key, in one request with other commands, and give the replies to those `after`.
 
-        Raises `Conflict` if another holds it. After any other error, too, it is not held.
+        Raises `Conflict` if another holds it. Whatever it raises, the caller does not hold the lease.
         """
         _renewer.start()
         yield from self.free_stranded()
@@ -76,13 +79,13 @@ class Lease:
         return replies[len(sent) - len(after) :]
 
     def free_stranded(self) -> Plan[None]:
-        if removals := _stranded.get(self._place):
+        if removals := _stranded.get(self._subject):
             yield from execute(self.namespace, *removals)
-            _stranded.pop(self._place, None)
+            _stranded.pop(self._subject, None)
 
     def is_free(self) -> Plan[bool]:
         """Whether `acquire` is worth a try. It only reads."""
-        return self._place in _stranded or not (yield from execute(self.namespace, commands.stat(self.key)))[0]
+        return self._subject in _stranded or not (yield from execute(self.namespace, commands.stat(self.key)))[0]
 
     def hold(self) -> None:
         """Renew it from now on."""
@@ -121,18 +124,18 @@ class Lease:
     def strand(self) -> None:
         """Stop renewing a key that cannot be freed now. This process frees it before it next asks for it."""
         self.stop()
-        _stranded.setdefault(self._place, []).append(commands.delete(self.key, self._token))
+        _stranded.setdefault(self._subject, []).append(commands.delete(self.key, self._token))
         if len(_stranded) > _STRANDED_KEPT:
             _stranded.popitem(last=False)
 
     def abandon(self) -> Plan[None]:
-        """Free the key if the store can be reached. Otherwise it runs out."""
+        """Free the key, or let it expire if the store cannot be reached."""
         with suppress(Conflict, StoreUnavailable):
             yield from self.release()
 
 
 class Holdings:
-    """The leases that one piece of work has asked for and not freed, so that it can free them when it is cut short."""
+    """The leases that one attempt of a flow has asked for and not freed. It frees them if it fails."""
 
     def __init__(self) -> None:
         self._thread = threading.current_thread()
@@ -150,7 +153,7 @@ class Holdings:
         self._leases.pop(lease, None)
 
     def free(self) -> None:
-        """Those that another thread may still be using are left."""
+        """Free the leases, except those that a living thread other than the flow's may still be using."""
         failing: set[Backend] = set()
         for lease, thread in list(self._leases.items()):
             if thread is self._thread or not thread.is_alive():
@@ -167,7 +170,7 @@ current_holdings: ContextVar[Holdings | None] = ContextVar("flow_memory_holdings
 
 
 class _Renewer:
-    """A thread of its own, so that work which blocks an event loop does not lose its lease."""
+    """Renews leases in a thread of its own, so that work which blocks an event loop does not lose its lease."""
 
     def __init__(self) -> None:
         self.reset()
@@ -180,7 +183,7 @@ class _Renewer:
         self._thread: threading.Thread | None = None
 
     def start(self) -> None:
-        """Comes before anything is claimed, so that a failure here strands nothing."""
+        """Start the thread. Call it before taking a lease, so that a failure leaves nothing held."""
         with self._changed:
             if self._thread is None:
                 thread = threading.Thread(target=self._serve, name="flow-memory-leases", daemon=True)
@@ -210,12 +213,12 @@ class _Renewer:
             self._renew(*self._next_round())
 
     def _next_round(self) -> tuple[list[Lease], float]:
-        """Waits until a lease is due. Those that nearly are come along, so that many share a request."""
+        """Wait until a lease is due. Give it with those that nearly are, which share its request, and a time-out."""
         with self._changed:
             while (now := monotonic()) < self._wake_at:
                 self._changed.wait(min(self._wake_at - now, 3600))
             due = [lease for lease, at in self._due.items() if at - lease.interval / 4 <= now]
-            # A store that hangs must not cost the leases in other stores.
+            # The time-out is short, so that a store that hangs does not let the leases in other stores expire.
             return due, max(min((lease.interval for lease in self._due), default=0), 0.25)
 
     def _renew(self, due: list[Lease], timeout: float) -> None:

@@ -1,4 +1,4 @@
-"""Gives a method that is made from another function the name, signature and documentation that its callers see."""
+"""Makes methods from other functions, with the name, signature and docstring that `help()` should show."""
 
 import inspect
 from collections.abc import Callable, Coroutine
@@ -19,7 +19,7 @@ def result_of(source: Callable[..., Any]) -> Any:
 
 
 def described(method: F, source: Callable[..., Any], returns: Any) -> F:
-    """For a class's body. `method` takes the arguments of `source`, with `self` for the first."""
+    """Give `method` the docstring and the arguments of `source`, with `self` first. Assign it in a class's body."""
     _, *parameters = inspect.signature(source).parameters.values()
     first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     vars(method)["__signature__"] = inspect.Signature([first, *parameters], return_annotation=returns)
@@ -29,6 +29,8 @@ def described(method: F, source: Callable[..., Any], returns: Any) -> F:
 
 
 def in_thread(workers: Workers, call: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Make an async function that runs a blocking one in a worker thread."""
+
     @wraps(call)
     async def awaited(*args: P.args, **kwargs: P.kwargs) -> T:
         return await workers.run(call, *args, **kwargs)
@@ -37,7 +39,7 @@ def in_thread(workers: Workers, call: Callable[P, T]) -> Callable[P, Coroutine[A
 
 
 class Threaded:
-    """Makes the methods of an async class from those of the blocking object that it keeps in `attribute`."""
+    """`in_thread` for methods: those of an async class call the blocking object that it keeps in `attribute`."""
 
     def __init__(self, workers: Workers, attribute: str) -> None:
         self._workers, self._attribute = workers, attribute
@@ -50,7 +52,7 @@ class Threaded:
 
 
 class _Unnamed:
-    """Puts the method in its own place, once Python has told it the class and the name."""
+    """A placeholder that names the method and is replaced by it, when Python creates the class."""
 
     def __init__(self, method: Callable[..., Any]) -> None:
         self._method = method

@@ -1,6 +1,7 @@
 """Operations of several steps, written once for sync and async.
 
-A plan is a generator. It yields a request and is sent the answer, or thrown the error.
+A plan is a generator that does no I/O. It yields a step, such as a request to the backend, and is sent the answer or
+thrown the error. `follow` carries it out blocking, and `follow_async` awaited.
 """
 
 import asyncio
@@ -27,13 +28,13 @@ class Pause(NamedTuple):
 
 
 class Resolve(NamedTuple):
-    """Answered with what a caller's function returned, awaited if need be."""
+    """A step that awaits what a user's function returned, if that is awaitable."""
 
     result: Any
 
 
 class Offload(NamedTuple):
-    """Answered with the result of a call that blocks, which for an async caller is made in a thread."""
+    """A step that makes a blocking call, in a worker thread if the caller is async."""
 
     call: Callable[[], Any]
 
@@ -85,7 +86,7 @@ def retry_on_conflict(attempt: Callable[[], Plan[T]], seconds: float = 60) -> Pl
 
 
 def poll(look: Callable[[], Plan[T | None]], seconds: float) -> Plan[T | None]:
-    """Look until there is something, or the time is up. No connection is held in between."""
+    """Repeat `look` until it finds something or the time is up. No connection is held in between."""
     deadline, pause = time.monotonic() + seconds, 0.002
     while (found := (yield from look())) is None and (left := deadline - time.monotonic()) > 0:
         yield Pause(min(pause * random.uniform(0.5, 1), left))
@@ -122,7 +123,7 @@ async def _answer_async(backend: Backend, step: Step) -> Any:
 
 
 def blocking(plan: Callable[Concatenate[B, P], Plan[T]]) -> Callable[Concatenate[B, P], T]:
-    """A method that carries out a plan."""
+    """Make a blocking method of a plan."""
 
     def method(self: B, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return follow(self._backend, plan(self, *args, **kwargs))
@@ -133,7 +134,7 @@ def blocking(plan: Callable[Concatenate[B, P], Plan[T]]) -> Callable[Concatenate
 def awaitable(
     plan: Callable[Concatenate[B, P], Plan[T]],
 ) -> Callable[Concatenate[B, P], Coroutine[Any, Any, T]]:
-    """The same method, async."""
+    """Make an async method of a plan."""
 
     async def method(self: B, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await follow_async(self._backend, plan(self, *args, **kwargs))

@@ -12,7 +12,7 @@ class Origin(Protocol):
     """The flow run that a call comes from."""
 
     def json(self) -> bytes:
-        """Its id and its flow's name, as the end of a stamp."""
+        """The run's id and its flow's name, as the last two fields of a stamp."""
 
     def run_id(self) -> str: ...
 
@@ -26,15 +26,15 @@ class Origin(Protocol):
 
 
 class Watch:
-    """Follows what a block's success depends on beyond its own end."""
+    """Follows the tasks and the transaction that a unit of work depends on."""
 
     def close(self, succeeded: bool, settle: Callable[[bool], None]) -> bool | None:
-        """The block has ended. Gives whether its work succeeded, or None if `settle` will be told later."""
+        """Call it when the body ends. Gives whether the unit succeeded, or None if `settle` will be called later."""
         return succeeded
 
 
 class Runtime:
-    """These are the answers outside any flow."""
+    """The answers outside any flow."""
 
     def origin(self) -> Origin | None:
         return None
@@ -44,11 +44,11 @@ class Runtime:
         return None
 
     def watch(self, what: str, identity: str) -> Watch:
-        """A block begins. `what` names it in the log, and `identity` is that of no other block of the run."""
+        """Start following a unit of work. `what` names it in the log, and `identity` is unique within the run."""
         return Watch()
 
     def skipped(self) -> None:
-        """A block was not run, since its item was done already."""
+        """Note that a unit of work was skipped, since its item is done or held."""
 
     def warn(self, message: str) -> None:
         logging.getLogger("flow_memory").warning("%s", message)
@@ -62,7 +62,7 @@ _outside = _current = Runtime()
 
 
 def runtime() -> Runtime:
-    """A flow that uses `Memory` alone has not imported the nodes, and must behave like one that has."""
+    """Prefect's runtime as soon as Prefect is imported, also for a flow that uses `Memory` and no nodes."""
     global _current
     if _current is _outside and "prefect.context" in sys.modules:
         _current = import_module("flow_memory.nodes.runtime").PrefectRuntime()

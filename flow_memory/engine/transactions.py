@@ -16,7 +16,7 @@ PAGE = 1000
 
 
 def as_item(data: object) -> values.Item:
-    """For data whose parts were checked on the way in. The limit is not applied again to what holds them."""
+    """Encode data whose parts have been checked, without applying the size limit to the whole."""
     return values.item_of(data)
 
 
@@ -32,7 +32,7 @@ def fetch(namespace: Namespace, key: str, names: Iterable[str]) -> Plan[dict[str
 
 
 def scan(namespace: Namespace, key: str) -> Plan[dict[str, bytes]]:
-    """The JSON of all of a dictionary's items, likewise."""
+    """The JSON of all of a dictionary's items, read a page at a time."""
     found: dict[str, bytes] = {}
     cursor = None
     while cursor != 0:
@@ -64,7 +64,7 @@ class Transaction:
         self.changes: dict[str, dict[str, Any]] = {}
         """For each key, the items that were set."""
         self.frees = False
-        """Set it if the writes are to remove data, so that a full store takes them."""
+        """Set it if the writes serve to remove data, so that a store that is full accepts them."""
         self.stamp = b""
 
     def prefetch(self, key: str, names: Iterable[str]) -> Plan[None]:
@@ -81,7 +81,7 @@ class Transaction:
         return values.decode(json) if json else None
 
     def get_many(self, key: str, names: Sequence[str]) -> Plan[dict[str, Any]]:
-        """Those of the items that exist."""
+        """The named items, without those that are missing."""
         yield from self.prefetch(key, names)
         found = {}
         for name in names:
@@ -90,7 +90,7 @@ class Transaction:
         return found
 
     def disregard(self, key: str, name: str) -> None:
-        """No longer depend on an item that was read. The next `get` reads it again."""
+        """Let the commit succeed even if this item, which was read, has changed. The next `get` reads it again."""
         self._read[key].pop(name, None)
 
     def set(self, key: str, name: str, value: Any) -> None:
@@ -101,7 +101,7 @@ class Transaction:
         self._added += others
 
     def request(self) -> list[Command]:
-        """The checks, the writes and what was added; nothing if nothing is written. It uses the changes up."""
+        """The commands that commit: checks of what was read, the writes, and those from `add`. Call it only once."""
         writes: list[Command] = []
         for key in list(self.changes):
             items = self.changes.pop(key)
@@ -116,7 +116,7 @@ class Transaction:
         return [*checks, *writes, *self._added]
 
     def commit(self) -> Plan[list[Any]]:
-        """Gives the replies to the commands that were added."""
+        """Send the request, and give the replies to the commands from `add`."""
         sent = self.request()
         replies: list[Any] = (yield Execute(self._namespace, sent, self.frees, stamp=self.stamp)) if sent else []
         return replies[len(sent) - len(self._added) :]
@@ -134,7 +134,7 @@ def transact(
         transaction = Transaction(namespace, max_items)
         try:
             result = yield from work(transaction)
-        except Conflict as refusal:  # its own verdict, which trying again would not change
+        except Conflict as refusal:  # raised by `work` itself and not by the commit, so trying again is no use
             return refusal
         return result, [] if dry_run else (yield from transaction.commit())
 

@@ -16,14 +16,15 @@ from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 from flow_memory.store import actions
 from flow_memory.store.actions import Action
+from flow_memory.store.retries.work import Work, owner_of_write
 from flow_memory.store.scopes import Scoped
-from flow_memory.store.watermarks import DEFAULT_HISTORY, Advance
-from flow_memory.store.writing import Work, owner_of_write, write
+from flow_memory.store.watermark import DEFAULT_HISTORY, Advance
+from flow_memory.store.writes import write
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Queue = Sequence[tuple[Action[Any] | Advance, Work | None]]
-"""Each write, and the block that it was collected in."""
+Collected = Sequence[tuple[Action[Any] | Advance, Work | None]]
+"""A batch's writes, each with the unit of work in which it was collected."""
 
 
 def advance(self: Scoped, key: Name, value: T, *, history: int = DEFAULT_HISTORY) -> Plan[T]:
@@ -33,8 +34,8 @@ def advance(self: Scoped, key: Name, value: T, *, history: int = DEFAULT_HISTORY
     return result
 
 
-def _send(store: Scoped, owned: Queue, *, dry_run: bool = False) -> Plan[list[Any]]:
-    """Gives each write's result. A watermark is read first, and all is tried again if it moves meanwhile."""
+def _send(store: Scoped, owned: Collected, *, dry_run: bool = False) -> Plan[list[Any]]:
+    """Apply the writes and give their results. Watermarks are read first, and it starts again if one then moves."""
     queue = [each for each, _ in owned]
     marks = list(dict.fromkeys(each.command.key for each in queue if isinstance(each, Advance)))
 
@@ -46,7 +47,7 @@ def _send(store: Scoped, owned: Queue, *, dry_run: bool = False) -> Plan[list[An
         )
         checks = [commands.expect(key, values.stored_contents(old) if old else None) for key, old in stored.items()]
         if dry_run:
-            with suppress(Conflict):  # which the last command always meets, and which takes all back
+            with suppress(Conflict):  # the last command always raises it, which rolls the others back
                 yield from execute(store._namespace, *sent.values(), commands.expect_items("~never", {"": b"0"}))
             return []
         owners = [*[owned[0][1]] * len(checks), *(owned[at][1] for at in sent)]
@@ -62,7 +63,7 @@ def _send(store: Scoped, owned: Queue, *, dry_run: bool = False) -> Plan[list[An
 def _settle_watermarks(
     queue: Sequence[Action[Any] | Advance], stored: dict[str, Any]
 ) -> tuple[dict[int, Command], dict[int, Any]]:
-    """By place in the queue: the commands to send, and where each watermark stands."""
+    """The commands to send, and where each watermark will stand, both by position in the batch."""
     sent: dict[int, Command] = {}
     standings: dict[int, Any] = {}
     for at, each in enumerate(queue):
@@ -117,7 +118,7 @@ class Writes:
 
     def _add(self, action: Action[Any] | Advance) -> None:
         if self._queue is None:
-            raise InvalidInput("This batch is not open. Add its writes inside its `with` block.")
+            raise InvalidInput("This batch is not open. Add its writes inside its `with`.")
         self._items += action.items if isinstance(action, Action) else 1
         self._size += commands.size(action.command)
         try:
@@ -137,14 +138,14 @@ class Writes:
 
     def _close(self, failed: bool) -> Plan[None]:
         queue, self._queue = self._queue, None
-        if self._refusal and not failed:  # it was caught in the block, and the batch is all or nothing
+        if self._refusal and not failed:  # the caller caught it, but a batch is all or nothing
             raise self._refusal
         if queue and not failed:
             self.results = yield from _send(self._store, queue)
 
 
 class Batch(Writes):
-    """Collects writes, and sends them when its `with` block ends without an exception."""
+    """Collects writes, and sends them when its `with` ends without an exception."""
 
     def __enter__(self) -> Self:
         return self._open()
@@ -154,7 +155,7 @@ class Batch(Writes):
 
 
 class AsyncBatch(Writes):
-    """The same for `async with`. The writes are only collected, so they are not awaited."""
+    """A `Batch` for `async with`. The writes are only collected, so they are not awaited."""
 
     async def __aenter__(self) -> Self:
         return self._open()
@@ -164,10 +165,10 @@ class AsyncBatch(Writes):
 
 
 class Postponed:
-    """Batches that are sent when their owner says so. Those of one scope go together, all or nothing."""
+    """Batches that wait for a transaction to commit. Those of one scope are sent together, all or nothing."""
 
     def __init__(self) -> None:
-        self._queues: defaultdict[tuple[str, Namespace], list[tuple[Writes, Queue]]] = defaultdict(list)
+        self._queues: defaultdict[tuple[str, Namespace], list[tuple[Writes, Collected]]] = defaultdict(list)
 
     @contextmanager
     def collect(self, store: Scoped) -> Iterator[Writes]:
@@ -181,8 +182,8 @@ class Postponed:
         if queue:
             self._queues[store._backend.location, store._namespace].append((writes, queue))
 
-    def rehearse(self) -> None:
-        """Raise what sending them now would, and store nothing."""
+    def dry_run(self) -> None:
+        """Raise the error that `send` would raise now, and store nothing."""
         for batches in self._queues.values():
             store = batches[0][0]._store
             follow(store._backend, _send(store, [each for _, queue in batches for each in queue], dry_run=True))

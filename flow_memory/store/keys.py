@@ -1,7 +1,11 @@
-"""Lists keys and scopes."""
+"""Reads that span keys: the values of several, a scope's keys, and a project's scopes."""
 
+from collections.abc import Iterable
+from typing import Any
+
+from flow_memory.aliases import Name
 from flow_memory.backends.interface import Namespace
-from flow_memory.codec import arguments
+from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, execute, list_namespaces
@@ -9,6 +13,15 @@ from flow_memory.errors import InvalidInput
 from flow_memory.store.scopes import SCOPES, Scoped
 
 _PAGE = 2000
+
+
+def get_many(self: Scoped, keys: Iterable[Name], *, default: Any = None) -> Plan[dict[Any, Any]]:
+    """Each key with its value, or with `default`, read at one instant."""
+    given = arguments.several(keys, "keys")
+    values.check_call(self._settings, len(given), 0, "get_many")
+    reads = [commands.read(stored_key(arguments.name(self._settings, key, "key"))) for key in given]
+    replies = (yield from execute(self._namespace, *reads)) if reads else []
+    return {key: values.decode_entry(reply) if reply else default for key, reply in zip(given, replies, strict=True)}
 
 
 def list_keys(self: Scoped, prefix: str = "") -> Plan[list[str]]:
@@ -35,7 +48,7 @@ def scope_names(self: Bound, kind: str) -> Plan[list[str]]:
 
 
 def key_page(namespace: Namespace, prefix: str, after: str, count: int) -> Plan[tuple[list[str], bool]]:
-    """The first keys past `after`, and whether more follow."""
+    """The first `count` of the user's keys that sort after `after`, and whether more follow."""
     found: list[str] = []
     cursor, asked = stored_key(after) if after.startswith(prefix) else "", count + 1
     while True:
@@ -43,4 +56,4 @@ def key_page(namespace: Namespace, prefix: str, after: str, count: int) -> Plan[
         found += filter(None, (users_key(name.decode()) for name in page))
         if not more or len(found) > count:
             return found[:count], len(found) > count
-        cursor, asked = more.decode(), _PAGE  # claims or expired keys took up some of the page
+        cursor, asked = more.decode(), _PAGE  # our own keys, or expired ones, filled some of the page

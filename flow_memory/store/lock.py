@@ -12,7 +12,7 @@ from flow_memory.errors import Conflict, StoreUnavailable, TimedOut
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 
-# One count for all of a scope's locks, so that a lock for each customer leaves no key for each behind.
+# All of a scope's locks share one counter of fencing tokens, so that a lock per customer leaves no key per customer.
 _FENCE = "~fence"
 
 
@@ -62,7 +62,7 @@ class Lock(_Locking):
 
 
 class AsyncLock(_Locking):
-    """The same for `async with`."""
+    """A `Lock` for `async with`."""
 
     async def __aenter__(self) -> int:
         return await follow_async(self._store._backend, self._acquire())

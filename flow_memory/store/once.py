@@ -17,12 +17,11 @@ from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, execute, retry_on_conflict
 from flow_memory.engine.runtime import runtime
-from flow_memory.engine.transactions import as_item
 from flow_memory.errors import Conflict, WrongKind
-from flow_memory.store.blocks import Awaited, Block, Blocking
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import key_info, stamp
-from flow_memory.store.writing import write
+from flow_memory.store.unit import AsyncUnit, BlockingUnit, UnitOfWork
+from flow_memory.store.writes import write
 
 T = TypeVar("T")
 
@@ -50,7 +49,7 @@ def _look_up(key: str, items: list[values.Item]) -> tuple[Command, ...]:
     return commands.contains(key, items), commands.get_items(DEADLINES + key, digests), commands.clock()
 
 
-class _Claim(Block[bool]):
+class _Claim(UnitOfWork[bool]):
     _remember_ms = _cap = 0
 
     def __init__(
@@ -87,7 +86,7 @@ class _Claim(Block[bool]):
         )
         was_finished = journal is not None and (yield from journal.skip(self._item_id()))
         is_mine = yield from self._claim()
-        if is_mine and was_finished:  # by an earlier attempt, which could not record it or has been forgotten
+        if is_mine and was_finished:  # an earlier attempt did it, but it was not recorded, or has been forgotten
             yield from self._succeed()
         elif not is_mine:
             runtime().skipped()
@@ -109,7 +108,7 @@ class _Claim(Block[bool]):
         return True
 
     def _warn_of_own_claim(self) -> Plan[None]:
-        """A run that is scheduled again after a kill finds the claim that it died with."""
+        """Warn if the claim was left by a killed attempt of this same run."""
         origin = self._store._flow()
         if origin and (began := origin.retried_at()):
             claim = key_info((yield from execute(self._store._namespace, commands.stat(self._lease.key)))[0])
@@ -120,7 +119,7 @@ class _Claim(Block[bool]):
                 )
 
     def _look(self) -> Plan[tuple[bool, int]]:
-        """Whether the item is listed, and the list's length, after forgetting it and some others if they are due."""
+        """Tell whether the item is in the list, and give its length. First remove items past `remember_for`."""
         namespace, key = self._store._namespace, self._key
         oldest = commands.scan(DEADLINES + key, 0, 1)
         (listed,), (own,), now, stat, (_, first, _) = yield from execute(
@@ -135,7 +134,7 @@ class _Claim(Block[bool]):
                 namespace, commands.scan(DEADLINES + key, 0, _FORGOTTEN_AT_ONCE)
             )
             due = {name.decode(): json for name, json in zip(digests, deadlines, strict=True) if int(json) <= now}
-            with suppress(Conflict):  # a rival is forgetting them
+            with suppress(Conflict):  # another caller is removing them
                 length -= yield from self._forget(due)
         return bool(listed), length
 
@@ -151,13 +150,13 @@ class _Claim(Block[bool]):
 
     def _succeed(self) -> Plan[None]:
         key, digest = self._key, self._item.digest.hex()
-        # The limit was checked before the work. Holders that passed it together are all recorded.
+        # The list's limit was checked before the work. Applying it again could leave finished work unrecorded.
         record = [commands.push(key, [self._item], commands.NO_LIMIT, self._ttl_ms, unique=True, cap=self._cap)]
         record.append(commands.delete_items(DEADLINES + key, [digest]))
         try:
             if self._remember_ms:
                 (now,) = yield from execute(self._store._namespace, commands.clock())
-                deadline = {digest: as_item(now + self._remember_ms)}
+                deadline = {digest: values.item_of(now + self._remember_ms)}
                 record += (
                     commands.set_items(DEADLINES + key, deadline, commands.NO_LIMIT),
                     commands.expire(key, KEEP_EXPIRY),
@@ -173,9 +172,9 @@ class _Claim(Block[bool]):
         return self._lease.abandon()
 
 
-class Once(_Claim, Blocking[bool]):
+class Once(_Claim, BlockingUnit[bool]):
     """`with` gives True to the one holder that should do the work."""
 
 
-class AsyncOnce(_Claim, Awaited[bool]):
-    """The same for `async with`."""
+class AsyncOnce(_Claim, AsyncUnit[bool]):
+    """A `Once` for `async with`."""

@@ -1,7 +1,7 @@
 """A list as a work queue, from which no job is lost.
 
-A job that is taken moves, in one step, into a dictionary beside the list, under the name of its lease. Whoever takes
-next puts back the jobs whose lease has run out.
+Taking a job moves it, atomically, into a dictionary beside the list, under the key of its lease. The next caller of
+`take` puts back the jobs whose lease has ended.
 """
 
 import secrets
@@ -19,11 +19,11 @@ from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, execute, poll, retry_on_conflict
 from flow_memory.engine.runtime import runtime
-from flow_memory.engine.transactions import PAGE, Transaction, as_item, transact
+from flow_memory.engine.transactions import PAGE, Transaction, transact
 from flow_memory.errors import FlowMemoryError, InvalidInput
-from flow_memory.store.blocks import Awaited, Block, Blocking
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
+from flow_memory.store.unit import AsyncUnit, BlockingUnit, UnitOfWork
 
 TAKEN = "~taken:"
 _OLDEST_CHECKED = 16
@@ -38,7 +38,7 @@ class Job:
     """1 the first time that the item is taken."""
 
 
-class _Taking(Block[Job | None]):
+class _Taking(UnitOfWork[Job | None]):
     def __init__(
         self,
         store: Scoped,
@@ -66,7 +66,7 @@ class _Taking(Block[Job | None]):
                 "dead_letter": stored_key(arguments.name(store._settings, dead_letter, "dead_letter")),
             }
 
-    _is_one_of_a_kind = False
+    _item_is_unique = False
 
     def _item_id(self) -> str:
         return f"{self._store._namespace.path}:{self._taken}:{self._item.digest.hex()}"
@@ -82,14 +82,14 @@ class _Taking(Block[Job | None]):
     def _look(self) -> Plan[Job | None]:
         yield from self._put_back_abandoned(everywhere=False)
         job = yield from retry_on_conflict(self._take_first)
-        # "No job" must be true when it is the last answer, also if the abandoned one is far down.
+        # A caller that does not wait gets no second look, so check every taken job before answering "none".
         if job is None and not self._timeout and (yield from self._put_back_abandoned(everywhere=True)):
             job = yield from retry_on_conflict(self._take_first)
         return job
 
     def _take_first(self) -> Plan[Job | None]:
         store, namespace = self._store, self._store._namespace
-        # Reading the dead letters refuses a key of another kind before the work.
+        # This read raises `WrongKind` now, and not after the work, if the dead letters' key is not a list.
         dead_letters = [commands.range_(self._rules["dead_letter"], 1, 0)] if self._rules else []
         head, any_failed, *_ = yield from execute(
             namespace, commands.range_(self._key, 0, 0), commands.stat(self._attempts), *dead_letters
@@ -99,7 +99,7 @@ class _Taking(Block[Job | None]):
         self._item = item = values.stored_item(head[0])
         self._lease = lease = self._new_lease()
         transaction, digest = Transaction(namespace, commands.NO_LIMIT), item.digest.hex()
-        # Equal items cannot be told apart, so each takes one of the counts that equal ones have left.
+        # Failures are counted by the item's digest. Equal jobs share a list of counts, and each takes one from it.
         failures = (yield from transaction.get(self._attempts, digest)) if any_failed else None
         if failures:
             transaction.set(self._attempts, digest, failures[:-1] or None)
@@ -118,7 +118,10 @@ class _Taking(Block[Job | None]):
         return job
 
     def _put_back_abandoned(self, *, everywhere: bool) -> Plan[bool]:
-        """Looks at the oldest jobs that are out, and at all of them now and then. Tells whether it found any."""
+        """Put back jobs whose lease has ended, and tell whether there were any.
+
+        To stay cheap with many workers, it checks only the oldest taken jobs, and all of them about once a second.
+        """
         namespace, began = self._store._namespace, monotonic()
         everywhere = everywhere or began >= _next_full_check.get((namespace, self._key), 0)
         abandoned: list[str] = []
@@ -141,11 +144,11 @@ class _Taking(Block[Job | None]):
         return bool(abandoned)
 
     def _put_back(self, lease: str, began: bool, transaction: Transaction) -> Plan[None]:
-        """The job goes to the head of its list, or to the dead letters that its holder named."""
+        """Move a taken job to the head of its list, or after its last attempt to the dead letters."""
         transaction.stamp = stamp(self._store)
         if not (job := (yield from transaction.get(self._taken, lease))):
             return
-        item, failures = as_item(job["item"]), job["attempt"] - (not began)
+        item, failures = values.item_of(job["item"]), job["attempt"] - (not began)
         transaction.set(self._taken, lease, None)
         transaction.add(commands.delete(lease), commands.delete_if_empty(self._taken))
         if failures >= job.get("max_attempts", commands.NO_LIMIT):
@@ -171,14 +174,14 @@ class _Taking(Block[Job | None]):
                 self._store._namespace, commands.NO_LIMIT, partial(self._put_back, self._lease.key, began)
             )
             self._lease.note_freed()
-        except FlowMemoryError as error:  # the block's own exception matters more
+        except FlowMemoryError as error:  # raising it would hide the body's own exception
             self._lease.strand()
             runtime().warn(f"A failed job of key {self._name!r} goes back only when its lease ends. {error}")
 
 
-class Take(_Taking, Blocking[Job | None]):
+class Take(_Taking, BlockingUnit[Job | None]):
     """`with` gives the job, or None if there is none in time."""
 
 
-class AsyncTake(_Taking, Awaited[Job | None]):
-    """The same for `async with`."""
+class AsyncTake(_Taking, AsyncUnit[Job | None]):
+    """A `Take` for `async with`."""

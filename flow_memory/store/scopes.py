@@ -25,11 +25,11 @@ class Scoped(Bound):
         self._origin = runtime().origin()
 
     def _flow(self) -> Origin | None:
-        """A thread that a flow starts has no context, so there the flow that opened the store counts."""
+        """The calling flow run. A thread has no Prefect context, so there it is the run that opened this store."""
         return runtime().origin() or (self._origin if self._origin and self._origin.is_running() else None)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The same in every run, since it is part of a task's cache key."""
+        """Leave the flow run out: the pickle is part of a task's cache key, and must be equal in every run."""
         return {name: value for name, value in super().__getstate__().items() if name != "_origin"}
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""Who wrote a key, and when: [Unix microseconds, flow run id, flow name]."""
+"""A stamp says who wrote a key, and when. It is the JSON [Unix microseconds, flow run id, flow name]."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta

@@ -1,25 +1,26 @@
 """One scope's store, blocking and async."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.backends.command_table import COMMANDS
-from flow_memory.backends.interface import Command, Execute
+from flow_memory.backends.interface import Execute
 from flow_memory.backends.refusals import damaged_value, keys_of
 from flow_memory.codec.values import DamagedValue
-from flow_memory.engine.methods import described, result_of
-from flow_memory.engine.plans import awaitable, blocking, follow, follow_async
+from flow_memory.engine.plans import Plan, awaitable, blocking
 from flow_memory.settings import Settings
-from flow_memory.store import actions, reading, updating, versions, writing
-from flow_memory.store import keys as listing
+from flow_memory.store import actions, versions, waits
 from flow_memory.store.actions import Action
 from flow_memory.store.batch import AsyncBatch, Batch, advance
+from flow_memory.store.keys import get_many, list_keys
 from flow_memory.store.lock import AsyncLock, Lock
 from flow_memory.store.once import AsyncOnce, Once, unseen
 from flow_memory.store.queue import AsyncTake, Take
 from flow_memory.store.scopes import Scoped
-from flow_memory.store.stamps import stamp
+from flow_memory.store.update import update
+from flow_memory.store.writes import clear, write
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,41 +29,23 @@ AnyLock = TypeVar("AnyLock", Lock, AsyncLock)
 AnyTake = TypeVar("AnyTake", Take, AsyncTake)
 
 
-def _lone_request(store: Scoped, command: Command) -> Execute | None:
-    """The one request that the command takes, which saves following a plan. None for a write to Run scope."""
-    if not COMMANDS[command.op].effect:
-        return Execute(store._namespace, (command,))
-    return None if store._namespace.kind == "run" else Execute(store._namespace, (command,), stamp=stamp(store))
+def _plan(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Concatenate[Scoped, P], Plan[T]]:
+    """The plan that sends an action's one command and decodes its reply."""
 
-
-def _sent(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Concatenate[Scoped, P], T]:
-    def method(self: Scoped, /, *args: P.args, **kwargs: P.kwargs) -> T:
+    @wraps(action)
+    def plan(self: Scoped, /, *args: P.args, **kwargs: P.kwargs) -> Plan[T]:
         command, decode, _ = action(self._settings, *args, **kwargs)
-        backend, request = self._backend, _lone_request(self, command)
+        request = Execute(self._namespace, (command,))
+        (reply,) = (yield from write(self, command)) if COMMANDS[command.op].effect else (yield request)
         try:
-            return decode((backend.perform(request) if request else follow(backend, writing.write(self, command)))[0])
+            return decode(reply)
         except DamagedValue:
-            raise damaged_value(backend.location, keys_of(request)) from None
+            raise damaged_value(self._backend.location, keys_of(request)) from None
 
-    return described(method, action, result_of(action))
-
-
-def _awaited(
-    action: Callable[Concatenate[Settings, P], Action[T]],
-) -> Callable[Concatenate[Scoped, P], Coroutine[Any, Any, T]]:
-    async def method(self: Scoped, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        command, decode, _ = action(self._settings, *args, **kwargs)
-        backend, request = self._backend, _lone_request(self, command)
-        replies = backend.perform_async(request) if request else follow_async(backend, writing.write(self, command))
-        try:
-            return decode((await replies)[0])
-        except DamagedValue:
-            raise damaged_value(backend.location, keys_of(request)) from None
-
-    return described(method, action, result_of(action))
+    return plan
 
 
-class _Blocks(Scoped, Generic[AnyOnce, AnyLock, AnyTake]):
+class _WithCalls(Scoped, Generic[AnyOnce, AnyLock, AnyTake]):
     """The calls that are used in `with`, or on an async store in `async with`."""
 
     _once: type[AnyOnce]
@@ -81,7 +64,7 @@ class _Blocks(Scoped, Generic[AnyOnce, AnyLock, AnyTake]):
     ) -> AnyOnce:
         """`with` gives True unless `item` is in the list `key`, or another holder is at work on it.
 
-        A clean exit adds the item to the list, once the tasks submitted in the block have succeeded and a Prefect
+        A clean exit adds the item to the list, once the tasks submitted in the body have succeeded and a Prefect
         transaction around it has committed. A failure frees it, and so does the end of the lease if the holder was
         killed. `remember_for` forgets the item that long after, and `max_length` all but the newest.
         `ttl` is the list's.
@@ -91,7 +74,7 @@ class _Blocks(Scoped, Generic[AnyOnce, AnyLock, AnyTake]):
     def lock(self, name: Name, *, timeout: Duration | None = 60, lease: Duration = 60) -> AnyLock:
         """`with` waits until no other holds the lock, and gives a number that grows with each holder.
 
-        It is held until the block ends, or for `lease` after its holder was killed. Raises `TimedOut` after `timeout`.
+        It is held until the `with` ends, or for `lease` after its holder was killed. Raises `TimedOut` after `timeout`.
         """
         return self._lock(self, name, timeout, lease)
 
@@ -112,66 +95,66 @@ class _Blocks(Scoped, Generic[AnyOnce, AnyLock, AnyTake]):
         return self._take(self, key, timeout, lease, max_attempts, dead_letter)
 
 
-class Store(_Blocks[Once, Lock, Take]):
+class Store(_WithCalls[Once, Lock, Take]):
     """The keys of one scope, from `Memory.scope`. Every action is atomic; a refused write changes nothing."""
 
     _once, _lock, _take = Once, Lock, Take
-    put = _sent(actions.put)
-    get = _sent(actions.get)
-    append = _sent(actions.append)
-    remove = _sent(actions.remove)
-    add_to_list = _sent(actions.add_to_list)
-    remove_from_list = _sent(actions.remove_from_list)
-    pop_from_list = _sent(actions.pop_from_list)
-    add_to_dictionary = _sent(actions.add_to_dictionary)
-    get_from_dictionary = _sent(actions.get_from_dictionary)
-    remove_from_dictionary = _sent(actions.remove_from_dictionary)
-    increment = _sent(actions.increment)
-    exists = _sent(actions.exists)
-    expire = _sent(actions.expire)
-    info = _sent(actions.info)
-    keys = blocking(listing.list_keys)
-    clear = blocking(writing.clear)
-    update = blocking(updating.update)
+    put = blocking(_plan(actions.put))
+    get = blocking(_plan(actions.get))
+    append = blocking(_plan(actions.append))
+    remove = blocking(_plan(actions.remove))
+    add_to_list = blocking(_plan(actions.add_to_list))
+    remove_from_list = blocking(_plan(actions.remove_from_list))
+    pop_from_list = blocking(_plan(actions.pop_from_list))
+    add_to_dictionary = blocking(_plan(actions.add_to_dictionary))
+    get_from_dictionary = blocking(_plan(actions.get_from_dictionary))
+    remove_from_dictionary = blocking(_plan(actions.remove_from_dictionary))
+    increment = blocking(_plan(actions.increment))
+    exists = blocking(_plan(actions.exists))
+    expire = blocking(_plan(actions.expire))
+    info = blocking(_plan(actions.info))
+    keys = blocking(list_keys)
+    clear = blocking(clear)
+    update = blocking(update)
     advance = blocking(advance)
     unseen = blocking(unseen)
-    get_many = blocking(reading.get_many)
-    get_or_set = blocking(reading.get_or_set)
-    wait_for_key = blocking(reading.wait_for_key)
+    get_many = blocking(get_many)
+    get_or_set = blocking(waits.get_or_set)
+    wait_for_key = blocking(waits.wait_for_key)
     revert = blocking(versions.revert)
     history = blocking(versions.history)
 
     def batch(self) -> Batch:
-        """Collect writes in a `with` block, and send them together, all or nothing."""
+        """Collect writes in a `with`, and send them together, all or nothing."""
         return Batch(self)
 
 
-class AsyncStore(_Blocks[AsyncOnce, AsyncLock, AsyncTake]):
+class AsyncStore(_WithCalls[AsyncOnce, AsyncLock, AsyncTake]):
     """The calls of `Store`, awaited. From `AsyncMemory.scope`."""
 
     _once, _lock, _take = AsyncOnce, AsyncLock, AsyncTake
-    put = _awaited(actions.put)
-    get = _awaited(actions.get)
-    append = _awaited(actions.append)
-    remove = _awaited(actions.remove)
-    add_to_list = _awaited(actions.add_to_list)
-    remove_from_list = _awaited(actions.remove_from_list)
-    pop_from_list = _awaited(actions.pop_from_list)
-    add_to_dictionary = _awaited(actions.add_to_dictionary)
-    get_from_dictionary = _awaited(actions.get_from_dictionary)
-    remove_from_dictionary = _awaited(actions.remove_from_dictionary)
-    increment = _awaited(actions.increment)
-    exists = _awaited(actions.exists)
-    expire = _awaited(actions.expire)
-    info = _awaited(actions.info)
-    keys = awaitable(listing.list_keys)
-    clear = awaitable(writing.clear)
-    update = awaitable(updating.update)
+    put = awaitable(_plan(actions.put))
+    get = awaitable(_plan(actions.get))
+    append = awaitable(_plan(actions.append))
+    remove = awaitable(_plan(actions.remove))
+    add_to_list = awaitable(_plan(actions.add_to_list))
+    remove_from_list = awaitable(_plan(actions.remove_from_list))
+    pop_from_list = awaitable(_plan(actions.pop_from_list))
+    add_to_dictionary = awaitable(_plan(actions.add_to_dictionary))
+    get_from_dictionary = awaitable(_plan(actions.get_from_dictionary))
+    remove_from_dictionary = awaitable(_plan(actions.remove_from_dictionary))
+    increment = awaitable(_plan(actions.increment))
+    exists = awaitable(_plan(actions.exists))
+    expire = awaitable(_plan(actions.expire))
+    info = awaitable(_plan(actions.info))
+    keys = awaitable(list_keys)
+    clear = awaitable(clear)
+    update = awaitable(update)
     advance = awaitable(advance)
     unseen = awaitable(unseen)
-    get_many = awaitable(reading.get_many)
-    get_or_set = awaitable(reading.get_or_set)
-    wait_for_key = awaitable(reading.wait_for_key)
+    get_many = awaitable(get_many)
+    get_or_set = awaitable(waits.get_or_set)
+    wait_for_key = awaitable(waits.wait_for_key)
     revert = awaitable(versions.revert)
     history = awaitable(versions.history)
 

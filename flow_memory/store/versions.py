@@ -8,18 +8,17 @@ from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, execute, retry_on_conflict
-from flow_memory.engine.transactions import as_item
 from flow_memory.errors import LimitExceeded, NotFound
 from flow_memory.settings import Settings
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import Version, version
-from flow_memory.store.writing import write
+from flow_memory.store.writes import write
 
 MOST_VERSIONS = 1000
 
 
 def kept(settings: Settings, setting: Command, contents: values.Contents, history: int) -> Command:
-    """The command that sets the contents, made to keep `history` versions."""
+    """Turn `setting`, the command that stores `contents`, into one that also keeps the last `history` values."""
     if type(history) is int and not history:
         return setting
     key = arguments.users_key(setting.key)
@@ -51,8 +50,12 @@ def revert(self: Scoped, key: Name, steps: int = 1) -> Plan[Any]:
         )
         versions = values.decode_list(newest[::-1]) if old else []
         present = values.stored_contents(old) if old else None
-        # A write without `history=` is not among the versions, and then the newest of them is one step back.
-        if versions and present and values.stored_item(values.json_text(old)).digest == as_item(versions[0][2]).digest:
+        # The present value is the newest version, unless it was written without `history=`.
+        if (
+            versions
+            and present
+            and values.stored_item(values.json_text(old)).digest == values.item_of(versions[0][2]).digest
+        ):
             earlier = versions[1:]
         else:
             earlier = versions

@@ -45,6 +45,7 @@ def deployed_run(client, the_flow):
     return client.create_flow_run_from_deployment(deployment)
 
 
+@pytest.mark.slow
 def test_a_deployments_run_on_the_default_file_warns_once(client, monkeypatch, tmp_path, caplog):
     monkeypatch.delenv("FLOW_MEMORY_URL")
     for variable in ("HOME", "XDG_DATA_HOME"):

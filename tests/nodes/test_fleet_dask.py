@@ -113,7 +113,7 @@ def test_a_failed_future_that_is_returned_keeps_memory_for_the_retry(runner, red
 
 
 @pytest.mark.parametrize("kind", ["dask", "process pool"])
-def test_a_retry_keeps_what_a_finished_blocks_remote_tasks_wrote(runner, kind, redis_keys, caplog):
+def test_a_retry_keeps_what_a_finished_units_remote_tasks_wrote(runner, kind, redis_keys, caplog):
     @task
     def load(file, fails):
         add_to_list("results", file)

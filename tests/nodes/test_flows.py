@@ -18,7 +18,9 @@ from prefect.states import Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from flow_memory import InvalidInput, Store, StoreUnavailable
-from flow_memory.nodes import add_to_list, aio, attempt, current, get, increment, memory_flow, put, remove, snapshot
+from flow_memory.nodes import add_to_list, aio, current, get, increment, memory_flow, put, remove, snapshot
+from flow_memory.nodes.retries import attempt
+from tests.leases import wait_for_renewal
 from tests.nodes.versions import OLD_PREFECT
 from tests.servers import wait_until
 
@@ -70,8 +72,7 @@ def test_a_plain_flow_leaves_its_keys_to_the_lease(monkeypatch, redis_keys):
 
 @pytest.mark.parametrize("backend", ["redis", "sqlite"])
 @pytest.mark.slow
-def test_the_lease_is_renewed_while_the_run_lives(monkeypatch, tmp_path, backend):
-    monkeypatch.setenv("FLOW_MEMORY_RUN_TTL", "1.5")
+def test_the_lease_is_renewed_while_the_run_lives(monkeypatch, tmp_path, backend, quick_renewals):
     if backend == "sqlite":
         monkeypatch.setenv("FLOW_MEMORY_URL", f"sqlite:///{tmp_path}/memory.db")
 
@@ -79,7 +80,8 @@ def test_the_lease_is_renewed_while_the_run_lives(monkeypatch, tmp_path, backend
     def long():
         add_to_list("k", 1, idempotency_key="x")
         put("brief", 1, ttl=2)
-        time.sleep(3.2)
+        wait_for_renewal(current(), "k")
+        wait_until(lambda: not current().exists("brief"))
         add_to_list("k", 1, idempotency_key="x")
         return current().keys(), get("k")
 
@@ -93,7 +95,7 @@ def test_the_lease_is_renewed_while_the_run_lives(monkeypatch, tmp_path, backend
         ({}, "emptied"),
     ],
 )
-@pytest.mark.parametrize("failure", ["exception", "state", "future", "timeout"])
+@pytest.mark.parametrize("failure", ["exception", "state", "future", pytest.param("timeout", marks=pytest.mark.slow)])
 def test_after_a_retry_each_item_is_there_once(options, logged, failure, caplog, redis_keys, snapshots):
     if OLD_PREFECT and failure in ("state", "future"):
         pytest.skip("this Prefect makes no second attempt")

@@ -146,7 +146,7 @@ def inner_route():
     put.submit("inner", double.submit(21)).result()
 
 
-@pytest.mark.parametrize("runner", [ThreadPoolTaskRunner, ProcessPoolTaskRunner])
+@pytest.mark.parametrize("runner", [ThreadPoolTaskRunner, pytest.param(ProcessPoolTaskRunner, marks=pytest.mark.slow)])
 def test_nodes_work_submitted_with_futures_and_inside_tasks(runner, redis_keys):
     @memory_flow(task_runner=runner(max_workers=2))
     def busy():

@@ -1,12 +1,12 @@
 import asyncio
 import subprocess
 import sys
-import time
 from contextlib import suppress
 
 import pytest
 
 from flow_memory import AsyncMemory, LimitExceeded, Memory, StoreUnavailable, WrongKind
+from tests.leases import wait_for_renewal
 from tests.servers import wait_until
 from tests.store.cancelling import cancel_after
 
@@ -39,24 +39,24 @@ def test_a_key_of_another_kind_is_refused_before_the_work(store):
         pytest.fail("the work began")
 
 
-def test_a_live_holder_keeps_its_claim_past_the_lease(real_url, project):
+def test_a_live_holders_claim_is_renewed(real_url, project, quick_renewals):
     store = Memory(real_url).scope("project")
-    with store.once("done", "a.csv", lease=1):
-        time.sleep(2.2)
+    with store.once("done", "a.csv"):
+        wait_for_renewal(store, "~claim:")
         assert is_mine(store) is False
 
 
+@pytest.mark.slow
 def test_a_killed_holders_claim_ends_with_its_lease(real_url, project):
     code = f"""
 from flow_memory import Memory
-with Memory({real_url!r}).scope("project").once("done", "a.csv", lease=1):
-    print(flush=True)
+with Memory({real_url!r}).scope("project").once("done", "a.csv", lease=1) as mine:
+    print(mine, flush=True)
     input()
 """
     store = Memory(real_url).scope("project")
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
-        assert is_mine(store) is False
+        assert holder.stdout.readline() == b"True\n"
         holder.kill()
     wait_until(lambda: is_mine(store))
 
@@ -120,7 +120,7 @@ def test_a_claim_that_an_outage_left_behind_does_not_refuse_the_retry(proxy, pro
     assert is_mine(store) is True
 
 
-def test_a_block_that_is_done_again_adds_to_run_memory_once(memory):
+def test_a_unit_that_is_done_again_adds_to_run_memory_once(memory):
     store, run = memory.scope("project"), memory.scope("run", "r")
 
     def work(tries_left):

@@ -3,9 +3,12 @@ import pickle
 import subprocess
 import sys
 
+import pytest
+
 from flow_memory import AsyncMemory, Memory
 
 
+@pytest.mark.slow
 def test_a_store_thread_or_facts_pickles_alike_in_every_process_so_that_cache_keys_hold(tmp_path):
     url = f"sqlite:///{tmp_path}/memory.db"
     code = f"""

@@ -1,4 +1,8 @@
-"""A `with` block that holds an item under a lease, and settles it when its work has succeeded or failed."""
+"""A unit of work: the body of a `with` on `once` or `take`.
+
+It holds its item under a lease. It succeeds when the body ends cleanly, the tasks that it submitted succeed, and a
+transaction around it commits. The last two can come after the `with` has ended, and the unit is settled then.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar
@@ -8,16 +12,16 @@ from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, follow, follow_async
 from flow_memory.engine.runtime import runtime
 from flow_memory.errors import InvalidInput
+from flow_memory.store.retries.work import Work, current_work
 from flow_memory.store.scopes import Scoped
-from flow_memory.store.writing import Work, current_work
 
 T = TypeVar("T")
 
 
-class Block(ABC, Generic[T]):
+class UnitOfWork(ABC, Generic[T]):
     _lease: Lease
-    _is_one_of_a_kind = True
-    """Whether an equal item is the same piece of work."""
+    _item_is_unique = True
+    """False if two equal items are two pieces of work, as in a queue."""
     _entered = False
     _work: Work | None = None
 
@@ -26,11 +30,11 @@ class Block(ABC, Generic[T]):
 
     @abstractmethod
     def _begin(self) -> Plan[T]:
-        """What `with` gives. It is true if there is work to do."""
+        """Take hold of an item, and give the value of the `with`, which is false if there is no work to do."""
 
     @abstractmethod
     def _item_id(self) -> str:
-        """The same in each attempt for the item that is held."""
+        """A name for the item that is held, which is the same in every attempt of the flow."""
 
     @abstractmethod
     def _succeed(self) -> Plan[None]: ...
@@ -38,11 +42,11 @@ class Block(ABC, Generic[T]):
     @abstractmethod
     def _fail(self) -> Plan[None]: ...
 
-    def _first_use(self) -> Plan[T]:
+    def _enter(self) -> Plan[T]:
         if self._entered:
-            raise InvalidInput(f"This block on key {self._name!r} has been used. Make the call again for another.")
+            raise InvalidInput(f"This `with` on key {self._name!r} has been used. Make the call again for another.")
         self._entered = True
-        # A list in Run scope is emptied with the rest, and its work is done again, so it needs no journal.
+        # A unit whose own key is in Run scope needs no journal: the next attempt empties that key and repeats the work.
         origin = self._store._flow()
         self._journal = origin.journal() if origin and self._store._namespace.kind != "run" else None
         return self._begin()
@@ -52,9 +56,9 @@ class Block(ABC, Generic[T]):
             return given
         try:
             self._work = work = Work(self._item_id(), self._journal)
-            self._watch = runtime().watch(f"key {self._name!r}", work.item if self._is_one_of_a_kind else work.id)
+            self._watch = runtime().watch(f"key {self._name!r}", work.item if self._item_is_unique else work.id)
             if work.journal:
-                work.journal.open_blocks.append(work)
+                work.journal.open_units.append(work)
             current_work.set(work)
         except BaseException:  # such as Prefect's time-out, which can come at any point
             self._lease.strand()
@@ -62,23 +66,23 @@ class Block(ABC, Generic[T]):
         return given
 
     def _close(self, succeeded: bool) -> Plan[None] | None:
-        """What is to be done now, if anything."""
+        """The plan that settles the unit, or None if it had no work or is settled later."""
         if (work := self._work) is None:
             return None
-        if current_work.get() is work:  # a generator that holds the block can end anywhere
+        if current_work.get() is work:  # not so if the `with` is in a generator that ends in another context
             current_work.set(work.enclosing)
         if work.journal:
-            work.journal.open_blocks.remove(work)
+            work.journal.open_units.remove(work)
         outcome = self._watch.close(succeeded, lambda later: follow(self._store._backend, self._settle(work, later)))
         return None if outcome is None else self._settle(work, outcome)
 
     def _settle(self, work: Work, succeeded: bool) -> Plan[None]:
         try:
             if not succeeded:
-                work.leftovers.keep()
+                work.additions.keep_for_next_try()
                 yield from self._fail()
                 return
-            if work.journal and work.is_noted:
+            if work.journal and work.has_written:
                 yield from work.journal.finish(work.id, work.item, work.enclosing_ids())
             yield from self._succeed()
         except BaseException:
@@ -86,18 +90,18 @@ class Block(ABC, Generic[T]):
             raise
 
 
-class Blocking(Block[T]):
+class BlockingUnit(UnitOfWork[T]):
     def __enter__(self) -> T:
-        return self._open(follow(self._store._backend, self._first_use()))
+        return self._open(follow(self._store._backend, self._enter()))
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if plan := self._close(error_type is None):
             follow(self._store._backend, plan)
 
 
-class Awaited(Block[T]):
+class AsyncUnit(UnitOfWork[T]):
     async def __aenter__(self) -> T:
-        return self._open(await follow_async(self._store._backend, self._first_use()))
+        return self._open(await follow_async(self._store._backend, self._enter()))
 
     async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if plan := self._close(error_type is None):

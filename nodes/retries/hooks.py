@@ -1,4 +1,4 @@
-"""Finds the Prefect transaction that the user opened, and hears of its end."""
+"""Finds the Prefect transaction that the user opened, and hooks into its commit and rollback."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -10,10 +10,10 @@ from flow_memory.store.batch import Postponed
 
 
 def open_transactions() -> list[BaseTransaction]:
-    """The outermost comes first."""
+    """The transactions around the caller, outermost first."""
     chain: list[BaseTransaction] = []
     transaction = get_transaction()
-    # One that has ended before a task that it submitted names the innermost as its parent.
+    # The chain can loop: a transaction that ends before a task that it submitted gets that task's as its parent.
     while transaction and not any(transaction is each for each in chain):
         chain.insert(0, transaction)
         transaction = transaction.get_parent()
@@ -21,9 +21,9 @@ def open_transactions() -> list[BaseTransaction]:
 
 
 def users_transaction() -> BaseTransaction | None:
-    """The outermost that the user opened, which commits or rolls back all inside it.
+    """The outermost transaction that the user opened, which commits or rolls back all that are inside it.
 
-    Prefect opens one around each task. That is the first to log for the task run, and it has a result store.
+    Prefect also opens one around each task. We know it by its result store, and by being the first to log for the task.
     """
     task_runs = set()
     for transaction in open_transactions():
@@ -34,13 +34,13 @@ def users_transaction() -> BaseTransaction | None:
     return None
 
 
-class Hooks:
+class TransactionHooks:
     """One pair of hooks for all that waits on a transaction, since Prefect logs two lines for each hook."""
 
     def __init__(self) -> None:
         self.writes = Postponed()
         self.on_end: list[Callable[[bool], Exception | None]] = []
-        """Each is told whether the transaction committed."""
+        """Callbacks that are passed whether the transaction committed, and return their error if they have one."""
         self.errors: list[Exception] = []
         self.sends_writes = False
         self._has_failed = False
@@ -56,12 +56,12 @@ class Hooks:
         transaction.on_rollback_hooks.append(hooks.free_in_flow_memory)
         return hooks
 
-    def rehearse_writes(self, _: Any = None) -> None:
-        """Comes before anything commits, so that a write which is refused can still roll all back."""
-        self._attempt(self.writes.rehearse)
+    def dry_run_writes(self, _: Any = None) -> None:
+        """Runs before anything commits, so that a refused write can still roll the transaction back."""
+        self._attempt(self.writes.dry_run)
 
     def record_in_flow_memory(self, transaction: BaseTransaction) -> None:
-        """Comes after the tasks have committed. A failure from here on repeats work, and loses none."""
+        """The commit hook. The tasks have committed by now, so a failure here repeats work and loses none."""
         # Before 3.9, Prefect goes on after a part has failed to commit.
         if self._has_failed or not all(child.is_committed() for child in transaction.children):
             raise FlowMemoryError("A part of the transaction did not commit, so nothing is stored in Flow Memory.")

@@ -1,4 +1,4 @@
-"""Compares a watermark with what is stored, which is JSON and has lost its type."""
+"""A watermark: a value that only moves forward. It is stored as JSON, so it is compared in the caller's type."""
 
 import re
 from datetime import date, datetime
@@ -31,7 +31,7 @@ class Advance:
         self.command = kept(settings, setting, self.contents, history)
 
     def over(self, stored: Any) -> tuple[bool, Any]:
-        """Whether it moves the stored value forward, and where the watermark then stands."""
+        """Tell whether the new value is past `stored`, and give the greater of the two."""
         if stored is None:
             return True, self._value
         old, new = self._comparable(stored), self._comparable(values.decode(self.contents.items[0].json))
@@ -42,12 +42,12 @@ class Advance:
             )
         if new >= old:
             return new > old, self._value
-        # 5.0 for a float and 5 for an int, where that loses nothing.
+        # Give the stored number in the caller's type (5.0 for a float, 5 for an int), where that loses nothing.
         kind = float if isinstance(self._value, float) else int if isinstance(self._value, int) else None
         return False, kind(old[0]) if kind and kind(old[0]) == old[0] else old[0]
 
     def _comparable(self, stored: Any) -> tuple[Any, ...]:
-        """In the type given, with the digits that a pandas Timestamp has beyond a datetime's."""
+        """A stored value in the caller's type. A datetime comes with its nanoseconds, which pandas writes."""
         given, is_number = self._value, type(stored) in (int, float)
         try:
             if isinstance(given, datetime):

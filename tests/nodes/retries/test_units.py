@@ -49,7 +49,7 @@ def test_an_item_waits_for_its_tasks_and_the_loop_does_not(store, decorator, cap
 
     assert submitting() == (None, False, False)
     assert (store.get("done"), is_free(store, "b")) == (["a"], True)
-    assert "free for another try: a task that its block submitted did not succeed" in caplog.text
+    assert "free for another try: a task that was submitted for it did not succeed" in caplog.text
 
 
 def test_a_task_that_a_plain_flow_drops_frees_its_item(store):
@@ -117,7 +117,7 @@ def test_an_item_is_recorded_at_commit_and_freed_at_rollback(store, where, commi
     assert (seen, store.get("done"), is_free(store, 1)) == ([(None, False)], [1] if commits else None, not commits)
 
 
-def test_a_tasks_retry_does_not_repeat_a_finished_block(store):
+def test_a_tasks_retry_does_not_repeat_a_finished_unit(store):
     tries = []
 
     @task(retries=1)

@@ -1,6 +1,6 @@
-"""Reads of several keys, and reads that wait for a value."""
+"""Reads that wait for another caller to write the value."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
@@ -15,16 +15,7 @@ from flow_memory.engine.plans import Plan, Resolve, execute, poll
 from flow_memory.errors import Conflict, TimedOut
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
-from flow_memory.store.writing import write
-
-
-def get_many(self: Scoped, keys: Iterable[Name], *, default: Any = None) -> Plan[dict[Any, Any]]:
-    """Each key with its value, or with `default`, read at one instant."""
-    given = arguments.several(keys, "keys")
-    values.check_call(self._settings, len(given), 0, "get_many")
-    reads = [commands.read(stored_key(arguments.name(self._settings, key, "key"))) for key in given]
-    replies = (yield from execute(self._namespace, *reads)) if reads else []
-    return {key: values.decode_entry(reply) if reply else default for key, reply in zip(given, replies, strict=True)}
+from flow_memory.store.writes import write
 
 
 def wait_for_key(
@@ -37,17 +28,14 @@ def wait_for_key(
 ) -> Plan[Any]:
     """The value, once the key exists and `until(value)` holds. Raises `TimedOut` after `timeout`."""
     name = arguments.name(self._settings, key, "key")
-    stored, seconds, convert = (
-        stored_key(name),
-        arguments.timeout(timeout, f"key {name!r}"),
-        entry_reader(return_as, name),
-    )
+    stored, convert = stored_key(name), entry_reader(return_as, name)
+    seconds = arguments.timeout(timeout, f"key {name!r}")
     if until is not None:
         arguments.function(until, f"until for key {name!r}")
     seen, read_again_at = None, 0.0
 
     def look() -> Plan[tuple[Any] | None]:
-        """A value is read again when its stamp changes, and each second for a writer that leaves none."""
+        """Read the value only when its stamp has changed, or once a second, since release 0.1 writes no stamps."""
         nonlocal seen, read_again_at
         (stat,) = yield from execute(self._namespace, commands.stat(stored))
         if not stat or (seen == (stat[1], stat[3]) and monotonic() < read_again_at):
@@ -80,7 +68,7 @@ def get_or_set(
     arguments.function(fn, f"fn for key {name!r}")
     stored, ttl_ms, convert = stored_key(name), arguments.ttl_ms(ttl, name, NO_EXPIRY), entry_reader(return_as, name)
     seconds = arguments.timeout(timeout, f"key {name!r}")
-    # Short enough that those who wait outlast a killed caller's lease.
+    # The lease is shorter than the timeout, so that a waiting caller can take over from one that was killed.
     lease = Lease(self._backend, self._namespace, int(min(max(seconds / 3, 2), 20) * 1000), f"~fill:{name}")
 
     def look() -> Plan[tuple[Any] | None]:

@@ -12,7 +12,7 @@ from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, Resolve, execute, retry_on_conflict
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.versions import kept
-from flow_memory.store.writing import write
+from flow_memory.store.writes import write
 
 
 def update(

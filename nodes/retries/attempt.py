@@ -20,14 +20,13 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 from flow_memory.engine.leases import Holdings, current_holdings
 from flow_memory.errors import FlowMemoryError
 from flow_memory.store.retries.run_memory import RunMemory
-from flow_memory.store.store import Store
-from flow_memory.store.writing import current_work
+from flow_memory.store.retries.work import current_work
 
-from .ancestry import root_of
-from .blocks import Unsettled, current_attempt
-from .context import current
-from .recorder import Recorder
-from .snapshot import publish_snapshot
+from ..ancestry import root_of
+from ..context import current
+from ..snapshot import publish_snapshot
+from .tasks import TaskRecorder
+from .units import PendingUnits, current_attempt
 
 
 class Attempt:
@@ -41,56 +40,55 @@ class Attempt:
         self._snapshot = snapshot
         self._keep = context.persist_result if keep is None else keep
         self._logger = get_run_logger()
-        self._recorder = Recorder(context.task_runner)
-        self._owned: tuple[Store, RunMemory] | None = None
-        # An async flow begins in a thread, which goes on when the flow is cancelled.
+        self._recorder = TaskRecorder(context.task_runner)
+        self._memory: RunMemory | None = None
+        # An async flow calls `begin` in a thread, which can still be running when a cancellation calls `end`.
         self._beginning = threading.Lock()
         self._ended = False
         self._context = context.model_copy(update={"task_runner": self._recorder})
         self._retries = self._run.empirical_policy.retries or 0
-        self._unsettled = Unsettled()
+        self._pending_units = PendingUnits()
         self._holdings = Holdings()
         self.result: Any = None
 
     def begin(self) -> None:
         if root_of(self._run).id != self._run.id:
             if self._run.run_count > 1:
-                self._unsettled.warning_on_skip = (
+                self._pending_units.warning_on_skip = (
                     "This subflow's retry skips the items that it has finished, while its body writes to Run scope "
                     "again, which can double or replace what is there. Put retries= on the outermost flow."
                 )
             return
-        store, may_go_on = current(), bool(self._retries or self._run.deployment_id)
-        memory = RunMemory(store, journaled=may_go_on)
+        memory = RunMemory(current(), journaled=bool(self._retries or self._run.deployment_id))
         # Prefect does not count a resume as an attempt, but remembers the pause until the next retry.
         resumed = bool(self._run.empirical_policy.pause_keys)
         if resumed or self._run.run_count > 1:
-            self._take_over(store, memory, f"Attempt {self._run.run_count}{', resumed' if resumed else ''}")
+            self._take_over(memory, f"Attempt {self._run.run_count}{', resumed' if resumed else ''}")
         with self._beginning:
             if not self._ended:
                 memory.hold()
-                self._owned = store, memory
+                self._memory = memory
 
-    def _take_over(self, store: Store, memory: RunMemory, attempt: str) -> None:
+    def _take_over(self, memory: RunMemory, attempt: str) -> None:
         found = memory.restart(keep=self._keep)
         if self._keep:
-            keys = len(store.keys())
+            keys = len(memory.store.keys())
             found += keys
             self._logger.info("%s: Run memory was kept, with %d keys.", attempt, keys)
         else:
-            but = f", but for what {found:,} finished blocks wrote" if found else ""
+            but = f", but for what {found:,} finished units of work wrote" if found else ""
             self._logger.info("%s: Run memory was emptied%s.", attempt, but)
         if not found and self._run.run_count > self._retries + 1:
-            self._unsettled.warning_on_skip = (
+            self._pending_units.warning_on_skip = (
                 "This retry began after the run had ended, when its Run memory was deleted. It skips the items that "
-                "earlier attempts finished, so anything that those blocks wrote to Run scope is missing."
+                "earlier attempts finished, so anything that their work wrote to Run scope is missing."
             )
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        # A generator that is left inside a block leaves that block current, which must not reach the next attempt.
-        attempt, work = current_attempt.set(self._unsettled), current_work.set(current_work.get())
-        holdings = current_holdings.set(self._holdings if self._owned else current_holdings.get())
+        # Reset `current_work` too: a generator that is abandoned inside a unit would leave it set for the next attempt.
+        attempt, work = current_attempt.set(self._pending_units), current_work.set(current_work.get())
+        holdings = current_holdings.set(self._holdings if self._memory else current_holdings.get())
         try:
             with self._context:
                 yield
@@ -100,39 +98,38 @@ class Attempt:
             current_holdings.reset(holdings)
 
     async def cancel_holders(self, own: asyncio.Task[Any] | None) -> None:
-        """After `gather` has raised, its other tasks go on. The next attempt would skip the items that they hold."""
+        """Cancel the asyncio tasks that took a lease. They outlive a failed `gather`, and would hold their items."""
         loop = asyncio.get_running_loop()
         others = [task for task in list(self._holdings.tasks) if task is not own and task.get_loop() is loop]
         if running := [task for task in others if task.cancel()]:
             await asyncio.wait(running)
 
     def wait_for_tasks(self, *, failed: bool) -> None:
-        """Unless the flow has an error of its own, raises one that a block or a transaction met after its end."""
+        """Wait, and settle the pending units. Unless the flow has `failed` already, raise their first error."""
         self._recorder.wait()
-        self._unsettled.settle()
-        if self._unsettled.errors and not failed:
-            raise self._unsettled.errors[0]
+        self._pending_units.settle()
+        if self._pending_units.errors and not failed:
+            raise self._pending_units.errors[0]
 
     def end(self, error: BaseException | None) -> None:
-        """Raises no `Exception`, which would hide the flow's own result or error."""
+        """Clean up, or hand Run memory on. Errors are only logged, or they would hide the flow's own outcome."""
         with self._beginning:
             self._ended = True
-        if self._owned is None:
+        if (memory := self._memory) is None:
             return
-        store, memory = self._owned
         if (lacking := memory.let_go()) and error is None:
             self._logger.warning(
-                "The Run keys %s lack what an earlier attempt's finished blocks wrote to them, since this attempt "
-                "neither reached those blocks nor repeated the writes that came before them.",
+                "The retry took another path than the earlier attempt, so these Run keys lack what that attempt's "
+                "finished units of work wrote to them: %s.",
                 ", ".join(map(repr, lacking[:10])),
             )
         goes_on = self._keep or error is not None
-        with self._logging_failure("Whether another attempt follows could not be told"):
+        with self._logging_failure("Could not find out whether another attempt follows"):
             goes_on = self._another_attempt_follows(error)
-        # An earlier attempt's copy could hold a key that the last one removed.
+        # Only the last attempt publishes: an earlier one's artifact could show a key that the last one removes.
         if self._snapshot and not goes_on:
             with self._logging_failure("Run memory was not copied into an artifact"):
-                publish_snapshot(store)
+                publish_snapshot(memory)
 
         def hand_on() -> None:
             if goes_on and self._keep:
@@ -140,11 +137,12 @@ class Attempt:
                     memory.renew()
             else:
                 with self._logging_failure("Run memory was not deleted, and will expire with its lease"):
-                    memory.empty(for_good=not goes_on)
+                    memory.empty(keep_journal=goes_on)
 
         def after_the_last_task() -> None:
-            self._unsettled.settle()
-            if error is not None and not self._unsettled.blocks:  # a time-out can come between any two steps
+            self._pending_units.settle()
+            # A time-out can strike between taking a lease and the code that would free it.
+            if error is not None and not self._pending_units.units:
                 self._holdings.free()
             hand_on()
             memory.close()
@@ -158,10 +156,10 @@ class Attempt:
         if isinstance(error, Pause):
             return True
         if self._may_be_rescheduled() and (state := self._state_on_server()):
-            # Suspended from outside after its last task, a run is stopped only once its function has ended.
+            # A run that is suspended from outside after its last task gets no exception: only the server knows.
             if state.is_paused():
                 return True
-            # A deployment's run that is ended otherwise, as by an eviction, may be scheduled again.
+            # A signal that is not a cancellation, such as an eviction's, may be followed by a rescheduling.
             if isinstance(error, TerminationSignal):
                 return not (state.is_cancelling() or state.is_cancelled())
         if self._run.run_count > self._retries:
@@ -171,8 +169,8 @@ class Attempt:
         return isinstance(error, Exception) or (isinstance(error, asyncio.CancelledError) and self._timed_out())
 
     def _may_be_rescheduled(self) -> bool:
-        """It costs a call to Prefect's server to find out, so only with something to hand on."""
-        return bool(self._run.deployment_id and self._owned and (self._keep or self._owned[1].has_journal()))
+        """Whether to spend an API call on asking: only for a deployment's run that has something to hand on."""
+        return bool(self._run.deployment_id and self._memory and (self._keep or self._memory.has_journal()))
 
     def _returned_failure(self) -> bool:
         """Prefect fails a flow that returns a failed state or future, alone or among others."""

@@ -1,4 +1,4 @@
-"""What a `once` or `take` block wrote to Run scope, when the flow is tried again."""
+"""What a unit of work wrote to Run scope, when the flow is tried again."""
 
 import asyncio
 import contextvars
@@ -86,7 +86,7 @@ def test_three_attempts_end_as_one_would(either_store, loop, caplog):
 
 
 @pytest.mark.parametrize("keep", [False, True])
-def test_a_body_that_empties_a_key_between_blocks_sees_the_same_again(keep):
+def test_a_body_that_empties_a_key_between_units_sees_the_same_again(keep):
     load = Files("d")
 
     @memory_flow(retries=1, keep_between_attempts=keep)
@@ -105,7 +105,7 @@ def test_a_body_that_empties_a_key_between_blocks_sees_the_same_again(keep):
     assert in_groups() == [["a", "b"], ["c", "d"]]
 
 
-@pytest.mark.parametrize("second_attempt", ["meets the block", "leaves it out", "clears"])
+@pytest.mark.parametrize("second_attempt", ["meets the unit", "leaves it out", "clears"])
 def test_a_body_that_takes_another_way_gets_the_writes_or_a_warning(second_attempt, caplog):
     @memory_flow(retries=1)
     def changeable():
@@ -121,12 +121,16 @@ def test_a_body_that_takes_another_way_gets_the_writes_or_a_warning(second_attem
         return current().get("list")
 
     result = changeable()
-    assert ("The Run keys 'list' lack" in caplog.text) == (result is None) == (second_attempt == "leaves it out")
+    assert (
+        ("finished units of work wrote to them: 'list'" in caplog.text)
+        == (result is None)
+        == (second_attempt == "leaves it out")
+    )
     assert ("clear() deleted what" in caplog.text) == (second_attempt == "clears")
 
 
 @pytest.mark.slow
-def test_writes_from_tasks_subflows_and_threads_belong_to_their_block():
+def test_writes_from_tasks_subflows_and_threads_belong_to_their_unit():
     load = Files("b")
 
     @task
@@ -203,7 +207,7 @@ def test_a_list_in_run_scope_starts_again_with_the_attempt():
     assert distinct() == (["a", "b"], 2)
 
 
-def test_a_resumed_run_has_its_finished_blocks_writes(client):
+def test_a_resumed_run_has_its_finished_units_writes(client):
     @memory_flow(persist_result=False)
     def approval():
         with current("flow").once("done", 1) as mine:
@@ -229,7 +233,7 @@ def test_a_retry_by_hand_says_what_is_missing(client, caplog):
     assert caplog.text.count("This retry began after the run had ended") == 1
 
 
-def test_a_subflow_in_a_block_is_not_taken_for_that_of_a_skipped_block():
+def test_a_subflow_in_a_unit_is_not_taken_for_that_of_a_skipped_unit():
     load = Files("b")
 
     @flow(persist_result=True)
@@ -248,13 +252,17 @@ def test_a_subflow_in_a_block_is_not_taken_for_that_of_a_skipped_block():
     assert (parent(), load.done) == ((["A", "B", "C"], "AFTER"), ["a", "b", "c", "after"])
 
 
-async def test_blocks_that_outlive_a_failed_gather_are_done_by_the_retry():
+async def test_units_that_outlive_a_failed_gather_are_done_by_the_retry():
+    both_hold = asyncio.Barrier(2)
+
     async def handle(file):
         async with aio.current("flow").once("done", file) as mine:
             if mine:
                 await aio.current().add_to_list("list", file)
                 if flow_run.run_count == 1:
-                    await (asyncio.Event().wait() if file == "a" else asyncio.sleep(0.1))
+                    await both_hold.wait()
+                    if file == "a":
+                        await asyncio.Event().wait()
                     raise OSError
 
     @memory_flow(retries=1)
@@ -288,7 +296,7 @@ def test_what_a_failed_attempt_still_holds_is_freed_for_the_retry(flow_store):
     assert careless() == (2, ["a", "b", "c"])
 
 
-def test_a_batch_belongs_to_the_blocks_that_filled_it():
+def test_a_batch_belongs_to_the_units_that_filled_it():
     @memory_flow(retries=1)
     def batched():
         with memory_transaction() as writes:
@@ -303,7 +311,7 @@ def test_a_batch_belongs_to_the_blocks_that_filled_it():
     assert batched() == {"attempts": 1, "list": ["a", "b"]}
 
 
-def test_a_block_that_is_done_again_keeps_its_finished_inner_blocks_writes():
+def test_a_unit_that_is_done_again_keeps_its_finished_inner_units_writes():
     load = Files(2)
 
     @memory_flow(retries=1)
@@ -344,5 +352,5 @@ def test_what_a_retry_cannot_put_right_is_warned_of(flow_store, caplog):
 
     with ExitStack() as held:
         parent()
-    for warning in ("This subflow's retry skips", "built on what a failed block wrote", "still has it claimed"):
+    for warning in ("This subflow's retry skips", "from a value that a failed unit wrote", "still has it claimed"):
         assert caplog.text.count(warning) == 1

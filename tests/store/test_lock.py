@@ -1,8 +1,7 @@
-import time
-
 import pytest
 
 from flow_memory import Memory, TimedOut
+from tests.leases import wait_for_renewal
 
 
 def test_one_holds_it_and_each_gets_a_greater_fence(store):
@@ -14,10 +13,10 @@ def test_one_holds_it_and_each_gets_a_greater_fence(store):
         assert (first, second, store.keys()) == (1, 2, [])
 
 
-def test_work_that_outlasts_the_lease_keeps_the_lock(real_url, project):
+def test_a_live_holders_lease_is_renewed(real_url, project, quick_renewals):
     store = Memory(real_url).scope("project")
-    with store.lock("l", lease=1):
-        time.sleep(1.3)
+    with store.lock("l"):
+        wait_for_renewal(store, "~lock:")
         with pytest.raises(TimedOut), store.lock("l", timeout=0):
             pytest.fail("two holders")
 

@@ -1,4 +1,4 @@
-"""Knows which submitted tasks have not ended yet, and tells those in other processes of the run's journal."""
+"""Records the tasks that a flow submits, and passes the run's journal to those that run in other processes."""
 
 import json
 import re
@@ -16,21 +16,21 @@ from prefect.task_runners import ProcessPoolTaskRunner, TaskRunner, ThreadPoolTa
 
 from flow_memory.engine.runtime import runtime
 from flow_memory.store.retries.journal import Journal, journals
-from flow_memory.store.retries.run_memory import hand_over, journal_of
+from flow_memory.store.retries.run_memory import hand_over, journal_in_process
 
-from .ancestry import root_of
-from .context import memory
+from ..ancestry import root_of
+from ..context import memory
 from .hooks import users_transaction
 
 _LABEL, _IN_TRANSACTION = "flow-memory.journal", "flow-memory.in-transaction"
-# Such a process pool sends every task the context of its first.
+# Before Prefect 3.9.4, a process pool sends every task the context that it sent with the first.
 _REUSES_CONTEXT = tuple(map(int, re.findall(r"\d+", prefect.__version__)[:3])) < (3, 9, 4)
 
 
 @lru_cache(maxsize=64)
 def _warn_of_old_prefect(flow_run_id: UUID) -> None:
     runtime().warn(
-        "Before Prefect 3.9.4, a task in a process pool cannot be told which once or take block it belongs to. "
+        "Before Prefect 3.9.4, a task in a process pool cannot be told which unit of work it belongs to. "
         "What it writes to Run scope will be missing if this run is tried again. Upgrade Prefect."
     )
 
@@ -41,17 +41,20 @@ def is_in_remote_transaction(context: FlowRunContext) -> bool:
 
 
 def journal_for(context: FlowRunContext) -> Journal | None:
-    """The journal of the run's memory: the flow's own, or in a task's process one that only takes notes."""
+    """The journal of the run's memory. A task in another process gets one made from the label that came with it."""
     assert context.flow_run is not None
     label = context.flow_run.labels.get(_LABEL) if context.detached else None
     if not (label or journals):
         return None
     store = memory().scope("run", root_of(context.flow_run).id)
-    return Journal(store, **json.loads(str(label))) if label else journal_of(store)
+    if not label:
+        return journal_in_process(store)
+    handed = json.loads(str(label))
+    return Journal(store, handed["block_id"], handed["restored"])
 
 
-class Recorder(TaskRunner[PrefectFuture[Any]]):
-    """Stands in for the flow's task runner, which Prefect closes only after the function has returned."""
+class TaskRecorder(TaskRunner[PrefectFuture[Any]]):
+    """Wraps the flow's task runner, so that we can wait for its tasks before the flow's function returns."""
 
     def __init__(self, runner: TaskRunner[Any]) -> None:
         self._runner = runner
@@ -80,7 +83,7 @@ class Recorder(TaskRunner[PrefectFuture[Any]]):
         return futures
 
     def wait(self) -> None:
-        """Until every task has ended, in whatever state, and so have those that they submit."""
+        """Wait until every task has ended, in any state, including the tasks that those submit."""
         while True:
             with self._lock:
                 future = next(iter(self._pending.values()), None)
@@ -97,17 +100,17 @@ class Recorder(TaskRunner[PrefectFuture[Any]]):
             return bool(self._pending)
 
     def _handing_over(self) -> AbstractContextManager[Any]:
-        """Prefect sends its own contexts along with a task, and none of ours. So a copy of the run gets a label."""
+        """Label a copy of the flow run with the journal's state, since Prefect sends only its own contexts along."""
         context = FlowRunContext.get()
-        if isinstance(self._runner, Recorder | ThreadPoolTaskRunner) or not context or not context.flow_run:
+        if isinstance(self._runner, TaskRecorder | ThreadPoolTaskRunner) or not context or not context.flow_run:
             return nullcontext()
         labels = dict(context.flow_run.labels)
         if journal := journal_for(context):
-            handed = hand_over(journal)
-            if handed["block_id"] and _REUSES_CONTEXT and isinstance(self._runner, ProcessPoolTaskRunner):
-                handed["block_id"] = None
+            unit_id, restored = hand_over(journal)
+            if unit_id and _REUSES_CONTEXT and isinstance(self._runner, ProcessPoolTaskRunner):
+                unit_id = None
                 _warn_of_old_prefect(context.flow_run.id)
-            labels[_LABEL] = json.dumps(handed)
+            labels[_LABEL] = json.dumps({"block_id": unit_id, "restored": restored})
         if users_transaction():
             labels[_IN_TRANSACTION] = True
         return context.model_copy(update={"flow_run": context.flow_run.model_copy(update={"labels": labels})})

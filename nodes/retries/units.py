@@ -1,6 +1,5 @@
-"""What the success of a `once` or `take` block depends on: the tasks that it submitted, and a transaction."""
+"""Settles a unit of work once the tasks that it submitted, and a transaction around it, have ended."""
 
-import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,57 +8,50 @@ from hashlib import sha256
 from typing import Any
 
 from prefect.context import FlowRunContext
-from prefect.exceptions import MissingContextError, Pause
+from prefect.exceptions import Pause
 from prefect.futures import PrefectFuture
-from prefect.logging import get_run_logger
 from prefect.task_runners import TaskRunner
 from prefect.transactions import BaseTransaction
 
-from flow_memory.engine.runtime import Watch
+from flow_memory.engine.runtime import Watch, runtime
 from flow_memory.errors import FlowMemoryError
 
-from .hooks import Hooks, open_transactions, users_transaction
-from .recorder import Recorder, is_in_remote_transaction
+from .hooks import TransactionHooks, open_transactions, users_transaction
+from .tasks import TaskRecorder, is_in_remote_transaction
 
 
-def warn(message: str) -> None:
-    """In the run's log, where a flow's author looks."""
-    try:
-        get_run_logger().warning("%s", message)
-    except MissingContextError:
-        logging.getLogger("flow_memory").warning("%s", message)
-
-
-class Unsettled:
-    """What an attempt of a `memory_flow` has to see through before it ends."""
+class PendingUnits:
+    """The units of work that are still pending in one attempt of a `memory_flow`."""
 
     def __init__(self) -> None:
-        self.blocks: set[BlockWatch] = set()
+        self.units: set[UnitWatch] = set()
         self.errors: list[Exception] = []
-        """From callbacks and hooks, whose own exceptions Prefect swallows."""
+        """Errors from callbacks and hooks. Prefect swallows those, so the attempt raises them when it ends."""
         self._around = open_transactions()
         self.warning_on_skip = ""
-        """For a retry that cannot restore what finished blocks wrote to Run scope."""
+        """Logged when an item is first skipped, if this attempt cannot replay what finished units wrote."""
 
     def encloses(self, transaction: BaseTransaction) -> bool:
         """Whether the transaction ends before the attempt does."""
         return not any(transaction is each for each in self._around)
 
     def settle(self) -> None:
-        """For when every task has ended."""
-        for block in list(self.blocks):
-            block.settle_now(self)
+        """Settle the units that are left. Call it when every task has ended."""
+        for unit in list(self.units):
+            unit.settle_now(self)
 
     def skipped(self) -> None:
         if message := self.warning_on_skip:
             self.warning_on_skip = ""
-            warn(message)
+            runtime().warn(message)
 
 
-current_attempt: ContextVar[Unsettled | None] = ContextVar("flow_memory_attempt", default=None)
+current_attempt: ContextVar[PendingUnits | None] = ContextVar("flow_memory_attempt", default=None)
 
 
-class _BlockRecorder(Recorder):
+class _UnitRecorder(TaskRecorder):
+    """Passes each task that is submitted to `record`."""
+
     def __init__(self, runner: TaskRunner[Any], record: Callable[[PrefectFuture[Any]], None]) -> None:
         super().__init__(runner)
         self._tell = record
@@ -72,9 +64,10 @@ class _BlockRecorder(Recorder):
 
 
 class _CallNumbers(dict[str, Any]):
-    """Prefect gives a retry the result of the earlier subflow that had the same number among the flow's calls.
+    """Numbers the subflow calls inside a unit of work by the unit's item.
 
-    Skipping a block would shift those numbers, so each block counts from a start that only its item has.
+    Prefect numbers a flow's calls in order, and gives a retry the earlier result of the call with the same number.
+    Skipping a unit would shift the numbers, and hand a subflow the result of another item's.
     """
 
     def __init__(self, of_flow: dict[str, Any], identity: str) -> None:
@@ -90,24 +83,24 @@ class _CallNumbers(dict[str, Any]):
 
 
 def _enter(record: Callable[[PrefectFuture[Any]], None], identity: str = "") -> FlowRunContext | None:
-    """Have `record` told of each task that is submitted from here on."""
+    """Enter a copy of the flow's context that passes each submitted task to `record`."""
     if not (context := FlowRunContext.get()):
         return None
-    changes: dict[str, Any] = {"task_runner": _BlockRecorder(context.task_runner, record)}
+    changes: dict[str, Any] = {"task_runner": _UnitRecorder(context.task_runner, record)}
     if identity:
         changes["task_run_dynamic_keys"] = _CallNumbers(context.task_run_dynamic_keys, identity)
     return context.model_copy(update=changes).__enter__()
 
 
 def _leave(context: FlowRunContext | None) -> None:
-    # A generator that holds the block can end in another context, or in a later attempt.
+    # If the `with` is in a generator, it can end in another context, or in a later attempt.
     if context and FlowRunContext.get() is context:
         with suppress(ValueError):
             context.__exit__()
 
 
-class Submitted:
-    """The tasks that are submitted within its `with` block."""
+class SubmittedTasks:
+    """Collects the tasks that are submitted inside its `with`."""
 
     def __enter__(self) -> None:
         self._futures: list[PrefectFuture[Any]] = []
@@ -117,27 +110,28 @@ class Submitted:
         _leave(self._context)
 
     def wait(self) -> bool:
-        """Tells whether all have succeeded, and so have those that they submit."""
+        """Wait for them, and for the tasks that they submit, and tell whether all succeeded."""
         outcomes = [_has_completed(future) for future in self._futures]
         return all(outcomes)
 
 
-class BlockWatch(Watch):
-    """It never waits. Whichever ends last, the block, a task or the transaction, settles the item."""
+class UnitWatch(Watch):
+    """Follows one unit of work without blocking. Whichever ends last settles it: body, task or transaction."""
 
     def __init__(self, what: str, identity: str) -> None:
         self._what = what
         self._lock = threading.RLock()
         self._tasks: dict[int, PrefectFuture[Any]] = {}
-        self._failure: str | None = None
+        self._failure: str | None = None  # why the unit failed; empty if the user has seen the exception
         self._settle: Callable[[bool], None] | None = None
         self._attempt = current_attempt.get()
         self._transaction = users_transaction()
         self._variables = copy_context()
         self._context = _enter(self.add, identity)
         if self._context and is_in_remote_transaction(self._context):
-            warn(
-                f"A block on {what} is in another process than the flow's transaction, whose rollback will not free it."
+            runtime().warn(
+                f"A unit of work on {what} runs in another process than the flow's transaction, "
+                "so a rollback will not free its item."
             )
 
     def add(self, future: PrefectFuture[Any]) -> None:
@@ -160,13 +154,13 @@ class BlockWatch(Watch):
                 return self._outcome()
             self._settle = settle
             if self._attempt:
-                self._attempt.blocks.add(self)
+                self._attempt.units.add(self)
             if self._transaction:
-                Hooks.of(self._transaction).on_end.append(self._transaction_ended)
+                TransactionHooks.of(self._transaction).on_end.append(self._transaction_ended)
         return None
 
-    def settle_now(self, attempt: Unsettled) -> None:
-        """Prefect leaves out a rollback's hooks after one has raised, so a transaction may never report."""
+    def settle_now(self, attempt: PendingUnits) -> None:
+        """Stop waiting for the transaction: Prefect skips the remaining rollback hooks when one of them raises."""
         with self._lock:
             self._note_ended_tasks()
             if self._transaction and attempt.encloses(self._transaction):
@@ -179,13 +173,13 @@ class BlockWatch(Watch):
             self._settle_if_over()
 
     def _note_ended_tasks(self) -> None:
-        """A task's result can reach the block before its callbacks have run."""
+        """The body can get a task's result before the task's callbacks have run."""
         for future in [each for each in self._tasks.values() if _is_done(each)]:
             self._note_end(future)
 
     def _note_end(self, future: PrefectFuture[Any]) -> None:
         if self._tasks.pop(id(future), None) is not None and not _has_completed(future) and self._failure is None:
-            self._failure = "a task that its block submitted did not succeed"
+            self._failure = "a task that was submitted for it did not succeed"
 
     def _transaction_ended(self, committed: bool) -> Exception | None:
         with self._lock:
@@ -201,18 +195,20 @@ class BlockWatch(Watch):
         try:
             settle(self._outcome())
         except FlowMemoryError as error:
-            warn(f"The work on an item of {self._what} succeeded but was not recorded, so it may be repeated. {error}")
+            runtime().warn(
+                f"The work on an item of {self._what} succeeded but was not recorded, so it may be repeated. {error}"
+            )
             if self._attempt:
                 self._attempt.errors.append(error)
             return error
         finally:
             if self._attempt:
-                self._attempt.blocks.discard(self)
+                self._attempt.units.discard(self)
         return None
 
     def _outcome(self) -> bool:
         if self._failure:
-            warn(f"An item of {self._what} is not done, and is free for another try: {self._failure}.")
+            runtime().warn(f"An item of {self._what} is not done, and is free for another try: {self._failure}.")
         return self._failure is None
 
 

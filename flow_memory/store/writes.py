@@ -1,0 +1,56 @@
+"""Sends a scope's writes. Each is stamped with its writer, and one to Run scope is made safe for a retry."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from flow_memory.backends.interface import Command, Execute
+from flow_memory.engine.plans import Plan
+from flow_memory.engine.runtime import runtime
+from flow_memory.store.retries import deduplication
+from flow_memory.store.retries.journal import empty
+from flow_memory.store.retries.work import Work, journal_of, journaled_id, owner_of_write
+from flow_memory.store.scopes import Scoped
+from flow_memory.store.stamps import stamp
+
+
+def write(
+    store: Scoped, *sent: Command, owners: Sequence[Work | None] = (), is_update: bool = False
+) -> Plan[list[Any]]:
+    """Apply the commands atomically, and give their replies.
+
+    A batch passes `owners`: for each command, the unit of work in which it was collected.
+    `is_update` says that the new value was computed from the one that it replaces.
+    """
+    namespace = store._namespace
+    if namespace.kind != "run":
+        replies: list[Any] = yield Execute(namespace, sent, stamp=stamp(store))
+        return replies
+
+    journal, work = journal_of(store), owner_of_write(store)
+    owners = owners or [work] * len(sent)
+    unit_ids = [journaled_id(journal, owner) for owner in owners] if journal else []
+    notes = (yield from journal.notes_for(sent, unit_ids, is_update)) if journal else []
+
+    additions = work.additions_for(sent, owners) if work else None
+    earlier = [additions.earlier_reply(namespace, command) if additions else None for command in sent]
+    new = [*(command for command, reply in zip(sent, earlier, strict=True) if reply is None), *notes]
+    deduplication.note_rewrites(namespace, sent)
+
+    fresh = iter((yield Execute(namespace, new, stamp=stamp(store))) if new else ())
+    replies = [next(fresh) if reply is None else reply for reply in earlier]
+
+    if additions:
+        additions.note(namespace, sent, replies)
+    if journal:
+        yield from journal.after_write(sent, unit_ids, replies, is_update)
+    return replies
+
+
+def clear(self: Scoped) -> Plan[None]:
+    """Delete every key of this scope at once, and its idempotency receipts."""
+    yield from empty(self, keep_journal=False)
+    if (journal := journal_of(self)) and journal.has_units_to_skip():
+        runtime().warn(
+            "clear() deleted what an earlier attempt's finished units of work wrote to Run scope. "
+            "This attempt skips them, so those writes will be missing."
+        )

@@ -1,0 +1,21 @@
+"""Watches leases in the store, so that no test has to outwait one."""
+
+from flow_memory.engine import commands
+from flow_memory.engine.plans import execute, follow
+from tests.servers import wait_until
+
+
+def deadlines(store, prefix):
+    """When each stored key with that prefix expires, in milliseconds of the store's clock."""
+    ((_, names),) = follow(store._backend, execute(store._namespace, commands.keys(prefix, "", 10_000)))
+    reads = [commands.clock(), *(commands.stat(name.decode()) for name in names)]
+    now, *stats = follow(store._backend, execute(store._namespace, *reads))
+    return {name: now + stat[2] for name, stat in zip(names, stats, strict=True) if stat}
+
+
+def wait_for_renewal(store, prefix):
+    """Wait until every lease with that prefix ends clearly later than it does now. Use it with `quick_renewals`."""
+    before = deadlines(store, prefix)
+    assert before
+    wait_until(lambda: all(at > before[name] + 300 for name, at in deadlines(store, prefix).items()))
+    assert deadlines(store, prefix).keys() == before.keys()

@@ -104,13 +104,17 @@ class Workers:
     """Threads for one kind of work, so that it neither fills the event loop's executor nor waits for another kind."""
 
     def __init__(self, name: str, most: int) -> None:
-        self._options = (most, f"flow-memory-{name}")
+        self._name, self._most = name, most
         self._start()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start)
 
     def _start(self) -> None:
-        self._pool = ThreadPoolExecutor(*self._options)
+        self._pool = ThreadPoolExecutor(self._most, f"flow-memory-{self._name}")
+
+    def __reduce__(self) -> str:
+        """Pickle it as its global name, so that an async node or tool can be sent to another process."""
+        return f"{self._name}_workers"
 
     async def run(self, call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         gate, context = Gate(), copy_context()

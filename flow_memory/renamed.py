@@ -1,25 +1,39 @@
-"""Lets a pickle from an earlier release find its classes, which it names by the module that they were in."""
+"""Lets a pickle from an earlier release find its classes and functions, which it names by their module at the time."""
 
 import sys
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-# An earlier module -> a name in it -> where that is now.
+# Each earlier module that a pickle can name, with the module that has its contents today.
 _MOVED = {
-    "commands": {},
-    "commands.actions": {"Unset": "store.actions:Unset"},
-    "commands.values": {name: f"codec.values:{name}" for name in ("Contents", "DamagedValue", "Item")},
-    "facts.cabinet": {"Cabinet": "facts.repository:Repository"},
+    "codec.parsing": "codec.json_text",
+    "collections.awaited": "collections.async_collection",
+    "commands": "codec",
+    "commands.actions": "store.actions",
+    "commands.arguments": "codec.arguments",
+    "commands.parsing": "codec.json_text",
+    "commands.values": "codec.values",
+    "facts.awaited": "facts.async_facts",
+    "facts.cabinet": "facts.repository",
+    "facts.importing": "facts.file_import",
+    "facts.learning": "facts.learn",
+    "facts.remembering": "facts.remember",
+    "files.objects": "files.json_reader",
+    "nodes.blocks": "nodes.retries.units",
+    "store.jobs": "store.queue",
+    "store.locks": "store.lock",
+    "store.watermarks": "store.watermark",
 }
+_RENAMED = {"Cabinet": "Repository"}
 
 
 class _EarlierModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        if not (place := _MOVED[self.__name__.removeprefix("flow_memory.")].get(name)):
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        module, _, its_name = place.partition(":")
-        return getattr(import_module(f"flow_memory.{module}"), its_name)
+        if name.startswith("__"):  # tools that look through sys.modules must not cause imports
+            raise AttributeError(name)
+        moved_to = _MOVED[self.__name__.removeprefix("flow_memory.")]
+        return getattr(import_module(f"flow_memory.{moved_to}"), _RENAMED.get(name, name))
 
 
 def register_earlier_modules() -> None:

@@ -45,8 +45,10 @@ class Threaded:
         self._workers, self._attribute = workers, attribute
 
     def __call__(self, call: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+        threaded = in_thread(self._workers, call)
+
         async def method(owner: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-            return await self._workers.run(call, getattr(owner, self._attribute), *args, **kwargs)
+            return await threaded(getattr(owner, self._attribute), *args, **kwargs)
 
         return described(method, call, call.__annotations__["return"])
 

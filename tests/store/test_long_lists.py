@@ -71,6 +71,7 @@ def test_a_long_trim_keeps_the_newest_and_the_expiry(store, real_url, redis_serv
     assert store.info("k").expires_at
 
 
+@pytest.mark.slow
 def test_a_long_trim_keeps_a_threads_system_message(real_url, project):
     messages = [{"role": "user" if number else "system", "content": str(number)} for number in range(11_000)]
     Memory(real_url).thread("t", max_messages=0).add(messages[:-1])
@@ -131,6 +132,7 @@ def test_sqlite_deletes_an_expired_list_a_slice_at_a_time(tmp_path, key):
     assert (left, store.get(key)) == ([(250, 2), (150, 2), (50, 2), (0, 1)], 3)
 
 
+@pytest.mark.slow
 def test_sqlite_checkpoints_only_while_no_other_can_commit(tmp_path, monkeypatch):
     path, connect, blocked = tmp_path / "memory.db", sqlite3.connect, []
 
@@ -164,6 +166,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_a_small_item_takes_little_memory(store):
     assert peak_bytes(lambda: store.put("k", list(range(10_000)))) < 10_000 * 500
 

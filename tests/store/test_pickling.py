@@ -35,3 +35,12 @@ def test_a_pickle_holds_no_models_key_and_takes_that_of_the_process_that_loads_i
     assert b"hunter2" not in pickled
     monkeypatch.setenv("FLOW_MEMORY_MODEL_API_KEY", "the worker's")
     assert pickle.loads(pickled)[3]._settings.model_api_key == "the worker's"
+
+
+async def test_an_async_node_can_be_sent_to_another_process(flow_memory):
+    import cloudpickle
+
+    from flow_memory.nodes import aio
+
+    await pickle.loads(cloudpickle.dumps(aio.put)).fn("k", 1, scope="project")
+    assert flow_memory.scope("project").get("k") == 1

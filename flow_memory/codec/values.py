@@ -1,8 +1,10 @@
 """The one place where values become bytes, and bytes become values."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from gc import get_referents
 from hashlib import sha256
 from itertools import chain, count
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import orjson
@@ -16,6 +18,9 @@ from flow_memory.settings import Settings
 _ONLY_PLAIN = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATETIME
 # What orjson returns keeps its whole buffer, 4 kB or more. Cutting a newline off makes a copy of the right size.
 _NEWLINE = orjson.OPT_APPEND_NEWLINE
+_CONTAINERS = list, tuple, dict
+_SCALAR_TYPES = {str, int, float, bool, type(None)}
+_PLAIN_TYPES = {*_SCALAR_TYPES, *_CONTAINERS}
 
 
 class DamagedValue(StoreUnavailable):
@@ -49,7 +54,7 @@ def encode_item(settings: Settings, value: object, what: str, *, inside: int = 1
 def encode(settings: Settings, value: object, what: str) -> Contents:
     """Check and encode a whole entry. A list or a dictionary is split, so that it can be added to."""
     data, json = _checked(settings, value, settings.max_depth, what)
-    if not isinstance(data, list | tuple | dict):
+    if not isinstance(data, _CONTAINERS):
         return Contents(VALUE, [_item(settings, data, json, what)])
     check_call(settings, len(data), len(json), what)
     parts = data.values() if isinstance(data, dict) else data
@@ -83,23 +88,18 @@ def refuse_oversized(settings: Settings, value: object, what: str) -> None:
 
 def room_after(value: object, room: int, depth: int) -> int:
     """`room` less a low estimate of the size of the value's JSON. It stops counting once that is negative."""
-    if isinstance(value, str | bytes):
-        return room - len(value)
-    if isinstance(value, dict):
-        parts: Iterable[object] = chain(value, value.values())
-    elif isinstance(value, list | tuple):
-        parts = value
-    else:
-        return room
-    room -= len(value)
-    if room < 0 or depth < 0:  # too deep a nesting is refused later, with its own error
-        return room
-    for part in parts:
-        kind = type(part)
-        if kind is str:
-            room -= len(part)  # type: ignore[arg-type]
-        elif kind is not int and kind is not float and (room := room_after(part, room, depth - 1)) < 0:
+    # It goes one level of nesting at a time, so that every loop runs in C, which is three times as fast.
+    level = [value]
+    for _ in range(depth + 2):  # deeper nesting is refused later, with its own error
+        kinds = set(map(type, level))
+        if not kinds <= _PLAIN_TYPES:
+            level = [part for part in level if isinstance(part, str | bytes | list | tuple | dict)]
+        room -= sum(map(length_hint, level))  # a number counts as 0
+        if room < 0 or kinds <= _SCALAR_TYPES:
             break
+        if dict in kinds or not kinds <= _PLAIN_TYPES:
+            room -= sum(map(length_hint, chain.from_iterable(filter(dict.__instancecheck__, level))))
+        level = get_referents(*level)  # the items of the lists and the values of the dictionaries
     return room
 
 
@@ -178,7 +178,7 @@ def _checked(settings: Settings, value: object, depth: int, what: str) -> tuple[
         if (
             shallow
             and (b"null" not in json or orjson.loads(json) == value)
-            and (isinstance(value, list | tuple | dict) or json[0] not in b"[{")
+            and (isinstance(value, _CONTAINERS) or json[0] not in b"[{")
         ):
             return value, json
     data = to_jsonable(value, depth, what)

@@ -104,6 +104,8 @@ async def follow_async(backend: Backend, plan: Plan[T]) -> T:
 
 
 def _answer(backend: Backend, step: Step) -> Any:
+    if type(step) is Execute:  # by far the commonest
+        return backend.perform(step)
     if isinstance(step, Pause):
         return time.sleep(step.seconds)
     if isinstance(step, Resolve):

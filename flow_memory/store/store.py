@@ -35,12 +35,12 @@ def _plan(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Con
     @wraps(action)
     def plan(self: Scoped, /, *args: P.args, **kwargs: P.kwargs) -> Plan[T]:
         command, decode, _ = action(self._settings, *args, **kwargs)
-        request = Execute(self._namespace, (command,))
-        (reply,) = (yield from write(self, command)) if COMMANDS[command.op].effect else (yield request)
+        is_write = COMMANDS[command.op].effect
+        (reply,) = (yield from write(self, command)) if is_write else (yield Execute(self._namespace, (command,)))
         try:
             return decode(reply)
         except DamagedValue:
-            raise damaged_value(self._backend.location, keys_of(request)) from None
+            raise damaged_value(self._backend.location, keys_of(Execute(self._namespace, [command]))) from None
 
     return plan
 

@@ -1,5 +1,7 @@
 """Turns a request into steps, which the backend carries out, and retries them until the deadline. Does no I/O."""
 
+from __future__ import annotations  # evaluating the annotation of a nested function would slow every request
+
 import logging
 import random
 from asyncio import CancelledError

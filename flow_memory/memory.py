@@ -19,11 +19,10 @@ from flow_memory.store.keys import scope_names
 from flow_memory.store.scopes import scope_namespace
 from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.browser import storage_keys, thread_ids
-from flow_memory.threads.exchanges import TokenCounter
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY
 from flow_memory.threads.log import Log
 from flow_memory.threads.thread import AsyncThread, Thread
-from flow_memory.threads.window import Budget
+from flow_memory.threads.window import Budget, TokenCounter
 from flow_memory.users import export_user, forget_user
 
 # Facts and collections take long to import, which the command line and a flow that only stores would pay for.

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from flow_memory import AsyncMemory, Memory
-from flow_memory.backends.sqlite import writes
+from flow_memory.backends.sql.sqlite import SQLiteRows
 from flow_memory.concurrency import Workers
 from flow_memory.facts import facts as facts_module
 from flow_memory.facts import search
@@ -62,7 +62,7 @@ async def test_a_write_in_a_worker_does_not_begin_after_its_cancellation(real_ur
 
 
 async def test_a_write_that_has_begun_ends_before_its_cancellation_is_raised(flow_memory, monkeypatch):
-    hold = Hold(monkeypatch, writes, "_insert")
+    hold = Hold(monkeypatch, SQLiteRows, "_insert")
     task = await cancel_at(hold, AsyncMemory().scope("project").add_to_list("k", 1))
     assert not (await asyncio.wait([task], timeout=0.05))[0]
     task.cancel()

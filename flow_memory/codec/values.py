@@ -18,6 +18,7 @@ from flow_memory.settings import Settings
 _ONLY_PLAIN = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS | orjson.OPT_PASSTHROUGH_DATETIME
 # What orjson returns keeps its whole buffer, 4 kB or more. Cutting a newline off makes a copy of the right size.
 _NEWLINE = orjson.OPT_APPEND_NEWLINE
+_BRACE = ord("{")  # bytes are searched much faster for an integer than for other bytes
 _CONTAINERS = list, tuple, dict
 _SCALAR_TYPES = {str, int, float, bool, type(None)}
 _PLAIN_TYPES = {*_SCALAR_TYPES, *_CONTAINERS}
@@ -58,13 +59,11 @@ def encode(settings: Settings, value: object, what: str) -> Contents:
         return Contents(VALUE, [_item(settings, data, json, what)])
     check_call(settings, len(data), len(json), what)
     parts = data.values() if isinstance(data, dict) else data
-    jsons = [orjson.dumps(part, option=_NEWLINE)[:-1] for part in parts]
+    items = list(map(item_of, parts))
     if len(json) > settings.max_value_bytes:
-        for step, part, its_json in zip(data if isinstance(data, dict) else count(), parts, jsons, strict=False):
-            if len(its_json) > settings.max_value_bytes:
-                _check_size(settings, part, its_json, f"{what}, at [{step!r:.60}],")
-    # tuple.__new__ skips the named tuple's constructor, which would take a third of the time.
-    items = [tuple.__new__(Item, pair) for pair in zip(jsons, map(_digest, parts, jsons), strict=True)]
+        for step, part, item in zip(data if isinstance(data, dict) else count(), parts, items, strict=False):
+            if len(item.json) > settings.max_value_bytes:
+                _check_size(settings, part, item.json, f"{what}, at [{step!r:.60}],")
     return Contents(DICTIONARY, items, list(map(str.encode, data))) if isinstance(data, dict) else Contents(LIST, items)
 
 
@@ -89,7 +88,7 @@ def refuse_oversized(settings: Settings, value: object, what: str) -> None:
 def room_after(value: object, room: int, depth: int) -> int:
     """`room` less a low estimate of the size of the value's JSON. It stops counting once that is negative."""
     # It goes one level of nesting at a time, so that every loop runs in C, which is three times as fast.
-    level = [value]
+    level: list[Any] = [value]
     for _ in range(depth + 2):  # deeper nesting is refused later, with its own error
         kinds = set(map(type, level))
         if not kinds <= _PLAIN_TYPES:
@@ -109,13 +108,15 @@ def dumps(data: object) -> bytes:
 
 def item_of(data: object) -> Item:
     """Encode plain JSON data, without checking it against any limit."""
-    json = dumps(data)
-    return Item(json, _digest(data, json))
+    json = orjson.dumps(data, option=_NEWLINE)[:-1]
+    canonical = orjson.dumps(data, option=orjson.OPT_SORT_KEYS) if _BRACE in json else json
+    # tuple.__new__ skips the named tuple's constructor, which would take a third of the time.
+    return tuple.__new__(Item, (json, sha256(canonical).digest()[:16]))
 
 
 def stored_item(json: bytes) -> Item:
     """An item as it was read, ready to be compared or written again."""
-    return Item(json, _digest(decode(json) if b"{" in json else None, json))
+    return Item(json, _digest(decode(json) if _BRACE in json else None, json))
 
 
 def stored_contents(reply: Sequence[Any]) -> Contents:
@@ -177,7 +178,7 @@ def _checked(settings: Settings, value: object, depth: int, what: str) -> tuple[
         # Two cases need the conversion: NaN, which orjson writes as null, and an enum whose value is a list or dict.
         if (
             shallow
-            and (b"null" not in json or orjson.loads(json) == value)
+            and (json.find(b"null") < 0 or orjson.loads(json) == value)
             and (isinstance(value, _CONTAINERS) or json[0] not in b"[{")
         ):
             return value, json
@@ -215,4 +216,4 @@ def _check_size(settings: Settings, data: object, json: bytes, what: str) -> Non
 
 
 def _digest(data: object, json: bytes) -> bytes:
-    return sha256(orjson.dumps(data, option=orjson.OPT_SORT_KEYS) if b"{" in json else json).digest()[:16]
+    return sha256(orjson.dumps(data, option=orjson.OPT_SORT_KEYS) if _BRACE in json else json).digest()[:16]

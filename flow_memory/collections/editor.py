@@ -38,7 +38,7 @@ def all_of(*filters: Filter | None) -> Filter | None:
     return {"$and": given} if len(given) > 1 else next(iter(given), None)
 
 
-class Browser:
+class CollectionEditor:
     """Wraps a collection, which need not exist until a method reads it."""
 
     def __init__(self, collection: Collection) -> None:

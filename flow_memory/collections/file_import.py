@@ -104,7 +104,7 @@ def import_records(
                 raise Conflict(f"Collection {name!r} has changed since the dry run, so nothing was imported.")
             return outcome | {"digest": digest}
 
-        result = session.once(
+        result = session.with_receipt(
             tables,
             Write("import", idempotency_key, spool.keys.hexdigest(), spool.contents.hexdigest()),
             store,

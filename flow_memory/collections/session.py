@@ -202,8 +202,6 @@ class Session:
         self.execute(RECEIPTS.insert(), row)
         return result
 
-    once = with_receipt
-
 
 class Write(NamedTuple):
     """Describes a write for its receipt.

@@ -239,7 +239,7 @@ def delete_if_empty(key: str) -> Command:
 
 
 def _named(items: Iterable[tuple[bytes, Item]]) -> list[bytes]:
-    return [part for name, item in items for part in (name, *item)]
+    return [part for name, (json, digest) in items for part in (name, json, digest)]
 
 
 def _fragment(text: str) -> tuple[bytes, int, int]:

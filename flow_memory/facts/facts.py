@@ -261,7 +261,7 @@ class Facts(Bound):
 
         decoded = None if model is None else decode_text(text, name, size_limit(text), encoding=encoding)
         if decoded is None or is_export(decoded):  # an export skips the model, which would lose each fact's owner
-            from flow_memory.facts.files.formats import read_document
+            from flow_memory.facts.files.reader import read_document
 
             document = read_document(self._settings, text, name=name, format=format, encoding=encoding)
         else:

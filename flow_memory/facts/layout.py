@@ -73,3 +73,6 @@ def to_history_item(partition: Partition, item_id: str, version: Record) -> Hist
     item, retired_at = to_item(partition, item_id, version), datetime.fromisoformat(version["retired_at"])
     reason, replaced_by = version["reason"], version["replaced_by"]
     return HistoryItem(**vars(item), reason=reason, retired_at=retired_at, replaced_by=replaced_by)
+
+
+Shelf = Partition  # the name in release 0.1's pickles

@@ -15,7 +15,7 @@ from flow_memory.manager.record_forms import KINDS, as_text, from_text, in_full
 from flow_memory.store.editor.scope import parse_json
 
 if TYPE_CHECKING:
-    from flow_memory.collections.editor import Browser, PageStart
+    from flow_memory.collections.editor import CollectionEditor, PageStart
 
 MOST_COUNTED = 10_000
 MOST_HITS = 200
@@ -37,11 +37,11 @@ _LONGEST_IN_ADDRESS = 1500
 _MISSING = "."  # stands for a missing value in a URL; `pack` escapes every real dot
 
 
-def browser_of(page: Page, name: str) -> "Browser":
+def editor_of(page: Page, name: str) -> "CollectionEditor":
     # SQLAlchemy is slow to import, and only these pages need it.
-    from flow_memory.collections.editor import Browser
+    from flow_memory.collections.editor import CollectionEditor
 
-    return Browser(page.memory.collection(name))
+    return CollectionEditor(page.memory.collection(name))
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ class Listed:
 
 
 class Listing:
-    def __init__(self, browser: "Browser", schema: Schema, asked: Mapping[str, str]) -> None:
-        self._browser, self._schema, self._asked = browser, schema, asked
+    def __init__(self, editor: "CollectionEditor", schema: Schema, asked: Mapping[str, str]) -> None:
+        self._editor, self._schema, self._asked = editor, schema, asked
         self.query, self.sort = asked.get("q", "").strip(), asked.get("sort", "")
         self.is_ranked = bool(self.query and schema.search)
         self.kept = {name: asked[name] for name in ("q", "field", "test", "value", "where", "sort") if asked.get(name)}
@@ -99,32 +99,32 @@ class Listing:
         if self.is_ranked:
             return self._page_of_hits()
         where, after = self.where(), self._after()
-        found = self._browser.page(where, self.sort or self._schema.key, after, PAGE_SIZE + 1)
+        found = self._editor.page(where, self.sort or self._schema.key, after, PAGE_SIZE + 1)
         following = self._parameters_after(found[PAGE_SIZE - 1]) if found[PAGE_SIZE:] else None
         if not (after or following):
             return Listed(found, None, len(found), True)
         if "count" in self._asked:
-            return Listed(found[:PAGE_SIZE], following, self._browser.collection.count(where), True)
-        count = self._browser.count_up_to(MOST_COUNTED + 1, where)
+            return Listed(found[:PAGE_SIZE], following, self._editor.collection.count(where), True)
+        count = self._editor.count_up_to(MOST_COUNTED + 1, where)
         return Listed(found[:PAGE_SIZE], following, min(count, MOST_COUNTED), count <= MOST_COUNTED)
 
     def _page_of_hits(self) -> Listed:
-        hits = self._browser.collection.find(self.where(), order_by=self.sort) if self.sort else self._hits()
+        hits = self._editor.collection.find(self.where(), order_by=self.sort) if self.sort else self._hits()
         start = max(0, from_text(int, self._asked.get("after", "0")))
         following: dict[str, str | None] | None = {"after": str(start + PAGE_SIZE)}
         return Listed(hits[start:][:PAGE_SIZE], following if hits[start + PAGE_SIZE :] else None, len(hits), True)
 
     def _hits(self) -> list[Record]:
         """The search results. A record whose key is the query comes first, since keys are seldom searched fields."""
-        by_key = self._browser.collection.find(self._filtered({"$or": self._by_key()}))
-        hits = self._browser.best(self.query, self._filtered(), MOST_HITS)
+        by_key = self._editor.collection.find(self._filtered({"$or": self._by_key()}))
+        hits = self._editor.best(self.query, self._filtered(), MOST_HITS)
         return [*by_key, *(record for record in hits if record not in by_key)][:MOST_HITS]
 
     def _by_key(self) -> list[Filter]:
         key = self._schema.key
         with suppress(InvalidInput):
             value = from_text(self._schema.fields[key], self.query)
-            return [{key: value}] if self._browser.collection.get(value) else []
+            return [{key: value}] if self._editor.collection.get(value) else []
         return []
 
     def _containing(self) -> Filter:
@@ -140,7 +140,7 @@ class Listing:
         return {"$and": parts} if parts else None
 
     def _condition(self, field: str, test: str, text: str) -> Any:
-        kind = type_of(self._schema, field, self._browser.collection.name)
+        kind = type_of(self._schema, field, self._editor.collection.name)
         if test in ("missing", "present"):
             return {"$eq" if test == "missing" else "$ne": None}
         if test in ("contains", "startswith"):
@@ -167,7 +167,7 @@ class Listing:
 
         if "after" not in self._asked:
             return None
-        schema, collection = self._schema, self._browser.collection
+        schema, collection = self._schema, self._editor.collection
         key = from_text(schema.fields[schema.key], unpack(self._asked["after"]))
         field = self.sort.removeprefix("-") or schema.key
         kind = type_of(schema, field, collection.name)

@@ -14,8 +14,7 @@ from typing import Any
 from itsdangerous import BadData, URLSafeSerializer
 from platformdirs import user_data_path
 
-from flow_memory.admin.fingerprint import fingerprint
-from flow_memory.admin.sign_ins import SignIns
+from flow_memory.admin.sign_ins import SignIns, fingerprint
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.forms import checked_name
 from flow_memory.manager.settings import UI_PREFIX, ManagerSettings

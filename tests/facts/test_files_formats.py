@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flow_memory import InvalidInput, LimitExceeded
 from flow_memory.facts.files.document import FORMATS, IMPORT_FORMATS, format_named
-from flow_memory.facts.files.formats import read_document
+from flow_memory.facts.files.reader import read_document
 from flow_memory.settings import Settings
 
 SETTINGS = Settings()

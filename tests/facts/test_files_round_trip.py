@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from flow_memory.facts.files.document import FORMATS, Document
 from flow_memory.facts.files.export import write_document
-from flow_memory.facts.files.formats import read_document
+from flow_memory.facts.files.reader import read_document
 from flow_memory.facts.items import Draft
 from flow_memory.settings import Settings
 

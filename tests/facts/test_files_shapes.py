@@ -8,7 +8,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from flow_memory import InvalidInput, LimitExceeded
-from flow_memory.facts.files.formats import read_document
+from flow_memory.facts.files.reader import read_document
 from flow_memory.settings import Settings
 
 SETTINGS = Settings()

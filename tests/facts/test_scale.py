@@ -25,7 +25,7 @@ def test_an_export_past_the_limits_of_other_files_is_imported(flow_memory, monke
 @pytest.mark.parametrize("format", FORMATS)
 def test_far_too_many_facts_are_refused_before_they_are_parsed(flow_memory, monkeypatch, format):
     for parser in ("read_outline", "json_tree", "yaml_tree"):
-        monkeypatch.setattr(f"flow_memory.facts.files.formats.{parser}", lambda *_, **__: pytest.fail("parsed"))
+        monkeypatch.setattr(f"flow_memory.facts.files.reader.{parser}", lambda *_, **__: pytest.fail("parsed"))
     text = json.dumps(["a"] * 400_000, indent=1) if format == "json" else "- fact\n" * 400_000
     with pytest.raises(LimitExceeded, match="at most 100,000 facts"):
         flow_memory.facts("ada").import_text(text, format=format)

@@ -10,7 +10,7 @@ from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.display import clip, visible
 from flow_memory.manager.page import Form, Operator, Paged, PageNumber, Posted
 from flow_memory.manager.record_forms import RecordForm, as_text, control_name, digest, from_text
-from flow_memory.manager.record_lists import MOST_COUNTED, MOST_HITS, TESTS, Listing, Shown, browser_of
+from flow_memory.manager.record_lists import MOST_COUNTED, MOST_HITS, TESTS, Listing, Shown, editor_of
 from flow_memory.manager.routes import record_files
 
 router = APIRouter(prefix="/collections")
@@ -21,8 +21,8 @@ class _Records:
     """The collection that the address names, and the responses that its routes share."""
 
     def __init__(self, page: Operator, name: Packed) -> None:
-        self.page, self.browser = page, browser_of(page, name)
-        self.collection = self.browser.collection
+        self.page, self.editor = page, editor_of(page, name)
+        self.collection = self.editor.collection
         self.schema = self.collection.schema()
         self.shown, self.back = Shown(name, self.schema), page.back(url("collections", name))
 
@@ -55,16 +55,16 @@ Records = Annotated[_Records, Depends()]
 @router.get("")
 def collections(page: Operator, number: PageNumber = 1) -> Response:
     names = Paged(page.memory.collections() if page.memory.has_collections else [], number)
-    browsers = {name: browser_of(page, name) for name in names.rows}
-    rows = [(name, each.collection.schema(), each.count_up_to(MOST_COUNTED + 1)) for name, each in browsers.items()]
+    editors = {name: editor_of(page, name) for name in names.rows}
+    rows = [(name, each.collection.schema(), each.count_up_to(MOST_COUNTED + 1)) for name, each in editors.items()]
     return page.render("collections.html", section="collections", rows=rows, pages=names.pages, most=MOST_COUNTED)
 
 
 @router.get("/{name}")
 def collection(page: Operator, name: Packed) -> Response:
-    browser = browser_of(page, name)
-    schema = browser.collection.schema()
-    listing = Listing(browser, schema, page.request.query_params)
+    editor = editor_of(page, name)
+    schema = editor.collection.schema()
+    listing = Listing(editor, schema, page.request.query_params)
     try:
         listed, fault = listing.page(), ""
     except InvalidInput as error:
@@ -100,7 +100,7 @@ def add(records: Records, sent: Posted) -> Response:
     if form.errors:
         return records.form(422, form)
     try:
-        return records.done("Added", records.browser.insert(values))
+        return records.done("Added", records.editor.insert(values))
     except (InvalidInput, Conflict, StoreUnavailable) as error:
         return records.refused(form, error)
 
@@ -122,7 +122,7 @@ def edit(records: Records, key: Packed, sent: Posted) -> Response:
     if not changes:
         return records.page.redirect(records.back, "Nothing was changed.")
     try:
-        records.collection.update(stored_key, changes, if_matches=records.browser.unchanged(record, *changes))
+        records.collection.update(stored_key, changes, if_matches=records.editor.unchanged(record, *changes))
     except (Conflict, NotFound) as error:
         # If the record is unchanged, the conflict is over a unique value that another record has.
         now = records.get(key)
@@ -142,7 +142,7 @@ def delete(records: Records, key: Packed, sent: Posted) -> Response:
     record, key_field = records.get(key), records.schema.key
     if record and not sent.is_stale(digest(record)):
         try:
-            if records.collection.remove_where(records.browser.unchanged(record, key_field)):
+            if records.collection.remove_where(records.editor.unchanged(record, key_field)):
                 return records.done("Deleted", record[key_field])
         except Conflict:
             return _record_page(records, record, is_held=True)
@@ -158,13 +158,13 @@ def _conflict(records: _Records, key: str, now: Record | None, sent: Form) -> Re
 
 
 def _record_page(records: _Records, record: Record, *, is_held: bool = False) -> Response:
-    referrers = records.browser.referrers(record[records.schema.key], MOST_COUNTED + 1)
+    referrers = records.editor.referrers(record[records.schema.key], MOST_COUNTED + 1)
     status = 409 if is_held else 200
     return records.render("record.html", status, record=record, referrers=referrers, most=MOST_COUNTED, held=is_held)
 
 
 def _ask(records: _Records, record: Record) -> Response:
-    if records.browser.referrers(record[records.schema.key], 1):
+    if records.editor.referrers(record[records.schema.key], 1):
         return _record_page(records, record, is_held=True)
     lines = [f"{field}: {clip(visible(as_text(value)), 200)}" for field, value in record.items() if value is not None]
     return records.page.confirm(

@@ -18,7 +18,7 @@ from flow_memory.errors import Conflict, InvalidInput
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.display import counted
 from flow_memory.manager.page import Form, Operator, OperatorPage, Posted
-from flow_memory.manager.record_lists import Listing, Shown, browser_of
+from flow_memory.manager.record_lists import Listing, Shown, editor_of
 from flow_memory.settings import MIB
 
 router = APIRouter()
@@ -46,11 +46,11 @@ class _Upload(TypedDict):
 
 @router.get("/{name}/export")
 def export(page: Operator, name: Packed, format: Literal["csv", "jsonl"] = "csv") -> Response:
-    browser = browser_of(page, name)
-    where = Listing(browser, browser.collection.schema(), page.request.query_params).where()
+    editor = editor_of(page, name)
+    where = Listing(editor, editor.collection.schema(), page.request.query_params).where()
     with ExitStack() as stack:
         path = Path(stack.enter_context(TemporaryDirectory()), f"records.{format}")
-        browser.collection.export(path, where)
+        editor.collection.export(path, where)
         file, size = stack.enter_context(path.open("rb")), path.stat().st_size
         cleanup = stack.pop_all()
 
@@ -155,7 +155,7 @@ def _preview(
         409 if again else 200,
         section="collections",
         shown=Shown(name, report.schema),
-        records=browser_of(page, name).first_in_file(path, _PREVIEWED, **options),
+        records=editor_of(page, name).first_in_file(path, _PREVIEWED, **options),
         report=report,
         file_name=upload["file_name"],
         token=page.signer.sign(_PURPOSE, upload, _PREVIEW_SECONDS),

@@ -13,7 +13,7 @@ CAP, _LEAST_SHARE, _FRAME = 100_000, 1000, 400
 
 def publish_snapshot(memory: RunMemory) -> None:
     """Publish nothing if the scope is empty."""
-    if keys := memory.store.keys():
+    if keys := memory.keys():
         markdown = _markdown(memory, keys)
         run_coro_as_sync(acreate_markdown_artifact(markdown, description="Run memory at the end of the run"))
 

@@ -72,7 +72,7 @@ class Attempt:
     def _take_over(self, memory: RunMemory, attempt: str) -> None:
         found = memory.restart(keep=self._keep)
         if self._keep:
-            keys = len(memory.store.keys())
+            keys = len(memory.keys())
             found += keys
             self._logger.info("%s: Run memory was kept, with %d keys.", attempt, keys)
         else:

@@ -17,6 +17,7 @@ from flow_memory.errors import (
 )
 from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.renamed import register_earlier_modules
+from flow_memory.store.holds import Hold
 from flow_memory.store.queue import Job
 from flow_memory.store.stamps import KeyInfo, Version
 from flow_memory.store.store import AsyncStore, Store
@@ -85,6 +86,7 @@ __all__ = [
     "Forgotten",
     "HistoryItem",
     "Hit",
+    "Hold",
     "ImportReport",
     "InvalidInput",
     "Job",

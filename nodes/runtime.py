@@ -1,7 +1,7 @@
 """Tells the store about the Prefect run that calls it."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -17,6 +17,7 @@ from flow_memory.settings import PREFIX
 from flow_memory.store.retries.journal import Journal
 
 from .context import memory
+from .liveness import ends_of
 from .node import caller
 from .retries.tasks import journal_for
 from .retries.units import UnitWatch, current_attempt
@@ -35,8 +36,8 @@ class _Origin:
         assert self._context.flow_run is not None
         return str(self._context.flow_run.id)
 
-    def retried_at(self) -> datetime | None:
-        return self._context.start_time if self._context.flow_run and self._context.flow_run.run_count > 1 else None
+    def ends_of(self, holders: Sequence[tuple[str, datetime]]) -> list[datetime | None]:
+        return ends_of(self._context, holders)
 
     def is_running(self) -> bool:
         flow_run = self._context.flow_run

@@ -49,6 +49,7 @@ def pytest_itemcollected(item):
 def quick_renewals(monkeypatch):
     """Leases are renewed often however long they are, so a test can see that without racing a short one."""
     monkeypatch.setattr("flow_memory.engine.leases.LONGEST_INTERVAL", 0.2)
+    monkeypatch.setattr("flow_memory.engine.leases.LONGEST_NAMESPACE_INTERVAL", 0.2)
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ from flow_memory.codec.arguments import users_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import Conflict, WrongKind
-from flow_memory.store.queue import TAKEN
+from flow_memory.store.holds import TAKEN
 from flow_memory.store.scopes import SCOPES
 
 _KEYS_AT_ONCE = 1000

@@ -26,6 +26,7 @@ class Spec(NamedTuple):
 
 READS, FREES, GROWS = Effect
 _LIST, _DICTIONARY = "a list", "a dictionary"
+_ADDING = "dictionary", "attempts", "fill_list"
 
 COMMANDS = {
     "stat": Spec(READS, ("inspect",)),
@@ -43,16 +44,16 @@ COMMANDS = {
     "expect": Spec(READS, ("matches", "expect")),
     "expect_items": Spec(READS, ("matches", "expect"), _DICTIONARY),
     "expect_unlisted": Spec(READS, ("matches", "expect"), _LIST),
-    "set": Spec(GROWS, ("fill_list", "set")),
-    "set_versioned": Spec(GROWS, ("fill_list", "set", "list_ends", "set_versioned")),
+    "set": Spec(GROWS, (*_ADDING, "set")),
+    "set_versioned": Spec(GROWS, (*_ADDING, "set", "list_ends", "set_versioned")),
     "restamp": Spec(GROWS, ("restamp",)),
     "delete": Spec(FREES, ("matches", "delete")),
     "expire": Spec(FREES, ("matches", "expire")),
     "renew": Spec(FREES, ("matches", "expire")),
     "append": Spec(GROWS, ("append",), "text"),
     "increment": Spec(GROWS, ("increment",), "a number"),
-    "push": Spec(GROWS, ("fill_list", "list_ends", "push"), _LIST),
-    "push_first": Spec(GROWS, ("fill_list", "list_ends", "push"), _LIST),
+    "push": Spec(GROWS, (*_ADDING, "list_ends", "push"), _LIST),
+    "push_first": Spec(GROWS, (*_ADDING, "list_ends", "push"), _LIST),
     "pop": Spec(FREES, ("list_ends", "list_removal"), _LIST),
     "remove_item": Spec(FREES, ("list_ends", "list_removal"), _LIST),
     "splice": Spec(GROWS, ("list_ends", "list_removal"), _LIST),

@@ -15,7 +15,9 @@ NO_EXPIRY = 0
 
 VALUE, LIST, DICTIONARY = b"value", b"list", b"dictionary"
 
-COMPANIONS = HISTORY, DEADLINES, ATTEMPTS = "~history:", "~deadlines:", "~attempts:"
+HISTORY, DEADLINES, ATTEMPTS = "~history:", "~deadlines:", "~attempts:"
+FAILURES, SEEN, ROLES = "~failures:", "~seen:", "~roles:"
+COMPANIONS = HISTORY, DEADLINES, ATTEMPTS, FAILURES, SEEN, ROLES
 """Prefixes of a key's companions: entries such as `~history:<key>`, which expire and are deleted with that key."""
 
 ERASED = b"?"

@@ -9,7 +9,7 @@ _HOLDS = {"list": "a list", "dictionary": "a dictionary", "value": "another type
 
 def refusal(reason: str, command: Command, detail: str = "") -> FlowMemoryError:
     """Make the error for a refused command. `detail` is the kind that the key holds, or the limit that was passed."""
-    key = repr(command.key.removeprefix("~"))
+    key = repr(_users_name(command.key))
     match reason:
         case "kind":
             return WrongKind(
@@ -44,5 +44,13 @@ def damaged_value(location: str, keys: str) -> StoreUnavailable:
 
 def keys_of(request: object) -> str:
     """Name the request's first key for an error message, as in "key 'orders'". Empty if it has no key."""
-    named = [command.key for command in getattr(request, "commands", ()) if command.key]
-    return f"key {named[0].removeprefix('~')!r}" if named else ""
+    names = (_users_name(command.key) for command in getattr(request, "commands", ()))
+    return next((f"key {name!r}" for name in names if name), "")
+
+
+def _users_name(key: str) -> str:
+    """The name that the user knows a stored key by. For one of ours, that is the key or the lock that it serves."""
+    if not key.startswith("~") or key.startswith("~~"):
+        return key.removeprefix("~")
+    prefix, _, name = key.removeprefix("~record:").partition(":")
+    return "" if prefix == "~job" else name.rpartition(":")[0] if prefix == "~claim" else name

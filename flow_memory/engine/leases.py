@@ -12,7 +12,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from flow_memory.backends.interface import VALUE, Backend, Command, Execute, Namespace
@@ -23,13 +23,25 @@ from flow_memory.errors import Conflict, FlowMemoryError, StoreUnavailable
 
 logger = logging.getLogger("flow_memory")
 
-LONGEST_INTERVAL = 3600.0
-"""The most seconds between two renewals. A short lease is renewed three times in its length."""
+# The most seconds between two renewals; a short lease is renewed three times in its length. A key is renewed often,
+# however long its lease, so that others can soon tell that its holder has died.
+LONGEST_INTERVAL, LONGEST_NAMESPACE_INTERVAL = 10.0, 3600.0
 _RENEWED_AT_ONCE = 1000
 _STRANDED_KEPT = 10_000
 # A lease is stranded when an outage keeps its holder from freeing it. These commands free each one, and are sent before
 # this process asks for the same thing again, so that a retry is not refused by its own earlier lease.
 _stranded: OrderedDict[tuple[str, Namespace, str], list[Command]] = OrderedDict()
+
+
+class Timing(NamedTuple):
+    lease_ms: int
+    interval_ms: int
+
+
+def read_token(token: str) -> Timing | None:
+    """How long a lease is and how often it is renewed, from what its key holds. Release 0.2 stored neither."""
+    _, *numbers = token.split(":")
+    return Timing(*map(int, numbers)) if numbers else None
 
 
 class Lease:
@@ -44,15 +56,19 @@ class Lease:
         self._ms = ms
         self._subject = (backend.location, namespace, of or key)
         self._holdings: Holdings | None = None
-        self._token = values.Contents(VALUE, [values.stored_item(b'"%b"' % secrets.token_hex(8).encode())])
-        self.interval = min(min(ms, namespace.lease_ms or ms) / 3000, LONGEST_INTERVAL)
+        length = min(ms, namespace.lease_ms or ms)
+        self.interval = min(length / 3000, LONGEST_INTERVAL if key else LONGEST_NAMESPACE_INTERVAL)
         """Seconds between renewals."""
+        self.token = f"{secrets.token_hex(8)}:{length}:{math.ceil(self.interval * 1000)}"
+        self._token = values.Contents(VALUE, [values.item_of(self.token)])
+        self.extra: tuple[str, values.Contents] | None = None
+        """Another key to delete when the lease is freed, if it still has these contents."""
         self.cursor = b""
         """Where the renewal of a namespace continues. It renews one slice of the keys in each request."""
         self.began = 0.0
 
     def acquire(
-        self, before: Sequence[Command] = (), after: Sequence[Command] = (), stamp: bytes = b""
+        self, before: Sequence[Command] = (), after: Sequence[Command] = (), stamp: bytes = b"", frees: bool = False
     ) -> Plan[list[Any]]:
         """Take the key, in one request with other commands, and give the replies to those `after`.
 
@@ -65,7 +81,7 @@ class Lease:
         try:
             if self._holdings:
                 self._holdings.add(self)
-            replies: list[Any] = yield Execute(self.namespace, sent, stamp=stamp)
+            replies: list[Any] = yield Execute(self.namespace, sent, frees, stamp=stamp)
             self.hold()
         except (StoreUnavailable, GeneratorExit):
             self.strand()
@@ -82,10 +98,6 @@ class Lease:
         if removals := _stranded.get(self._subject):
             yield from execute(self.namespace, *removals)
             _stranded.pop(self._subject, None)
-
-    def is_free(self) -> Plan[bool]:
-        """Whether `acquire` is worth a try. It only reads."""
-        return self._subject in _stranded or not (yield from execute(self.namespace, commands.stat(self.key)))[0]
 
     def hold(self) -> None:
         """Renew it from now on."""
@@ -108,14 +120,15 @@ class Lease:
         """Free the key, in one request with other commands. The last reply is b"1" if it was held to the end."""
         self.stop()
         try:
-            replies = yield from (send or partial(execute, self.namespace))(
-                *others, commands.delete(self.key, self._token)
-            )
+            replies = yield from (send or partial(execute, self.namespace))(*others, *self._removal())
         except BaseException:
             self.strand()
             raise
         self.note_freed()
         return replies
+
+    def _removal(self) -> list[Command]:
+        return [*([commands.delete(*self.extra)] if self.extra else []), commands.delete(self.key, self._token)]
 
     def note_freed(self) -> None:
         if self._holdings:
@@ -124,7 +137,7 @@ class Lease:
     def strand(self) -> None:
         """Stop renewing a key that cannot be freed now. This process frees it before it next asks for it."""
         self.stop()
-        _stranded.setdefault(self._subject, []).append(commands.delete(self.key, self._token))
+        _stranded.setdefault(self._subject, []).extend(self._removal())
         if len(_stranded) > _STRANDED_KEPT:
             _stranded.popitem(last=False)
 

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
 from importlib import import_module
 from typing import Any, Protocol
@@ -18,8 +18,11 @@ class Origin(Protocol):
 
     def is_running(self) -> bool: ...
 
-    def retried_at(self) -> datetime | None:
-        """When this attempt began, unless it is the first."""
+    def ends_of(self, holders: Sequence[tuple[str, datetime]]) -> list[datetime | None]:
+        """For each flow run's id, with the time at which it took a hold: None if that attempt may still be going.
+
+        If it has ended, the time from which a renewal shows that the holder is alive all the same. It may block.
+        """
 
     def journal(self) -> Any:
         """The store's `Journal` of its Run memory, or None if it keeps none."""
@@ -49,6 +52,15 @@ class Runtime:
 
     def skipped(self) -> None:
         """Note that a unit of work was skipped, since its item is done or held."""
+
+    def skipped_held(self, key: str, holder: str) -> None:
+        """Note that an item of `key` was skipped because `holder`, which describes another run, is at work on it."""
+
+    def emit(self, event: str, labels: dict[str, str], payload: dict[str, Any]) -> None:
+        """Send a Prefect event about the resource that has these labels."""
+
+    def inform(self, message: str) -> None:
+        logging.getLogger("flow_memory").info("%s", message)
 
     def warn(self, message: str) -> None:
         logging.getLogger("flow_memory").warning("%s", message)

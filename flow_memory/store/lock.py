@@ -1,19 +1,23 @@
 """A lock that is held for as long as its holder lives."""
 
+from time import monotonic
+
 from flow_memory.aliases import Duration, Name
-from flow_memory.backends.interface import ERASED
-from flow_memory.codec import arguments
+from flow_memory.backends.interface import VALUE
+from flow_memory.codec import arguments, values
 from flow_memory.concurrency import uninterrupted
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
-from flow_memory.engine.plans import Plan, follow, follow_async, poll
+from flow_memory.engine.plans import Pause, Plan, execute, follow, follow_async, poll
 from flow_memory.engine.runtime import runtime
 from flow_memory.errors import Conflict, StoreUnavailable, TimedOut
+from flow_memory.store.holds import LOCK, Hold, RecordedLease, hold_from, hold_reads, holder_of
+from flow_memory.store.recovery import recover
 from flow_memory.store.scopes import Scoped
-from flow_memory.store.stamps import stamp
 
-# All of a scope's locks share one counter of fencing tokens, so that a lock per customer leaves no key per customer.
-_FENCE = "~fence"
+# A fence is the store's time in milliseconds, so it needs no key. Release 0.2 counts in this key instead. Where it has
+# done so, we keep its count ahead of our fences, in case its workers still run, and let the key expire when unused.
+_COUNTER, _COUNTER_MS = "~fence", 30 * 86_400_000
 
 
 class _Locking:
@@ -26,27 +30,52 @@ class _Locking:
 
     def _acquire(self) -> Plan[int]:
         store = self._store
-        lease = Lease(store._backend, store._namespace, self._lease_ms, f"~lock:{self._name}")
+        lease = RecordedLease(store._backend, store._namespace, self._lease_ms, LOCK + self._name)
+        holder: Hold | None = None
 
         def attempt() -> Plan[int | None]:
-            if not (yield from lease.is_free()):
+            nonlocal holder
+            yield from lease.free_stranded()
+            counter, *held = yield from execute(store._namespace, commands.read(_COUNTER), *hold_reads(lease.key))
+            holder = hold_from(self._name, lease.key, held)
+            if holder and not (yield from recover(store, [holder], wait=False)):
                 return None
             try:
-                (fence,) = yield from lease.acquire(after=[commands.increment(_FENCE)], stamp=stamp(store))
+                now = yield from lease.take(store, {})
             except Conflict:
                 return None
-            return None if fence == ERASED else int(fence)
+            return (yield from self._pass_counter(lease, now)) if now and counter else now
 
         if (fence := (yield from poll(attempt, self._timeout))) is None:
-            raise TimedOut(f"The lock {self._name!r} stayed taken for {self._timeout:g} s. Wait longer with timeout=.")
-        self._held = lease
+            by = f" It is held by {holder_of(holder)}." if holder else ""
+            raise TimedOut(
+                f"The lock {self._name!r} stayed taken for {self._timeout:g} s.{by} Wait longer with timeout=."
+            )
+        self._held, self._taken_at = lease, monotonic()
+        return fence
+
+    def _pass_counter(self, lease: Lease, now: int) -> Plan[int]:
+        namespace = self._store._namespace
+        try:
+            fence = max(now, int((yield from execute(namespace, commands.increment(_COUNTER)))[0]))
+            yield from execute(
+                namespace, commands.set_(_COUNTER, values.Contents(VALUE, [values.item_of(fence)]), _COUNTER_MS)
+            )
+        except BaseException:
+            lease.strand()
+            raise
         return fence
 
     def _release(self) -> Plan[None]:
         assert self._held is not None
+        if (left := self._taken_at + 0.001 - monotonic()) > 0:  # the next holder must get a later millisecond
+            yield Pause(left)
         try:
-            if (yield from self._held.release()) != [b"1"]:
-                runtime().warn(f"The lock {self._name!r} lapsed while it was held, so another may have held it too.")
+            if (yield from self._held.release())[-1] != b"1":
+                runtime().warn(
+                    f"The lock {self._name!r} lapsed or was released while it was held, "
+                    "so another may have held it too."
+                )
         except StoreUnavailable as error:  # the work under it is done, and must not look as if it had failed
             runtime().warn(f"The lock {self._name!r} is free only when its lease ends. {error}")
 

@@ -3,23 +3,26 @@
 With `remember_for`, a dictionary beside the list holds each item's deadline, by digest and in the order of recording.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from flow_memory.aliases import Duration, Name
-from flow_memory.backends.interface import DEADLINES, KEEP_EXPIRY, Command
+from flow_memory.backends.interface import DEADLINES, FAILURES, KEEP_EXPIRY, Command
 from flow_memory.backends.refusals import refusal
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
-from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, execute, retry_on_conflict
 from flow_memory.engine.runtime import runtime
-from flow_memory.errors import Conflict, WrongKind
+from flow_memory.errors import Conflict, FlowMemoryError, WrongKind
+from flow_memory.store import recovery
+from flow_memory.store.dead_letters import checked_rules
+from flow_memory.store.holds import CLAIM, RecordedLease, hold_from, hold_reads, holder_of, read_hold
 from flow_memory.store.scopes import Scoped
-from flow_memory.store.stamps import key_info, stamp
 from flow_memory.store.unit import AsyncUnit, BlockingUnit, UnitOfWork
 from flow_memory.store.writes import write
 
@@ -27,6 +30,7 @@ T = TypeVar("T")
 
 _PAGE = 1000
 _FORGOTTEN_AT_ONCE = 100
+_SPARE_DEADLINES = 16
 
 
 def unseen(self: Scoped, key: Name, items: Iterable[T]) -> Plan[list[T]]:
@@ -49,8 +53,15 @@ def _look_up(key: str, items: list[values.Item]) -> tuple[Command, ...]:
     return commands.contains(key, items), commands.get_items(DEADLINES + key, digests), commands.clock()
 
 
+def _item_with(digest: str) -> values.Item:
+    """An item for a command that needs only its digest, which is given in hex."""
+    return values.Item(b"", bytes.fromhex(digest))
+
+
 class _Claim(UnitOfWork[bool]):
+    _lease: RecordedLease
     _remember_ms = _cap = 0
+    _rules: Mapping[str, Any] = {}
 
     def __init__(
         self,
@@ -61,12 +72,15 @@ class _Claim(UnitOfWork[bool]):
         ttl: Duration | None,
         remember_for: Duration | None,
         max_length: int | None,
+        max_attempts: int | None,
+        dead_letter: Name | None,
     ) -> None:
         name = arguments.name(store._settings, key, "key")
         super().__init__(store, name)
         self._item = values.encode_item(store._settings, item, f"The item for key {name!r}")
         self._lease_ms = arguments.milliseconds(lease, f"lease for key {name!r}")
         self._ttl_ms = arguments.ttl_ms(ttl, name)
+        self._rules = checked_rules(store._settings, name, max_attempts, dead_letter)
         if remember_for is not None:
             self._remember_ms = arguments.milliseconds(remember_for, f"remember_for for key {name!r}")
         if max_length is not None:
@@ -81,11 +95,11 @@ class _Claim(UnitOfWork[bool]):
 
     def _begin(self) -> Plan[bool]:
         store, journal = self._store, self._journal
-        self._lease = Lease(
-            store._backend, store._namespace, self._lease_ms, f"~claim:{self._name}:{self._item.digest.hex()}"
-        )
+        claim = f"{CLAIM}{self._name}:{self._item.digest.hex()}"
+        self._lease = RecordedLease(store._backend, store._namespace, self._lease_ms, claim)
+        yield from self._lease.free_stranded()
         was_finished = journal is not None and (yield from journal.skip(self._item_id()))
-        is_mine = yield from self._claim()
+        is_mine = yield from retry_on_conflict(self._claim, math.inf)
         if is_mine and was_finished:  # an earlier attempt did it, but it was not recorded, or has been forgotten
             yield from self._succeed()
         elif not is_mine:
@@ -93,57 +107,59 @@ class _Claim(UnitOfWork[bool]):
         return is_mine and not was_finished
 
     def _claim(self) -> Plan[bool]:
-        store, key = self._store, self._key
-        is_listed, length = yield from retry_on_conflict(self._look)
-        if is_listed:
+        """Raises `Conflict` if the item's state changed meanwhile, so that it is looked at again."""
+        store, key, item = self._store, self._key, self._item
+        lists = [key, self._rules["dead_letter"]] if self._rules else [key]
+        reads = commands.stat(key), commands.stat(DEADLINES + key), commands.scan(DEADLINES + key, 0, 1)
+        (is_done,), (deadline,), now, stat, deadlines, (_, oldest, _), (is_dead,), *held = yield from execute(
+            store._namespace,
+            *_look_up(key, [item]),
+            *reads,
+            commands.contains(lists[-1], [item]),
+            *hold_reads(self._lease.key),
+        )
+        length = stat[1] if stat else 0
+        if deadline and int(deadline) <= now:
+            length -= yield from self._forget({item.digest.hex(): deadline})
+            is_done = False
+        has_spare = self._cap and deadlines and deadlines[1] > length + _SPARE_DEADLINES
+        if has_spare or (oldest and int(oldest[0]) <= now):
+            length -= yield from self._forget_oldest(now)
+        if is_done or (self._rules and is_dead):
+            return False
+
+        if hold := hold_from(self._name, self._lease.key, held):
+            if (yield from recovery.recover(store, [hold], wait=True)):
+                raise Conflict
+            origin = store._flow()
+            if origin and hold.flow_run_id != origin.run_id():
+                runtime().skipped_held(self._name, holder_of(replace(hold, since=None)))
             return False
         limit = store._settings.max_items
         if length >= limit and not 0 < self._cap <= limit:
             raise refusal("items", Command("push", key), str(limit))
-        try:
-            yield from self._lease.acquire([commands.expect_unlisted(key, self._item)], stamp=stamp(store))
-        except Conflict:
-            yield from self._warn_of_own_claim()
-            return False
+        details = {"item": values.decode(item.json), **self._rules}
+        if not (yield from self._lease.take(store, details, *(commands.expect_unlisted(each, item) for each in lists))):
+            raise Conflict
         return True
 
-    def _warn_of_own_claim(self) -> Plan[None]:
-        """Warn if the claim was left by a killed attempt of this same run."""
-        origin = self._store._flow()
-        if origin and (began := origin.retried_at()):
-            claim = key_info((yield from execute(self._store._namespace, commands.stat(self._lease.key)))[0])
-            if claim and claim.written_at and claim.written_at < began and claim.flow_run_id == origin.run_id():
-                runtime().warn(
-                    f"An item of key {self._name!r} is skipped although it is not done: an earlier attempt of this "
-                    "run still has it claimed. A run after that claim's lease has ended will do it."
-                )
-
-    def _look(self) -> Plan[tuple[bool, int]]:
-        """Tell whether the item is in the list, and give its length. First remove items past `remember_for`."""
+    def _forget_oldest(self, now: int) -> Plan[int]:
+        """Forget some items that are past `remember_for`, and the deadlines of those that `max_length` has dropped."""
         namespace, key = self._store._namespace, self._key
-        oldest = commands.scan(DEADLINES + key, 0, 1)
-        (listed,), (own,), now, stat, (_, first, _) = yield from execute(
-            namespace, *_look_up(key, [self._item]), commands.stat(key), oldest
-        )
-        length = stat[1] if stat else 0
-        if own and int(own) <= now:
-            length -= yield from self._forget({self._item.digest.hex(): own})
-            listed = False
-        if first and int(first[0]) <= now:
-            ((_, deadlines, digests),) = yield from execute(
-                namespace, commands.scan(DEADLINES + key, 0, _FORGOTTEN_AT_ONCE)
-            )
-            due = {name.decode(): json for name, json in zip(digests, deadlines, strict=True) if int(json) <= now}
-            with suppress(Conflict):  # another caller is removing them
-                length -= yield from self._forget(due)
-        return bool(listed), length
+        ((_, deadlines, names),) = yield from execute(namespace, commands.scan(DEADLINES + key, 0, _FORGOTTEN_AT_ONCE))
+        (listed,) = yield from execute(namespace, commands.contains(key, map(_item_with, map(bytes.decode, names))))
+        rows = zip(names, deadlines, listed, strict=True)
+        due = {name.decode(): json for name, json, is_listed in rows if int(json) <= now or not is_listed}
+        with suppress(Conflict):  # another caller is removing them
+            return (yield from self._forget(due))
+        return 0
 
     def _forget(self, due: dict[str, bytes]) -> Plan[int]:
         if not due:
             return 0
         deadlines = DEADLINES + self._key
         check = commands.expect_items(deadlines, due)
-        removals = [commands.remove_item(self._key, values.Item(b"", bytes.fromhex(digest))) for digest in due]
+        removals = [commands.remove_item(self._key, _item_with(digest)) for digest in due]
         tidying = commands.delete_items(deadlines, due), commands.delete_if_empty(deadlines)
         replies = yield from execute(self._store._namespace, check, *removals, *tidying)
         return replies[1 : len(due) + 1].count(b"1")
@@ -153,6 +169,8 @@ class _Claim(UnitOfWork[bool]):
         # The list's limit was checked before the work. Applying it again could leave finished work unrecorded.
         record = [commands.push(key, [self._item], commands.NO_LIMIT, self._ttl_ms, unique=True, cap=self._cap)]
         record.append(commands.delete_items(DEADLINES + key, [digest]))
+        if self._rules:
+            record += commands.delete_items(FAILURES + key, [digest]), commands.delete_if_empty(FAILURES + key)
         try:
             if self._remember_ms:
                 (now,) = yield from execute(self._store._namespace, commands.clock())
@@ -166,10 +184,21 @@ class _Claim(UnitOfWork[bool]):
             yield from self._lease.abandon()
             raise
         if held != b"1":
-            runtime().warn(f"A claim on key {self._name!r} lapsed during the work, so another may have done it too.")
+            runtime().warn(
+                f"A claim on key {self._name!r} lapsed or was released during the work, "
+                "so another may have done it too."
+            )
 
     def _fail(self) -> Plan[None]:
-        return self._lease.abandon()
+        if self._rules:
+            self._lease.stop()
+            try:
+                hold = yield from read_hold(self._store, self._name, self._lease.key)
+                if hold and hold.id == self._lease.hold_id:
+                    yield from recovery.free(self._store, hold, counted=True)
+            except FlowMemoryError as error:  # raising it would hide the body's own exception
+                runtime().warn(f"A failed attempt at an item of key {self._name!r} was not counted. {error}")
+        yield from self._lease.abandon()
 
 
 class Once(_Claim, BlockingUnit[bool]):

@@ -1,31 +1,32 @@
 """A list as a work queue, from which no job is lost.
 
 Taking a job moves it, atomically, into a dictionary beside the list, under the key of its lease. The next caller of
-`take` puts back the jobs whose lease has ended.
+`take` puts back the jobs whose holder has died.
 """
 
 import secrets
 from collections import OrderedDict
 from dataclasses import dataclass
-from functools import partial
 from time import monotonic
 from typing import Any
 
 from flow_memory.aliases import Duration, Name
-from flow_memory.backends.interface import ATTEMPTS, KEEP_EXPIRY, LIST, Namespace
+from flow_memory.backends.interface import ATTEMPTS, ROLES, Namespace
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, execute, poll, retry_on_conflict
 from flow_memory.engine.runtime import runtime
-from flow_memory.engine.transactions import PAGE, Transaction, transact
+from flow_memory.engine.transactions import Transaction, scan_names
 from flow_memory.errors import FlowMemoryError, InvalidInput
+from flow_memory.store import recovery
+from flow_memory.store.dead_letters import QUEUE, checked_rules, role_writes
+from flow_memory.store.holds import JOB, TAKEN, hold_from, read_holds
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 from flow_memory.store.unit import AsyncUnit, BlockingUnit, UnitOfWork
 
-TAKEN = "~taken:"
 _OLDEST_CHECKED = 16
 _QUEUES_KEPT = 1000
 _next_full_check: OrderedDict[tuple[Namespace, str], float] = OrderedDict()
@@ -37,8 +38,23 @@ class Job:
     attempt: int
     """1 the first time that the item is taken."""
 
+    def put_back(self) -> None:
+        """Return the job to the head of its queue when the `with` ends, and do not count this attempt."""
+        if not (unit := vars(self).get("_unit")):
+            raise InvalidInput(
+                "This job is finished, or is a copy in another process, so it cannot be put back. "
+                "Call put_back() in the body of its take."
+            )
+        unit._is_put_back = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"item": self.item, "attempt": self.attempt}
+
 
 class _Taking(UnitOfWork[Job | None]):
+    _lease: Lease
+    _item_is_unique = False
+
     def __init__(
         self,
         store: Scoped,
@@ -54,125 +70,101 @@ class _Taking(UnitOfWork[Job | None]):
         self._taken, self._attempts = TAKEN + self._key, ATTEMPTS + self._key
         self._timeout = arguments.timeout(timeout, f"key {name!r}")
         self._lease_ms = arguments.milliseconds(lease, f"lease for key {name!r}")
-        self._rules: dict[str, Any] = {}
-        if max_attempts is not None or dead_letter is not None:
-            if max_attempts is None or dead_letter is None or str(dead_letter) == name:
-                raise InvalidInput(
-                    f"A job of key {name!r} that fails max_attempts times goes to the list dead_letter, and is never "
-                    "dropped. Pass both, with another key for dead_letter, or neither."
-                )
-            self._rules = {
-                "max_attempts": arguments.count(max_attempts, f"max_attempts for key {name!r}", least=1),
-                "dead_letter": stored_key(arguments.name(store._settings, dead_letter, "dead_letter")),
-            }
-
-    _item_is_unique = False
+        self._rules = checked_rules(store._settings, name, max_attempts, dead_letter)
 
     def _item_id(self) -> str:
         return f"{self._store._namespace.path}:{self._taken}:{self._item.digest.hex()}"
 
     def _begin(self) -> Plan[Job | None]:
         yield from self._new_lease().free_stranded()
-        return (yield from poll(self._look, self._timeout))
-
-    def _new_lease(self) -> Lease:
-        key = f"~job:{secrets.token_hex(12)}"
-        return Lease(self._store._backend, self._store._namespace, self._lease_ms, key, of=self._taken)
-
-    def _look(self) -> Plan[Job | None]:
-        yield from self._put_back_abandoned(everywhere=False)
-        job = yield from retry_on_conflict(self._take_first)
-        # A caller that does not wait gets no second look, so check every taken job before answering "none".
-        if job is None and not self._timeout and (yield from self._put_back_abandoned(everywhere=True)):
+        job = yield from poll(self._look, self._timeout)
+        # Before answering "none", check every job that is out, and wait for those whose flow run has ended.
+        while job is None and (yield from self._recover(last_look=True)):
             job = yield from retry_on_conflict(self._take_first)
         return job
 
+    def _new_lease(self) -> Lease:
+        key = JOB + secrets.token_hex(12)
+        return Lease(self._store._backend, self._store._namespace, self._lease_ms, key, of=self._taken)
+
+    def _look(self) -> Plan[Job | None]:
+        yield from self._recover(last_look=False)
+        return (yield from retry_on_conflict(self._take_first))
+
     def _take_first(self) -> Plan[Job | None]:
-        store, namespace = self._store, self._store._namespace
+        store, namespace, key = self._store, self._store._namespace, self._key
+        reads = commands.range_(key, 0, 0), commands.stat(key), commands.stat(self._attempts)
         # This read raises `WrongKind` now, and not after the work, if the dead letters' key is not a list.
         dead_letters = [commands.range_(self._rules["dead_letter"], 1, 0)] if self._rules else []
-        head, any_failed, *_ = yield from execute(
-            namespace, commands.range_(self._key, 0, 0), commands.stat(self._attempts), *dead_letters
+        head, queue, any_failed, (is_known,), *_ = yield from execute(
+            namespace, *reads, commands.get_items(ROLES + key, [QUEUE]), *dead_letters
         )
         if not head:
             return None
         self._item = item = values.stored_item(head[0])
         self._lease = lease = self._new_lease()
-        transaction, digest = Transaction(namespace, commands.NO_LIMIT), item.digest.hex()
+        transaction, digest, stamped = Transaction(namespace, commands.NO_LIMIT), item.digest.hex(), stamp(store)
         # Failures are counted by the item's digest. Equal jobs share a list of counts, and each takes one from it.
         failures = (yield from transaction.get(self._attempts, digest)) if any_failed else None
         if failures:
             transaction.set(self._attempts, digest, failures[:-1] or None)
             transaction.add(commands.delete_if_empty(self._attempts))
-        job = Job(values.decode(item.json), failures[-1] + 1 if failures else 1)
-        transaction.set(self._taken, lease.key, {"item": job.item, "attempt": job.attempt, **self._rules})
+        if not is_known:
+            transaction.add(*role_writes(key, QUEUE))
+        self._job = job = Job(values.decode(item.json), failures[-1] + 1 if failures else 1)
+        vars(job)["_unit"] = self
+        record = {"item": job.item, "attempt": job.attempt, "stamp": values.decode(stamped), **self._rules}
+        if queue[2] > 0 and not namespace.lease_ms:
+            record["queue_ttl_ms"] = queue[2]
+        transaction.set(self._taken, lease.key, record)
         checks = [] if any_failed else [commands.expect(self._attempts, None)]
         try:
-            removal = commands.splice(self._key, 0, item.json, None)
-            yield from lease.acquire([*checks, removal, *transaction.request()], stamp=stamp(store))
+            removal = commands.splice(key, 0, item.json, None)
+            # A store that is full must accept this, or its queues could not be drained.
+            yield from lease.acquire([*checks, removal, *transaction.request()], stamp=stamped, frees=True)
         except (FlowMemoryError, GeneratorExit):
             raise
         except BaseException:
-            yield from self._fail(began=False)
+            self._is_put_back = True
+            yield from self._fail()
             raise
         return job
 
-    def _put_back_abandoned(self, *, everywhere: bool) -> Plan[bool]:
-        """Put back jobs whose lease has ended, and tell whether there were any.
+    def _recover(self, *, last_look: bool) -> Plan[bool]:
+        """Put back the jobs of dead holders, and tell whether there were any.
 
         To stay cheap with many workers, it checks only the oldest taken jobs, and all of them about once a second.
         """
         namespace, began = self._store._namespace, monotonic()
-        everywhere = everywhere or began >= _next_full_check.get((namespace, self._key), 0)
-        abandoned: list[str] = []
-        cursor = 0
-        while True:
-            ((cursor, names),) = yield from execute(
-                namespace, commands.scan_names(self._taken, cursor, PAGE if everywhere else _OLDEST_CHECKED)
-            )
+        if checks_all := last_look or began >= _next_full_check.get((namespace, self._key), 0):
+            leases = yield from scan_names(namespace, self._taken)
+        else:
+            ((_, names),) = yield from execute(namespace, commands.scan_names(self._taken, 0, _OLDEST_CHECKED))
             leases = [name.decode() for name in names]
-            alive = (yield from execute(namespace, *map(commands.stat, leases))) if leases else []
-            abandoned += [lease for lease, stat in zip(leases, alive, strict=True) if not stat]
-            if not (cursor and everywhere):
-                break
-        if everywhere:
+        out = yield from read_holds(self._store, ((self._name, lease, {}) for lease in leases))
+        if checks_all:
             _next_full_check[namespace, self._key] = monotonic() + max(1, 10 * (monotonic() - began))
             if len(_next_full_check) > _QUEUES_KEPT:
                 _next_full_check.popitem(last=False)
-        for lease in reversed(abandoned):
-            yield from transact(namespace, commands.NO_LIMIT, partial(self._put_back, lease, True))
-        return bool(abandoned)
-
-    def _put_back(self, lease: str, began: bool, transaction: Transaction) -> Plan[None]:
-        """Move a taken job to the head of its list, or after its last attempt to the dead letters."""
-        transaction.stamp = stamp(self._store)
-        if not (job := (yield from transaction.get(self._taken, lease))):
-            return
-        item, failures = values.item_of(job["item"]), job["attempt"] - (not began)
-        transaction.set(self._taken, lease, None)
-        transaction.add(commands.delete(lease), commands.delete_if_empty(self._taken))
-        if failures >= job.get("max_attempts", commands.NO_LIMIT):
-            (stat,) = yield from execute(self._store._namespace, commands.stat(job["dead_letter"]))
-            if not stat or stat[0] == LIST:
-                transaction.add(commands.push(job["dead_letter"], [item], commands.NO_LIMIT))
-                return
-        if failures:
-            others = yield from transaction.get(self._attempts, item.digest.hex())
-            transaction.set(self._attempts, item.digest.hex(), [*(others or ()), failures])
-        transaction.add(commands.push_first(self._key, item), commands.expire(self._key, KEEP_EXPIRY))
+        return (yield from recovery.recover(self._store, out, wait=last_look))
 
     def _succeed(self) -> Plan[None]:
+        del vars(self._job)["_unit"]
         ending = commands.delete_items(self._taken, [self._lease.key]), commands.delete_if_empty(self._taken)
         was_mine, *_ = yield from self._lease.release(*ending)
         if was_mine != b"1":
-            runtime().warn(f"The lease on a job of key {self._name!r} lapsed during the work, so it may be done again.")
+            runtime().warn(
+                f"The lease on a job of key {self._name!r} lapsed or was released during the work, "
+                "so it may be done again."
+            )
 
-    def _fail(self, began: bool = True) -> Plan[None]:
+    def _fail(self) -> Plan[None]:
+        del vars(self._job)["_unit"]
         self._lease.stop()
         try:
-            yield from transact(
-                self._store._namespace, commands.NO_LIMIT, partial(self._put_back, self._lease.key, began)
-            )
+            hold = hold_from(self._name, self._lease.key, [None] * 3, {})
+            assert hold is not None
+            yield from recovery.free(self._store, hold, counted=not self._is_put_back)
             self._lease.note_freed()
         except FlowMemoryError as error:  # raising it would hide the body's own exception
             self._lease.strand()

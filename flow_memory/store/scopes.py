@@ -18,6 +18,8 @@ class Scoped(Bound):
     """An object that works on one namespace."""
 
     _origin: Origin | None = None
+    _notify = False
+    """Whether each write sends a Prefect event."""
 
     def __init__(self, settings: Settings, backend: Backend, namespace: Namespace) -> None:
         super().__init__(settings, backend)

@@ -47,12 +47,14 @@ def key_info(stat: list[Any] | None) -> KeyInfo | None:
         return None
     kind, length, ms_left, json = stat
     expires_at = None if ms_left < 0 else datetime.now(UTC) + timedelta(milliseconds=ms_left)
-    return KeyInfo(kind.decode(), length, expires_at, *(_fields(values.decode(json)) if json else (None, None, None)))
+    return KeyInfo(
+        kind.decode(), length, expires_at, *(stamp_fields(values.decode(json)) if json else (None, None, None))
+    )
 
 
 def version(stored: list[Any]) -> Version:
-    return Version(stored[2], *_fields(stored[0]))
+    return Version(stored[2], *stamp_fields(stored[0]))
 
 
-def _fields(stored: list[Any]) -> tuple[datetime, str | None, str | None]:
+def stamp_fields(stored: list[Any]) -> tuple[datetime, str | None, str | None]:
     return _EPOCH + timedelta(microseconds=stored[0]), stored[1], stored[2]

@@ -14,10 +14,13 @@ from flow_memory.settings import Settings
 from flow_memory.store import actions, versions, waits
 from flow_memory.store.actions import Action
 from flow_memory.store.batch import AsyncBatch, Batch, advance
+from flow_memory.store.dead_letters import requeue
+from flow_memory.store.holds import holds
 from flow_memory.store.keys import get_many, list_keys
 from flow_memory.store.lock import AsyncLock, Lock
 from flow_memory.store.once import AsyncOnce, Once, unseen
 from flow_memory.store.queue import AsyncTake, Take
+from flow_memory.store.recovery import release
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.update import update
 from flow_memory.store.writes import clear, write
@@ -61,15 +64,18 @@ class _WithCalls(Scoped, Generic[AnyOnce, AnyLock, AnyTake]):
         ttl: Duration | None = None,
         remember_for: Duration | None = None,
         max_length: int | None = None,
+        max_attempts: int | None = None,
+        dead_letter: Name | None = None,
     ) -> AnyOnce:
         """`with` gives True unless `item` is in the list `key`, or another holder is at work on it.
 
         A clean exit adds the item to the list, once the tasks submitted in the body have succeeded and a Prefect
         transaction around it has committed. A failure frees it, and so does the end of the lease if the holder was
         killed. `remember_for` forgets the item that long after, and `max_length` all but the newest.
-        `ttl` is the list's.
+        `ttl` is the list's. After `max_attempts` failures or kills, the item goes to the list `dead_letter`, and is
+        skipped while it is there.
         """
-        return self._once(self, key, item, lease, ttl, remember_for, max_length)
+        return self._once(self, key, item, lease, ttl, remember_for, max_length, max_attempts, dead_letter)
 
     def lock(self, name: Name, *, timeout: Duration | None = 60, lease: Duration = 60) -> AnyLock:
         """`with` waits until no other holds the lock, and gives a number that grows with each holder.
@@ -123,6 +129,9 @@ class Store(_WithCalls[Once, Lock, Take]):
     wait_for_key = blocking(waits.wait_for_key)
     revert = blocking(versions.revert)
     history = blocking(versions.history)
+    holds = blocking(holds)
+    release = blocking(release)
+    requeue = blocking(requeue)
 
     def batch(self) -> Batch:
         """Collect writes in a `with`, and send them together, all or nothing."""
@@ -157,6 +166,9 @@ class AsyncStore(_WithCalls[AsyncOnce, AsyncLock, AsyncTake]):
     wait_for_key = awaitable(waits.wait_for_key)
     revert = awaitable(versions.revert)
     history = awaitable(versions.history)
+    holds = awaitable(holds)
+    release = awaitable(release)
+    requeue = awaitable(requeue)
 
     def batch(self) -> AsyncBatch:
         """As `Store.batch`, for `async with`."""

@@ -19,10 +19,10 @@ T = TypeVar("T")
 
 
 class UnitOfWork(ABC, Generic[T]):
-    _lease: Lease
+    _lease: Lease | None = None
     _item_is_unique = True
     """False if two equal items are two pieces of work, as in a queue."""
-    _entered = False
+    _entered = _is_put_back = False
     _work: Work | None = None
 
     def __init__(self, store: Scoped, name: str) -> None:
@@ -61,7 +61,7 @@ class UnitOfWork(ABC, Generic[T]):
                 work.journal.open_units.append(work)
             current_work.set(work)
         except BaseException:  # such as Prefect's time-out, which can come at any point
-            self._lease.strand()
+            self._strand()
             raise
         return given
 
@@ -78,7 +78,7 @@ class UnitOfWork(ABC, Generic[T]):
 
     def _settle(self, work: Work, succeeded: bool) -> Plan[None]:
         try:
-            if not succeeded:
+            if not succeeded or self._is_put_back:
                 work.additions.keep_for_next_try()
                 yield from self._fail()
                 return
@@ -86,8 +86,12 @@ class UnitOfWork(ABC, Generic[T]):
                 yield from work.journal.finish(work.id, work.item, work.enclosing_ids())
             yield from self._succeed()
         except BaseException:
-            self._lease.strand()
+            self._strand()
             raise
+
+    def _strand(self) -> None:
+        if self._lease:
+            self._lease.strand()
 
 
 class BlockingUnit(UnitOfWork[T]):

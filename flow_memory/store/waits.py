@@ -13,6 +13,7 @@ from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
 from flow_memory.engine.plans import Plan, Resolve, execute, poll
 from flow_memory.errors import Conflict, TimedOut
+from flow_memory.store.holds import FILL, Hold, hold_from, hold_reads, holder_of
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 from flow_memory.store.writes import write
@@ -69,13 +70,16 @@ def get_or_set(
     stored, ttl_ms, convert = stored_key(name), arguments.ttl_ms(ttl, name, NO_EXPIRY), entry_reader(return_as, name)
     seconds = arguments.timeout(timeout, f"key {name!r}")
     # The lease is shorter than the timeout, so that a waiting caller can take over from one that was killed.
-    lease = Lease(self._backend, self._namespace, int(min(max(seconds / 3, 2), 20) * 1000), f"~fill:{name}")
+    lease = Lease(self._backend, self._namespace, int(min(max(seconds / 3, 2), 20) * 1000), FILL + name)
+    holder: Hold | None = None
 
     def look() -> Plan[tuple[Any] | None]:
-        (reply,) = yield from execute(self._namespace, commands.read(stored))
+        nonlocal holder
+        yield from lease.free_stranded()
+        reply, *held = yield from execute(self._namespace, commands.read(stored), *hold_reads(lease.key))
         if reply:
             return (convert(reply),)
-        if not (yield from lease.is_free()):
+        if holder := hold_from(name, lease.key, held):
             return None
         try:
             yield from lease.acquire([commands.expect(stored, None)], stamp=stamp(self))
@@ -96,6 +100,7 @@ def get_or_set(
 
     if found := (yield from poll(look, seconds)):
         return found[0]
+    by = f" It is being made by {holder_of(holder)}." if holder else ""
     raise TimedOut(
-        f"Another caller took more than {seconds:g} s to make the value of key {name!r}. Wait longer with timeout=."
+        f"Another caller took more than {seconds:g} s to make the value of key {name!r}.{by} Wait longer with timeout=."
     )

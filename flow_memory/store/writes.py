@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from flow_memory.backends.interface import Command, Execute
+from flow_memory.codec.arguments import users_key
+from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.runtime import runtime
+from flow_memory.store.holds import TAKEN
+from flow_memory.store.recovery import drop_abandoned
 from flow_memory.store.retries import deduplication
 from flow_memory.store.retries.journal import empty
 from flow_memory.store.retries.work import Work, journal_of, journaled_id, owner_of_write
@@ -21,11 +25,25 @@ def write(
     A batch passes `owners`: for each command, the unit of work in which it was collected.
     `is_update` says that the new value was computed from the one that it replaces.
     """
-    namespace = store._namespace
-    if namespace.kind != "run":
-        replies: list[Any] = yield Execute(namespace, sent, stamp=stamp(store))
-        return replies
+    # With each `unique=True` add, ask whether jobs are out of that list: they are not in it to be compared with.
+    unique = [command for command in sent if command.op == "push" and command.args[1]]
+    asked = (*sent, *(commands.stat(TAKEN + command.key) for command in unique)) if unique else sent
+    if store._namespace.kind == "run":
+        owners = [*owners, *list(owners[:1]) * len(unique)]
+        replies = yield from _write_to_run(store, asked, owners, is_update)
+    else:
+        replies = yield Execute(store._namespace, asked, stamp=stamp(store))
+    for command in reversed(unique):
+        if replies.pop():
+            yield from drop_abandoned(store, users_key(command.key) or "", command.args[-1])
+    return replies
 
+
+def _write_to_run(
+    store: Scoped, sent: Sequence[Command], owners: Sequence[Work | None], is_update: bool
+) -> Plan[list[Any]]:
+    """Journal the writes for the flow's next attempt, and leave out the additions that a failed try already made."""
+    namespace = store._namespace
     journal, work = journal_of(store), owner_of_write(store)
     owners = owners or [work] * len(sent)
     unit_ids = [journaled_id(journal, owner) for owner in owners] if journal else []

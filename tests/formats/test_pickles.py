@@ -146,7 +146,7 @@ async def test_a_lock_keeps_its_name_and_its_timeout(name, store):
             await enter(stack, name)
         assert await enter(stack, name) == 2
     with store.lock("report", timeout=0) as fence:
-        assert fence == 3
+        assert fence > 2
 
 
 def test_threads_and_adapters_of_0_2_keep_their_limit_and_their_user(memory):

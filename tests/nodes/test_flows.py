@@ -17,7 +17,7 @@ from prefect.runtime import flow_run
 from prefect.states import Failed
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from flow_memory import InvalidInput, Store, StoreUnavailable
+from flow_memory import InvalidInput, StoreUnavailable
 from flow_memory.nodes import add_to_list, aio, current, get, increment, memory_flow, put, remove, snapshot
 from flow_memory.nodes.retries import attempt
 from tests.leases import wait_for_renewal
@@ -218,11 +218,11 @@ def test_the_artifact_is_capped_and_says_so(snapshots, keys, notice):
 
 
 def test_a_failed_clean_up_hides_neither_result_nor_error(monkeypatch, caplog):
-    def broken(*_):
+    def broken(*_, **__):
         raise StoreUnavailable("gone")
 
-    monkeypatch.setattr(Store, "clear", broken)
-    monkeypatch.setattr(Store, "keys", broken)
+    monkeypatch.setattr(attempt.RunMemory, "empty", broken)
+    monkeypatch.setattr(attempt.RunMemory, "keys", broken)
 
     @memory_flow
     def divide(by):

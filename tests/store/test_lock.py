@@ -10,7 +10,7 @@ def test_one_holds_it_and_each_gets_a_greater_fence(store):
             pytest.fail("two holders")
         raise KeyError
     with store.lock("l", timeout=0) as second, store.lock("other", timeout=0):
-        assert (first, second, store.keys()) == (1, 2, [])
+        assert 0 < first < second and store.keys() == []
 
 
 def test_a_live_holders_lease_is_renewed(real_url, project, quick_renewals):

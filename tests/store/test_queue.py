@@ -53,14 +53,16 @@ def test_what_would_lose_a_job_is_refused_before_the_work(store):
     assert store.get("jobs") == [1]
 
 
-def test_an_emptied_queue_leaves_nothing_of_its_own(real_url, project, tmp_path):
+def test_an_emptied_queue_keeps_only_its_role_which_goes_with_it(real_url, project, tmp_path):
     memory = Memory(real_url)
     store = memory.scope("project")
     store.put("jobs", [1])
     fail(store)
     with store.take("jobs"):
         pass
-    assert backup(memory, tmp_path / "backup", lambda *_: None) == (1, 0)
+    assert backup(memory, tmp_path / "backup", lambda *_: None) == (2, 0)
+    store.remove("jobs")
+    assert backup(memory, tmp_path / "later", lambda *_: None) == (0, 0)
 
 
 def test_a_holder_that_lost_its_lease_is_warned_and_frees_no_other(real_url, project, caplog):

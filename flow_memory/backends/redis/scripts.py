@@ -7,7 +7,15 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from flow_memory.backends.command_table import COMMANDS, FREES, GROWS, READS, Effect
-from flow_memory.backends.interface import ATTEMPTS, DEADLINES, ERASED, FORMAT_VERSION, HISTORY, IDEMPOTENCY_MS, Command
+from flow_memory.backends.interface import (
+    ATTEMPTS,
+    COMPANIONS,
+    ERASED,
+    FORMAT_VERSION,
+    HISTORY,
+    IDEMPOTENCY_MS,
+    Command,
+)
 from flow_memory.backends.redis.keys import SUFFIXES
 
 _SENDER_RECEIPT_MS = 300_000
@@ -39,7 +47,7 @@ def script_for(ops: frozenset[str], frees: bool = False) -> Script:
     body = "\n".join((files(__package__) / "lua" / f"{name}.lua").read_text("utf-8") for name in names)
     constants: dict[str, object] = {name: f"KEYS[1] .. {suffix!r}" for name, suffix in SUFFIXES.items()}
     constants.update(VERSION=FORMAT_VERSION, IDEMPOTENCY_MS=IDEMPOTENCY_MS, SENDER_RECEIPT_MS=_SENDER_RECEIPT_MS)
-    constants.update(HISTORY=repr(HISTORY), DEADLINES=repr(DEADLINES), ATTEMPTS=repr(ATTEMPTS))
+    constants.update(HISTORY=repr(HISTORY), ATTEMPTS=repr(ATTEMPTS), COMPANIONS=repr(" ".join(COMPANIONS)))
     constants.update(ERASED=repr(ERASED.decode()))
     header = "".join(f"local {name} = {value}\n" for name, value in constants.items() if name in body)
     source = (flags_line(effect) + header + body).encode()

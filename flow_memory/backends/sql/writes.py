@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from flow_memory.backends.interface import DICTIONARY, HISTORY, LIST, VALUE, Command
+from flow_memory.backends.interface import ATTEMPTS, DICTIONARY, HISTORY, LIST, VALUE, Command
 from flow_memory.backends.refusals import refusal
 from flow_memory.backends.sql.reads import matches
 from flow_memory.backends.sql.rows import Entry, Rows
@@ -22,6 +22,8 @@ def set_(rows: Rows, command: Command, if_absent: int, kind: bytes, *parts: byte
     old = rows.find(command)
     if old and if_absent:
         return b"0"
+    if kind == LIST:
+        _drop_stale_attempts(rows, command.key, old)
     entry = old if old and old.kind == kind == VALUE else rows.create(command.key, kind)
     entry.own_expiry = old.own_expiry if old else None
     if kind == VALUE:
@@ -113,6 +115,7 @@ def push(rows: Rows, command: Command, limit: int, unique: int, cap: int, pinned
     if unique and rows.position_of(entry, parts[-1]) is not None:
         rows.save(entry, command.ttl_ms, changed=False)
         return b"0"
+    _drop_stale_attempts(rows, command.key, entry)
     rows.add_items(entry, parts)
     if cap and entry.length > cap:
         entry = _trim(rows, entry, cap, pinned)
@@ -184,6 +187,18 @@ def delete_items(rows: Rows, command: Command, *names: bytes) -> bytes:
         return b"0"
     rows.save(entry)
     return b"%d" % deleted
+
+
+def _drop_stale_attempts(rows: Rows, key: str, entry: Entry | None) -> None:
+    """A job that has left the list loses its count of failed attempts, so that it starts afresh if added again."""
+    if key.startswith(HISTORY) or not (attempts := rows.find(Command("read", ATTEMPTS + key))):
+        return
+    names = rows.column(attempts, "name")
+    stale = [name for name in names if not entry or rows.position_of(entry, bytes.fromhex(name.decode())) is None]
+    if len(stale) == len(names):
+        rows.delete(attempts.key)
+    elif stale:
+        delete_items(rows, Command("delete_items", attempts.key), *stale)
 
 
 def _trim(rows: Rows, entry: Entry, cap: int, pinned: bytes) -> Entry:

@@ -8,7 +8,7 @@ from flow_memory.codec import values
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
 from flow_memory.store.editor.scope import Entry, ScopeEditor, entry_of
-from flow_memory.store.queue import TAKEN
+from flow_memory.store.holds import TAKEN
 
 _AT_ONCE = 200
 

@@ -32,23 +32,27 @@ function writes.set_items(entry, at, last, ttl)
   return string.format('%d', added)
 end
 
+-- Returns whether there was such an item.
+local function delete_item(entry, name)
+  local digests, order = DIGESTS .. entry.name, ORDER .. entry.name
+  local position = call('ZSCORE', order, name)
+  if not position then return false end
+  track_change(entry)
+  save_field(entry, entry.key, name)
+  save_field(entry, digests, name)
+  on_rollback(entry, 'ZADD', order, position, name)
+  call('HDEL', entry.key, name)
+  call('HDEL', digests, name)
+  call('ZREM', order, name)
+  return true
+end
+
 -- delete_items(item key, ...) -> how many were removed
 function writes.delete_items(entry, at, last)
   if not has_contents(entry, 'dictionary') then return '0' end
-  local digests, order, removed = DIGESTS .. entry.name, ORDER .. entry.name, 0
+  local removed = 0
   for i = at, last do
-    local name = ARGV[i]
-    local position = call('ZSCORE', order, name)
-    if position then
-      track_change(entry)
-      save_field(entry, entry.key, name)
-      save_field(entry, digests, name)
-      on_rollback(entry, 'ZADD', order, position, name)
-      call('HDEL', entry.key, name)
-      call('HDEL', digests, name)
-      call('ZREM', order, name)
-      removed = removed + 1
-    end
+    if delete_item(entry, ARGV[i]) then removed = removed + 1 end
   end
   if removed > 0 then mark_if_emptied(entry) end
   return string.format('%d', removed)

@@ -21,6 +21,7 @@ function writes.push(entry, at, last, ttl)
   end
   if (cap == 0 or cap > limit) and size + (last - at - 3) / 2 > limit then refuse('items', ARGV[at]) end
 
+  drop_stale_attempts(entry)
   prepare_to_add(entry, 'list')
   for i = at + 4, last, 2 do size = push_item(entry, 'R', ARGV[i], ARGV[i + 1]) end
   if cap > 0 and size > cap then

@@ -36,6 +36,7 @@ function writes.set(entry, at, last, ttl)
     set_ttl(entry, ttl)
     return '1'
   end
+  if kind == 'list' then drop_stale_attempts(entry) end
   erase(entry)
   entry.kind, entry.own_expiry = kind, own_expiry
   if kind == 'value' then

@@ -30,10 +30,13 @@ local function track_change(entry)
 end
 
 local function each_companion(entry, action)
-  local name = entry.name
-  if call('EXISTS', DATA .. HISTORY .. name, DATA .. DEADLINES .. name, DATA .. ATTEMPTS .. name) == 0 then return end
-  for _, start in ipairs({HISTORY, DEADLINES, ATTEMPTS}) do
-    local companion = open(start .. name)
+  local names, keys = {}, {}
+  for prefix in string.gmatch(COMPANIONS, '%S+') do
+    names[#names + 1], keys[#keys + 1] = prefix .. entry.name, DATA .. prefix .. entry.name
+  end
+  if call('EXISTS', unpack(keys)) == 0 then return end
+  for _, name in ipairs(names) do
+    local companion = open(name)
     if companion.kind then action(companion) end
   end
 end

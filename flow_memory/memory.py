@@ -168,13 +168,14 @@ class Memory(_Project[Thread]):
 
         return collection_tools(self._collections, names, where, writes, on_error)
 
-    def scope(self, scope: str, name: Name | None = None) -> Store:
+    def scope(self, scope: str, name: Name | None = None, *, notify: bool = False) -> Store:
         """A scope's store.
 
         The arguments are `("run", id)`, `("group", id)`, `("flow", name)`,
         `("deployment", "flow/name")` or `("project")`.
+        With `notify`, each key that a write changes sends the Prefect event `flow-memory.key.changed`.
         """
-        return Store(self._settings, self._backend, scope_namespace(self._settings, scope, name))
+        return Store(self._settings, self._backend, scope_namespace(self._settings, scope, name), notify)
 
     def close(self) -> None:
         """Drop idle connections now rather than at exit. A later call opens new ones."""
@@ -232,9 +233,9 @@ class AsyncMemory(_Project[AsyncThread]):
         tools = await collections_workers.run(collection_tools, self._collections, names, where, writes, on_error)
         return [in_thread(collections_workers, tool) for tool in tools]
 
-    def scope(self, scope: str, name: Name | None = None) -> AsyncStore:
+    def scope(self, scope: str, name: Name | None = None, *, notify: bool = False) -> AsyncStore:
         """As `Memory.scope`."""
-        return AsyncStore(self._settings, self._backend, scope_namespace(self._settings, scope, name))
+        return AsyncStore(self._settings, self._backend, scope_namespace(self._settings, scope, name), notify)
 
     async def close(self) -> None:
         """As `Memory.close`."""

@@ -39,16 +39,23 @@ def async_memory() -> AsyncMemory:
     return _memories().awaited
 
 
-def current(scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None) -> Store:
-    """The store that a node with these keywords would use, without the cost of a task run."""
+def current(
+    scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None, notify: bool = False
+) -> Store:
+    """The store that a node with these keywords would use, without the cost of a task run.
+
+    With `notify`, each key that a write changes sends the Prefect event `flow-memory.key.changed`.
+    """
     named = _scope_name(scope, group_id, flow_name)
-    return memory().scope(*named)
+    return memory().scope(*named, notify=notify)
 
 
-def async_current(scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None) -> AsyncStore:
+def async_current(
+    scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None, notify: bool = False
+) -> AsyncStore:
     """The store that `current` gives, as an `AsyncStore`."""
     named = _scope_name(scope, group_id, flow_name)
-    return async_memory().scope(*named)
+    return async_memory().scope(*named, notify=notify)
 
 
 def _scope_name(scope: str, group_id: Name | None, flow_name: str | None) -> tuple[str, Name | None]:

@@ -17,8 +17,10 @@ from flow_memory.settings import PREFIX
 from flow_memory.store.retries.journal import Journal
 
 from .context import memory
+from .events import send_event
 from .liveness import ends_of
 from .node import caller
+from .retries.skips import log_first_skip
 from .retries.tasks import journal_for
 from .retries.units import UnitWatch, current_attempt
 
@@ -66,6 +68,19 @@ class PrefectRuntime(Runtime):
     def skipped(self) -> None:
         if attempt := current_attempt.get():
             attempt.skipped()
+
+    def skipped_held(self, key: str, holder: str) -> None:
+        if not ((attempt := current_attempt.get()) and attempt.held_items.add(key, holder)):
+            log_first_skip(key, holder)
+
+    def emit(self, event: str, labels: dict[str, str], payload: dict[str, Any]) -> None:
+        send_event(event, labels, payload)
+
+    def inform(self, message: str) -> None:
+        try:
+            get_run_logger().info("%s", message)
+        except MissingContextError:
+            super().inform(message)
 
     def warn(self, message: str) -> None:
         """Log to the run's own log, where a flow's author looks."""

@@ -57,7 +57,9 @@ class Runtime:
         """Note that an item of `key` was skipped because `holder`, which describes another run, is at work on it."""
 
     def emit(self, event: str, labels: dict[str, str], payload: dict[str, Any]) -> None:
-        """Send a Prefect event about the resource that has these labels."""
+        """Send a Prefect event about the resource that has these labels. A failure is only warned of."""
+        import_module("prefect.context")  # takes a second, which only a program that sends events should pay
+        runtime().emit(event, labels, payload)
 
     def inform(self, message: str) -> None:
         logging.getLogger("flow_memory").info("%s", message)

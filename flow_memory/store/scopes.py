@@ -21,8 +21,10 @@ class Scoped(Bound):
     _notify = False
     """Whether each write sends a Prefect event."""
 
-    def __init__(self, settings: Settings, backend: Backend, namespace: Namespace) -> None:
+    def __init__(self, settings: Settings, backend: Backend, namespace: Namespace, notify: bool = False) -> None:
         super().__init__(settings, backend)
+        if notify is not False and arguments.flag(notify, "notify"):
+            self._notify = True  # set only if true, so that the option leaves other stores' cache keys alone
         self._namespace = namespace
         self._origin = runtime().origin()
 

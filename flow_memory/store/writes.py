@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
+from flow_memory.backends.command_table import COMMANDS
 from flow_memory.backends.interface import Command, Execute
 from flow_memory.codec.arguments import users_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.runtime import runtime
+from flow_memory.store import events
 from flow_memory.store.holds import TAKEN
+from flow_memory.store.keys import list_keys
 from flow_memory.store.recovery import drop_abandoned
 from flow_memory.store.retries import deduplication
 from flow_memory.store.retries.journal import empty
 from flow_memory.store.retries.work import Work, journal_of, journaled_id, owner_of_write
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
+
+# The reply of a write that changed nothing is b"0", but for these. None: the command always changes its key.
+_REPLY_IF_UNCHANGED = {"pop": b"", "append": None, "increment": None, "set_items": None}
 
 
 def write(
@@ -33,10 +39,21 @@ def write(
         replies = yield from _write_to_run(store, asked, owners, is_update)
     else:
         replies = yield Execute(store._namespace, asked, stamp=stamp(store))
+    if store._notify:
+        events.note_changes(store, _changed_keys(sent, replies))
     for command in reversed(unique):
         if replies.pop():
             yield from drop_abandoned(store, users_key(command.key) or "", command.args[-1])
     return replies
+
+
+def _changed_keys(sent: Sequence[Command], replies: Sequence[Any]) -> list[str]:
+    changed = [
+        users_key(command.key)
+        for command, reply in zip(sent, replies, strict=False)
+        if COMMANDS[command.op].effect and reply != _REPLY_IF_UNCHANGED.get(command.op, b"0")
+    ]
+    return list(dict.fromkeys(filter(None, changed)))
 
 
 def _write_to_run(
@@ -66,7 +83,9 @@ def _write_to_run(
 
 def clear(self: Scoped) -> Plan[None]:
     """Delete every key of this scope at once, and its idempotency receipts."""
+    keys = (yield from list_keys(self)) if self._notify else []
     yield from empty(self, keep_journal=False)
+    events.note_changes(self, keys)
     if (journal := journal_of(self)) and journal.has_units_to_skip():
         runtime().warn(
             "clear() deleted what an earlier attempt's finished units of work wrote to Run scope. "

@@ -115,6 +115,7 @@ class Attempt:
         """Clean up, or hand Run memory on. Errors are only logged, or they would hide the flow's own outcome."""
         with self._beginning:
             self._ended = True
+        self._pending_units.held_items.log()
         if (memory := self._memory) is None:
             return
         if (lacking := memory.let_go()) and error is None:

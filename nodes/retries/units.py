@@ -17,6 +17,7 @@ from flow_memory.engine.runtime import Watch, runtime
 from flow_memory.errors import FlowMemoryError
 
 from .hooks import TransactionHooks, open_transactions, users_transaction
+from .skips import HeldItems
 from .tasks import TaskRecorder, is_in_remote_transaction
 
 
@@ -28,6 +29,7 @@ class PendingUnits:
         self.errors: list[Exception] = []
         """Errors from callbacks and hooks. Prefect swallows those, so the attempt raises them when it ends."""
         self._around = open_transactions()
+        self.held_items = HeldItems()
         self.warning_on_skip = ""
         """Logged when an item is first skipped, if this attempt cannot replay what finished units wrote."""
 

@@ -14,6 +14,7 @@ from flow_memory.settings import Settings
 from flow_memory.store import actions, versions, waits
 from flow_memory.store.actions import Action
 from flow_memory.store.batch import AsyncBatch, Batch, advance
+from flow_memory.store.copy import copy_to
 from flow_memory.store.dead_letters import requeue
 from flow_memory.store.holds import holds
 from flow_memory.store.keys import get_many, list_keys
@@ -132,6 +133,7 @@ class Store(_WithCalls[Once, Lock, Take]):
     holds = blocking(holds)
     release = blocking(release)
     requeue = blocking(requeue)
+    copy_to = blocking(copy_to)
 
     def batch(self) -> Batch:
         """Collect writes in a `with`, and send them together, all or nothing."""
@@ -169,6 +171,7 @@ class AsyncStore(_WithCalls[AsyncOnce, AsyncLock, AsyncTake]):
     holds = awaitable(holds)
     release = awaitable(release)
     requeue = awaitable(requeue)
+    copy_to = awaitable(copy_to)
 
     def batch(self) -> AsyncBatch:
         """As `Store.batch`, for `async with`."""

@@ -1,5 +1,7 @@
 """Watches leases in the store, so that no test has to outwait one."""
 
+import contextvars
+
 from flow_memory.engine import commands
 from flow_memory.engine.plans import execute, follow
 from tests.servers import wait_until
@@ -19,3 +21,13 @@ def wait_for_renewal(store, prefix):
     assert before
     wait_until(lambda: all(at > before[name] + 300 for name, at in deadlines(store, prefix).items()))
     assert deadlines(store, prefix).keys() == before.keys()
+
+
+def kill(unit):
+    """Enter a `once`, `take` or `lock`, and leave it as a killed holder would once its lease has ended."""
+    given = contextvars.Context().run(unit.__enter__)
+    unit = getattr(unit, "_target", unit)
+    lease = getattr(unit, "_held", None) or unit._lease
+    lease.stop()
+    follow(lease.backend, execute(lease.namespace, commands.delete(lease.key)))
+    return given

@@ -62,10 +62,10 @@ def requeue(self: Scoped, dead_letter: Name, key: Name) -> Plan[int]:
     stat, (_, names), *_ = yield from execute(namespace, *looks, commands.range_(queue, 1, 0))
     roles = {name.decode() for name in names} - {QUEUE}
     is_once = f"claim:{target}" in roles
-    if is_once and len(roles) > 1:
+    if len(roles) > 1 and any(role.startswith("claim:") for role in roles):
         raise InvalidInput(
-            f"The list {source!r} holds the dead letters of several keys, so those of {target!r} cannot be told apart. "
-            "Remove an item from the list with remove_from_list, and once will try it again."
+            f"The list {source!r} holds the dead letters of several keys, of which one is a once's, and they cannot be "
+            "told apart. Move each item with remove_from_list and add_to_list, and give each key its own dead_letter."
         )
 
     def move_some(most: int) -> Plan[int]:

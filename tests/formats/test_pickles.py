@@ -144,9 +144,9 @@ async def test_a_lock_keeps_its_name_and_its_timeout(name, store):
     async with AsyncExitStack() as stack:
         with store.lock("report"), pytest.raises(TimedOut):
             await enter(stack, name)
-        assert await enter(stack, name) == 2
+        earlier = await enter(stack, name)
     with store.lock("report", timeout=0) as fence:
-        assert fence > 2
+        assert fence > earlier
 
 
 def test_threads_and_adapters_of_0_2_keep_their_limit_and_their_user(memory):

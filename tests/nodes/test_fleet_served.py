@@ -15,7 +15,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.schedules import RRuleSchedule
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Cancelling
+from prefect.states import Cancelling, Scheduled
 
 from flow_memory import Memory
 from tests.servers import free_port, wait_until
@@ -79,8 +79,23 @@ def approval():
     collect("after")
     put(flow_run.id, [get("items"), get("bodies")], scope="project")
 
+@task
+def load(file, name):
+    current("group", group_id=name).add_to_list("began", os.getpid())
+    while not current("group", group_id=name).get("may finish"):
+        time.sleep(0.2)
+    current("group", group_id=name).add_to_list("loaded", file)
+
+@memory_flow
+def importer(name):
+    for file in "abc":
+        with current("group", group_id=name).once("imported", file, lease=3600) as mine:
+            if mine:
+                load.submit(file, name)
+
 if __name__ == "__main__":
     serve(
+        importer.to_deployment("plain"),
         tally.to_deployment("east"),
         tally.to_deployment("west"),
         endless.to_deployment("plain"),
@@ -161,8 +176,9 @@ def keys_of(redis_server):
     ]
 
 
-def start(client, name):
-    return client.create_flow_run_from_deployment(client.read_deployment_by_name(name).id).id
+def start(client, deployment, **parameters):
+    deployment_id = client.read_deployment_by_name(deployment).id
+    return client.create_flow_run_from_deployment(deployment_id, parameters=parameters).id
 
 
 def test_two_deployments_share_flow_and_project_scope_over_scheduled_runs(client, memory, keys_of):
@@ -191,6 +207,33 @@ def test_a_cancelled_runs_keys_are_deleted(client, memory, keys_of, name):
     client.set_flow_run_state(run_id, Cancelling())
     eventually(lambda: client.read_flow_run(run_id).state.is_cancelled())
     wait_until(lambda: not keys_of(run_id))
+
+
+@pytest.mark.parametrize("mishap", ["cancelled", "killed", "killed and retried"])
+def test_the_next_run_does_what_a_dead_run_had_claimed(client, memory, mishap):
+    store, run_id = memory.scope("group", mishap), start(client, "importer/plain", name=mishap)
+    eventually(lambda: len(store.get("began", default=[])) == 3)
+    assert [(hold.flow_run_id, hold.flow_name) for hold in store.holds()] == [(str(run_id), "importer")] * 3
+    if mishap == "cancelled":
+        client.set_flow_run_state(run_id, Cancelling())
+    else:
+        os.kill(store.get("began")[0], signal.SIGKILL)
+    eventually(lambda: client.read_flow_run(run_id).state.is_final() and not is_alive(store.get("began")[0]))
+
+    store.put("may finish", True)
+    if mishap == "killed and retried":
+        client.set_flow_run_state(run_id, Scheduled(name="AwaitingRetry"), force=True)
+    else:
+        run_id = start(client, "importer/plain", name=mishap)
+    eventually(lambda: client.read_flow_run(run_id).state.is_completed())
+    assert (sorted(store.get("loaded")), sorted(store.get("imported")), store.holds()) == ([*"abc"], [*"abc"], [])
+
+
+def is_alive(pid):
+    with suppress(ProcessLookupError):
+        os.kill(pid, 0)
+        return True
+    return False
 
 
 def test_a_suspended_run_resumes_in_a_new_process_with_its_memory(client, memory, keys_of):

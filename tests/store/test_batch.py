@@ -1,7 +1,8 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from flow_memory import InvalidInput, LimitExceeded, WrongKind
-from tests.servers import wait_until
 
 
 def test_writes_see_the_earlier_ones_and_give_their_results(store):
@@ -20,7 +21,7 @@ def test_writes_see_the_earlier_ones_and_give_their_results(store):
 def test_a_refused_write_takes_back_the_others_with_their_expiry(store):
     before = {"dictionary": {"b": 1, "a": 2}, "list": [1, 2, 3], "n": 1, "text": "é"}
     for key, value in before.items():
-        store.put(key, value, ttl=2)
+        store.put(key, value, ttl=6000)
     with pytest.raises(WrongKind, match="'text'"), store.batch() as batch:
         batch.remove_from_dictionary("dictionary", "b")
         batch.remove_from_dictionary("dictionary", "a")
@@ -35,7 +36,7 @@ def test_a_refused_write_takes_back_the_others_with_their_expiry(store):
     assert store.add_to_list("list", 2, unique=True) is False
     assert store.append("text", "!") == 2
     assert store.increment("n", idempotency_key="x") == 2
-    wait_until(lambda: store.keys() == [])
+    assert [store.info(key).expires_at > datetime.now(UTC) + timedelta(hours=1) for key in before] == [True] * 4
 
 
 def test_an_exception_in_the_block_sends_nothing(store):

@@ -6,6 +6,8 @@ from contextlib import suppress
 import pytest
 
 from flow_memory import AsyncMemory, LimitExceeded, Memory, StoreUnavailable, WrongKind
+from flow_memory.engine import commands
+from flow_memory.engine.plans import execute, follow
 from tests.leases import wait_for_renewal
 from tests.servers import wait_until
 from tests.store.cancelling import cancel_after
@@ -136,3 +138,10 @@ def test_a_unit_that_is_done_again_adds_to_run_memory_once(memory):
     for tries_left in (2, 1, 0):
         work(tries_left)
     assert (results, run.get_many(["n", "list", "parts"])) == ([[1, 2]] * 3, {"n": 2, "list": ["a"], "parts": ["a"]})
+
+
+def test_max_length_also_bounds_the_deadlines(real_url, project):
+    store = Memory(real_url).scope("project")
+    assert all(is_mine(store, item, max_length=10, remember_for=3600) for item in range(100))
+    assert store.get("done") == list(range(90, 100))
+    assert follow(store._backend, execute(store._namespace, commands.stat("~deadlines:done")))[0][1] <= 30

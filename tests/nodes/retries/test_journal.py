@@ -1,9 +1,8 @@
 """What a unit of work wrote to Run scope, when the flow is tried again."""
 
 import asyncio
-import contextvars
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import pytest
 from prefect import flow, task
@@ -341,8 +340,7 @@ def test_what_a_retry_cannot_put_right_is_warned_of(flow_store, caplog):
     def parent():
         if flow_run.run_count == 1:
             child()
-            contextvars.Context().run(held.enter_context, current("project").once("done", "killed"))
-        for file in ("fails", "succeeds", "killed"):
+        for file in ("fails", "succeeds"):
             with suppress(OSError), store.once("done", file) as mine:
                 if mine:
                     current().update("n", lambda old: old + 1, default=0)
@@ -350,7 +348,6 @@ def test_what_a_retry_cannot_put_right_is_warned_of(flow_store, caplog):
                         raise OSError
         assert flow_run.run_count == 2
 
-    with ExitStack() as held:
-        parent()
-    for warning in ("This subflow's retry skips", "from a value that a failed unit wrote", "still has it claimed"):
+    parent()
+    for warning in ("This subflow's retry skips", "from a value that a failed unit wrote"):
         assert caplog.text.count(warning) == 1

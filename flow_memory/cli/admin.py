@@ -1,10 +1,13 @@
 """The commands `backup`, `restore` and `doctor`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Literal
 
 from flow_memory.cli import output
 from flow_memory.cli.options import HERE, AsJson, Where
+from flow_memory.memory import Memory
+from flow_memory.store.status import project_status
 
 
 def backup(file: Path, /, *, where: Where = HERE, as_json: AsJson = False) -> None:
@@ -42,11 +45,27 @@ def restore(
     from flow_memory.admin.restore import restore
 
     memory = where.memory()
+    jobs = _jobs_out(memory) if replace and only != "collections" else {}
     with output.progress_bar("Restoring") as progress:
         keys, expired, records = restore(memory, file, progress, replace=replace, only=only)
+    left = _jobs_out(memory) if jobs else {}
+    for queue, count in Counter(queue for hold_id, queue in jobs.items() if hold_id not in left).items():
+        output.warn(
+            f"{queue} had {output.counted(count, 'job')} out or abandoned that the backup lacks. --replace erases "
+            "such jobs with their scope, so add again any that a worker has not finished."
+        )
     counts, counted = _counts(keys, records)
     text = f"Restored {counted} into project {memory.project!r}."
     output.report(as_json, counts | {"expired": expired}, text + (f" {expired:,} had expired." if expired else ""))
+
+
+def _jobs_out(memory: Memory) -> dict[str, str]:
+    """For the id of each job that is taken and not done, its queue as a message names it."""
+    return {
+        row.hold.id: f"The queue {row.hold.key!r} of {output.scope_label(row.scope, row.name)}"
+        for row in project_status(memory).holds
+        if row.hold.kind == "job"
+    }
 
 
 def doctor(*, where: Where = HERE, as_json: AsJson = False) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from flow_memory import __version__
-from flow_memory.cli import admin, collections, facts, output, servers, store, threads, users
+from flow_memory.cli import admin, collections, facts, on_call, output, servers, store, threads, users
 from flow_memory.errors import FlowMemoryError
 
 _CREDENTIALS = re.compile(r"(?<=://).+@|(?<=[?&])\w*password=[^&]+", re.DOTALL)
@@ -25,6 +25,7 @@ app = App(
 for command in (
     *(store.get, store.put, store.remove, store.info, store.history, store.revert, store.keys, store.scopes),
     *(store.add_to_list, store.remove_from_list, store.add_to_dictionary, store.remove_from_dictionary),
+    *(store.expire, store.copy, on_call.status, on_call.check, on_call.release, on_call.requeue),
     *(threads.threads, users.export_user, users.forget_user, facts.app, collections.app),
     *(servers.mcp, servers.ui, servers.link, admin.backup, admin.restore, admin.doctor),
 ):
@@ -32,12 +33,12 @@ for command in (
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status: 2 for wrong usage, and 1 for any other error."""
+    """Run a command and return its exit status: 2 for wrong usage, 1 for any other error, or the command's own."""
     arguments = sys.argv[1:] if arguments is None else arguments
     logging.basicConfig(handlers=[output.LogLines()], format="%(message)s")
     status = 1
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        own_status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         said = " ".join(_without_passwords(str(error), arguments).split())
@@ -52,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UnicodeEncodeError:
         problem = "The output has characters that this terminal's encoding lacks. Set PYTHONUTF8=1."
     else:
-        return 0
+        return own_status or 0
     output.complain(_without_passwords(problem, arguments))
     return status
 

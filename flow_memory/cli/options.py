@@ -1,13 +1,15 @@
 """The options that several commands share."""
 
+import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from flow_memory.cli.output import safe
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import InvalidInput, LimitExceeded, NotFound
 from flow_memory.memory import Memory
 from flow_memory.settings import load_settings
 from flow_memory.store.editor.scope import parse_json
@@ -45,7 +47,8 @@ class Scope(Where):
     run: str | None = None
     """Use the scope of the flow run with this id."""
 
-    def store(self) -> Store:
+    def chosen(self) -> tuple[str, str | None]:
+        """The scope's kind and name."""
         chosen = [
             (scope, name)
             for scope in ("group", "flow", "deployment", "run")
@@ -53,10 +56,29 @@ class Scope(Where):
         ]
         if len(chosen) > 1:
             raise InvalidInput("A key is in one scope. Pass only one of --group, --flow, --deployment and --run.")
-        return self.memory().scope(*chosen[0]) if chosen else self.memory().scope("project")
+        return chosen[0] if chosen else ("project", None)
+
+    def store(self) -> Store:
+        return self.memory().scope(*self.chosen())
 
 
 HERE, PROJECT_SCOPE = Where(), Scope()
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+
+def _seconds(_: object, tokens: Sequence[Token]) -> float:
+    """Cyclopts can read a timedelta, but it ignores what it does not know, and so takes 500ms for 500 minutes."""
+    if not (found := re.fullmatch(r"(\d{1,10}(?:\.\d+)?)([smhd]?)", tokens[0].value)):
+        raise ValueError("A duration is a number of seconds, or a number with s, m, h or d, such as 90m")
+    return float(found[1]) * _SECONDS_IN[found[2]]
+
+
+Seconds = Annotated[float | None, Parameter(converter=_seconds)]
+
+
+def no_such_key(key: str) -> NotFound:
+    hint = " The key that you typed starts or ends with a space." if key != key.strip() else ""
+    return NotFound(f"There is no key {key!r} in this scope.{hint} List them with `flow-memory keys`.")
 
 
 def typed_value(text: str, as_json: bool) -> Any:
@@ -75,8 +97,13 @@ def typed_value(text: str, as_json: bool) -> Any:
 
 def confirm(what: str) -> None:
     """Ask before erasing something, and raise unless the person at the terminal agrees."""
+    ask(f"Erase {what} for good?", risk=f"This erases {what} for good.", declined="Nothing was erased.")
+
+
+def ask(question: str, *, risk: str, declined: str) -> None:
+    """Raise unless the person at the terminal agrees. Without a terminal, the error states the `risk`."""
     if not sys.stdin.isatty():
-        raise InvalidInput(f"This erases {what} for good. Pass --yes to confirm.")
-    print(safe(f"Erase {what} for good? [y/N] "), end="", file=sys.stderr, flush=True)
+        raise InvalidInput(f"{risk} Pass --yes to confirm.")
+    print(safe(f"{question} [y/N] "), end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise InvalidInput("Nothing was erased.")
+        raise InvalidInput(declined)

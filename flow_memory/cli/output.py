@@ -8,10 +8,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
-from datetime import date
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+
+MOST_ROWS = 200
+"""How many rows a table of keys or holds shows. JSON has them all."""
 
 # Control characters, line separators, bidirectional marks, and the surrogates of an undecodable file name.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,6 +37,10 @@ def say(text: str) -> None:
 
 def complain(text: str) -> None:
     print(safe(f"flow-memory: {text}"), file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    logging.getLogger("flow_memory").warning(text)
 
 
 class LogLines(logging.Handler):
@@ -98,13 +105,33 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
-    """Print the rows, or `empty` if there are none. A cell is not read as markup, and a long one wraps."""
+def moment(when: datetime) -> str:
+    return when.isoformat(" ", "seconds")
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def writer(flow_name: str | None, flow_run_id: str | None) -> str:
+    return f"{flow_name}, run {flow_run_id}" if flow_run_id else "outside a flow"
+
+
+def scope_label(kind: str, name: str | None) -> str:
+    return kind if name is None else f"{kind} {name}"
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str, unbroken: str | None = None) -> None:
+    """Print the rows, or `empty` if there are none. A cell is not read as markup.
+
+    A long cell wraps, except under the heading `unbroken`, whose cells are meant to be copied.
+    """
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
-    shown = Table(*(Column(Text(safe(heading)), overflow="fold") for heading in headings), box=None, pad_edge=False)
+    columns = (Column(Text(safe(each)), overflow="fold", no_wrap=each == unbroken) for each in headings)
+    shown = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         shown.add_row(*(Text(safe(str(cell))) for cell in row))
     if not shown.row_count:

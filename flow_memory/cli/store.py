@@ -1,25 +1,38 @@
 """The commands for scopes, keys, and the items of lists and dictionaries."""
 
-import logging
-from datetime import datetime, timedelta
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, Literal
 
 import orjson
 
 from flow_memory.cli import output
-from flow_memory.cli.options import HERE, PROJECT_SCOPE, AsJson, Scope, Typed, TypedAsJson, Where, typed_value
+from flow_memory.cli.options import (
+    HERE,
+    PROJECT_SCOPE,
+    AsJson,
+    Scope,
+    Seconds,
+    Typed,
+    TypedAsJson,
+    Where,
+    no_such_key,
+    typed_value,
+)
 from flow_memory.errors import InvalidInput, NotFound
 from flow_memory.store.editor.scope import ScopeEditor, list_scopes
-from flow_memory.store.stamps import KeyInfo, Version
+from flow_memory.store.holds import Hold
+from flow_memory.store.status import has_item, jobs_of, state_of
 
 _MISSING = object()
-_ROWS = 200
+_JOBS_NAMED = 10
 
 
 def get(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
     """Print a key's value: text as it is, anything else as JSON."""
     value = scope.store().get(key, default=_MISSING)
     if value is _MISSING:
-        raise _no_such(key)
+        raise no_such_key(key)
     if isinstance(value, str) and not as_json:
         output.say(value)
     else:
@@ -50,29 +63,59 @@ def put(
     old = None if as_json else store.info(key)
     was_text = old is None or (old.kind == "value" and isinstance(store.get(key), str | None))
     written = store.put(key, given, ttl=ttl, if_absent=if_absent, history=history)
-    if written and not was_text:
-        _warn_of_text(f"{key!r} held a number or other JSON, and now holds text.")
+    _warn_of_spaces(key)
+    if written and not as_json:
+        _warn_of_text(given, None if was_text else f"{key!r} held a number or other JSON, and now holds text.")
     text = f"Stored {key!r}." if written else f"{key!r} exists, and was left alone."
     output.report(as_json, {"written": written}, text)
 
 
 def remove(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
-    """Delete a key."""
-    if not scope.store().remove(key):
-        raise _no_such(key)
-    output.report(as_json, {"removed": True}, f"Removed {key!r}.")
+    """Delete a key. Jobs that have been taken from it are named, and stay."""
+    store = scope.store()
+    removed = store.remove(key)
+    if jobs := jobs_of(store, key):
+        output.warn(
+            f"Jobs that were taken from {key!r} are not removed: {_named(jobs)}. One that fails or is abandoned brings "
+            "the queue back. To drop them, run `flow-memory release ID` for each, then remove the key again."
+        )
+    if not removed:
+        raise no_such_key(key)
+    left = {"jobs_left": [job.id for job in jobs]} if jobs else {}
+    output.report(as_json, {"removed": True, **left}, f"Removed {key!r}.")
+
+
+def expire(
+    key: str, after: Seconds = None, /, *, never: bool = False, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False
+) -> None:
+    """Set or clear a key's expiry.
+
+    Args:
+        key: The key.
+        after: How long from now: seconds, or a number with s, m, h or d, such as 90m.
+        never: Clear the expiry.
+    """
+    if never == (after is not None):
+        raise InvalidInput(f"Say when key {key!r} expires: pass either a duration, such as 90m, or --never.")
+    store = scope.store()
+    if not store.expire(key, after):
+        raise no_such_key(key)
+    # A Run key cannot outlast its run's lease, so report the expiry that the key has, not the one that was asked for.
+    expires_at = found.expires_at if (found := store.info(key)) else datetime.now(UTC)
+    text = f"{key!r} expires at {output.moment(expires_at)}." if expires_at else f"{key!r} never expires."
+    output.report(as_json, {"expires_at": expires_at}, text)
 
 
 def info(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
     """Show a key's kind, size and expiry, and which run last wrote it."""
     if (found := scope.store().info(key)) is None:
-        raise _no_such(key)
+        raise no_such_key(key)
     lines = {
         "Kind": found.kind,
         "Size": _size(found.kind, found.length),
-        "Expires": _time(found.expires_at) if found.expires_at else "never",
-        "Written": _time(found.written_at) if found.written_at else "unknown",
-        "By": _writer(found) if found.written_at else "unknown",
+        "Expires": output.moment(found.expires_at) if found.expires_at else "never",
+        "Written": output.moment(found.written_at) if found.written_at else "unknown",
+        "By": output.writer(found.flow_name, found.flow_run_id) if found.written_at else "unknown",
     }
     output.report(as_json, found, output.labelled(lines.items()))
 
@@ -81,8 +124,15 @@ def history(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = Fals
     """List the values that a key has kept, newest first."""
     store = scope.store()
     if not (versions := store.history(key)) and not store.exists(key):
-        raise _no_such(key)
-    rows = ((_time(each.written_at), _writer(each), orjson.dumps(each.value).decode()) for each in versions)
+        raise no_such_key(key)
+    rows = (
+        (
+            output.moment(each.written_at),
+            output.writer(each.flow_name, each.flow_run_id),
+            orjson.dumps(each.value).decode(),
+        )
+        for each in versions
+    )
     empty = "No values are kept. They are kept by advance, and by put with --history."
     output.report_rows(as_json, versions, ("Written", "By", "Value"), rows, empty)
 
@@ -98,6 +148,38 @@ def revert(key: str, /, *, steps: int = 1, scope: Scope = PROJECT_SCOPE, as_json
     output.report(as_json, {"value": value}, f"{key!r} is {orjson.dumps(value).decode()} again.")
 
 
+def copy(
+    *keys: str,
+    to_scope: Literal["project", "group", "flow", "deployment", "run"] | None = None,
+    to_name: str | None = None,
+    to_project: str | None = None,
+    scope: Scope = PROJECT_SCOPE,
+    as_json: AsJson = False,
+) -> None:
+    """Copy keys to another scope, with their expiry, their history and what once and cursor remember.
+
+    Args:
+        keys: The keys to copy. By default all of the scope.
+        to_scope: The kind of scope to copy to. By default the kind that is copied from.
+        to_name: The name of the scope to copy to. Needed with another kind, except project.
+        to_project: The project to copy to. By default the same.
+    """
+    kind, name = scope.chosen()
+    to_kind = to_scope or kind
+    if to_name is None and to_kind == kind:
+        to_name = name
+    if (to_name is None) != (to_kind == "project"):
+        raise InvalidInput("Pass --to-name with a --to-scope of group, flow, deployment or run, and not with project.")
+    memory = scope.memory() if to_project is None else replace(scope, project=to_project).memory()
+    if (memory.project, to_kind, to_name) == (scope.memory().project, kind, name):
+        raise InvalidInput("Say where to copy to: pass another --to-scope, --to-name or --to-project.")
+    copied = scope.store().copy_to(memory.scope(to_kind, to_name), keys or None)
+    if not copied:
+        raise NotFound("This scope has no keys to copy. `flow-memory scopes` shows where some are.")
+    target = f"{output.scope_label(to_kind + ' scope', to_name and repr(to_name))} of project {memory.project!r}"
+    output.report(as_json, {"copied": copied}, f"Copied {output.counted(copied, 'key')} to {target}.")
+
+
 def keys(
     prefix: str = "", /, *, limit: int | None = None, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False
 ) -> None:
@@ -111,7 +193,7 @@ def keys(
     found = store.keys(prefix)
     if limit is not None and limit < 1:
         raise InvalidInput("--limit must be a whole number, 1 or more.")
-    shown = found[: limit or (None if as_json else _ROWS)]
+    shown = found[: limit or (None if as_json else output.MOST_ROWS)]
     entries = ScopeEditor(store).entries(shown)
     ttls = {each.key: None if each.ms_left is None else each.ms_left / 1000 for each in entries}
     data = [{"key": each.key, "kind": each.kind, "size": each.length, "ttl": ttls[each.key]} for each in entries]
@@ -139,10 +221,18 @@ def add_to_list(
         item: The text to add, or - to read it from standard input.
         unique: Add nothing if an equal item is there.
     """
-    store = scope.store()
-    added = store.add_to_list(key, typed_value(item, as_json), unique=unique)
-    if added and not as_json and not (ScopeEditor(store).read(key, 0) or b'"').startswith(b'"'):
-        _warn_of_text(f"{key!r} holds numbers or other JSON, and this item is text.")
+    store, given = scope.store(), typed_value(item, as_json)
+    jobs = jobs_of(store, key)  # read first, since a unique add drops the equal jobs that are abandoned
+    added = store.add_to_list(key, given, unique=unique)
+    equal = [job for job in jobs if has_item(job, given)]
+    if dropped := [job for job in equal if unique and job.lapsed]:
+        output.warn(f"The item in {key!r} takes the place of an equal job: {_named(dropped)}.")
+    if added and (out := [job for job in equal if job not in dropped]):
+        output.warn(f"An equal job has been taken from {key!r} and is not done: {_named(out)}. It may be done twice.")
+    _warn_of_spaces(key)
+    if added and not as_json:
+        has_text = (ScopeEditor(store).read(key, 0) or b'"').startswith(b'"')
+        _warn_of_text(given, None if has_text else f"{key!r} holds numbers or other JSON, and this item is text.")
     output.report(as_json, {"added": added}, f"Added to {key!r}." if added else f"{key!r} has this item already.")
 
 
@@ -169,11 +259,12 @@ def add_to_dictionary(
         item_key: The item's key.
         value: The text to store, or - to read it from standard input.
     """
-    store = scope.store()
+    store, given = scope.store(), typed_value(value, as_json)
     was_text = as_json or isinstance(store.get_from_dictionary(key, item_key), str | None)
-    is_new = store.add_to_dictionary(key, item_key, typed_value(value, as_json))
-    if not was_text:
-        _warn_of_text(f"{item_key!r} held a number or other JSON, and now holds text.")
+    is_new = store.add_to_dictionary(key, item_key, given)
+    _warn_of_spaces(key, item_key)
+    if not as_json:
+        _warn_of_text(given, None if was_text else f"{item_key!r} held a number or other JSON, and now holds text.")
     output.report(as_json, {"new": is_new}, f"{'Added' if is_new else 'Replaced'} {item_key!r} in {key!r}.")
 
 
@@ -186,25 +277,29 @@ def remove_from_dictionary(
     output.report(as_json, {"removed": True}, f"Removed {item_key!r} from {key!r}.")
 
 
-def _time(moment: datetime) -> str:
-    return moment.isoformat(" ", "seconds")
-
-
 def _time_left(seconds: float | None) -> str:
-    return "never" if seconds is None else str(timedelta(seconds=round(seconds)))
-
-
-def _writer(write: KeyInfo | Version) -> str:
-    return f"{write.flow_name}, run {write.flow_run_id}" if write.flow_run_id else "outside a flow"
+    return "never" if seconds is None else output.duration(seconds)
 
 
 def _size(kind: str, length: int) -> str:
     return output.counted(length, "byte" if kind == "value" else "item")
 
 
-def _warn_of_text(what_happened: str) -> None:
-    logging.getLogger("flow_memory").warning("%s To store a number or other JSON, pass --json.", what_happened)
+def _warn_of_text(given: Any, mismatch: str | None) -> None:
+    """Warn of text that was probably meant as JSON. `mismatch` says what JSON it has replaced or joined, if any."""
+    if not mismatch and given.strip().lower() in ("true", "false", "null"):
+        mismatch = "This is stored as text, which a flow's `if` takes for true whatever it says."
+    if mismatch:
+        output.warn(f"{mismatch} To store a number or other JSON, pass --json.")
 
 
-def _no_such(key: str) -> NotFound:
-    return NotFound(f"There is no key {key!r} in this scope. List them with `flow-memory keys`.")
+def _warn_of_spaces(*keys: str) -> None:
+    for key in keys:
+        if key != key.strip():
+            output.warn(f"The key {key!r} starts or ends with a space, so it is another key than {key.strip()!r}.")
+
+
+def _named(jobs: list[Hold]) -> str:
+    """The ids and states of the first few jobs."""
+    more = f" and {len(jobs) - _JOBS_NAMED:,} more" if len(jobs) > _JOBS_NAMED else ""
+    return ", ".join(f"{job.id} ({state_of(job)})" for job in jobs[:_JOBS_NAMED]) + more

@@ -11,11 +11,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from flow_memory.backends.interface import HISTORY, LIST, ROLES, VALUE, Command
+from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, execute, follow, list_namespaces
 from flow_memory.store.dead_letters import QUEUE
-from flow_memory.store.holds import CLAIM, FILL, LOCK, RECORD, TAKEN, Hold, holds, own_keys
+from flow_memory.store.holds import CLAIM, FILL, LOCK, RECORD, TAKEN, Hold, holds, jobs_out, own_keys
 from flow_memory.store.scopes import SCOPES, Scoped
 from flow_memory.store.stamps import key_info
 
@@ -36,10 +37,7 @@ class HoldRow(Row):
 
     @property
     def state(self) -> str:
-        """`"held"`, or once the lease has ended, `"abandoned"` for a job and `"lapsed"` for a lock or a claim."""
-        if self.hold.lapsed:
-            return "abandoned" if self.hold.kind == "job" else "lapsed"
-        return "held"
+        return state_of(self.hold)
 
 
 @dataclass(frozen=True)
@@ -97,6 +95,26 @@ def status_of(stores: Iterable[Scoped]) -> Status:
     for store in stores:
         follow(store._backend, _add_scope(status, store))
     return status
+
+
+def state_of(hold: Hold) -> str:
+    """`"held"`, or `"silent"` when its holder has missed two renewals and has probably died.
+
+    Once the lease has ended, it is `"abandoned"` for a job and `"lapsed"` for a lock or a claim.
+    """
+    if hold.lapsed:
+        return "abandoned" if hold.kind == "job" else "lapsed"
+    return "silent" if hold._missed_renewals else "held"
+
+
+def jobs_of(store: Scoped, key: str) -> list[Hold]:
+    """The jobs that have been taken from one queue and are not done."""
+    return follow(store._backend, jobs_out(store, arguments.name(store._settings, key, "key")))
+
+
+def has_item(job: Hold, item: Any) -> bool:
+    """Whether the job's item equals this one, as a list compares them."""
+    return values.item_of(job.item).digest == values.item_of(item).digest
 
 
 def _add_scope(status: Status, store: Scoped) -> Plan[None]:

@@ -1,0 +1,199 @@
+"""The commands that find work which is stuck or late, and free it: `status`, `check`, `release` and `requeue`."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
+
+import orjson
+from cyclopts import Parameter, validators
+
+from flow_memory.cli import output
+from flow_memory.cli.options import PROJECT_SCOPE, AsJson, Scope, Seconds, Yes, ask, no_such_key
+from flow_memory.errors import NotFound, WrongKind
+from flow_memory.store.holds import holder_of
+from flow_memory.store.status import (
+    HoldRow,
+    Row,
+    Status,
+    WatermarkRow,
+    jobs_of,
+    project_status,
+    seconds_since,
+    state_of,
+    status_of,
+)
+
+AnyRow = TypeVar("AnyRow", bound=Row)
+
+_CHECK_FAILED = 3
+_ITEM_WIDTH = 60
+
+
+def status(*, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
+    """Show the holds, queues, dead letters and watermarks of the whole project, or of one scope."""
+    found = _status(scope)
+    if as_json:
+        return output.say_json({**vars(found), "holds": list(map(_hold_json, found.holds))})
+    # A table may be cut short, so each starts with the rows that are most likely to need attention.
+    _section(
+        "Holds",
+        sorted(found.holds, key=lambda row: row.state == "held"),
+        ("Id", "State", "Kind", "Key", "Item", "Holder", "Held for", "Renewed"),
+        _hold_cells,
+    )
+    _section(
+        "Queues",
+        sorted(found.queues, key=lambda row: (-row.abandoned, -row.length)),
+        ("Key", "Waiting", "Out", "Abandoned"),
+        lambda row: (row.key, f"{row.length:,}", f"{row.out:,}", f"{row.abandoned:,}"),
+    )
+    _section(
+        "Dead letters",
+        sorted(found.dead_letters, key=lambda row: -row.length),
+        ("Key", "Items", "From"),
+        lambda row: (row.key, f"{row.length:,}", ", ".join(row.sources)),
+    )
+    return _section(
+        "Watermarks",
+        sorted(found.watermarks, key=lambda row: -(row.age or 0)),
+        ("Key", "Age", "By"),
+        _watermark_cells,
+    )
+
+
+def check(
+    key: str,
+    /,
+    *,
+    max_age: Seconds = None,
+    max_length: Annotated[int | None, Parameter(validator=validators.Number(gte=0))] = None,
+    missing_ok: bool = False,
+    scope: Scope = PROJECT_SCOPE,
+    as_json: AsJson = False,
+) -> int:
+    """For a monitor: print one line, and exit with status 3 if a key is missing, too old or too long.
+
+    Args:
+        key: The key.
+        max_age: The longest time since it changed: seconds, or a number with s, m, h or d, such as 90m.
+        max_length: The most items in a list or dictionary. A queue's abandoned and silent jobs count too.
+        missing_ok: Pass if there is no such key, as for dead letters that have never had an item.
+    """
+    store = scope.store()
+    found = store.info(key)
+    stuck = sum(state_of(job) != "held" for job in jobs_of(store, key))
+    is_value = found is not None and found.kind == "value"
+    if is_value and max_length is not None:
+        raise WrongKind(f"Key {key!r} holds a single value, and --max-length is for a list or a dictionary.")
+    length = None if is_value else (found.length if found else 0) + stuck
+    age = seconds_since(found.written_at) if found else None
+
+    findings: list[tuple[bool, str]] = []  # whether each is as it should be, and how to say it
+    if found is None:
+        findings.append((missing_ok, "is not in this scope"))
+    elif age is None:
+        findings.append((max_age is None, "has no known age, since release 0.1 wrote it last"))
+    else:
+        is_fresh = max_age is None or age <= max_age
+        excess = "" if is_fresh else f" (the limit is {output.duration(max_age or 0)})"
+        findings.append((is_fresh, f"changed {output.duration(age)} ago{excess}"))
+    if length is not None and (found or stuck):
+        is_short = max_length is None or length <= max_length
+        jobs = f", counting {output.counted(stuck, 'job')} whose worker has stopped" if stuck else ""
+        excess = "" if is_short else f" (the limit is {max_length:,})"
+        findings.append((is_short, f"has {output.counted(length, 'item')}{jobs}{excess}"))
+
+    ok = all(is_well for is_well, _ in findings)
+    text = f"{'OK' if ok else 'FAILED'}: {key!r} {' and '.join(words for _, words in findings)}."
+    output.report(as_json, {"ok": ok, "age": age, "length": length, "message": text}, text)
+    return 0 if ok else _CHECK_FAILED
+
+
+def release(hold_id: str, /, *, yes: Yes = False, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
+    """Free a lock or a claim, or put a job back at the head of its queue. Asks first if its holder is alive.
+
+    Args:
+        hold_id: The hold's id, as status prints it.
+    """
+    gone = NotFound(f"There is no hold {hold_id!r}. It may have ended. `flow-memory status` lists the holds.")
+    if (row := next((row for row in _status(scope).holds if row.hold.id == hold_id), None)) is None:
+        raise gone
+    hold = row.hold
+    what = f"{hold.kind} on {hold.key!r} in {output.scope_label(row.scope, row.name)}"
+    if row.state == "held" and not yes:
+        risk = (
+            f"The {what} is held by {holder_of(hold)}, which seems to be alive. "
+            "Releasing it does not stop the holder, so two may do the work at once."
+        )
+        ask(f"{risk} Release it?", risk=risk, declined="Nothing was released.")
+    if not scope.memory().scope(row.scope, row.name).release(hold):
+        raise gone
+    back = " It is back at the head of its queue." if hold.kind == "job" else ""
+    output.report(as_json, {"released": True}, f"Released the {what}.{back}")
+
+
+def requeue(
+    dead_letter: str, key: str | None = None, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False
+) -> None:
+    """Give every item in a list of dead letters a fresh start.
+
+    Args:
+        dead_letter: The key of the dead letters.
+        key: The queue to move them to, or the key of their once. By default the one that they came from.
+    """
+    store = scope.store()
+    if (found := store.info(dead_letter)) is None:
+        raise no_such_key(dead_letter)
+    sources = next((row.sources for row in status_of([store]).dead_letters if row.key == dead_letter), [])
+    if key is None:
+        if not found.length:
+            return output.report(as_json, {"requeued": 0}, f"{dead_letter!r} is empty.")
+        if len(sources) != 1:
+            origin = f"several keys: {', '.join(map(repr, sources))}" if sources else "no key that is known"
+            raise NotFound(f"The items of {dead_letter!r} came from {origin}. Pass the queue to move them to as well.")
+        (key,) = sources
+    moved = store.requeue(dead_letter, key)
+    if moved and sources and key not in sources:
+        output.warn(f"The items came from {', '.join(map(repr, sources))}, and have gone to another key, {key!r}.")
+    text = f"Requeued {output.counted(moved, 'item')} of {dead_letter!r} for {key!r}."
+    return output.report(as_json, {"requeued": moved}, text)
+
+
+def _status(scope: Scope) -> Status:
+    """The status of the scope that a flag names, or without one, of every scope."""
+    return project_status(scope.memory()) if scope.chosen()[0] == "project" else status_of([scope.store()])
+
+
+def _section(title: str, rows: list[AnyRow], headings: Sequence[str], cells: Callable[[AnyRow], Sequence[str]]) -> None:
+    if not rows:
+        return output.say(f"{title}: none\n")
+    output.say(f"{title}: {len(rows):,}")
+    shown = ((output.scope_label(row.scope, row.name), *cells(row)) for row in rows[: output.MOST_ROWS])
+    output.table(("Scope", *headings), shown, "", unbroken="Id")
+    more = len(rows) - output.MOST_ROWS
+    return output.say(f"… and {more:,} more. Name a scope, or pass --json.\n" if more > 0 else "")
+
+
+def _hold_json(row: HoldRow) -> dict[str, Any]:
+    public = {name: value for name, value in vars(row.hold).items() if not name.startswith("_")}
+    return {"scope": row.scope, "name": row.name, "state": row.state, **public}
+
+
+def _hold_cells(row: HoldRow) -> Sequence[str]:
+    hold = row.hold
+    item = "" if hold.kind == "lock" else orjson.dumps(hold.item).decode()
+    item = item if len(item) <= _ITEM_WIDTH else item[: _ITEM_WIDTH - 1] + "…"
+    holder = output.writer(hold.flow_name, hold.flow_run_id)
+    renewed = f"{_time_since(hold.renewed_at)} ago" if hold.renewed_at else ""
+    return hold.id, row.state, hold.kind, hold.key, item, holder, _time_since(hold.since), renewed
+
+
+def _watermark_cells(row: WatermarkRow) -> Sequence[str]:
+    if row.age is None:
+        return row.key, "unknown", "unknown"
+    return row.key, output.duration(row.age), output.writer(row.flow_name, row.flow_run_id)
+
+
+def _time_since(moment: datetime | None) -> str:
+    seconds = seconds_since(moment)
+    return "" if seconds is None else output.duration(seconds)

@@ -41,4 +41,4 @@ def test_every_call_is_async_too_and_gives_exported_types(name):
     assert blocking.keys() == methods(getattr(flow_memory, f"Async{name}")).keys()
     results = " ".join(repr(inspect.signature(method).return_annotation) for method in blocking.values())
     named = set(re.findall(r"flow_memory[\w.]*\.(\w+)", results))
-    assert named - set(flow_memory.__all__) <= {"Batch", "Lock", "Once", "Take"}  # these are only for `with`
+    assert named - set(flow_memory.__all__) <= {"Batch", "Cursor", "Lock", "Once", "Take"}  # these are only for `with`

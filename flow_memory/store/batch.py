@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from flow_memory.aliases import Name
-from flow_memory.backends.interface import Command, Namespace
+from flow_memory.backends.interface import HISTORY, Command, Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.methods import described
 from flow_memory.engine.plans import Plan, execute, follow, follow_async, retry_on_conflict
+from flow_memory.engine.runtime import runtime
 from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
-from flow_memory.store import actions
+from flow_memory.store import actions, events
 from flow_memory.store.actions import Action
 from flow_memory.store.retries.work import Work, owner_of_write
 from flow_memory.store.scopes import Scoped
@@ -40,18 +41,24 @@ def _send(store: Scoped, owned: Collected, *, dry_run: bool = False) -> Plan[lis
     marks = list(dict.fromkeys(each.command.key for each in queue if isinstance(each, Advance)))
 
     def attempt() -> Plan[list[Any]]:
-        found = (yield from execute(store._namespace, *map(commands.read, marks))) if marks else []
-        stored = dict(zip(marks, found, strict=True))
-        sent, standings = _settle_watermarks(
-            queue, {key: old and values.decode_entry(old) for key, old in stored.items()}
-        )
-        checks = [commands.expect(key, values.stored_contents(old) if old else None) for key, old in stored.items()]
+        reads = [(commands.read(key), commands.stat(key), commands.range_(HISTORY + key, -1)) for key in marks]
+        found = (yield from execute(store._namespace, *chain.from_iterable(reads))) if marks else []
+        stored = {key: found[3 * at : 3 * at + 3] for at, key in enumerate(marks)}
+        sent, standings, warnings = _settle_watermarks(queue, {key: old for key, (old, _, _) in stored.items()})
+        moves = [each for at, each in enumerate(queue) if at in sent and isinstance(each, Advance)]
+        moved = {each.command.key: each for each in reversed(moves)}
+        first = [commands.expect(key, old and values.stored_contents(old)) for key, (old, _, _) in stored.items()]
+        first += [command for key, each in moved.items() for command in each.history_writes(*stored[key])]
         if dry_run:
             with suppress(Conflict):  # the last command always raises it, which rolls the others back
                 yield from execute(store._namespace, *sent.values(), commands.expect_items("~never", {"": b"0"}))
             return []
-        owners = [*[owned[0][1]] * len(checks), *(owned[at][1] for at in sent)]
-        replies = (yield from write(store, *checks, *sent.values(), owners=owners))[len(checks) :] if sent else []
+        owners = [*[owned[0][1]] * len(first), *(owned[at][1] for at in sent)]
+        replies = (yield from write(store, *first, *sent.values(), owners=owners))[len(first) :] if sent else []
+        for warning in dict.fromkeys(warnings):
+            runtime().warn(warning)
+        for advanced in moved.values():
+            events.announce(store, events.ADVANCED, advanced.name)
         by_place = dict(zip(sent, replies, strict=True))
         return [
             each.decode(by_place[at]) if isinstance(each, Action) else standings[at] for at, each in enumerate(queue)
@@ -61,11 +68,13 @@ def _send(store: Scoped, owned: Collected, *, dry_run: bool = False) -> Plan[lis
 
 
 def _settle_watermarks(
-    queue: Sequence[Action[Any] | Advance], stored: dict[str, Any]
-) -> tuple[dict[int, Command], dict[int, Any]]:
-    """The commands to send, and where each watermark will stand, both by position in the batch."""
+    queue: Sequence[Action[Any] | Advance], entries: dict[str, Any]
+) -> tuple[dict[int, Command], dict[int, Any], list[str]]:
+    """The commands to send and where each watermark will stand, both by position in the batch, and any warnings."""
+    stored = {key: entry and values.decode_entry(entry) for key, entry in entries.items()}
     sent: dict[int, Command] = {}
     standings: dict[int, Any] = {}
+    warnings: list[str] = []
     for at, each in enumerate(queue):
         key = each.command.key
         if isinstance(each, Action):
@@ -75,9 +84,11 @@ def _settle_watermarks(
             raise InvalidInput(f"The batch writes key {key!r} before it advances it. Make that write by itself first.")
         else:
             moves, standings[at] = each.over(stored[key])
+            if warning := each.order_warning(stored[key]):
+                warnings.append(warning)
             if moves:
                 sent[at], stored[key] = each.command, values.decode(each.contents.items[0].json)
-    return sent, standings
+    return sent, standings, warnings
 
 
 def _queued(

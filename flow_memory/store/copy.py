@@ -1,11 +1,12 @@
 """Copies keys to another scope, with all that is stored beside them."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
 from flow_memory.aliases import Name
-from flow_memory.backends.interface import COMPANIONS, NO_EXPIRY, VALUE, Command, Execute
+from flow_memory.backends.interface import COMPANIONS, NO_EXPIRY, VALUE, Command, Execute, Namespace
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
@@ -63,6 +64,26 @@ def copy_to(self: Scoped, store: Any, keys: Iterable[Name] | None = None) -> Pla
                 waiting, items, size = {}, sizes[name], its_size
             waiting[name] = writes
     return copied + (yield from _write(store, waiting, copied))
+
+
+def tell_of_fresh_start(store: Scoped, key: str) -> Plan[None]:
+    """Log that a flow's cursor found no watermark, and warn if another scope of the same flow has one."""
+    if not store._flow():
+        return
+    here = store._namespace
+    message = f"The cursor on key {key!r} finds no watermark in {here.path}, so it begins at start."
+    if here.kind in ("flow", "deployment"):
+        flow_name = here.names[0].partition("/")[0]
+        for kind in ("flow", "deployment"):
+            other = Namespace(here.project, kind, (flow_name,))
+            if other != here and (yield from execute(other, commands.stat(stored_key(key))))[0]:
+                command = ["flow-memory", "copy", key, f"--{kind}", flow_name, f"--to-{here.kind}", here.names[0]]
+                runtime().warn(
+                    f"{message} {kind.title()} scope {flow_name!r} has that key. To go on from there, stop this run, "
+                    f"remove the key here if the run has stored it, and use copy_to or `{shlex.join(command)}`."
+                )
+                return
+    runtime().inform(message)
 
 
 def _owner(entry: str) -> str | None:

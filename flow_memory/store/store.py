@@ -1,6 +1,8 @@
 """One scope's store, blocking and async."""
 
 from collections.abc import Callable
+from datetime import date, timedelta
+from decimal import Decimal
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
@@ -15,6 +17,7 @@ from flow_memory.store import actions, versions, waits
 from flow_memory.store.actions import Action
 from flow_memory.store.batch import AsyncBatch, Batch, advance
 from flow_memory.store.copy import copy_to
+from flow_memory.store.cursor import AsyncCursor, Cursor
 from flow_memory.store.dead_letters import requeue
 from flow_memory.store.holds import holds
 from flow_memory.store.keys import get_many, list_keys
@@ -31,6 +34,7 @@ T = TypeVar("T")
 AnyOnce = TypeVar("AnyOnce", Once, AsyncOnce)
 AnyLock = TypeVar("AnyLock", Lock, AsyncLock)
 AnyTake = TypeVar("AnyTake", Take, AsyncTake)
+AnyCursor = TypeVar("AnyCursor", Cursor, AsyncCursor)
 
 
 def _plan(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Concatenate[Scoped, P], Plan[T]]:
@@ -49,12 +53,13 @@ def _plan(action: Callable[Concatenate[Settings, P], Action[T]]) -> Callable[Con
     return plan
 
 
-class _WithCalls(Scoped, Generic[AnyOnce, AnyLock, AnyTake]):
+class _WithCalls(Scoped, Generic[AnyOnce, AnyLock, AnyTake, AnyCursor]):
     """The calls that are used in `with`, or on an async store in `async with`."""
 
     _once: type[AnyOnce]
     _lock: type[AnyLock]
     _take: type[AnyTake]
+    _cursor: type[AnyCursor]
 
     def once(
         self,
@@ -101,11 +106,21 @@ class _WithCalls(Scoped, Generic[AnyOnce, AnyLock, AnyTake]):
         """
         return self._take(self, key, timeout, lease, max_attempts, dead_letter)
 
+    def cursor(
+        self, key: Name, *, start: float | Decimal | date, lookback: float | Decimal | timedelta | None = None
+    ) -> AnyCursor:
+        """`with` gives a cursor for incremental sync: fetch the rows at or after its `since`, and load its `unseen`.
 
-class Store(_WithCalls[Once, Lock, Take]):
+        Success, as for `once`, moves the watermark `key` to the greatest time among those rows. `start` is where the
+        first sync begins: a number, date or datetime. `lookback` is how far behind the watermark a row may appear.
+        """
+        return self._cursor(self, key, start, lookback)
+
+
+class Store(_WithCalls[Once, Lock, Take, Cursor]):
     """The keys of one scope, from `Memory.scope`. Every action is atomic; a refused write changes nothing."""
 
-    _once, _lock, _take = Once, Lock, Take
+    _once, _lock, _take, _cursor = Once, Lock, Take, Cursor
     put = blocking(_plan(actions.put))
     get = blocking(_plan(actions.get))
     append = blocking(_plan(actions.append))
@@ -140,10 +155,10 @@ class Store(_WithCalls[Once, Lock, Take]):
         return Batch(self)
 
 
-class AsyncStore(_WithCalls[AsyncOnce, AsyncLock, AsyncTake]):
+class AsyncStore(_WithCalls[AsyncOnce, AsyncLock, AsyncTake, AsyncCursor]):
     """The calls of `Store`, awaited. From `AsyncMemory.scope`."""
 
-    _once, _lock, _take = AsyncOnce, AsyncLock, AsyncTake
+    _once, _lock, _take, _cursor = AsyncOnce, AsyncLock, AsyncTake, AsyncCursor
     put = awaitable(_plan(actions.put))
     get = awaitable(_plan(actions.get))
     append = awaitable(_plan(actions.append))

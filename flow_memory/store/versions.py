@@ -31,6 +31,11 @@ def kept(settings: Settings, setting: Command, contents: values.Contents, histor
     return commands.versioned(setting, keep, json) if keep else setting
 
 
+def is_version_of(stored_version: list[Any], entry: Any) -> bool:
+    """Whether an item of a history has the same value as `entry`, a reply to `read`."""
+    return values.stored_item(values.json_text(entry)).digest == values.item_of(stored_version[2]).digest
+
+
 def history(self: Scoped, key: Name) -> Plan[list[Version]]:
     """The values that were written with `history=` or by `advance`, newest first."""
     stored = stored_key(arguments.name(self._settings, key, "key"))
@@ -51,14 +56,7 @@ def revert(self: Scoped, key: Name, steps: int = 1) -> Plan[Any]:
         versions = values.decode_list(newest[::-1]) if old else []
         present = values.stored_contents(old) if old else None
         # The present value is the newest version, unless it was written without `history=`.
-        if (
-            versions
-            and present
-            and values.stored_item(values.json_text(old)).digest == values.item_of(versions[0][2]).digest
-        ):
-            earlier = versions[1:]
-        else:
-            earlier = versions
+        earlier = versions[1:] if versions and is_version_of(versions[0], old) else versions
         if len(earlier) < steps:
             raise NotFound(
                 f"Key {name!r} has {len(earlier):,} earlier values in its history, too few to go back {steps:,}. "

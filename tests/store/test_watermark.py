@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -90,3 +91,34 @@ def test_update_and_an_item_can_be_given_their_type(store):
         NOON,
         newest,
     )
+
+
+def test_revert_goes_back_to_what_put_stored_before_an_advance(store):
+    store.put("w", 5, ttl=600)
+    written_at = store.info("w").written_at
+    assert (store.advance("w", 4), store.history("w")) == (5, [])
+    store.advance("w", 900)
+    assert [(each.value, each.written_at == written_at) for each in store.history("w")] == [(900, False), (5, True)]
+    assert store.revert("w") == 5
+    store.put("w", 7)
+    with store.batch() as batch:
+        batch.advance("w", 8, history=4)
+        batch.advance("w", 9, history=4)
+    assert [each.value for each in store.history("w")] == [9, 8, 7, 5]
+    store.put("plain", 1)
+    assert (store.advance("plain", 2, history=0), store.history("plain")) == (2, [])
+
+
+def test_text_that_sorts_otherwise_as_a_number_or_a_time_is_warned_of(store, caplog):
+    summer, winter = "2026-10-25T02:50:00+02:00", "2026-10-25T02:10:00+01:00"
+    for old, new, warning in [
+        (summer, winter, "stays.*Pass a datetime"),
+        (winter, summer, "moved to an earlier.*Pass a datetime"),
+        ("999", "1000", "stays.*Pass a number"),
+        ("1000", "999", "moved to an earlier.*Pass a number"),
+        *((*pair, None) for pair in [("1", "2"), ("b", "a"), ("nan", "1"), ("2026-01-01", winter), ("1.0", "1.00")]),
+    ]:
+        caplog.clear()
+        store.put("w", old)
+        assert store.advance("w", new) == store.get("w") == max(old, new)
+        assert [bool(re.search(f"'w'.*{warning}", line)) for line in caplog.messages] == [True] * bool(warning)

@@ -1,0 +1,273 @@
+"""A cursor for incremental sync: a watermark, and the ids of the rows that a query from `since` gives again.
+
+The ids are the dictionary `SEEN + key`, from a digest of a row's `key` and `at` to the position of that `at`. An id
+counts only if its position is not past the watermark, so moving the watermark back gives the later rows again.
+"""
+
+import threading
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from heapq import heappop, heappush
+from itertools import pairwise
+from typing import Any, Self, TypeVar
+
+from flow_memory.aliases import Name
+from flow_memory.backends.interface import HISTORY, KEEP_EXPIRY, SEEN, Command, Namespace
+from flow_memory.codec import arguments, values
+from flow_memory.codec.arguments import stored_key
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Plan, execute, follow, follow_async, retry_on_conflict
+from flow_memory.engine.runtime import runtime
+from flow_memory.engine.transactions import fetch, scan
+from flow_memory.errors import InvalidInput, LimitExceeded, WrongKind
+from flow_memory.store import events
+from flow_memory.store.copy import tell_of_fresh_start
+from flow_memory.store.positions import Position, Scale, Unusable, row_id
+from flow_memory.store.scopes import Scoped
+from flow_memory.store.unit import AsyncUnit, BlockingUnit, UnitOfWork
+from flow_memory.store.watermark import DEFAULT_HISTORY, Advance
+from flow_memory.store.writes import write
+
+Row = TypeVar("Row")
+Field = str | Callable[[Row], Any]
+
+
+class _MovedBack(Exception):
+    """The watermark was moved back, replaced or removed during the unit of work."""
+
+
+class _Syncing(UnitOfWork[Any]):
+    _item_is_unique = False
+    _is_open = _has_warned_of_future = False
+    _refusal: LimitExceeded | None = None
+
+    def __init__(self, store: Scoped, key: Name, start: Any, lookback: Any) -> None:
+        super().__init__(store, arguments.name(store._settings, key, "key"))
+        self._key = stored_key(self._name)
+        self._scale = Scale(self._name, start, lookback)
+        self._lock = threading.Lock()  # tasks in several threads may call `unseen`
+        self._greatest: Position | None = None  # of the rows that `unseen` has given
+        self._new_ids: dict[str, Position] = {}
+        self._oldest_first: list[tuple[Position, str]] = []  # a heap of `_new_ids`
+        self._stored_positions: list[Position] | None = None
+        self._too_old: dict[int, int] = {}  # a count for each page's hash, so that a retried page counts once
+
+    @property
+    def since(self) -> Any:
+        """Fetch the rows at or after this: the watermark less `lookback`, never before `start`, and in its type."""
+        if "_since" not in vars(self):
+            raise InvalidInput(f"The cursor on key {self._name!r} has not begun. Read since inside its `with`.")
+        return self._since
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, such as a task in another process gets, has `since` and nothing else."""
+        return {name: value for name, value in vars(self).items() if name in ("_name", "_since", "_entered")}
+
+    def _item_id(self) -> str:
+        return f"{self._store._namespace.path}:{SEEN}{self._key}"
+
+    def _begin(self) -> Plan[Self]:
+        reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1), commands.stat(SEEN + self._key)
+        entry, self._newest_version, ids = yield from execute(self._store._namespace, *reads)
+        self._watermark = self._scale.stored_position(entry and values.decode_entry(entry))
+        self._stored_count: int = ids[1] if ids else 0
+        self._since = self._scale.since(self._watermark)
+        if self._watermark is None:
+            yield from tell_of_fresh_start(self._store, self._name)
+        self._warn_of_future(self._watermark)
+        self._is_open = True
+        return self
+
+    def _unseen(self, rows: Iterable[Row], at: Field[Row], key: Field[Row]) -> Plan[list[Row]]:
+        if hasattr(rows, "columns"):
+            raise InvalidInput(
+                f"rows for key {self._name!r} is a data frame. Pass its rows, as to_dict('records') does."
+            )
+        for what, field in (("at", at), ("key", key)):
+            if not (isinstance(field, str) or callable(field)):
+                raise InvalidInput(f"{what}= for key {self._name!r} must be a field's name or a function of the row.")
+        watermark, reach = self._watermark, self._scale.reach(self._watermark)
+        given = arguments.several(rows, f"rows for key {self._name!r}")
+        page = [(row, *self._identify(number, row, at, key)) for number, row in enumerate(given, 1)]
+        too_old = tuple(name for _, position, name in page if self._scale.start <= position < reach)
+        page = [each for each in page if each[1] >= reach]
+        asked = {name for _, position, name in page if watermark is not None and position <= watermark}
+        seen = yield from fetch(self._store._namespace, SEEN + self._key, asked)
+        page = [each for each in page if not seen.get(each[2])]
+        if page:
+            yield from self._note({name: position for _, position, name in page})
+        if too_old:
+            self._too_old[hash(too_old)] = len(too_old)
+        return [row for row, _, _ in page]
+
+    def _identify(self, number: int, row: Any, at: Field[Any], key: Field[Any]) -> tuple[Position, str]:
+        what, field = "at", at
+        try:
+            position = self._scale.position(moment := _read_field(row, at))
+            what, field = "key", key
+            return position, row_id(_read_field(row, key), moment, position)
+        except Unusable as problem:
+            named = f"the field {field!r}" if isinstance(field, str) else f"the result of {what}="
+            raise InvalidInput(f"In row {number:,} for the cursor on key {self._name!r}, {named} {problem}") from None
+
+    def _note(self, ids: dict[str, Position]) -> Plan[None]:
+        """Remember the ids of a page until the unit ends, and forget those that the next `since` will not reach."""
+        settings, greatest = self._store._settings, max(ids.values())
+        # Refuse now, and not after the load, a watermark that cannot be stored.
+        Advance(settings, self._name, self._scale.watermark(greatest), DEFAULT_HISTORY)
+        with self._lock:
+            self._check_open()
+            self._greatest = greatest = _greater(greatest, self._greatest)
+            reach = self._scale.reach(_greater(greatest, self._watermark))
+            for name, position in ids.items():
+                if position >= reach and name not in self._new_ids:
+                    self._new_ids[name] = position
+                    heappush(self._oldest_first, (position, name))
+            while self._oldest_first and self._oldest_first[0][0] < reach:
+                del self._new_ids[heappop(self._oldest_first)[1]]
+            new = len(self._new_ids)
+        if new + self._stored_count <= settings.max_items:
+            return
+        if self._stored_positions is None:
+            stored = (yield from _stored_ids(self._store._namespace, self._key)).values()
+            self._stored_positions = sorted(each for each in stored if not _is_past(each, self._watermark))
+        kept = new + len(self._stored_positions) - bisect_left(self._stored_positions, reach)
+        if kept > settings.max_items:
+            self._refusal = LimitExceeded(
+                f"The cursor on key {self._name!r} would keep the ids of {kept:,} rows, and the limit is "
+                f"{settings.max_items:,}. Shorten lookback, use a finer `at`, or raise FLOW_MEMORY_MAX_ITEMS."
+            )
+            raise self._refusal
+
+    def _succeed(self) -> Plan[None]:
+        self._end()
+        if self._refusal:  # the caller caught it, so the refused page was never loaded
+            raise self._refusal
+        if (greatest := self._greatest) is None:
+            return
+        try:
+            has_moved = yield from retry_on_conflict(lambda: self._record(greatest))
+        except _MovedBack:
+            runtime().warn(
+                f"The watermark at key {self._name!r} was moved back or removed while its cursor was open, so this "
+                "cursor has stored nothing. The next one starts from where the watermark stands, and gives these "
+                "rows again."
+            )
+            return
+        if has_moved:
+            events.announce(self._store, events.ADVANCED, self._name)
+            self._warn_of_future(greatest)
+
+    def _record(self, greatest: Position) -> Plan[bool]:
+        """Store the watermark and the ids in one request, and tell whether the watermark moved.
+
+        Raises `Conflict` if another writer moves it between the read and the write.
+        """
+        store, key, seen = self._store, self._key, SEEN + self._key
+        reads = commands.read(key), commands.stat(key), commands.range_(HISTORY + key)
+        entry, stat, versions = yield from execute(store._namespace, *reads)
+        present = self._check_not_moved_back(entry, versions)
+        reach = self._scale.reach(_greater(greatest, present))
+        new = {name: values.item_of(str(position)) for name, position in self._new_ids.items() if position >= reach}
+        writes: list[Command] = []
+        if moves := _is_past(greatest, present):
+            keep = max(DEFAULT_HISTORY, values.decode(versions[-1])[1] if versions else 0)
+            advance = Advance(store._settings, self._name, self._scale.watermark(greatest), keep)
+            writes += *advance.history_writes(entry, stat, versions[-1:]), advance.command
+            ids = yield from _stored_ids(store._namespace, key)
+            # An id past the present watermark is from before that was moved back, and must not come to count again.
+            if stale := [name for name, position in ids.items() if position < reach or _is_past(position, present)]:
+                writes.append(commands.delete_items(seen, stale))
+        if new:
+            writes += commands.set_items(seen, new, commands.NO_LIMIT), commands.expire(key, KEEP_EXPIRY)
+        if writes:
+            yield from write(store, commands.expect(key, values.stored_contents(entry) if entry else None), *writes)
+        return moves
+
+    def _check_not_moved_back(self, entry: Any, versions: list[bytes]) -> Position | None:
+        """Give the watermark's present position, or raise `_MovedBack` if it has gone down since the unit began."""
+        later = versions
+        for newest in self._newest_version:
+            if newest in versions:
+                later = versions[versions.index(newest) + 1 :]
+            elif not versions or len(versions) < values.decode(versions[-1])[1]:
+                raise _MovedBack  # it was not pushed out of a full history, so the key was removed
+        stored = [*(version[2] for version in values.decode_list(later)), entry and values.decode_entry(entry)]
+        try:
+            path = [self._watermark, *map(self._scale.stored_position, stored)]
+        except WrongKind:
+            raise _MovedBack from None
+        if any(before is not None and _is_past(before, after) for before, after in pairwise(path)):
+            raise _MovedBack
+        return path[-1]
+
+    def _fail(self) -> Plan[None]:
+        self._end()
+        yield from ()
+
+    def _end(self) -> None:
+        with self._lock:
+            self._is_open = False
+        if count := sum(self._too_old.values()):
+            runtime().warn(
+                f"The cursor on key {self._name!r} left out {count:,} rows from before cursor.since, and cannot tell "
+                "whether they were loaded. If they came late, raise lookback, or move the watermark back with revert "
+                "or put. If they are old, fetch only the rows at or after cursor.since."
+            )
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise InvalidInput(
+                f"The cursor on key {self._name!r} is not open, or is a copy in another process, so it cannot record "
+                "rows. Call unseen inside its `with`, in the process that opened it, and pass the rows on."
+            )
+
+    def _warn_of_future(self, watermark: Position | None) -> None:
+        if watermark is not None and not self._has_warned_of_future and self._scale.is_far_ahead(watermark):
+            self._has_warned_of_future = True
+            runtime().warn(
+                f"The watermark at key {self._name!r} is more than a day in the future, so rows that change before "
+                "then are skipped. Correct the row that has that time, and move the watermark back with revert or put."
+            )
+
+
+class Cursor(_Syncing, BlockingUnit["Cursor"]):
+    """What `with store.cursor(...)` gives."""
+
+    def unseen(self, rows: Iterable[Row], *, at: Field[Row], key: Field[Row]) -> list[Row]:
+        """The rows whose `key` and `at` no finished unit of work has had. Call it for each page.
+
+        `at` and `key` are each a field's name or a function of the row. Rows from before `since` are left out.
+        """
+        self._check_open()
+        return follow(self._store._backend, self._unseen(rows, at, key))
+
+
+class AsyncCursor(_Syncing, AsyncUnit["AsyncCursor"]):
+    """A `Cursor` for `async with`."""
+
+    async def unseen(self, rows: Iterable[Row], *, at: Field[Row], key: Field[Row]) -> list[Row]:
+        """As `Cursor.unseen`, awaited."""
+        self._check_open()
+        return await follow_async(self._store._backend, self._unseen(rows, at, key))
+
+
+def _read_field(row: Any, field: Field[Any]) -> Any:
+    if not isinstance(field, str):
+        return field(row)
+    if hasattr(row, "keys"):  # also the rows of sqlite3 and asyncpg, which are not mappings
+        return row[field] if field in row.keys() else None
+    return getattr(row, field, None)
+
+
+def _stored_ids(namespace: Namespace, key: str) -> Plan[dict[str, Position]]:
+    return {name: Decimal(values.decode(json)) for name, json in (yield from scan(namespace, SEEN + key)).items()}
+
+
+def _is_past(position: Position, watermark: Position | None) -> bool:
+    return watermark is None or position > watermark
+
+
+def _greater(position: Position, other: Position | None) -> Position:
+    return position if other is None else max(position, other)

@@ -134,7 +134,7 @@ class Awaited:
         return (lambda *args, **kwargs: self._adapt(found(*args, **kwargs))) if callable(found) else found
 
     def __enter__(self):
-        return self._runner.run(self._target.__aenter__())
+        return self._adapt(self._runner.run(self._target.__aenter__()))
 
     def __exit__(self, *error):
         return self._runner.run(self._target.__aexit__(*error))

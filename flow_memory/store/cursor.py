@@ -5,15 +5,13 @@ counts only if its position is not past the watermark, so moving the watermark b
 """
 
 import threading
-from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from heapq import heappop, heappush
 from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 from flow_memory.aliases import Name
-from flow_memory.backends.interface import HISTORY, KEEP_EXPIRY, SEEN, Command, Namespace
+from flow_memory.backends.interface import HISTORY, KEEP_EXPIRY, SEEN, Command
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
@@ -39,8 +37,7 @@ class _MovedBack(Exception):
 
 class _Syncing(UnitOfWork[Any]):
     _item_is_unique = False
-    _is_open = _has_warned_of_future = False
-    _refusal: LimitExceeded | None = None
+    _is_open = _has_warned_of_future = _has_warned_of_old_rows = False
 
     def __init__(self, store: Scoped, key: Name, start: Any, lookback: Any) -> None:
         super().__init__(store, arguments.name(store._settings, key, "key"))
@@ -49,9 +46,7 @@ class _Syncing(UnitOfWork[Any]):
         self._lock = threading.Lock()  # tasks in several threads may call `unseen`
         self._greatest: Position | None = None  # of the rows that `unseen` has given
         self._new_ids: dict[str, Position] = {}
-        self._oldest_first: list[tuple[Position, str]] = []  # a heap of `_new_ids`
-        self._stored_positions: list[Position] | None = None
-        self._too_old: dict[int, int] = {}  # a count for each page's hash, so that a retried page counts once
+        self._count_after_pruning = 0
 
     @property
     def since(self) -> Any:
@@ -68,10 +63,9 @@ class _Syncing(UnitOfWork[Any]):
         return f"{self._store._namespace.path}:{SEEN}{self._key}"
 
     def _begin(self) -> Plan[Self]:
-        reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1), commands.stat(SEEN + self._key)
-        entry, self._newest_version, ids = yield from execute(self._store._namespace, *reads)
+        reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1)
+        entry, self._newest_version = yield from execute(self._store._namespace, *reads)
         self._watermark = self._scale.stored_position(entry and values.decode_entry(entry))
-        self._stored_count: int = ids[1] if ids else 0
         self._since = self._scale.since(self._watermark)
         if self._watermark is None:
             yield from tell_of_fresh_start(self._store, self._name)
@@ -90,15 +84,13 @@ class _Syncing(UnitOfWork[Any]):
         watermark, reach = self._watermark, self._scale.reach(self._watermark)
         given = arguments.several(rows, f"rows for key {self._name!r}")
         page = [(row, *self._identify(number, row, at, key)) for number, row in enumerate(given, 1)]
-        too_old = tuple(name for _, position, name in page if self._scale.start <= position < reach)
+        self._warn_of_old_rows(sum(self._scale.start <= position < reach for _, position, _ in page))
         page = [each for each in page if each[1] >= reach]
         asked = {name for _, position, name in page if watermark is not None and position <= watermark}
         seen = yield from fetch(self._store._namespace, SEEN + self._key, asked)
         page = [each for each in page if not seen.get(each[2])]
         if page:
-            yield from self._note({name: position for _, position, name in page})
-        if too_old:
-            self._too_old[hash(too_old)] = len(too_old)
+            self._note({name: position for _, position, name in page})
         return [row for row, _, _ in page]
 
     def _identify(self, number: int, row: Any, at: Field[Any], key: Field[Any]) -> tuple[Position, str]:
@@ -111,39 +103,20 @@ class _Syncing(UnitOfWork[Any]):
             named = f"the field {field!r}" if isinstance(field, str) else f"the result of {what}="
             raise InvalidInput(f"In row {number:,} for the cursor on key {self._name!r}, {named} {problem}") from None
 
-    def _note(self, ids: dict[str, Position]) -> Plan[None]:
-        """Remember the ids of a page until the unit ends, and forget those that the next `since` will not reach."""
-        settings, greatest = self._store._settings, max(ids.values())
-        # Refuse now, and not after the load, a watermark that cannot be stored.
-        Advance(settings, self._name, self._scale.watermark(greatest), DEFAULT_HISTORY)
+    def _note(self, ids: dict[str, Position]) -> None:
+        """Remember the ids of a page until the unit ends."""
         with self._lock:
             self._check_open()
-            self._greatest = greatest = _greater(greatest, self._greatest)
-            reach = self._scale.reach(_greater(greatest, self._watermark))
-            for name, position in ids.items():
-                if position >= reach and name not in self._new_ids:
-                    self._new_ids[name] = position
-                    heappush(self._oldest_first, (position, name))
-            while self._oldest_first and self._oldest_first[0][0] < reach:
-                del self._new_ids[heappop(self._oldest_first)[1]]
-            new = len(self._new_ids)
-        if new + self._stored_count <= settings.max_items:
-            return
-        if self._stored_positions is None:
-            stored = (yield from _stored_ids(self._store._namespace, self._key)).values()
-            self._stored_positions = sorted(each for each in stored if not _is_past(each, self._watermark))
-        kept = new + len(self._stored_positions) - bisect_left(self._stored_positions, reach)
-        if kept > settings.max_items:
-            self._refusal = LimitExceeded(
-                f"The cursor on key {self._name!r} would keep the ids of {kept:,} rows, and the limit is "
-                f"{settings.max_items:,}. Shorten lookback, use a finer `at`, or raise FLOW_MEMORY_MAX_ITEMS."
-            )
-            raise self._refusal
+            self._greatest = _greater(max(ids.values()), self._greatest)
+            self._new_ids.update(ids)
+            # A long first sync must not fill the process's memory. Pruning at each doubling keeps the cost linear.
+            if len(self._new_ids) > 2 * self._count_after_pruning:
+                reach = self._scale.reach(self._greatest)
+                self._new_ids = {name: position for name, position in self._new_ids.items() if position >= reach}
+                self._count_after_pruning = len(self._new_ids)
 
     def _succeed(self) -> Plan[None]:
         self._end()
-        if self._refusal:  # the caller caught it, so the refused page was never loaded
-            raise self._refusal
         if (greatest := self._greatest) is None:
             return
         try:
@@ -155,6 +128,12 @@ class _Syncing(UnitOfWork[Any]):
                 "rows again."
             )
             return
+        except LimitExceeded as error:
+            raise LimitExceeded(
+                f"The cursor on key {self._name!r} has stored nothing, so the next one gives these rows again. It can "
+                f"keep the ids of {self._store._settings.max_items:,} rows at or after since. Shorten lookback, use a "
+                "finer `at`, or raise FLOW_MEMORY_MAX_ITEMS."
+            ) from error
         if has_moved:
             events.announce(self._store, events.ADVANCED, self._name)
             self._warn_of_future(greatest)
@@ -175,12 +154,12 @@ class _Syncing(UnitOfWork[Any]):
             keep = max(DEFAULT_HISTORY, values.decode(versions[-1])[1] if versions else 0)
             advance = Advance(store._settings, self._name, self._scale.watermark(greatest), keep)
             writes += *advance.history_writes(entry, stat, versions[-1:]), advance.command
-            ids = yield from _stored_ids(store._namespace, key)
+            ids = {name: Decimal(values.decode(at)) for name, at in (yield from scan(store._namespace, seen)).items()}
             # An id past the present watermark is from before that was moved back, and must not come to count again.
             if stale := [name for name, position in ids.items() if position < reach or _is_past(position, present)]:
                 writes.append(commands.delete_items(seen, stale))
-        if new:
-            writes += commands.set_items(seen, new, commands.NO_LIMIT), commands.expire(key, KEEP_EXPIRY)
+        if new:  # `expire` changes nothing about the key, but gives the ids its expiry
+            writes += commands.set_items(seen, new, store._settings.max_items), commands.expire(key, KEEP_EXPIRY)
         if writes:
             yield from write(store, commands.expect(key, values.stored_contents(entry) if entry else None), *writes)
         return moves
@@ -209,11 +188,14 @@ class _Syncing(UnitOfWork[Any]):
     def _end(self) -> None:
         with self._lock:
             self._is_open = False
-        if count := sum(self._too_old.values()):
+
+    def _warn_of_old_rows(self, count: int) -> None:
+        if count and not self._has_warned_of_old_rows:
+            self._has_warned_of_old_rows = True
             runtime().warn(
-                f"The cursor on key {self._name!r} left out {count:,} rows from before cursor.since, and cannot tell "
-                "whether they were loaded. If they came late, raise lookback, or move the watermark back with revert "
-                "or put. If they are old, fetch only the rows at or after cursor.since."
+                f"The cursor on key {self._name!r} leaves out the rows from before cursor.since ({count:,} on this "
+                "page), and cannot tell whether they were loaded. If they came late, raise lookback, or move the "
+                "watermark back with revert or put. If they are old, fetch only the rows at or after cursor.since."
             )
 
     def _check_open(self) -> None:
@@ -259,10 +241,6 @@ def _read_field(row: Any, field: Field[Any]) -> Any:
     if hasattr(row, "keys"):  # also the rows of sqlite3 and asyncpg, which are not mappings
         return row[field] if field in row.keys() else None
     return getattr(row, field, None)
-
-
-def _stored_ids(namespace: Namespace, key: str) -> Plan[dict[str, Position]]:
-    return {name: Decimal(values.decode(json)) for name, json in (yield from scan(namespace, SEEN + key)).items()}
 
 
 def _is_past(position: Position, watermark: Position | None) -> bool:

@@ -19,9 +19,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flow_memory import InvalidInput, LimitExceeded, Memory, WrongKind
-from flow_memory.backends.interface import SEEN, Execute
+from flow_memory.admin.backup import backup
+from flow_memory.admin.restore import restore
+from flow_memory.backends.interface import COMPANIONS, SEEN, Execute
 from flow_memory.engine import commands
 from flow_memory.store.positions import row_id
+from flow_memory.store.status import status_of
+from tests.servers import wait_until
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -98,6 +102,73 @@ def test_moving_the_watermark_back_gives_the_later_rows_again(store):
     assert sync(store, [("a", 2), ("b", 3), ("c", 4)], lookback=10) == [("a", 2), ("b", 3)]
 
 
+def test_a_removed_key_that_is_put_again_has_forgotten_its_rows(plain):
+    sync(plain, [("a", 5)])
+    plain.remove("w")
+    plain.put("w", 5)
+    assert sync(plain, [("a", 5)]) == [("a", 5)]
+
+
+@pytest.mark.parametrize("move", ["advance", "put"])
+def test_after_a_move_forward_the_rows_within_reach_are_still_given(plain, move, caplog):
+    sync(plain, [("a", 8)], lookback=5)
+    with plain.cursor("w", start=0, lookback=5) as cursor:
+        cursor.unseen([("b", 9)], **PAIRS)
+        getattr(plain, move)("w", 12)
+    rows = [("a", 8), ("b", 9), ("c", 10), ("d", 12)]
+    assert (plain.get("w"), sync(plain, rows, lookback=5), caplog.text) == (12, rows[2:], "")
+
+
+def test_a_key_that_expires_during_a_unit_is_not_brought_back(real_url, project, caplog):
+    store = Memory(real_url).scope("project")
+    sync(store, [("a", 1)])
+    with store.cursor("w", start=0) as cursor:
+        cursor.unseen([("b", 2)], **PAIRS)
+        store.expire("w", 0.001)
+        wait_until(lambda: not store.exists("w"))
+    assert (store.keys(), ids_stat(store)) == ([], None) and "moved back or removed" in caplog.text
+    assert sync(store, [("a", 1), ("b", 2)]) == [("a", 1), ("b", 2)]
+
+
+def test_a_changed_lookback_may_repeat_a_row_and_misses_none_within_it(plain):
+    sync(plain, [("a", 7), ("b", 10)], lookback=1)
+    rows = [("late", 6), ("a", 7), ("b", 10)]
+    assert (sync(plain, rows, lookback=5), sync(plain, rows, lookback=5)) == (rows[:2], [])
+    assert (sync(plain, [("b", 10), ("tie", 10), ("c", 11)], lookback=1), ids_kept(plain)) == (
+        [("tie", 10), ("c", 11)],
+        3,
+    )
+
+
+def test_a_restore_brings_back_what_was_seen_then_and_the_other_companions(real_url, project, tmp_path):
+    memory = Memory(real_url)
+    store, path = memory.scope("project"), tmp_path / "backup"
+
+    def fail():
+        with pytest.raises(KeyError), store.once("files", "bad", max_attempts=2, dead_letter="dead"):
+            raise KeyError
+
+    def companions():
+        reads = [commands.read(prefix + key) for prefix in COMPANIONS for key in ("w", "files", "dead")]
+        return store._backend.perform(Execute(store._namespace, reads))
+
+    store.put("w", 1, ttl=600)
+    sync(store, [("a", 5)])
+    fail()
+    before = companions()
+    backup(memory, path, lambda *_: None)
+    sync(store, [("tie", 5)])
+    fail()
+    restore(memory, path, lambda *_: None, replace=True)
+
+    assert companions() == before and ids_stat(store)[2] > 0
+    assert sync(store, [("a", 5), ("tie", 5)]) == [("tie", 5)]
+    fail()
+    backup(memory, tmp_path / "later", lambda *_: None)
+    restore(memory, tmp_path / "later", lambda *_: None, replace=True)
+    assert [(row.key, row.length, row.sources) for row in status_of([store]).dead_letters] == [("dead", 1, ["files"])]
+
+
 @pytest.mark.parametrize(
     "meanwhile",
     [
@@ -129,14 +200,14 @@ def test_a_slow_unit_is_recorded_after_more_moves_than_the_history_keeps(plain, 
     assert (plain.get("w"), sync(plain, [("a", 2)], lookback=100), caplog.text) == (29, [], "")
 
 
-def test_rows_before_since_are_counted_in_one_warning_and_those_before_start_are_not(plain, caplog):
+def test_rows_before_since_get_one_warning_and_those_before_start_none(plain, caplog):
     plain.put("w", 10)
     assert (sync(plain, [("ancient", 1)], start=5), caplog.text) == ([], "")
     with plain.cursor("w", start=5) as cursor:
         for page in ([("a", 5), ("b", 9)], [("a", 5), ("b", 9)], [("c", 6)]):
             assert cursor.unseen(page, **PAIRS) == []
     (warning,) = caplog.messages
-    assert "left out 3 rows" in warning and "lookback" in warning
+    assert "before cursor.since (2 on this page)" in warning and "lookback" in warning
 
 
 @pytest.mark.parametrize(
@@ -258,10 +329,18 @@ def test_only_the_ids_within_reach_count_against_the_limit(open_memory):
         for first in range(0, 100, 10):
             cursor.unseen([(at, at) for at in range(first, first + 10)], **PAIRS)
     assert sync(store, [("next", 100)], lookback=4) and ids_kept(store) == 5
-    refused = pytest.raises(LimitExceeded, match="ids of 6 rows")
-    with pytest.raises(LimitExceeded), store.cursor("w", start=0, lookback=4) as cursor, refused:
-        cursor.unseen([("tie", 100)], **PAIRS)
-    assert ids_kept(store) == 5
+    with pytest.raises(LimitExceeded, match=r"'w' has stored nothing.*ids of 5 rows"):
+        sync(store, [("a", 101), ("b", 101)], lookback=4)
+    assert (store.get("w"), ids_kept(store)) == (100, 5)
+    assert len(sync(store, [("a", 101), ("b", 101)], lookback=1)) == 2
+
+
+def test_a_long_first_sync_holds_few_ids_in_the_process(plain):
+    with plain.cursor("w", start=0, lookback=4) as cursor:
+        for first in range(0, 1000, 10):
+            cursor.unseen([(at, at) for at in range(first, first + 10)], **PAIRS)
+        assert len(cursor._new_ids) <= 10
+    assert ids_kept(plain) == 5
 
 
 def test_racing_units_leave_every_row_recorded(real_url, project):
@@ -286,6 +365,7 @@ STEPS = st.tuples(
 )
 
 
+@pytest.mark.slow
 def test_overlapping_units_agree_with_a_model(real_url, project):
     @given(st.integers(0, 3), st.lists(STEPS, min_size=30, max_size=60))
     def check(lookback, steps):

@@ -1,26 +1,31 @@
-"""Each run copies only the rows that changed since the last. Each deployment has a watermark of its own."""
+"""Each run loads only the rows that it has not had. Each deployment has a watermark of its own."""
+
+from typing import Any
 
 from prefect import task
 
-from flow_memory.nodes import get, memory_flow, memory_transaction
+from flow_memory.nodes import current, memory_flow
+
+Row = dict[str, Any]
 
 
-@task
-def copy_changes(source: dict[str, int], since: int) -> dict[str, int]:
-    return {row: version for row, version in source.items() if version > since}
+@task(retries=2)
+def load(rows: list[Row]) -> list[str]:
+    """Stands in for an upsert."""
+    return [row["id"] for row in rows]
 
 
 @memory_flow
-def sync(source: dict[str, int]) -> list[str]:
-    since = get("watermark", default=0, scope="deployment")
-    with memory_transaction("deployment") as writes:
-        copied = copy_changes(source, since)
-        # Stored only if the whole block succeeds, and never moved back by a slower run.
-        writes.advance("watermark", max(copied.values(), default=since))
-    return list(copied)
+def sync(source: list[Row]) -> list[str]:
+    # The watermark moves only if the block succeeds. A row may be committed up to 10 versions late.
+    with current("deployment").cursor("customers", start=0, lookback=10) as cursor:
+        rows = [row for row in source if row["version"] >= cursor.since]
+        return load(cursor.unseen(rows, at="version", key="id"))
 
 
 if __name__ == "__main__":
-    print(sync({"ada": 1, "bob": 2}))
-    print(sync({"ada": 3, "bob": 2}))
-    print(sync({"ada": 3, "bob": 2}))
+    table = [{"id": "ada", "version": 21}, {"id": "bob", "version": 24}]
+    print(sync(table))
+    table += [{"id": "tied", "version": 24}, {"id": "late", "version": 22}]
+    print(sync(table))
+    print(sync(table))

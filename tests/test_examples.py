@@ -17,7 +17,7 @@ OUTPUTS = {
     "inner_route": ["Needs approval: a refund of 250", "Needs approval: nothing"],
     "thread_intent": ["thread-1: billing", "thread-1: billing", "thread-2: general"],
     "gather_results": ["([3, 1, 2], {'a b c': 3, 'd': 1, 'e f': 2})"],
-    "watermark_sync": ["['ada', 'bob']", "['ada']", "[]"],
+    "watermark_sync": ["['ada', 'bob']", "['tied', 'late']", "[]"],
     "work_queue": ["[1, 3] ['two']"],
     "feature_flags": ["new checkout", "old checkout"],
     "shared_preference": [

@@ -1,9 +1,10 @@
-"""Watermarks, queues, dedupe, stamps and waiting: python -m benchmarks.patterns"""
+"""Watermarks, cursors, queues, dedupe, stamps and waiting: python -m benchmarks.patterns"""
 
 import statistics
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from functools import partial
 from itertools import count
 from unittest.mock import patch
@@ -36,6 +37,28 @@ def at_two_sizes(backend, url):
         report(f"{backend}: {case}, 100,000 / 100", *times, target=1.5)
 
 
+def rows_that_share_a_time(backend, url):
+    noon = datetime(2026, 3, 1, 12, tzinfo=UTC)
+
+    def sync(store, rows, expected):
+        start = time.perf_counter()
+        with store.cursor("orders", start=noon) as cursor:
+            assert len(cursor.unseen(rows, at="changed_at", key="id")) == expected
+        return time.perf_counter() - start
+
+    cases = {"first sync": ([], []), "nothing new": ([], []), "one later row": ([], [])}
+    for _ in range(5):
+        for at, size in enumerate((100_000, 10_000)):
+            store = Memory(url).scope("group", next(_numbers))
+            rows = [{"id": number, "changed_at": noon} for number in range(size)]
+            cases["first sync"][at].append(sync(store, rows, size))
+            cases["nothing new"][at].append(sync(store, rows, 0))
+            cases["one later row"][at].append(sync(store, [*rows, {"id": 0, "changed_at": noon.replace(hour=13)}], 1))
+            store.clear()
+    for case, times in cases.items():
+        report(f"{backend}: {case}, 100,000 / 10,000", *times, target=12)
+
+
 def stamps(backend, url):
     store, stamp, is_on = Memory(url).scope("project"), writes.stamp, [True]
 
@@ -65,7 +88,7 @@ def waiting(backend, url):
 if __name__ == "__main__":
     with redis_url() as redis, tempfile.TemporaryDirectory() as folder:
         stores = {"Redis": redis, "SQLite": f"sqlite:///{folder}/memory.db"}
-        for measure in (at_two_sizes, waiting):
+        for measure in (at_two_sizes, rows_that_share_a_time, waiting):
             for each in stores.items():
                 measure(*each)
         isolate_prefect(folder)

@@ -11,6 +11,8 @@ from typing import Annotated, Any, TypeVar
 from flow_memory.errors import InvalidInput
 
 PREFIX = "FLOW_MEMORY_"
+UNDER_FIXTURE = "_FLOW_MEMORY_FIXTURE"
+"""The variable by which the pytest fixture tells the nodes that it is in use. It is not a setting."""
 MIB = 1024 * 1024
 LONGEST_TTL = 100 * 365 * 86_400
 

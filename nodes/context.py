@@ -21,6 +21,7 @@ from flow_memory.store.store import AsyncStore, Store
 
 from .ancestry import deployment_name, root_of
 from .block import FlowMemoryStore
+from .stand_in import stand_in
 
 
 class _Memories(NamedTuple):
@@ -80,6 +81,8 @@ def _scope_name(scope: str, group_id: Name | None, flow_name: str | None) -> tup
             return scope, root.id
         is_plain = root.id == context.flow_run.id and not root.deployment_id
         return scope, context.flow.name if is_plain else deployment_name(root)
+    if names := stand_in():
+        return scope, getattr(names, scope)
     remedy = {
         "flow": "pass flow_name=",
         "deployment": "use memory().scope('deployment', 'flow-name/deployment-name')",

@@ -18,6 +18,7 @@ from flow_memory.errors import InvalidInput
 
 from .retries.attempt import Attempt
 from .retries.tasks import TaskRecorder
+from .stand_in import standing_in_for
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -48,13 +49,16 @@ def memory_flow(
     keep = None if keep_between_attempts is None else arguments.flag(keep_between_attempts, "keep_between_attempts")
     # Made from the user's function, so that its version and entrypoint are those of the user's file.
     made = flow(fn, **options)
-    made.fn = _wrap(made.fn, _Lifetime(made.fn, arguments.flag(snapshot, "snapshot"), keep))
+    made.fn = _wrap(made.fn, _Lifetime(made.fn, made.name, arguments.flag(snapshot, "snapshot"), keep))
     return made
 
 
 class _Lifetime:
-    def __init__(self, fn: Callable[..., Any], snapshot: bool, keep: bool | None) -> None:
+    _name = "test"  # a flow that release 0.2 pickled has none
+
+    def __init__(self, fn: Callable[..., Any], name: str, snapshot: bool, keep: bool | None) -> None:
         self._fn = fn
+        self._name = name
         self._snapshot = snapshot
         self._keep = keep
 
@@ -85,7 +89,8 @@ class _Lifetime:
     def blocking(self) -> Iterator[Any]:
         attempt = self._attempt()
         if attempt is None:
-            yield SimpleNamespace()
+            with standing_in_for(self._name):
+                yield SimpleNamespace()
             return
         attempt.begin()
         try:
@@ -105,7 +110,8 @@ class _Lifetime:
     async def awaited(self) -> AsyncIterator[Any]:
         attempt = self._attempt()
         if attempt is None:
-            yield SimpleNamespace()
+            with standing_in_for(self._name):
+                yield SimpleNamespace()
             return
         try:
             await store_workers.run(attempt.begin)

@@ -7,6 +7,8 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 
 from flow_memory.store.retries.run_memory import RunMemory
 
+from .masking import MASK, is_secret, masked
+
 # Bytes: of the whole artifact, the least that a key is given, and of the heading and notice.
 CAP, _LEAST_SHARE, _FRAME = 100_000, 1000, 400
 
@@ -31,7 +33,9 @@ def _markdown(memory: RunMemory, keys: list[str]) -> str:
         # A large value leaves room for the keys after it.
         reserve = min((len(keys) - position - 1) * 2 * _LEAST_SHARE, room - _LEAST_SHARE)
         if found := memory.excerpt(key, room - reserve):
-            text, whole = found
+            shown = (MASK if is_secret(key) else masked(found[0])).encode()
+            whole = is_secret(key) or (found[1] and len(shown) <= room - reserve)  # a mask can be the longer
+            text = shown[: room - reserve].decode(errors="ignore")
             lines.append(label + text + ("" if whole else " … (cut)"))
             room -= len(text.encode())
             shortened += not whole

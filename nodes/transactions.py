@@ -13,7 +13,7 @@ from flow_memory.store.batch import Writes
 
 from .context import current
 from .retries.hooks import TransactionHooks, users_transaction
-from .retries.units import SubmittedTasks, current_attempt
+from .retries.units import TransactionBody, current_attempt
 
 
 @contextmanager
@@ -27,15 +27,16 @@ def memory_transaction(
     """
     store, outer = current(scope, group_id=group_id, flow_name=flow_name), _outer_hooks()
     with transaction() as own:
-        hooks, tasks = outer or _own_hooks(own), SubmittedTasks()
+        hooks, body = outer or _own_hooks(own), TransactionBody()
         with hooks.writes.collect(store) as writes:
             try:
-                with tasks:
+                with body:
                     yield writes
             except Exception:
-                tasks.wait()
+                body.wait()
                 raise
-            _check_body(own, tasks.wait())
+            _check_body(own, body.wait())
+        body.report_commit(hooks, writes)
         if not outer:
             hooks.dry_run_writes()
             # Commit now. Prefect would wait for an enclosing task's commit, which swallows a failed write.
@@ -49,19 +50,20 @@ async def async_memory_transaction(
     """`memory_transaction` for `async with`. The writes are only collected, so they are not awaited."""
     store, outer = current(scope, group_id=group_id, flow_name=flow_name), _outer_hooks()
     async with atransaction() as own:
-        hooks, tasks = outer or _own_hooks(own), SubmittedTasks()
+        hooks, body = outer or _own_hooks(own), TransactionBody()
 
         async def commit() -> None:
             _check_commit(await own.commit(), hooks)
 
         with hooks.writes.collect(store) as writes:
             try:
-                with tasks:
+                with body:
                     yield writes
             except Exception:
-                await asyncio.to_thread(tasks.wait)
+                await asyncio.to_thread(body.wait)
                 raise
-            _check_body(own, await asyncio.to_thread(tasks.wait))
+            _check_body(own, await asyncio.to_thread(body.wait))
+        body.report_commit(hooks, writes)
         if not outer:
             await store_workers.run(hooks.dry_run_writes)
             await uninterrupted(commit())

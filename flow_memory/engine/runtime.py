@@ -35,6 +35,9 @@ class Watch:
         """Call it when the body ends. Gives whether the unit succeeded, or None if `settle` will be called later."""
         return succeeded
 
+    def recorded(self) -> None:
+        """Call it when the unit's success is stored."""
+
 
 class Runtime:
     """The answers outside any flow."""

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from flow_memory.aliases import Name
 from flow_memory.backends.interface import HISTORY, Command, Namespace
 from flow_memory.codec import values
+from flow_memory.codec.arguments import users_key
 from flow_memory.engine import commands
 from flow_memory.engine.methods import described
 from flow_memory.engine.plans import Plan, execute, follow, follow_async, retry_on_conflict
@@ -192,6 +193,12 @@ class Postponed:
             raise writes._refusal
         if queue:
             self._queues[store._backend.location, store._namespace].append((writes, queue))
+
+    def keys(self, writes: Writes) -> list[str]:
+        """The keys that one of the waiting batches writes."""
+        batches = self._queues.get((writes._store._backend.location, writes._store._namespace), [])
+        stored = (action.command.key for each, queue in batches if each is writes for action, _ in queue)
+        return list(dict.fromkeys(filter(None, map(users_key, stored))))
 
     def dry_run(self) -> None:
         """Raise the error that `send` would raise now, and store nothing."""

@@ -1,7 +1,7 @@
-"""A unit of work: the body of a `with` on `once` or `take`.
+"""A unit of work: the body of a `with` on `once`, `take` or `cursor`. The first two hold their item under a lease.
 
-It holds its item under a lease. It succeeds when the body ends cleanly, the tasks that it submitted succeed, and a
-transaction around it commits. The last two can come after the `with` has ended, and the unit is settled then.
+It succeeds when the body ends cleanly, the tasks that it submitted succeed, and a transaction around it commits.
+The last two can come after the `with` has ended, and the unit is settled then.
 """
 
 from abc import ABC, abstractmethod
@@ -88,6 +88,7 @@ class UnitOfWork(ABC, Generic[T]):
         except BaseException:
             self._strand()
             raise
+        self._watch.recorded()
 
     def _strand(self) -> None:
         if self._lease:

@@ -25,6 +25,7 @@ from flow_memory.store.retries.work import current_work
 from ..ancestry import root_of
 from ..context import current
 from ..snapshot import publish_snapshot
+from .returned import take_stored, warn_of_stored
 from .tasks import TaskRecorder
 from .units import PendingUnits, current_attempt
 
@@ -47,7 +48,7 @@ class Attempt:
         self._ended = False
         self._context = context.model_copy(update={"task_runner": self._recorder})
         self._retries = self._run.empirical_policy.retries or 0
-        self._pending_units = PendingUnits()
+        self._pending_units = PendingUnits(self._run.id)
         self._holdings = Holdings()
         self.result: Any = None
 
@@ -116,6 +117,9 @@ class Attempt:
         with self._beginning:
             self._ended = True
         self._pending_units.held_items.log()
+        with self._logging_failure("Could not find out whether the flow returned a failed state"):
+            if (stored := take_stored(self._run.id)) and error is None and self._returned_failure():
+                warn_of_stored(stored)
         if (memory := self._memory) is None:
             return
         if (lacking := memory.let_go()) and error is None:

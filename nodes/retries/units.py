@@ -6,6 +6,7 @@ from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from hashlib import sha256
 from typing import Any
+from uuid import UUID
 
 from prefect.context import FlowRunContext
 from prefect.exceptions import Pause
@@ -15,16 +16,20 @@ from prefect.transactions import BaseTransaction
 
 from flow_memory.engine.runtime import Watch, runtime
 from flow_memory.errors import FlowMemoryError
+from flow_memory.store.batch import Writes
 
 from .hooks import TransactionHooks, open_transactions, users_transaction
+from .returned import note_stored
 from .skips import HeldItems
 from .tasks import TaskRecorder, is_in_remote_transaction
+from .unraised import UnraisedFailures
 
 
 class PendingUnits:
     """The units of work that are still pending in one attempt of a `memory_flow`."""
 
-    def __init__(self) -> None:
+    def __init__(self, flow_run_id: UUID) -> None:
+        self.flow_run_id = flow_run_id
         self.units: set[UnitWatch] = set()
         self.errors: list[Exception] = []
         """Errors from callbacks and hooks. Prefect swallows those, so the attempt raises them when it ends."""
@@ -84,14 +89,20 @@ class _CallNumbers(dict[str, Any]):
         return int.from_bytes(sha256(f"{name}:{tries}".encode()).digest()[:7])
 
 
-def _enter(record: Callable[[PrefectFuture[Any]], None], identity: str = "") -> FlowRunContext | None:
-    """Enter a copy of the flow's context that passes each submitted task to `record`."""
+def _enter(
+    record: Callable[[PrefectFuture[Any]], None], failures: UnraisedFailures, identity: str = ""
+) -> FlowRunContext | None:
+    """Enter a copy of the flow's context that passes each submitted task to `record`, and other calls to `failures`."""
     if not (context := FlowRunContext.get()):
         return None
-    changes: dict[str, Any] = {"task_runner": _UnitRecorder(context.task_runner, record)}
-    if identity:
-        changes["task_run_dynamic_keys"] = _CallNumbers(context.task_run_dynamic_keys, identity)
+    numbers = _CallNumbers(context.task_run_dynamic_keys, identity) if identity else context.task_run_dynamic_keys
+    changes = {"task_runner": _UnitRecorder(context.task_runner, record), **failures.observe(context, numbers)}
     return context.model_copy(update=changes).__enter__()
+
+
+def _note_stored(what: str) -> None:
+    attempt = current_attempt.get()
+    note_stored(what, attempt.flow_run_id if attempt else None)
 
 
 def _leave(context: FlowRunContext | None) -> None:
@@ -101,20 +112,33 @@ def _leave(context: FlowRunContext | None) -> None:
             context.__exit__()
 
 
-class SubmittedTasks:
-    """Collects the tasks that are submitted inside its `with`."""
+class TransactionBody:
+    """Follows the calls that are made inside its `with`, the body of a `memory_transaction`."""
 
     def __enter__(self) -> None:
         self._futures: list[PrefectFuture[Any]] = []
-        self._context = _enter(self._futures.append)
+        self._failures = UnraisedFailures()
+        self._context = _enter(self._futures.append, self._failures)
 
     def __exit__(self, *_: object) -> None:
         _leave(self._context)
 
     def wait(self) -> bool:
-        """Wait for them, and for the tasks that they submit, and tell whether all succeeded."""
+        """Wait for the submitted tasks, and for those that they submit, and tell whether all succeeded."""
         outcomes = [_has_completed(future) for future in self._futures]
         return all(outcomes)
+
+    def report_commit(self, hooks: TransactionHooks, writes: Writes) -> None:
+        """When the transaction commits, warn of the failures that it has outlived."""
+        keys, variables = hooks.writes.keys(writes), copy_context()
+        what = f"memory_transaction's write to {', '.join(map(repr, keys[:10]))}{' and more' * (len(keys) > 10)}"
+
+        def report(committed: bool) -> None:
+            if committed and keys:
+                self._failures.warn(f"{what} is stored")
+                variables.run(_note_stored, what)
+
+        hooks.on_end.append(report)
 
 
 class UnitWatch(Watch):
@@ -129,7 +153,8 @@ class UnitWatch(Watch):
         self._attempt = current_attempt.get()
         self._transaction = users_transaction()
         self._variables = copy_context()
-        self._context = _enter(self.add, identity)
+        self._failures = UnraisedFailures()
+        self._context = _enter(self.add, self._failures, identity)
         if self._context and is_in_remote_transaction(self._context):
             runtime().warn(
                 f"A unit of work on {what} runs in another process than the flow's transaction, "
@@ -160,6 +185,10 @@ class UnitWatch(Watch):
             if self._transaction:
                 TransactionHooks.of(self._transaction).on_end.append(self._transaction_ended)
         return None
+
+    def recorded(self) -> None:
+        self._failures.warn(f"The work on {self._what} counts as done")
+        self._variables.copy().run(_note_stored, f"the finished work on {self._what}")
 
     def settle_now(self, attempt: PendingUnits) -> None:
         """Stop waiting for the transaction: Prefect skips the remaining rollback hooks when one of them raises."""

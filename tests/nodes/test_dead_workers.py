@@ -76,12 +76,15 @@ def test_a_holder_that_still_renews_keeps_them_although_its_run_has_ended(holder
     assert (mine, job) == (False, None) and f"held by run {holder[0]} of flow 'holder' since" in error
 
 
-def test_a_holder_that_is_silent_keeps_them_while_its_run_goes_on(holder, client):
-    client.set_flow_run_state(holder[0], Running(), force=True)
-    for lease in holder[1]:
-        lease.stop()
-    assert "stayed taken" in follow_up(lock_timeout=1)[2]
-    assert follow_up(lock_timeout=0)[:2] == (False, None)
+def test_a_holder_that_is_silent_keeps_them_while_its_run_goes_on(store):
+    @flow
+    def silent():
+        for lease in take_all(store):
+            lease.stop()
+        assert "stayed taken" in follow_up(lock_timeout=1)[2]
+        return follow_up(lock_timeout=0)[:2]
+
+    assert silent() == (False, None)
 
 
 def test_a_subflow_that_was_left_running_counts_as_ended_with_its_parent(store, client):

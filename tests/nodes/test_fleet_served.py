@@ -1,5 +1,6 @@
 """Deployments that a process of their own serves, against a Prefect server with a scheduler."""
 
+import logging
 import os
 import re
 import signal
@@ -12,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import FlowRunFilter, LogFilter
 from prefect.client.schemas.schedules import RRuleSchedule
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelling, Scheduled
@@ -25,6 +26,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 FLOWS = """
 import asyncio, os, time
 from prefect import serve, task
+from prefect.deployments import run_deployment
 from prefect.flow_runs import suspend_flow_run
 from prefect.runtime import deployment, flow_run
 from flow_memory.nodes import add_to_list, aio, current, get, increment, memory_flow, put
@@ -93,8 +95,20 @@ def importer(name):
             if mine:
                 load.submit(file, name)
 
+@memory_flow
+def divide(by):
+    return 1 / by
+
+@memory_flow
+def dispatch():
+    for by in (0, 1):
+        with current("flow").once("divided", by):
+            put(f"run {by}", run_deployment("divide/plain", {"by": by}, poll_interval=0.5).id, scope="flow")
+
 if __name__ == "__main__":
     serve(
+        divide.to_deployment("plain"),
+        dispatch.to_deployment("plain"),
         importer.to_deployment("plain"),
         tally.to_deployment("east"),
         tally.to_deployment("west"),
@@ -227,6 +241,18 @@ def test_the_next_run_does_what_a_dead_run_had_claimed(client, memory, mishap):
         run_id = start(client, "importer/plain", name=mishap)
     eventually(lambda: client.read_flow_run(run_id).state.is_completed())
     assert (sorted(store.get("loaded")), sorted(store.get("imported")), store.holds()) == ([*"abc"], [*"abc"], [])
+
+
+def test_a_deployments_run_that_fails_inside_once_is_named_in_the_callers_log(client, memory):
+    store, run_id = memory.scope("flow", "dispatch"), start(client, "dispatch/plain")
+
+    def whole_log():
+        logs = client.read_logs(LogFilter(flow_run_id={"any_": [run_id]}))
+        return any(log.message.startswith("Finished in state") and not log.task_run_id for log in logs) and logs
+
+    (warning,) = [log.message for log in eventually(whole_log) if log.level == logging.WARNING]
+    assert f"'divided' counts as done, although flow run {store.get('run 0')} of 'divide/plain' did not" in warning
+    assert store.get("divided") == [0, 1]
 
 
 def is_alive(pid):

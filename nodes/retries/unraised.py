@@ -37,15 +37,13 @@ class UnraisedFailures:
     def __init__(self) -> None:
         self._tasks: dict[UUID, TaskRun] = {}
         self._calls: set[tuple[str, str]] = set()
-        self._with_enclosing = [self]
 
     def observe(self, context: FlowRunContext, call_numbers: dict[str, Any]) -> dict[str, Any]:
         """The fields that make a copy of the flow's context report the calls that are made in it."""
         self._flow_run_id = context.flow_run and context.flow_run.id
-        if enclosing := _observer_of(context):
-            self._with_enclosing += enclosing._with_enclosing
+        self._enclosing = _observer_of(context)
         return {
-            "task_run_dynamic_keys": _Observed(call_numbers, self._note_call),
+            "task_run_dynamic_keys": _Observed(call_numbers, self.note_call),
             "run_results": _Observed(context.run_results, self._note_result),
         }
 
@@ -64,20 +62,22 @@ class UnraisedFailures:
                 "or after run_deployment, raise unless run.state.is_completed()."
             )
 
-    def _note_call(self, task_key: str, number: object) -> None:
+    def note_call(self, task_key: str, number: object) -> None:
         """Prefect numbers each subflow and `run_deployment`, and adds a task run that takes on its state."""
-        for each in self._with_enclosing:
-            each._calls.add((task_key, str(number)))
+        self._calls.add((task_key, str(number)))
+        if self._enclosing:
+            self._enclosing.note_call(task_key, number)
 
     def _note_result(self, *_: object) -> None:
         """Prefect notes a task's result, or its exception, while the task's context is still current."""
         if (task := TaskRunContext.get()) and _has_failed(task.task_run):
-            self._note_task(task.task_run)
+            self.note_task(task.task_run)
 
-    def _note_task(self, run: TaskRun) -> None:
+    def note_task(self, run: TaskRun) -> None:
         """Prefect updates this object, so it will show how the task ended."""
-        for each in self._with_enclosing:
-            each._tasks[run.id] = run
+        self._tasks[run.id] = run
+        if self._enclosing:
+            self._enclosing.note_task(run)
 
     def _failed_flow_runs(self) -> list[str]:
         if not self._calls:
@@ -111,7 +111,7 @@ def _note_logged_error(record: logging.LogRecord) -> bool:
     """A task that returns `Failed()` has no result for Prefect to note, but its failure is logged."""
     task = TaskRunContext.get() if record.levelno >= logging.ERROR else None
     if task and (observer := _observer_of(FlowRunContext.get())):
-        observer._note_task(task.task_run)
+        observer.note_task(task.task_run)
     return True
 
 

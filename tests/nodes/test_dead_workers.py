@@ -113,3 +113,22 @@ def test_a_retry_waits_for_its_own_dead_holds(store):
         return follow_up.fn()
 
     assert retried() == (True, Job("a", 2), "locked")
+
+
+@pytest.mark.parametrize(("decorator", "line"), [(memory_flow, "Skipped 3 items"), (flow, "Skipping the items")])
+def test_items_that_another_run_holds_get_one_line_in_the_log(store, caplog, decorator, line):
+    @decorator
+    def late():
+        for item in range(5):
+            with current("project").once("done", item):
+                pass
+
+    @flow(name="holder")
+    def holder():
+        with store.once("done", 0), store.once("done", 1), store.once("done", 2):
+            late()
+        return flow_run.id
+
+    run_id = holder()
+    (logged,) = [each for each in caplog.messages if each.startswith("Skip")]
+    assert logged.startswith(line) and f"held by run {run_id} of flow 'holder'" in logged

@@ -354,3 +354,16 @@ async def test_a_run_cancelled_as_it_begins_holds_no_lease(monkeypatch):
     release.set()
     assert await asyncio.to_thread(begun.wait, 30)
     assert leases == []
+
+
+@pytest.mark.slow
+def test_a_failure_hook_finds_run_scope_empty_and_the_others_as_they_were(flow_store):
+    found = []
+
+    @memory_flow(on_failure=[lambda *_: found.extend(current(scope).get("k") for scope in ("run", "flow"))])
+    def failing():
+        current().put("k", 1)
+        current("flow").put("k", 2)
+        raise OSError
+
+    assert failing(return_state=True).is_failed() and found == [None, 2]

@@ -24,7 +24,9 @@ async def test_a_memory_flow_has_the_scopes_that_its_run_would(flow_memory):
         return await aio.current().increment("calls"), child.fn()
 
     assert (await parent.fn(), await parent.fn()) == ((1, [2, 1, 1]), (1, [2, 2, 2]))
-    assert flow_memory.scope("flow", "child").get("calls") == flow_memory.scope("deployment", "parent").get("calls") == 2
+    assert (
+        flow_memory.scope("flow", "child").get("calls") == flow_memory.scope("deployment", "parent").get("calls") == 2
+    )
 
 
 @pytest.mark.slow

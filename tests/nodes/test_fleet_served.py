@@ -103,7 +103,8 @@ def divide(by):
 def dispatch():
     for by in (0, 1):
         with current("flow").once("divided", by):
-            put(f"run {by}", run_deployment("divide/plain", {"by": by}, poll_interval=0.5).id, scope="flow")
+            run = run_deployment("divide/plain", parameters={"by": by}, poll_interval=0.5)
+            put(f"run {by}", run.id, scope="flow")
 
 if __name__ == "__main__":
     serve(

@@ -119,7 +119,7 @@ class Scale:
         if self._is_time and isinstance(lookback, timedelta) and lookback >= timedelta(0):
             return lookback // _MICROSECOND
         if is_number and isinstance(self._start, datetime):  # seconds, as for every other duration
-            return math.ceil(lookback * 1_000_000)
+            return math.ceil(_exact(lookback) * 1_000_000)
         if is_number and not self._is_time:
             return _exact(lookback)
         raise InvalidInput(
@@ -141,7 +141,7 @@ class Scale:
 def row_id(key: Any, at: Any, position: Position) -> str:
     """A digest of a row's `key` and `at`. It is stored, so the text that it digests must never change."""
     # A position ends at the microsecond, so the nanoseconds of pandas, numpy and ISO text are added.
-    has_nanoseconds = not isinstance(at, int | float | Decimal | date) or getattr(at, "nanosecond", 0)
+    has_nanoseconds = not isinstance(at, int | float | Decimal | date) or hasattr(at, "nanosecond")
     nanoseconds = "".join(NANOSECONDS.findall(str(at))).rstrip("0") if has_nanoseconds else ""
     return sha256(ascii((_plain(key), position.as_integer_ratio(), nanoseconds)).encode()).hexdigest()[:32]
 

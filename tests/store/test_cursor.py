@@ -384,7 +384,8 @@ def test_overlapping_units_agree_with_a_model(real_url, project):
         def read(unit):
             page = [row for row in source if row[1] >= unit.cursor.since]
             seen = {row for row in remembered if unit.mark is not None and row[1] <= unit.mark}
-            assert (rows := unit.cursor.unseen(page, **PAIRS)) == [row for row in page if row not in seen]
+            rows = unit.cursor.unseen(page, **PAIRS)
+            assert rows == [row for row in page if row not in seen]
             unit.rows.update(rows)
 
         def finish(unit):

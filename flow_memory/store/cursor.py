@@ -117,6 +117,7 @@ class _Syncing(UnitOfWork[Any]):
 
     def _succeed(self) -> Plan[None]:
         self._end()
+        self._stored_nothing = True
         if (greatest := self._greatest) is None:
             return
         try:
@@ -134,6 +135,7 @@ class _Syncing(UnitOfWork[Any]):
                 f"keep the ids of {self._store._settings.max_items:,} rows at or after since. Shorten lookback, use a "
                 "finer `at`, or raise FLOW_MEMORY_MAX_ITEMS."
             ) from error
+        self._stored_nothing = False
         if has_moved:
             events.announce(self._store, events.ADVANCED, self._name)
             self._warn_of_future(greatest)

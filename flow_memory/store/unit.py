@@ -22,7 +22,7 @@ class UnitOfWork(ABC, Generic[T]):
     _lease: Lease | None = None
     _item_is_unique = True
     """False if two equal items are two pieces of work, as in a queue."""
-    _entered = _is_put_back = False
+    _entered = _is_put_back = _stored_nothing = False
     _work: Work | None = None
 
     def __init__(self, store: Scoped, name: str) -> None:
@@ -88,7 +88,8 @@ class UnitOfWork(ABC, Generic[T]):
         except BaseException:
             self._strand()
             raise
-        self._watch.recorded()
+        if not self._stored_nothing:
+            self._watch.recorded()
 
     def _strand(self) -> None:
         if self._lease:

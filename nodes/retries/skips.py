@@ -27,7 +27,7 @@ class HeldItems:
 
     def log(self) -> None:
         with self._lock:
-            counts, self._counts = self._counts or {}, None
+            counts, self._counts = dict(self._counts or {}), None
         parts = [f"{n:,} of key {key!r}, held by {holder}" for key in counts for holder, n in counts[key].most_common()]
         if total := sum(each.total() for each in counts.values()):
             more = "; and more" if len(parts) > _NAMED else ""

@@ -227,7 +227,7 @@ class UnitWatch(Watch):
             settle(self._outcome())
         except FlowMemoryError as error:
             runtime().warn(
-                f"The work on an item of {self._what} succeeded but was not recorded, so it may be repeated. {error}"
+                f"The work on {self._what} succeeded but was not recorded, so it may be repeated. {error}"
             )
             if self._attempt:
                 self._attempt.errors.append(error)
@@ -239,7 +239,7 @@ class UnitWatch(Watch):
 
     def _outcome(self) -> bool:
         if self._failure:
-            runtime().warn(f"An item of {self._what} is not done, and is free for another try: {self._failure}.")
+            runtime().warn(f"The work on {self._what} is not done, and is free for another try: {self._failure}.")
         return self._failure is None
 
 

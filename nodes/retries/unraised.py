@@ -91,11 +91,15 @@ class UnraisedFailures:
             runs = client.read_task_runs(
                 task_run_filter=TaskRunFilter.model_validate(wanted), sort=TaskRunSort.EXPECTED_START_TIME_DESC
             )
-        return [
-            f"flow run {run.state.state_details.child_flow_run_id} of {run.name.rpartition('-')[0]!r}"
-            for run in runs
-            if run.state and (run.task_key, run.dynamic_key) in self._calls
-        ]
+            failed = {
+                run.state.state_details.child_flow_run_id: run.task_key
+                for run in runs
+                if run.state and run.state.state_details.child_flow_run_id
+                if (run.task_key, run.dynamic_key) in self._calls
+            }
+            one_run_of = {task_key: run_id for run_id, task_key in failed.items()}
+            names = {key: client.read_flow(client.read_flow_run(each).flow_id).name for key, each in one_run_of.items()}
+        return [f"run {run_id} of flow {names[task_key]!r}" for run_id, task_key in failed.items()]
 
 
 def _has_failed(run: TaskRun) -> bool:

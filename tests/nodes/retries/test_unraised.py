@@ -64,7 +64,7 @@ def test_a_subflow_that_fails_under_return_state_is_named(store, warnings, unit)
 
     run_id = parent()
     (warning,) = warnings()
-    assert f"{key!r}" in warning and f"although flow run {run_id} of 'load-it' did not succeed" in warning
+    assert f"{key!r}" in warning and f"although run {run_id} of flow 'load-it' did not succeed" in warning
     assert "state.result()" in warning and store.get(key) == stored
 
 
@@ -100,7 +100,7 @@ async def test_an_async_flow_is_warned_too(store, warnings):
 
     await parent()
     (warning,) = warnings()
-    assert "task run 'load-" in warning and "of 'child'" in warning
+    assert "task run 'load-" in warning and "of flow 'child'" in warning
 
 
 def test_a_second_try_that_succeeds_and_a_failure_that_is_raised_get_no_warning(store, warnings):
@@ -144,7 +144,7 @@ def test_a_returned_failure_names_what_was_stored(store, caplog, unit, decorator
 def test_a_run_that_raises_or_has_stored_nothing_gets_no_such_warning(store, warnings, decorator):
     @decorator
     def run(raises):
-        with current("project").once("done", 1):
+        with current("project").once("done", 1), current("project").cursor("no rows", start=0):
             pass
         return fail() if raises else Failed()
 

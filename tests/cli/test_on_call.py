@@ -255,14 +255,9 @@ def test_expire_sets_and_clears(cli, store):
     assert "expires at" in cli("expire", "k", "90m", *SYNC)
     assert 5000 < cli("keys", *SYNC, "--json")[0]["ttl"] <= 5400
     assert cli("expire", "k", "--never", *SYNC, "--json") == {"expires_at": None}
-    for arguments, status in {
-        ("k",): 1,
-        ("k", "5", "--never"): 1,
-        ("k", "0"): 1,
-        ("x", "5"): 1,
-        ("k", "5w"): 2,
-    }.items():
-        cli("expire", *arguments, *SYNC, status=status)
+    for arguments in ("k", "k 5 --never", "k 0", "missing 5"):
+        cli("expire", *arguments.split(), *SYNC, status=1)
+    assert "A duration is" in cli("expire", "k", "5w", *SYNC, status=2)
     assert store.info("k").expires_at is None
 
 

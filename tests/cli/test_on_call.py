@@ -120,6 +120,23 @@ def test_status_as_text_and_as_json(cli, store, flow_memory, monkeypatch):
     assert cli("status", *SYNC, "--json") == {**found, "watermarks": []}
 
 
+@pytest.mark.slow
+def test_a_terminal_of_80_columns_shows_the_holding_run_and_the_holds_id_whole(cli, prefect_server, monkeypatch):
+    from prefect import flow
+    from prefect.runtime import flow_run
+
+    @flow
+    def sync():
+        store = Memory().scope("deployment", "sync-all-the-orders/production")
+        with store.once("imported-files", "a-long-name" * 20), monkeypatch.context() as patch:
+            patch.setenv("COLUMNS", "80")
+            patch.setattr(sys.stdout, "isatty", lambda: True)
+            return flow_run.id, store.holds()[0].id, cli("status")
+
+    run_id, hold_id, shown = sync()
+    assert f"(sync, run {run_id})" in shown and f"{hold_id}  held   claim" in shown
+
+
 def test_a_status_that_is_cut_short_shows_the_dead_holds_first(cli, store, monkeypatch):
     monkeypatch.setattr("flow_memory.cli.output.MOST_ROWS", 1)
     kill(store.lock("zebra"))

@@ -7,7 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from time import time_ns
 
 import pytest
@@ -121,18 +121,19 @@ def test_status_as_text_and_as_json(cli, store, flow_memory, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_terminal_of_80_columns_shows_the_holding_run_and_the_holds_id_whole(cli, prefect_server, monkeypatch):
+def test_a_terminal_of_80_columns_shows_the_holding_run_and_the_holds_id_whole(flow_store, monkeypatch):
     from prefect import flow
     from prefect.runtime import flow_run
 
     @flow
     def sync():
-        store = Memory().scope("deployment", "sync-all-the-orders/production")
-        with store.once("imported-files", "a-long-name" * 20), monkeypatch.context() as patch:
-            patch.setenv("COLUMNS", "80")
-            patch.setattr(sys.stdout, "isatty", lambda: True)
-            return flow_run.id, store.holds()[0].id, cli("status")
+        store = flow_store.scope("deployment", "sync-all-the-orders/production")
+        with store.once("imported-files", "a-long-name" * 20), redirect_stdout(io.StringIO()) as terminal:
+            terminal.isatty = lambda: True
+            assert main(["status"]) == 0
+            return flow_run.id, store.holds()[0].id, terminal.getvalue()
 
+    monkeypatch.setenv("COLUMNS", "80")
     run_id, hold_id, shown = sync()
     assert f"(sync, run {run_id})" in shown and f"{hold_id}  held   claim" in shown
 

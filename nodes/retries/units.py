@@ -226,9 +226,7 @@ class UnitWatch(Watch):
         try:
             settle(self._outcome())
         except FlowMemoryError as error:
-            runtime().warn(
-                f"The work on {self._what} succeeded but was not recorded, so it may be repeated. {error}"
-            )
+            runtime().warn(f"The work on {self._what} succeeded but was not recorded, so it may be repeated. {error}")
             if self._attempt:
                 self._attempt.errors.append(error)
             return error

@@ -26,8 +26,12 @@ def wait_for_renewal(store, prefix):
 def kill(unit):
     """Enter a `once`, `take` or `lock`, and leave it as a killed holder would once its lease has ended."""
     given = contextvars.Context().run(unit.__enter__)
+    end_lease(unit)
+    return given
+
+
+def end_lease(unit):
     unit = getattr(unit, "_target", unit)
     lease = getattr(unit, "_held", None) or unit._lease
     lease.stop()
     follow(lease.backend, execute(lease.namespace, commands.delete(lease.key)))
-    return given

@@ -154,6 +154,7 @@ def test_a_bad_import_says_why_and_keeps_the_text(ada):
     assert "10 MiB" in ada.post("/import", files={"file": ("big.txt", b"x" * (11 << 20))}).text.split('"error"')[1]
 
 
+@pytest.mark.slow
 def test_only_a_configured_model_is_asked_and_only_once(memory, facts, client_of, monkeypatch):
     with ScriptedModel({"facts": [{"content": "Lives in Lisbon", "category": "home"}]}, Status(401)) as model:
         monkeypatch.setenv("FLOW_MEMORY_MODELS", model.model)

@@ -16,8 +16,10 @@ from flow_memory.manager.routes import (
     facts,
     history,
     privacy,
+    removals,
     scopes,
     session,
+    status,
     threads,
     transfer,
 )
@@ -27,7 +29,7 @@ from flow_memory.memory import Memory
 
 # The route modules, by who may open their pages. Each route enforces this through the type of its `page` parameter.
 USER_ROUTES = (facts, categories, history, agents, transfer, privacy)
-OPERATOR_ROUTES = (scopes, entries, collections)
+OPERATOR_ROUTES = (status, scopes, entries, removals, collections)
 SHARED_ROUTES = (session, threads)
 _STATUSES: dict[type[Exception], int] = {NotFound: 404, Conflict: 409, WrongKind: 409, StoreUnavailable: 503}
 
@@ -52,10 +54,12 @@ def create_app(memory: Memory, settings: ManagerSettings) -> FastAPI:
 async def _explain(request: Request, error: Exception) -> Response:
     page = Page(request)
     if isinstance(error, FlowMemoryError):
-        status, message = _STATUSES.get(type(error), 400), page.explain(error)
+        code, message = _STATUSES.get(type(error), 400), page.explain(error)
         if isinstance(error, NotFound | WrongKind):
-            return await refuse_and_keep_form(page, status, message, target_gone=True)
-        return page.problem(status, message)
+            return await refuse_and_keep_form(page, code, message, target_gone=True)
+        if isinstance(error, StoreUnavailable):
+            return await refuse_and_keep_form(page, code, message, may_be_saved=True)
+        return page.problem(code, message)
     if isinstance(error, HTTPException) and error.status_code not in (404, 405):
         return page.problem(error.status_code, error.detail)
     return page.problem(404, "There is no page at this address.")

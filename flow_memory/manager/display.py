@@ -8,9 +8,11 @@ import orjson
 
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.items import suggested_category
-from flow_memory.store.editor.scope import digest, parse_json
+from flow_memory.store.editor.scope import ScopeEditor, digest, parse_json
 
 _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {127: 0x2421}
+_BLANKS = r"[\s\u200b\u2060\ufeff]"  # with the zero-width spaces, which come along when text is copied
+_OUTER_BLANKS = re.compile(rf"\A{_BLANKS}+|(?<!{_BLANKS}){_BLANKS}+\Z")
 _UNITS = {"year": 365 * 86_400, "day": 86_400, "hour": 3600, "minute": 60}
 _FOR_A_PROGRAMMER = re.compile(r"FLOW_MEMORY_|pip install|^Pass |\b[a-z_]+=(?!=)|\b[a-z_]+\(\)|\b(get|add)_memory\b")
 _TYPES = {str: "text", int: "integer", float: "decimal", bool: "boolean", list: "list", dict: "dictionary"}
@@ -25,8 +27,16 @@ _EXAMPLES = {
 
 
 def visible(name: str) -> str:
-    """A key or an id, with a symbol for each control character."""
-    return name.translate(_CONTROL_PICTURES)
+    """A key or an id, with a symbol for each control character, and for each space at its start or end."""
+    return _OUTER_BLANKS.sub(lambda blanks: "␣" * len(blanks[0]), name.translate(_CONTROL_PICTURES))
+
+
+def trimmed(text: str) -> str:
+    return _OUTER_BLANKS.sub("", text)
+
+
+def scope_line(scope: ScopeEditor) -> str:
+    return f"{scope.kind.title()} scope: {visible(clip(scope.name, 120))}"
 
 
 def clip(text: str, length: int) -> str:
@@ -42,10 +52,10 @@ def moment(when: datetime | int) -> datetime:
     return when if isinstance(when, datetime) else datetime.now(UTC) + timedelta(milliseconds=when)
 
 
-def from_now(when: datetime | int) -> str:
+def from_now(when: datetime | int, to_the_second: bool = False) -> str:
     """The time relative to now, in its largest unit, such as "3 hours ago" or "in 2 days"."""
     seconds = (moment(when) - datetime.now(UTC)).total_seconds()
-    if -60 < seconds <= 0:
+    if (-1 if to_the_second else -60) < seconds <= 0:
         return "just now"
     unit, size = next(((unit, size) for unit, size in _UNITS.items() if abs(seconds) >= 0.99 * size), ("second", 1))
     span = counted(round(abs(seconds) / size), unit)
@@ -86,6 +96,10 @@ def category_fault(name: str) -> str | None:
 
 def pretty(value: Any) -> str:
     return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
+
+
+def compact(value: Any) -> str:
+    return orjson.dumps(value).decode()
 
 
 def type_name(value: Any) -> str:

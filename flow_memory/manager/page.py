@@ -12,20 +12,21 @@ from urllib.parse import quote, unquote
 import humanize
 from fastapi import Depends, HTTPException, Query, Request, Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import AfterValidator
 from starlette.datastructures import FormData
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from flow_memory.errors import FlowMemoryError, NotFound, StoreUnavailable
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import MemoryItem
-from flow_memory.manager import display
+from flow_memory.manager import display, holds
 from flow_memory.manager.addresses import Packed, pack, url
 from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.tokens import Signer, Visitor
 from flow_memory.manager.visitor_mark import MARK, with_marks
 from flow_memory.memory import Memory
 from flow_memory.settings import MIB
-from flow_memory.store.editor.scope import decode
+from flow_memory.store.editor.scope import Slot, decode
 
 T = TypeVar("T")
 
@@ -41,12 +42,15 @@ _FILTERS = "visible", "clip", "counted", "from_now", "exactly", "moment", "type_
 _templates.filters.update(
     {name: getattr(display, name) for name in _FILTERS},
     decode=decode,
+    item_of=holds.item_of,
     pack=pack,
     number="{:,}".format,
     size=humanize.naturalsize,
 )
 
 PageNumber = Annotated[int, Query(alias="page", ge=1, le=10**9)]
+Search = Annotated[str, AfterValidator(lambda text: display.trimmed(text) or text)]
+"""A search, without the spaces that come along when text is pasted. One for spaces alone is kept."""
 
 
 @dataclass(frozen=True)
@@ -102,14 +106,25 @@ class Page:
         return response
 
     def confirm(
-        self, title: str, warning: str, button: str, back: str, *, quoted: str = "", seen: str = ""
+        self,
+        title: str,
+        warning: str,
+        button: str,
+        back: str,
+        *,
+        quoted: str = "",
+        seen: str = "",
+        done: str = "erased",
+        regardless: str = "",
     ) -> Response:
         """Ask before deleting. The answer is posted to the same address, with `seen`, a digest of what would go.
 
-        If the data has changed by then, the route calls this again, and the page says why it asks twice.
+        If the data has changed by then, the route calls this again, and the page says that nothing was `done`.
+        It then also has a button labelled `regardless`, for data that changes faster than a person can answer.
         """
-        texts = {"title": title, "warning": warning, "button": button, "quoted": quoted}
         again = self.request.method == "POST"
+        texts = {"title": title, "warning": warning, "button": button, "quoted": quoted, "done": done}
+        texts["regardless"] = regardless if again else ""
         return self.render("confirm.html", 409 if again else 200, back=self.back(back), seen=seen, again=again, **texts)
 
     def download_headers(self, stem: str, extension: str) -> dict[str, str]:
@@ -117,7 +132,7 @@ class Page:
 
     def problem(self, status: int, message: str, title: str = "", **context: Any) -> Response:
         title = title or HTTPStatus(status).phrase.capitalize()
-        return self.render("problem.html", status, title=title, message=message, **context)
+        return self.render("problem.html", status, title=title, message=message, is_down=status == 503, **context)
 
     def explain(self, error: FlowMemoryError) -> str:
         """The error's message for this visitor. Only the operator is told the store's address, or why it failed."""
@@ -191,6 +206,10 @@ class Form(dict[str, str]):
     def is_stale(self, now: str) -> bool:
         """Whether the form's `seen` differs from the digest `now`. A script that sends no `seen` skips this check."""
         return self.get("seen", now) != now
+
+    def seen_at(self, slot: Slot) -> str | None:
+        """`seen`, or None for "whatever it holds now". A list's index holds one item after another, so never there."""
+        return None if self["regardless"] and not isinstance(slot, int) else self["seen"]
 
     def __missing__(self, name: str) -> str:
         return ""

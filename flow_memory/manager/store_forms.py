@@ -1,5 +1,6 @@
 """The fields that the store's forms share: a value of a chosen type, and an expiry."""
 
+import re
 from typing import Any
 
 from flow_memory.errors import InvalidInput
@@ -19,6 +20,7 @@ TYPES = {
 }
 _WHEN_EMPTY = {"list": "[]", "dictionary": "{}"}
 _SLACK_SECONDS = 5
+_LOOKS_LIKE = {"true|false": "boolean", "null|none": "any JSON", r"-?(0|[1-9][0-9]{0,18})(\.[0-9]{1,18})?": "number"}
 
 
 def type_of(value: Any) -> str:
@@ -43,6 +45,20 @@ def typed_value(form: Form) -> Any:
     if wanted not in ("any JSON", type_of(value)):
         raise InvalidInput(f"Enter {TYPES[wanted]}, or choose another type.")
     return value
+
+
+def text_note(value: Any) -> str:
+    """The sentence to add to a notice if text was stored that looks like another type."""
+    word = value.strip() if isinstance(value, str) else ""
+    for pattern, kind in _LOOKS_LIKE.items():
+        if re.fullmatch(pattern, word, re.IGNORECASE):
+            truth = ", which a flow's “if” takes as true" if word.lower() in ("false", "null", "none", "0") else ""
+            return f" It is the text “{word}”{truth}. If that is wrong, remove it and add it with the type “{kind}”."
+    return ""
+
+
+def spaces_note(typed_name: str) -> str:
+    return "" if display.trimmed(typed_name) == typed_name else " The spaces around its name were left out."
 
 
 def typed_seconds(form: Form) -> float:

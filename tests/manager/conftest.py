@@ -47,9 +47,17 @@ class Client(TestClient):
     def hidden(self, response, name):
         return html.unescape(re.search(f'name="{name}" value="([^"]*)"', response.text)[1])
 
+    def link(self, response, label):
+        """The address of the first link whose text starts so."""
+        return html.unescape(re.search(f'href="([^"]*)"[^>]*>{label}', response.text)[1])
+
+    def answer(self, asked, **fields):
+        """Send the form of a page that was opened earlier."""
+        return self.post(asked.url, data={"seen": self.hidden(asked, "seen"), **fields})
+
     def edit(self, address, **fields):
         """Open a form, and send it."""
-        return self.post(address, data={"seen": self.hidden(self.get(address), "seen"), **fields})
+        return self.answer(self.get(address), **fields)
 
 
 @pytest.fixture

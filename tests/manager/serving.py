@@ -1,5 +1,7 @@
 """The Memory Manager on a loopback port, in this process."""
 
+import html
+import re
 import threading
 from contextlib import contextmanager
 
@@ -21,6 +23,11 @@ def served(memory):
         finally:
             server.should_exit = server.force_exit = True
             thread.join()
+
+
+def words(response):
+    """The text of a page, on one line."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", response.text)).split())
 
 
 def press(page, name):

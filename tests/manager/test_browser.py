@@ -6,7 +6,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.leases import kill
 from tests.manager.serving import press
+
+pytestmark = pytest.mark.slow
 
 MARKUP = """</textarea></title>"'><script>document.title='ran'</script><img src=x>{{7*7}}"""
 
@@ -46,7 +49,6 @@ def test_a_fact_is_added_edited_restored_and_deleted(memory, visit):
     assert page.goto("/facts").status == 401
 
 
-@pytest.mark.slow
 def test_by_keyboard_alone(memory, visit):
     rex = memory.facts("ada", "rex")
     rex.add_memory("Dislikes cilantro")
@@ -65,7 +67,6 @@ def test_by_keyboard_alone(memory, visit):
     assert len(rex.authorized()) == 6 and "delete_memory" not in rex.authorized()
 
 
-@pytest.mark.slow
 def test_import_and_export_need_no_script(memory, visit):
     page = visit("ada", java_script_enabled=False)
     press(page, "Import")
@@ -82,7 +83,6 @@ def test_import_and_export_need_no_script(memory, visit):
     assert [fact["content"] for fact in json.loads(download.value.path().read_text())["facts"]] == ["Likes tea"]
 
 
-@pytest.mark.slow
 def test_any_text_is_a_name_and_a_value(memory, visit):
     page = visit(None)
     for name in ["..", "~a/b?#%2F\r\n é"]:
@@ -103,13 +103,17 @@ def test_any_text_is_a_name_and_a_value(memory, visit):
 
 
 @pytest.mark.parametrize("user_id", [MARKUP, None], ids=["user", "operator"])
-@pytest.mark.slow
 def test_every_page_shows_markup_as_text_and_fits_a_phone(memory, visit, user_id):
     text = MARKUP + "w" * 200
     agent = memory.facts(MARKUP, text)
     agent.update_memory(agent.add_memory(text + " before").item_id, text)
     agent.update_identity({text: text})
     memory.scope("group", text).put(text, {text: text})
+    queues = memory.scope("flow", text)
+    queues.put(text, [text, text])
+    for most in (1, 5):  # the first becomes a dead letter, and the second is left abandoned
+        kill(queues.take(text, max_attempts=most, dead_letter=text + "!"))
+    queues.advance(text + "?", 1)
     memory.thread(text, storage_key=text).add({"role": "user", "content": text})
     page = visit(user_id, viewport={"width": 360, "height": 700})
     waiting, shapes, showing = [page.url], set(), 0
@@ -134,7 +138,6 @@ def test_every_page_shows_markup_as_text_and_fits_a_phone(memory, visit, user_id
     expect(page.get_by_role("navigation", name="Main")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_the_theme_follows_the_system_until_it_is_chosen(visit):
     page = visit("ada", color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(16, 20, 19)")

@@ -1,10 +1,15 @@
+import threading
+from contextlib import suppress
+
 import pytest
 from playwright.sync_api import expect
 
 from flow_memory import Memory
 from flow_memory.engine import runtime
 from flow_memory.store.editor.scope import ScopeEditor
+from tests.leases import kill
 from tests.manager.serving import press
+from tests.servers import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("on_both_stores")]
 
@@ -96,6 +101,7 @@ def test_an_item_is_followed_as_its_list_moves(store, visit):
 
 def test_a_key_is_created_filled_and_found_again(memory, visit):
     page, store = visit(None), memory.scope("deployment", "sync/production")
+    press(page, "All scopes")
     press(page, "New key")
     page.get_by_label("Scope", exact=True).select_option("deployment")
     page.get_by_label("Name of the scope").fill("sync/production")
@@ -149,6 +155,63 @@ def test_a_keys_writers_and_holders_are_named_and_it_is_reverted(store, visit, m
     shows(page, 'Now: "wednesday"')
     press(page, "Revert")
     assert [each.value for each in store.history("cursor")] == ["monday", "wednesday", "tuesday", "monday"]
+
+
+def test_stuck_work_is_found_and_mended_from_the_start_page(store, visit):
+    store.put("jobs", ["poison", "b.csv", "c.csv"])
+    with suppress(OSError), store.take("jobs", max_attempts=1, dead_letter="dead"):
+        raise OSError
+    kill(store.take("jobs"))
+    kill(store.lock("export"))
+    page = visit(None)
+    shows(page, "Lock export")
+    search(page, " B.CSV ")
+    expect(page.locator("main")).not_to_contain_text("export")
+    press(page, "Release the job")
+    expect(page.get_by_role("link", name="Cancel")).to_be_focused()
+    press(page, "Release")
+    shows(page, "The job is back")
+    expect(page.get_by_role("searchbox")).to_have_value("B.CSV")
+    press(page, "Status")
+    press(page, "Requeue")
+    press(page, "Requeue")
+    shows(page, "1 item requeued.")
+    assert store.get("jobs") == ["b.csv", "c.csv", "poison"] and [hold.key for hold in store.holds()] == ["export"]
+
+
+def test_a_key_that_is_written_without_pause_is_edited_expired_and_removed(store, visit):
+    stop = threading.Event()
+
+    def count():
+        while not stop.wait(0.01):
+            store.increment("hits")
+
+    def insist(button, regardless):
+        before = store.get("hits")
+        wait_until(lambda: store.get("hits") != before)
+        press(page, button)
+        expect(page.get_by_role("alert")).to_be_visible()
+        press(page, regardless)
+
+    store.put("hits", 0)
+    page, writer = visit(None), threading.Thread(target=count)
+    writer.start()
+    try:
+        page.goto("/store/group/g/keys/hits")
+        press(page, "Edit value")
+        page.get_by_label("Integer").fill("1000000")
+        insist("Save", "Replace whatever it holds now")
+        assert store.get("hits") >= 1_000_000
+        press(page, "Change expiry")
+        page.get_by_label("Expire in").fill("2")
+        insist("Set expiry", "whatever it holds now")
+        shows(page, "Expires in 2 hours")
+        press(page, "Remove key")
+        insist("Remove key", "Remove whatever it holds now")
+        assert store.get("hits", default=0) < 1_000_000
+    finally:
+        stop.set()
+        writer.join()
 
 
 def test_a_run_keys_expiry_respects_the_runs_lease(memory, visit, monkeypatch):

@@ -1,14 +1,13 @@
 import html
 import re
-from datetime import timedelta
 
 import pytest
 
 from flow_memory import Memory
 from flow_memory.manager.run_links import run_url
-from flow_memory.store.editor import holds
 from flow_memory.store.editor.scope import ScopeEditor, digest
-from tests.servers import wait_until
+from tests.leases import wait_for_renewal
+from tests.manager.serving import words
 from tests.threads.test_thread import said
 
 KEYS = "/store/group/g/keys"
@@ -26,10 +25,6 @@ def store(memory):
 
 def ms_left(store, key):
     return ScopeEditor(store).entry(key).ms_left
-
-
-def words(response):
-    return re.sub(r"<[^>]*>", "", response.text)
 
 
 def walk(client, address, pattern):
@@ -212,7 +207,7 @@ def test_a_thread_opens_at_its_newest_messages(memory, operator):
     assert "60 messages" in operator.get("/threads").text
     pages = walk(operator, "/threads/agent-memory/a~2Fb", r">m(\d+)<")
     assert [list(map(int, page)) for page in pages] == [list(range(10, 60)), list(range(10))]
-    assert "Delete this thread?" in operator.get("/threads/agent-memory/a~2Fb/delete").text
+    assert "Storage key: agent-memory\nThread: a/b" in operator.get("/threads/agent-memory/a~2Fb/delete").text
     operator.post("/threads/agent-memory/a~2Fb/delete")
     assert memory.threads() == []
 
@@ -228,12 +223,11 @@ def test_clearing_a_scope_is_asked_again_if_a_lock_was_taken_meanwhile(operator,
         assert operator.post(address, data={"seen": operator.hidden(again, "seen")}).status_code == 409
 
 
-def test_a_lock_that_is_renewed_does_not_change_the_question(operator, store):
-    scope = ScopeEditor(store)
-    with store.lock("deploy", lease=1.5):
+@pytest.mark.slow
+def test_a_lock_that_is_renewed_does_not_change_the_question(operator, store, quick_renewals):
+    with store.lock("deploy"):
         asked = operator.get("/store/group/g/clear")
-        ends = holds.list_holds(scope, 1)[0].lease.info.expires_at + timedelta(seconds=0.2)
-        wait_until(lambda: holds.list_holds(scope, 1)[0].lease.info.expires_at > ends)
+        wait_for_renewal(store, "~lock:")
         assert operator.hidden(operator.get("/store/group/g/clear"), "seen") == operator.hidden(asked, "seen")
 
 

@@ -24,7 +24,7 @@ def test_a_running_ui_accepts_its_own_link_and_one_from_another_process(memory):
             adas = subprocess.check_output([*COMMAND, "link", "--user", "ada", *where], text=True).strip()
             with httpx.Client(follow_redirects=True, trust_env=False) as client:
                 assert own.startswith("http://127.0.0.1:")
-                assert "All scopes" in client.get(own).text
+                assert "<h1>Status</h1>" in client.get(own).text
                 assert "Likes tea" in client.get(adas).text
         finally:
             server.send_signal(signal.SIGINT)

@@ -1,20 +1,29 @@
 """One key: its value or items, its expiry and its history."""
 
+import secrets
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import parse_qs, urlsplit
 
 from fastapi import APIRouter, Depends, Query, Response
 
 from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotFound, WrongKind
-from flow_memory.manager import display, store_forms
+from flow_memory.manager import display, holds, store_forms
 from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, PageNumber, Pages, Posted
+from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, PageNumber, Pages, Posted, Search
 from flow_memory.manager.routes.scopes import Scope, render, steps_to
-from flow_memory.store.editor import history, holds, search, snapshots
-from flow_memory.store.editor.scope import Entry, Located, ScopeEditor, Slot, changed, decode, digest
+from flow_memory.store.editor import history, search, snapshots
+from flow_memory.store.editor.list_items import short_mark
+from flow_memory.store.editor.on_call import dead_letter_sources
+from flow_memory.store.editor.scope import Entry, Located, ScopeEditor, Slot, decode
+from flow_memory.store.holds import holder_of
+from flow_memory.store.status import has_item, jobs_of
 
 router = APIRouter(prefix="/store/{kind}/{name}/keys/{key}")
+
+# The store's clock and a key's time left are not read at quite the same instant.
+_SAME_DEADLINE_MS = 250
 
 Position = Annotated[int, Query(ge=0, lt=2**53)]
 
@@ -28,14 +37,17 @@ AskedSlot = Annotated[Slot, Depends(_slot)]
 
 @router.get("")
 def show(
-    page: Operator, scope: Scope, key: Packed, number: PageNumber = 1, cursor: Position = 0, q: str = ""
+    page: Operator, scope: Scope, key: Packed, number: PageNumber = 1, cursor: Position = 0, q: Search = ""
 ) -> Response:
+    held = [row for row in holds.holds_of(scope) if row.hold.key == key]
+    if held and not scope.entries([key]):
+        return render(page, "key_gone.html", scope, key=key, holds=held)
     entry = scope.entry(key)
     pages = Pages(entry.length, number)
     rows: list[Any]
     following: int | None = None
     if entry.kind == "value":
-        rows = [(None, _existing(scope, key, None).json)]
+        rows = [(None, existing(scope, key, None).json)]
     elif q:
         matches = search.find_items(scope, entry, q, cursor, PAGE_SIZE)
         rows, following = matches.rows, matches.following
@@ -52,9 +64,10 @@ def show(
         rows=rows,
         pages=pages,
         query=q,
-        digest=digest,
+        mark=partial(short_mark, {slot: json for slot, json in rows if isinstance(slot, int)}),
         versions=history.count_versions(scope, key),
-        holds=holds.list_holds(scope, PAGE_SIZE + 1, key),
+        holds=holds.matching(held, q, in_scope_name=False),
+        sources=dead_letter_sources(scope, key) if entry.kind == "list" and entry.length else [],
         first=page.here_with(cursor=None) if cursor else None,
         following=page.here_with(cursor=following) if following else None,
     )
@@ -62,24 +75,27 @@ def show(
 
 @router.get("/edit")
 def edit_form(page: Operator, scope: Scope, key: Packed, slot: AskedSlot, was: str = "") -> Response:
-    found = _existing(scope, key, slot, was)
+    found = existing(scope, key, slot, was)
     return _edit_form(page, scope, key, slot, found, {"value": display.as_typed(decode(found.json))}, 200)
 
 
 @router.post("/edit")
 def edit(page: Operator, form: Posted, scope: Scope, key: Packed, slot: AskedSlot) -> Response:
-    found = scope.locate(key, slot, form["seen"])
-    if found is None or not found.matches(form["seen"]):
+    found, seen = scope.locate(key, slot, form["seen"]), form.seen_at(slot)
+    if form["widen"]:
+        form["lines"] = "on"
+    if found is None or not (seen is None or found.matches(seen)):
         return _edit_form(page, scope, key, slot, found, form, 409)
     if form["widen"]:
-        return _edit_form(page, scope, key, slot, found, {**form, "lines": "on"}, 200)
+        return _edit_form(page, scope, key, slot, found, form, 200)
     try:
-        scope.edit(key, found.slot, found.seen, display.from_typed(form["value"], decode(found.json)))
+        value = display.from_typed(form["value"], decode(found.json))
+        scope.edit(key, found.slot, None if seen is None else found.seen, value)
     except (Conflict, NotFound, WrongKind):
         return _edit_form(page, scope, key, slot, scope.locate(key, found.slot, found.seen), form, 409)
     except FlowMemoryError as error:
         return _edit_form(page, scope, key, slot, found, form, 422, str(error))
-    return page.redirect(_back(page, scope, key, found.slot), "Saved.")
+    return page.redirect(way_back(page, scope, key, found.slot), f"Saved.{store_forms.text_note(value)}")
 
 
 @router.get("/add")
@@ -88,25 +104,29 @@ def add_form(page: Operator, scope: Scope, key: Packed) -> Response:
     entry = _container(scope, key)
     first = scope.list_page(key, 0, 1) if entry.kind == "list" else scope.dictionary_page(key, 0, 1)[0]
     typed = {"type": store_forms.type_of(decode(first[0][1]))} if first else {}
-    return render(page, "new_item.html", scope, key=key, entry=entry, typed=typed, back=_back(page, scope, key))
+    return _add_form(page, scope, entry, 200, typed)
 
 
 @router.post("/add")
 def add(page: Operator, form: Posted, scope: Scope, key: Packed) -> Response:
     entry = _container(scope, key)
-    name = form["item"] if entry.kind == "dictionary" else None
+    name = display.trimmed(form["item"]) if entry.kind == "dictionary" else None
+    if name == "":
+        return _add_form(page, scope, entry, 422, form, errors={"item": "Enter a key for the item."})
     try:
-        if name != "":
-            scope.add_item(key, name, store_forms.typed_value(form))
-            notice = "Item added at the end." if entry.length >= PAGE_SIZE else "Item added."
-            return page.redirect(_back(page, scope, key, entry.length if name is None else None), notice)
-        errors = {"item": "Enter a key for the item."}
+        value = store_forms.typed_value(form)
+        if name is None and not form["regardless"] and (answer := _if_job_is_taken(page, scope, entry, form, value)):
+            return answer
+        # A form that is sent again, after the store hung, must not add its item twice.
+        scope.add_item(key, name, value, display.data_digest([form["sending"], value]) if form["sending"] else None)
     except Conflict:
         errors = {"item": "There is an item with this key already. Nothing was changed."}
+        return _add_form(page, scope, entry, 422, form, errors=errors)
     except InvalidInput as error:
-        errors = {"value": str(error)}
-    back = _back(page, scope, key)
-    return render(page, "new_item.html", scope, 422, key=key, entry=entry, typed=form, errors=errors, back=back)
+        return _add_form(page, scope, entry, 422, form, errors={"value": str(error)})
+    notice = "Item added at the end." if entry.length >= PAGE_SIZE else "Item added."
+    notice += store_forms.spaces_note(form["item"]) + store_forms.text_note(value)
+    return page.redirect(way_back(page, scope, key, entry.length if name is None else None), notice)
 
 
 @router.get("/expiry")
@@ -116,47 +136,15 @@ def expiry_form(page: Operator, scope: Scope, key: Packed) -> Response:
 
 @router.post("/expiry")
 def set_expiry(page: Operator, form: Posted, scope: Scope, key: Packed) -> Response:
-    if form.is_stale(snapshots.writes_digest([entry := scope.entry(key)])):
-        return _expiry_form(page, scope, entry, 409, typed=form)
+    entry = scope.entry(key)
+    if "seen" in form and not form["regardless"] and (change := _change_since(scope, entry, form["seen"])):
+        return _expiry_form(page, scope, entry, 409, change, typed=form)
     try:
-        seconds = None if form["never"] else store_forms.typed_seconds(form)
+        seconds = None if form["never"] or form["regardless"] == "never" else store_forms.typed_seconds(form)
     except InvalidInput as error:
         return _expiry_form(page, scope, entry, 422, typed=form, errors={"amount": str(error)})
     scope.set_expiry(key, seconds)
-    return page.redirect(_back(page, scope, key), f"Expiry changed.{store_forms.lease_note(scope, key, seconds)}")
-
-
-@router.get("/remove")
-def ask_to_remove(page: Operator, scope: Scope, key: Packed, slot: AskedSlot, was: str = "") -> Response:
-    back = _back(page, scope, key, slot)
-    if slot is None:
-        now = snapshots.snapshot(scope, key)
-        held = "Its value" if now.entry.kind == "value" else f"Its {display.counted(now.entry.length, 'item')}"
-        held += " and its history" if history.count_versions(scope, key) else ""
-        quoted = f"{key}\n\n{now.excerpt}"
-        warning = f"{held} cannot be brought back."
-        return page.confirm("Remove this key?", warning, "Remove key", back, quoted=quoted, seen=now.seen)
-    found = _existing(scope, key, slot, was)
-    warning, quoted = "It cannot be brought back.", f"{found.slot}: {found.json.decode()}"
-    return page.confirm("Remove this item?", warning, "Remove item", back, quoted=quoted, seen=found.seen)
-
-
-@router.post("/remove")
-def remove(page: Operator, form: Posted, scope: Scope, key: Packed, slot: AskedSlot) -> Response:
-    if slot is None:
-        try:
-            _remove_key(scope, key, form)
-        except Conflict:
-            return ask_to_remove(page, scope, key, None)
-        except NotFound:
-            return page.redirect(_list_of_keys(page, scope), "The key had gone already.")
-        return page.redirect(_list_of_keys(page, scope), "Key removed.")
-    with suppress(Conflict):
-        scope.remove_item(key, slot, form["seen"])
-        return page.redirect(_back(page, scope, key, slot), "Item removed.")
-    if scope.locate(key, slot, form["seen"]):
-        return ask_to_remove(page, scope, key, slot, form["seen"])
-    return render(page, "item_gone.html", scope, 409, key=key, back=_back(page, scope, key, slot))
+    return page.redirect(way_back(page, scope, key), f"Expiry changed.{store_forms.lease_note(scope, key, seconds)}")
 
 
 @router.get("/history")
@@ -186,47 +174,66 @@ def ask_to_revert(page: Operator, scope: Scope, key: Packed, version: str) -> Re
         url(*steps_to(scope), "keys", key, "history"),
         quoted=f"Now: {display.clip(now.excerpt, 450)}\n\nAfter: {display.pretty(wanted.value)}",
         seen=now.seen,
+        done="reverted",
+        regardless="Replace whatever it holds now",
     )
 
 
 @router.post("/revert")
 def revert(page: Operator, form: Posted, scope: Scope, key: Packed, version: str) -> Response:
     now, wanted = snapshots.snapshot(scope, key), history.find_version(scope, key, version)
-    if not form.is_stale(now.seen):
+    if form["regardless"] or not form.is_stale(now.seen):
         with suppress(Conflict):
-            scope.overwrite(key, now.contents, wanted.value)
+            scope.overwrite(key, None if form["regardless"] else now.contents, wanted.value)
             return page.redirect(page.back(url(*steps_to(scope), "keys", key, "history")), "Reverted.")
     return ask_to_revert(page, scope, key, version)
 
 
-def _expiry_form(page: OperatorPage, scope: ScopeEditor, entry: Entry, status: int, **more: Any) -> Response:
-    shown = {"key": entry.key, "entry": entry, "seen": snapshots.writes_digest([entry]), "again": status == 409}
-    return render(page, "expiry.html", scope, status, back=_back(page, scope, entry.key), **shown, **more)
+def _add_form(
+    page: OperatorPage, scope: ScopeEditor, entry: Entry, status: int, typed: dict[str, str], **more: Any
+) -> Response:
+    shown = {"key": entry.key, "entry": entry, "typed": typed, "sending": secrets.token_hex(8), "equal": "", **more}
+    return render(page, "new_item.html", scope, status, back=way_back(page, scope, entry.key), **shown)
 
 
-def _remove_key(scope: ScopeEditor, key: str, form: Form) -> None:
-    if "seen" not in form:
-        scope.store.remove(key)
-        return
-    now = snapshots.snapshot(scope, key)
-    if form.is_stale(now.seen):
-        raise changed(key)
-    snapshots.remove_key(scope, now)
+def _if_job_is_taken(page: OperatorPage, scope: ScopeEditor, entry: Entry, form: Form, item: Any) -> Response | None:
+    """The answer to give if adding the item would have a job done twice: an equal one is out, or abandoned."""
+    equal = [job for job in jobs_of(scope.store, entry.key) if has_item(job, item)]
+    if any(job.lapsed and scope.store.release(job) for job in equal):
+        notice = "An equal job was abandoned. It is back at the head of the list, and no second one was added."
+        return page.redirect(way_back(page, scope, entry.key, 0), notice)
+    return _add_form(page, scope, entry, 409, form, equal=holder_of(equal[0])) if equal else None
 
 
-def _back(page: OperatorPage, scope: ScopeEditor, key: str, slot: Slot = None) -> str:
+def _change_since(scope: ScopeEditor, entry: Entry, seen: str) -> str:
+    """What has changed since the expiry's form was made: "expiry", "contents" or nothing."""
+    writes, _, deadline = seen.partition(".")
+    if not deadline.isdecimal() or abs(float(deadline) - scope.deadline(entry.key)) > _SAME_DEADLINE_MS:
+        return "expiry"
+    return "" if writes == snapshots.writes_digest([entry]) else "contents"
+
+
+def _expiry_form(
+    page: OperatorPage, scope: ScopeEditor, entry: Entry, status: int, change: str = "", **more: Any
+) -> Response:
+    seen = f"{snapshots.writes_digest([entry])}.{scope.deadline(entry.key)}"
+    shown = {"key": entry.key, "entry": entry, "seen": seen, "change": change}
+    return render(page, "expiry.html", scope, status, back=way_back(page, scope, entry.key), **shown, **more)
+
+
+def way_back(page: OperatorPage, scope: ScopeEditor, key: str, slot: Slot = None) -> str:
     """The address that led here, or else the key's page that shows that slot."""
     number = slot // PAGE_SIZE + 1 if isinstance(slot, int) else None
     return page.back(url(*steps_to(scope), "keys", key, page=number))
 
 
-def _list_of_keys(page: OperatorPage, scope: ScopeEditor) -> str:
+def list_of_keys(page: OperatorPage, scope: ScopeEditor) -> str:
     """The list of keys two steps back: `back=` is the key's page, whose own `back=` is the list."""
     given = parse_qs(urlsplit(page.back("")).query).get("back", [""])[0]
     return given if given.startswith("/store") else url(*steps_to(scope))
 
 
-def _existing(scope: ScopeEditor, key: str, slot: Slot, seen: str = "") -> Located:
+def existing(scope: ScopeEditor, key: str, slot: Slot, seen: str = "") -> Located:
     if (found := scope.locate(key, slot, seen)) is None:
         raise NotFound("This is no longer there. It may have expired, or been changed or removed.")
     return found
@@ -257,7 +264,7 @@ def _edit_form(
         status,
         key=key,
         slot=found.slot if found else slot,
-        back=_back(page, scope, key, slot) if kinds else _list_of_keys(page, scope),
+        back=way_back(page, scope, key, slot) if kinds else list_of_keys(page, scope),
         current=display.as_typed(value) if found else None,
         type=display.type_name(value),
         is_plain=display.is_plain_text(value),

@@ -10,7 +10,7 @@ router = APIRouter()
 
 @router.get("/")
 def home(page: Anyone) -> Response:
-    return page.redirect("/facts" if page.visitor and page.visitor.user_id else "/store")
+    return page.redirect("/facts" if page.visitor and page.visitor.user_id else "/status")
 
 
 @router.get("/sign-in")

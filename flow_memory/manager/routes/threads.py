@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Path, Request, Response
 
 from flow_memory.errors import Conflict, NotFound
 from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.display import counted, pretty
-from flow_memory.manager.page import PAGE_SIZE, OperatorPage, Paged, PageNumber, Pages, Posted, UserPage
+from flow_memory.manager.display import counted, pretty, visible
+from flow_memory.manager.page import PAGE_SIZE, OperatorPage, Paged, PageNumber, Pages, Posted, Search, UserPage
 from flow_memory.store.editor.scope import digest
 from flow_memory.threads.browser import Extent, ThreadBrowser, list_threads
 from flow_memory.threads.transcript import turns
@@ -34,7 +34,7 @@ Thread = Annotated[ThreadBrowser, Depends(_thread)]
 
 
 @router.get("")
-def listing(page: Either, q: str = "", number: PageNumber = 1) -> Response:
+def listing(page: Either, q: Search = "", number: PageNumber = 1) -> Response:
     everything = list_threads(page.memory, user_id=_user(page))
     paged = Paged([names for names in everything if any(q.casefold() in name.casefold() for name in names)], number)
     rows = [
@@ -73,7 +73,7 @@ def ask_to_delete(page: Either, thread: Thread) -> Response:
         f"Its {counted(_existing(thread).length, 'message')} cannot be brought back.",
         "Delete thread",
         url("threads", *thread.names, back=page.request.query_params.get("list")),
-        quoted=thread.names[1],
+        quoted=f"Storage key: {visible(thread.names[0])}\nThread: {visible(thread.names[1])}",
         seen=seen,
     )
 

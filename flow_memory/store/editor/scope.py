@@ -1,14 +1,14 @@
 """Reads a scope a page at a time, and edits it without overwriting what the person has not seen.
 
-A page carries `seen`, a digest of what it showed. An edit that is given it raises `Conflict` if the data has changed.
+A page carries `seen`, a digest of what it showed. An edit that is given it raises `Conflict` if the data has changed,
+and one that is given None applies to whatever is there.
 Stored values are returned as JSON. Front ends may not import the codec, so they get `decode` and `parse_json` here.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from hashlib import sha256
-from itertools import chain
+from itertools import islice
 from typing import Any, NamedTuple
 
 from flow_memory.aliases import Duration
@@ -22,6 +22,8 @@ from flow_memory.engine.plans import Bound, execute, follow, list_namespaces
 from flow_memory.errors import Conflict, NotFound
 from flow_memory.settings import Settings
 from flow_memory.store import actions
+from flow_memory.store.editor.list_items import Stretch
+from flow_memory.store.editor.list_items import digest as digest
 from flow_memory.store.keys import key_page
 from flow_memory.store.scopes import SCOPES
 from flow_memory.store.stamps import KeyInfo, key_info, stamp
@@ -33,6 +35,7 @@ Slot = int | str | None
 _PREVIEW_BYTES = 16_384
 _STATS_AT_ONCE = 1000
 _SPLICE_TRIES = 5
+_REACH = 1000
 ITEMS_AT_ONCE = 2000
 BYTES_AT_ONCE = 1 << 20
 
@@ -55,15 +58,11 @@ class Located(NamedTuple):
     slot: Slot
     json: bytes
     seen: str
-    """Its digest. For a list's item, its two neighbours' digests follow after dots, to tell equal items apart."""
+    """Its digest, or for a list's item its mark, which starts with the digest. See `list_items`."""
 
     def matches(self, seen: str) -> bool:
         """Whether this is the JSON that a page showed, whatever its neighbours are."""
         return digest(self.json) == seen.partition(".")[0]
-
-
-def digest(json: bytes) -> str:
-    return sha256(json).hexdigest()[:32]
 
 
 def list_scopes(memory: Bound, kind: str | None = None) -> list[tuple[str, str | None]]:
@@ -141,43 +140,52 @@ class ScopeEditor:
         if not isinstance(slot, int):
             json = self.read(key, slot)
             return None if json is None else Located(slot, json, digest(json))
-        if [each.kind for each in self.entries([key])] != ["list"]:
-            return None
-        first = max(slot - 1, 0)
-        near = dict(self.list_page(key, first, slot + 2 - first))
-        there = _list_item(slot, near.get(slot - 1), near[slot], near.get(slot + 1)) if slot in near else None
-        if not seen or (there and seen in (there.seen, digest(there.json))):
-            return there
-        return self._find_moved_item(key, slot, seen)
+        # Most items have not moved far, so the start of a long list is read only if the item is not near its slot.
+        for first in dict.fromkeys([max(slot - _REACH, 0), 0]):
+            if not (lengths := [each.length for each in self.entries([key]) if each.kind == "list"]):
+                return None
+            items = (each for _, page, _, _ in self._pages(stored_key(key), first) for each in page)
+            near = Stretch(dict(enumerate(islice(items, slot + _REACH - first), first)), lengths[0])
+            if (index := near.find(slot, seen) if seen else slot) in near.items:
+                return Located(index, near.items[index], near.mark(index))
+        return None
+
+    def deadline(self, key: str) -> int:
+        """When the key expires, in milliseconds of the store's clock, or 0 for never."""
+        now, stat = self._execute(commands.clock(), commands.stat(stored_key(key)))
+        return int(now + stat[2]) if stat and stat[2] >= 0 else 0
 
     def create(self, key: str, value: Any, ttl: Duration | None) -> bool:
         """Store a new key. If the key exists, leave it alone and return False."""
         put = actions.put(self.store._settings, key, value, if_absent=True, ttl=ttl)
         return put.decode(self._send(self._full_lease(key), put.command))
 
-    def add_item(self, key: str, name: str | None, value: Any) -> None:
+    def add_item(self, key: str, name: str | None, value: Any, idempotency_key: str | None = None) -> None:
         """Add to the end of a list, or under a name to a dictionary. Raise `Conflict` if that name is taken."""
         self.entry(key)  # the actions would create a key that has gone
         if name is None:
-            self._write(key, actions.add_to_list(self._settings_for(key), key, value).command)
+            add = actions.add_to_list(self._settings_for(key), key, value, idempotency_key=idempotency_key)
+            self._write(key, add.command)
         else:
             add = actions.add_to_dictionary(self._settings_for(key), key, name, value)
             self._write(key, commands.expect_items(stored_key(key), {name: None}), add.command)
 
-    def edit(self, key: str, slot: Slot, seen: str, value: Any) -> None:
+    def edit(self, key: str, slot: Slot, seen: str | None, value: Any) -> None:
         """Replace a single value or one item. The entry keeps its expiry and its order."""
         if slot is None:
-            self.overwrite(key, values.stored_contents((VALUE, [self._as_shown(key, slot, seen).json], [])), value)
+            shown = values.stored_contents((VALUE, [self._as_shown(key, slot, seen).json], []))
+            self.overwrite(key, None if seen is None else shown, value)
         else:
             self._change_item(key, slot, seen, values.encode_item(self.store._settings, value, "The item"))
 
-    def overwrite(self, key: str, shown: values.Contents, value: Any) -> None:
+    def overwrite(self, key: str, shown: values.Contents | None, value: Any) -> None:
         """Put the value if the key still holds `shown`. The key keeps its expiry, and its history if it has one."""
         (newest,) = self._execute(commands.range_(HISTORY + stored_key(key), -1))
         put = actions.put(self._settings_for(key), key, value, history=decode(newest[0])[1] if newest else 0)
-        self._write(key, commands.expect(stored_key(key), shown), put.command._replace(ttl_ms=KEEP_EXPIRY))
+        checks = [] if shown is None else [commands.expect(stored_key(key), shown)]
+        self._write(key, *checks, put.command._replace(ttl_ms=KEEP_EXPIRY))
 
-    def remove_item(self, key: str, slot: int | str, seen: str) -> None:
+    def remove_item(self, key: str, slot: int | str, seen: str | None) -> None:
         self._change_item(key, slot, seen, None)
 
     def set_expiry(self, key: str, ttl: Duration | None) -> None:
@@ -197,37 +205,18 @@ class ScopeEditor:
             if not (cursor := following):
                 return
 
-    def _find_moved_item(self, key: str, was_at: int, seen: str) -> Located | None:
-        """Among equal items, prefer the one with the same neighbours, and then the nearest at or before `was_at`.
-
-        An item usually moves towards the start, because that is where queues are popped.
-        """
-        wanted, *neighbours = seen.split(".")
-        best, best_score = None, (-1, False, 0)
-        before = json = None
-        items = (each for _, page, _, _ in self._pages(stored_key(key)) for each in page)
-        for index, after in enumerate(chain(items, [None]), -1):
-            if json is not None and digest(json) == wanted:
-                item = _list_item(index, before, json, after)
-                same = sum(old == new for old, new in zip(neighbours, item.seen.split(".")[1:], strict=False))
-                if (score := (same, index <= was_at, -abs(index - was_at))) > best_score:
-                    best, best_score = item, score
-            if best and index > was_at + ITEMS_AT_ONCE:
-                break
-            before, json = json, after
-        return best
-
-    def _as_shown(self, key: str, slot: Slot, seen: str) -> Located:
-        if (found := self.locate(key, slot, seen)) and found.matches(seen):
+    def _as_shown(self, key: str, slot: Slot, seen: str | None) -> Located:
+        if (found := self.locate(key, slot, seen or "")) and (seen is None or found.matches(seen)):
             return found
         raise changed(key)
 
-    def _change_item(self, key: str, slot: int | str, seen: str, item: values.Item | None) -> None:
+    def _change_item(self, key: str, slot: int | str, seen: str | None, item: values.Item | None) -> None:
         """Replace the item, or remove it for None. No action can name an item by its index, or by an empty key."""
         name, limit = stored_key(key), self.store._settings.max_items
         if isinstance(slot, str):
             change = commands.set_items(name, {slot: item}, limit) if item else commands.delete_items(name, [slot])
-            return self._write(key, commands.expect_items(name, {slot: self._as_shown(key, slot, seen).json}), change)
+            check = commands.expect_items(name, {slot: self._as_shown(key, slot, seen).json})
+            return self._write(key, *([] if seen is None else [check]), change)
         for _ in range(_SPLICE_TRIES):
             index, json, _ = self._as_shown(key, slot, seen)
             assert isinstance(index, int)
@@ -260,10 +249,6 @@ class ScopeEditor:
 
 def entry_of(key: str, stat: list[Any]) -> Entry:
     return Entry(key, stat[0].decode(), stat[1], None if stat[2] < 0 else stat[2], key_info(stat))
-
-
-def _list_item(index: int, before: bytes | None, json: bytes, after: bytes | None) -> Located:
-    return Located(index, json, ".".join([digest(json), *(digest(each or b"")[:8] for each in (before, after))]))
 
 
 def changed(key: str) -> Conflict:

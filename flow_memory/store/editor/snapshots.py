@@ -79,23 +79,30 @@ def select(scope: ScopeEditor, text: str) -> Selection:
     return Selection(scope.entries(keys), after is not None)
 
 
-def remove_keys(scope: ScopeEditor, shown: Selection) -> int:
-    """Remove the keys in batches, and return how many went. A key that was written since it was shown stays."""
-    removed = 0
+def remove_keys(scope: ScopeEditor, shown: Selection, *, regardless: bool = False) -> list[str]:
+    """Remove the keys in batches, and return those that went. Unless `regardless`, one that was written since stays."""
+    removed: list[str] = []
     for entries in _batches(shown.entries):
-        names = [stored_key(entry.key) for entry in entries]
-        reads = [
-            commands.read(name) if entry.kind == "value" else commands.outline(name, 0)
-            for entry, name in zip(entries, names, strict=True)
-        ]
-        replies = scope._execute(*map(commands.stat, names), *reads)
-        deletions = [
-            commands.delete(name, _contents(stat[0], reply))
-            for entry, name, stat, reply in zip(entries, names, replies, replies[len(names) :], strict=False)
-            if stat and reply and _last_write(entry_of(entry.key, stat)) == _last_write(entry)
-        ]
-        removed += scope._execute(*deletions).count(b"1") if deletions else 0
+        wanted = dict.fromkeys(entry.key for entry in entries) if regardless else _unchanged(scope, entries)
+        deletions = [commands.delete(stored_key(key), contents) for key, contents in wanted.items()]
+        replies = scope._execute(*deletions) if deletions else []
+        removed += [key for key, reply in zip(wanted, replies, strict=True) if reply == b"1"]
     return removed
+
+
+def _unchanged(scope: ScopeEditor, entries: Sequence[Entry]) -> dict[str, values.Contents | None]:
+    """The contents of each key that has not been written since its entry was read."""
+    names = [stored_key(entry.key) for entry in entries]
+    reads = [
+        commands.read(name) if entry.kind == "value" else commands.outline(name, 0)
+        for entry, name in zip(entries, names, strict=True)
+    ]
+    replies = scope._execute(*map(commands.stat, names), *reads)
+    return {
+        entry.key: _contents(stat[0], reply)
+        for entry, stat, reply in zip(entries, replies, replies[len(names) :], strict=False)
+        if stat and reply and _last_write(entry_of(entry.key, stat)) == _last_write(entry)
+    }
 
 
 def _last_write(entry: Entry) -> tuple[object, ...]:

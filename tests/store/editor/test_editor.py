@@ -4,7 +4,7 @@ from flow_memory import Conflict, LimitExceeded, Memory, WrongKind
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import execute, follow
-from flow_memory.store.editor import history, holds, search, snapshots
+from flow_memory.store.editor import history, search, snapshots
 from flow_memory.store.editor.scope import ScopeEditor
 
 
@@ -76,7 +76,7 @@ def test_keys_that_arrive_or_change_during_a_removal_stay(store, monkeypatch):
     store.put("e", 2)
     store.put("new", 1)
     before_the_write(monkeypatch, store, "delete", lambda: store.add_to_list("b", 2))
-    assert snapshots.remove_keys(scope, shown) == 4 and store.keys() == ["b", "e", "new"]
+    assert snapshots.remove_keys(scope, shown) == ["a", "c", "d", "~f"] and store.keys() == ["b", "e", "new"]
 
 
 def test_an_item_is_told_from_its_equals_after_the_list_has_moved(store, monkeypatch):
@@ -127,14 +127,14 @@ def test_a_revert_is_refused_once_the_key_has_changed(store):
     assert [each.value for each in store.history("k")] == [{"a": 1}, 3, [2], {"a": 1}]
 
 
-def test_holds_are_listed_for_a_scope_and_for_a_key(store):
+def test_an_item_is_found_after_a_long_list_has_moved_far(store, monkeypatch):
+    monkeypatch.setattr("flow_memory.store.editor.scope._REACH", 3)
     scope = ScopeEditor(store)
-    store.put("a", ["job"])
-    with store.lock("a"), store.once("a:b", 1), store.take("a"):
-        found = [(each.kind, each.name, each.item) for each in holds.list_holds(scope, 9)]
-        assert found == [("lock", "a", ""), ("claim", "a:b", ""), ("job", "a", '"job"')]
-        assert [each.kind for each in holds.list_holds(scope, 9, "a")] == ["job"]
-    assert holds.list_holds(scope, 9) == []
+    store.put("k", list(range(20)))
+    seen = scope.locate("k", 15).seen
+    for popped in (2, 12):
+        store.put("k", list(range(popped, 20)))
+        assert scope.locate("k", 15, seen)[:2] == (15 - popped, b"15")
 
 
 def test_keys_that_this_process_could_not_create_are_still_edited(store, url, monkeypatch):

@@ -22,7 +22,7 @@ demo: $(VENV)/.plain
 	@sh examples_flows/demo.sh $(BIN)/python
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not slow'
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup -m 'not slow'
 
 test-all: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4

@@ -40,9 +40,17 @@ settings.load_profile("seeded")
 
 
 def pytest_itemcollected(item):
-    """fakeredis runs Lua slowly, so `make test` runs only one file's cases on it."""
-    if "fakeredis" in item.name and item.path.name != "test_batch.py":
+    """Chooses what `make test` leaves out, beside the tests that are marked slow themselves."""
+    file = f"{item.path.parent.name}/{item.path.name}"
+    needs_prefect = "prefect_server" in getattr(item, "fixturenames", ())
+    if (
+        ("fakeredis" in item.name and file != "store/test_batch.py")  # it runs Lua slowly
+        or (needs_prefect and file not in ("nodes/test_store.py", "nodes/test_flows.py"))
+        or (file.startswith("faults/") and file != "faults/test_network.py")
+    ):
         item.add_marker(pytest.mark.slow)
+    elif needs_prefect:
+        item.add_marker(pytest.mark.xdist_group("prefect"))  # so that only one worker starts a server
 
 
 @pytest.fixture

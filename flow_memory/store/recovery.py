@@ -84,7 +84,7 @@ def free(store: Scoped, hold: Hold, *, counted: bool) -> Plan[Hold | None]:
     attempts = record.get("attempt", 0)
     if record.get("is_dead_letter"):
         target = users_key(record["dead_letter"]) or ""
-        runtime().warn(f"An item of key {hold.key!r} failed {attempts:,} times, and is now in the list {target!r}.")
+        runtime().warn(f"An item of key {hold.key!r} failed attempt {attempts:,}, and is now in the list {target!r}.")
         events.announce(store, events.DEAD_LETTERED, hold.key, dead_letter=target, attempts=attempts, kind=hold.kind)
     elif counted and hold.kind == "job" and attempts >= max(_WARN_FROM_FAILURE, record.get("max_attempts", 0)):
         remedy = "Its dead_letter key does not hold a list." if "max_attempts" in record else ""

@@ -26,7 +26,7 @@ def fail_item(store, item="bad.csv"):
 def test_an_item_that_keeps_failing_is_skipped_while_it_is_a_dead_letter(store, caplog):
     assert [fail_item(store) for _ in range(3)] == [True, True, False]
     assert (store.get("dead"), store.get("done"), store.holds()) == (["bad.csv"], None, [])
-    assert caplog.text.count("An item of key 'done' failed 2 times, and is now in the list 'dead'") == 1
+    assert caplog.text.count("An item of key 'done' failed attempt 2, and is now in the list 'dead'") == 1
     assert "bad.csv" not in caplog.text
     store.remove_from_list("dead", "bad.csv")
     assert [fail_item(store) for _ in range(3)] == [True, True, False]

@@ -23,6 +23,7 @@ def calls(server):
 
 
 @pytest.mark.parametrize("length", [5, 40, 3000])
+@pytest.mark.slow
 def test_a_batch_of_removals_among_other_writes_ends_as_a_python_list_would(store, length):
     chance = random.Random(length)
     store.put("text", "a")

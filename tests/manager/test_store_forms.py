@@ -143,6 +143,7 @@ def test_an_item_that_a_full_redis_refuses_is_given_back(own_redis):
     refused = operator.post(f"{KEY}/add", data={"value": "Long <thought>"})
     assert "out of memory" in refused.text and "Long &lt;thought&gt;</textarea>" in refused.text
     assert operator.get("/status").status_code == 200 and store.get("k") == ["a"]
+    assert "Item removed." in operator.edit(f"{KEY}/remove?index=0").text and store.get("k") == []
 
 
 @pytest.mark.slow

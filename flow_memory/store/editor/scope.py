@@ -221,7 +221,7 @@ class ScopeEditor:
             index, json, _ = self._as_shown(key, slot, seen)
             assert isinstance(index, int)
             with suppress(Conflict):  # the item has moved again since it was found
-                return self._write(key, commands.splice(name, index, json, item))
+                return self._write(key, commands.splice(name, index, json, item), frees=item is None)
         raise changed(key)
 
     def _settings_for(self, key: str) -> Settings:
@@ -236,14 +236,14 @@ class ScopeEditor:
         stats = self._execute(commands.stat(stored_key(key)), *(commands.stat(name.decode()) for name in names))
         return max([self._namespace.lease_ms, *(stat[2] for stat in stats if stat)])
 
-    def _write(self, key: str, *sent: Command) -> None:
+    def _write(self, key: str, *sent: Command, frees: bool = False) -> None:
         """Write without moving a Run key's expiry. Every write restarts its lease, so use the time left as that."""
         left = self.entry(key).ms_left if self._namespace.lease_ms else None
-        self._send(self._namespace.lease_ms if left is None else max(left, 1), *sent)
+        self._send(self._namespace.lease_ms if left is None else max(left, 1), *sent, frees=frees)
 
-    def _send(self, lease_ms: int, *sent: Command) -> Any:
+    def _send(self, lease_ms: int, *sent: Command, frees: bool = False) -> Any:
         """Write under that lease, and return the last command's reply."""
-        request = Execute(replace(self._namespace, lease_ms=lease_ms), sent, stamp=stamp(self.store))
+        request = Execute(replace(self._namespace, lease_ms=lease_ms), sent, frees, stamp=stamp(self.store))
         return self.store._backend.perform(request)[-1]
 
 

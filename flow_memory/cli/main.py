@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from flow_memory import __version__
-from flow_memory.cli import admin, collections, facts, on_call, output, servers, store, threads, users
+from flow_memory.cli import admin, collections, copy, facts, on_call, output, servers, store, threads, users
 from flow_memory.errors import FlowMemoryError
 
 _CREDENTIALS = re.compile(r"(?<=://).+@|(?<=[?&])\w*password=[^&]+", re.DOTALL)
@@ -25,7 +25,7 @@ app = App(
 for command in (
     *(store.get, store.put, store.remove, store.info, store.history, store.revert, store.keys, store.scopes),
     *(store.add_to_list, store.remove_from_list, store.add_to_dictionary, store.remove_from_dictionary),
-    *(store.expire, store.copy, on_call.status, on_call.check, on_call.release, on_call.requeue),
+    *(store.expire, copy.copy, on_call.status, on_call.check, on_call.release, on_call.requeue),
     *(threads.threads, users.export_user, users.forget_user, facts.app, collections.app),
     *(servers.mcp, servers.ui, servers.link, admin.backup, admin.restore, admin.doctor),
 ):

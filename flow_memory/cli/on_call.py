@@ -1,5 +1,6 @@
 """The commands that find work which is stuck or late, and free it: `status`, `check`, `release` and `requeue`."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
@@ -9,7 +10,8 @@ from cyclopts import Parameter, validators
 
 from flow_memory.cli import output
 from flow_memory.cli.options import PROJECT_SCOPE, AsJson, Scope, Seconds, Yes, ask, no_such_key
-from flow_memory.errors import NotFound, WrongKind
+from flow_memory.errors import InvalidInput, NotFound, WrongKind
+from flow_memory.store.editor.scope import list_scopes
 from flow_memory.store.holds import holder_of
 from flow_memory.store.status import (
     HoldRow,
@@ -32,15 +34,12 @@ _ITEM_WIDTH = 60
 def status(*, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
     """Show the holds, queues, dead letters and watermarks of the whole project, or of one scope."""
     found = _status(scope)
+    if found == Status():
+        _warn_if_empty(scope)
     if as_json:
         return output.say_json({**vars(found), "holds": list(map(_hold_json, found.holds))})
     # A table may be cut short, so each starts with the rows that are most likely to need attention.
-    _section(
-        "Holds",
-        sorted(found.holds, key=lambda row: row.state == "held"),
-        ("Id", "State", "Kind", "Key", "Item", "Holder", "Held for", "Renewed"),
-        _hold_cells,
-    )
+    _show_holds(sorted(found.holds, key=lambda row: row.state == "held"))
     _section(
         "Queues",
         sorted(found.queues, key=lambda row: (-row.abandoned, -row.length)),
@@ -133,9 +132,15 @@ def release(hold_id: str, /, *, yes: Yes = False, scope: Scope = PROJECT_SCOPE, 
 
 
 def requeue(
-    dead_letter: str, key: str | None = None, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False
+    dead_letter: str,
+    key: str | None = None,
+    /,
+    *,
+    yes: Yes = False,
+    scope: Scope = PROJECT_SCOPE,
+    as_json: AsJson = False,
 ) -> None:
-    """Give every item in a list of dead letters a fresh start.
+    """Give every item in a list of dead letters a fresh start. Asks first unless they all came from that key.
 
     Args:
         dead_letter: The key of the dead letters.
@@ -144,17 +149,21 @@ def requeue(
     store = scope.store()
     if (found := store.info(dead_letter)) is None:
         raise no_such_key(dead_letter)
+    if found.kind != "list":
+        raise WrongKind(f"Key {dead_letter!r} is not a list of dead letters. `flow-memory status` shows those.")
+    if not found.length:
+        return output.report(as_json, {"requeued": 0}, f"{dead_letter!r} is empty.")
     sources = next((row.sources for row in status_of([store]).dead_letters if row.key == dead_letter), [])
+    origin = f"The items of {dead_letter!r} came from {' and '.join(map(repr, sources)) or 'no queue that is known'}."
     if key is None:
-        if not found.length:
-            return output.report(as_json, {"requeued": 0}, f"{dead_letter!r} is empty.")
         if len(sources) != 1:
-            origin = f"several keys: {', '.join(map(repr, sources))}" if sources else "no key that is known"
-            raise NotFound(f"The items of {dead_letter!r} came from {origin}. Pass the queue to move them to as well.")
+            raise InvalidInput(f"{origin} Pass the queue to move them to as well.")
         (key,) = sources
+    # With a mistyped key or swapped arguments, no worker would find them. In a once's list they would count as done.
+    if sources != [key] and not yes:
+        risk = f"{origin} This adds them all to {key!r}."
+        ask(f"{risk} Go on?", risk=risk, declined="Nothing was requeued.")
     moved = store.requeue(dead_letter, key)
-    if moved and sources and key not in sources:
-        output.warn(f"The items came from {', '.join(map(repr, sources))}, and have gone to another key, {key!r}.")
     text = f"Requeued {output.counted(moved, 'item')} of {dead_letter!r} for {key!r}."
     return output.report(as_json, {"requeued": moved}, text)
 
@@ -164,14 +173,41 @@ def _status(scope: Scope) -> Status:
     return project_status(scope.memory()) if scope.chosen()[0] == "project" else status_of([scope.store()])
 
 
+def _warn_if_empty(scope: Scope) -> None:
+    """A mistyped name or a missing setting must not look like a project in good health."""
+    memory, (kind, name) = scope.memory(), scope.chosen()
+    if not (stored := list_scopes(memory)):
+        output.warn(f"Project {memory.project!r} has no keys in this store. Check --project and --url.")
+    elif name is not None and (kind, name) not in stored:
+        output.warn(
+            f"There are no keys in {output.scope_label(kind, name)}. `flow-memory scopes` shows where some are."
+        )
+
+
+def _show_holds(rows: list[HoldRow]) -> None:
+    """One table for each scope and holder. As columns, those two would not fit a terminal."""
+    groups: defaultdict[str, list[HoldRow]] = defaultdict(list)
+    for row in rows[: output.MOST_ROWS]:
+        holder = output.writer(row.hold.flow_name, row.hold.flow_run_id)
+        groups[f"In {output.scope_label(row.scope, row.name)} ({output.safe(holder)}):"].append(row)
+    output.say(f"Holds: {len(rows):,}")
+    for heading, group in groups.items():
+        output.say(heading)
+        headings = "Id", "State", "Kind", "Key", "Item", "Held for", "Renewed"
+        output.table(headings, map(_hold_cells, group), "", unbroken=("Id", "State", "Kind"))
+    _end_section(rows)
+
+
 def _section(title: str, rows: list[AnyRow], headings: Sequence[str], cells: Callable[[AnyRow], Sequence[str]]) -> None:
-    if not rows:
-        return output.say(f"{title}: none\n")
     output.say(f"{title}: {len(rows):,}")
-    shown = ((output.scope_label(row.scope, row.name), *cells(row)) for row in rows[: output.MOST_ROWS])
-    output.table(("Scope", *headings), shown, "", unbroken="Id")
+    if shown := [(output.scope_label(row.scope, row.name), *cells(row)) for row in rows[: output.MOST_ROWS]]:
+        output.table(("Scope", *headings), shown, "")
+    _end_section(rows)
+
+
+def _end_section(rows: Sequence[Row]) -> None:
     more = len(rows) - output.MOST_ROWS
-    return output.say(f"… and {more:,} more. Name a scope, or pass --json.\n" if more > 0 else "")
+    output.say(f"… and {more:,} more. Name a scope, or pass --json.\n" if more > 0 else "")
 
 
 def _hold_json(row: HoldRow) -> dict[str, Any]:
@@ -183,9 +219,8 @@ def _hold_cells(row: HoldRow) -> Sequence[str]:
     hold = row.hold
     item = "" if hold.kind == "lock" else orjson.dumps(hold.item).decode()
     item = item if len(item) <= _ITEM_WIDTH else item[: _ITEM_WIDTH - 1] + "…"
-    holder = output.writer(hold.flow_name, hold.flow_run_id)
     renewed = f"{_time_since(hold.renewed_at)} ago" if hold.renewed_at else ""
-    return hold.id, row.state, hold.kind, hold.key, item, holder, _time_since(hold.since), renewed
+    return hold.id, row.state, hold.kind, hold.key, item, _time_since(hold.since), renewed
 
 
 def _watermark_cells(row: WatermarkRow) -> Sequence[str]:

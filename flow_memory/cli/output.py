@@ -118,19 +118,19 @@ def writer(flow_name: str | None, flow_run_id: str | None) -> str:
 
 
 def scope_label(kind: str, name: str | None) -> str:
-    return kind if name is None else f"{kind} {name}"
+    return "Project scope" if name is None else f"{kind} {safe(name)}"
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str, unbroken: str | None = None) -> None:
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str, unbroken: Sequence[str] = ()) -> None:
     """Print the rows, or `empty` if there are none. A cell is not read as markup.
 
-    A long cell wraps, except under the heading `unbroken`, whose cells are meant to be copied.
+    A long cell wraps, except under the headings in `unbroken`.
     """
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = (Column(Text(safe(each)), overflow="fold", no_wrap=each == unbroken) for each in headings)
+    columns = (Column(Text(safe(each)), overflow="fold", no_wrap=each in unbroken) for each in headings)
     shown = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         shown.add_row(*(Text(safe(str(cell))) for cell in row))

@@ -1,8 +1,7 @@
 """The commands for scopes, keys, and the items of lists and dictionaries."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 
@@ -146,38 +145,6 @@ def revert(key: str, /, *, steps: int = 1, scope: Scope = PROJECT_SCOPE, as_json
     """
     value = scope.store().revert(key, steps)
     output.report(as_json, {"value": value}, f"{key!r} is {orjson.dumps(value).decode()} again.")
-
-
-def copy(
-    *keys: str,
-    to_scope: Literal["project", "group", "flow", "deployment", "run"] | None = None,
-    to_name: str | None = None,
-    to_project: str | None = None,
-    scope: Scope = PROJECT_SCOPE,
-    as_json: AsJson = False,
-) -> None:
-    """Copy keys to another scope, with their expiry, their history and what once and cursor remember.
-
-    Args:
-        keys: The keys to copy. By default all of the scope.
-        to_scope: The kind of scope to copy to. By default the kind that is copied from.
-        to_name: The name of the scope to copy to. Needed with another kind, except project.
-        to_project: The project to copy to. By default the same.
-    """
-    kind, name = scope.chosen()
-    to_kind = to_scope or kind
-    if to_name is None and to_kind == kind:
-        to_name = name
-    if (to_name is None) != (to_kind == "project"):
-        raise InvalidInput("Pass --to-name with a --to-scope of group, flow, deployment or run, and not with project.")
-    memory = scope.memory() if to_project is None else replace(scope, project=to_project).memory()
-    if (memory.project, to_kind, to_name) == (scope.memory().project, kind, name):
-        raise InvalidInput("Say where to copy to: pass another --to-scope, --to-name or --to-project.")
-    copied = scope.store().copy_to(memory.scope(to_kind, to_name), keys or None)
-    if not copied:
-        raise NotFound("This scope has no keys to copy. `flow-memory scopes` shows where some are.")
-    target = f"{output.scope_label(to_kind + ' scope', to_name and repr(to_name))} of project {memory.project!r}"
-    output.report(as_json, {"copied": copied}, f"Copied {output.counted(copied, 'key')} to {target}.")
 
 
 def keys(

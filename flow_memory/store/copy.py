@@ -77,7 +77,7 @@ def tell_of_fresh_start(store: Scoped, key: str) -> Plan[None]:
         for kind in ("flow", "deployment"):
             other = Namespace(here.project, kind, (flow_name,))
             if other != here and (yield from execute(other, commands.stat(stored_key(key))))[0]:
-                flags = {"project": here.project, kind: flow_name, "to-scope": here.kind, "to-name": here.names[0]}
+                flags = {"project": here.project, kind: flow_name, f"to-{here.kind}": here.names[0]}
                 command = ["flow-memory", "copy", *(f"--{flag}={name}" for flag, name in flags.items()), "--", key]
                 runtime().warn(
                     f"{message} {kind.title()} scope {flow_name!r} has that key. To go on from there, stop this run, "

@@ -141,8 +141,8 @@ def _add_scope(status: Status, store: Scoped) -> Plan[None]:
 
     for key, stat in (yield from _read_each(store, keys_with(HISTORY), commands.stat)):
         if (info := key_info(stat)) and stat[0] == VALUE:
-            writer = info.written_at, info.flow_run_id, info.flow_name
-            status.watermarks.append(WatermarkRow(*scope, key, seconds_since(info.written_at), *writer))
+            at = info.written_at
+            status.watermarks.append(WatermarkRow(*scope, key, seconds_since(at), at, info.flow_run_id, info.flow_name))
 
 
 def seconds_since(moment: datetime | None) -> float | None:

@@ -1,5 +1,4 @@
 import io
-import json
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -7,23 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from flow_memory import __version__
-from flow_memory.cli.main import main
 from tests.servers import RedisServer, free_port
 
 HOSTILE = "[bold]a\x1b[2J\x07\r\x9b\u202e\x7f"
-
-
-@pytest.fixture
-def cli(capsys, flow_memory):
-    def run(*arguments, status=0):
-        assert main([str(each) for each in arguments]) == status
-        out, err = capsys.readouterr()
-        if status:
-            assert out == "" and err.startswith("flow-memory: ") and err.count("\n") == 1
-            return err
-        return json.loads(out) if "--json" in arguments else out
-
-    return run
 
 
 def test_put_get_keys_scopes_and_remove(cli, flow_memory):

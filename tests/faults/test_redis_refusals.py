@@ -1,11 +1,12 @@
 """A Redis that cannot or will not serve: the error is clear, and the old data is whole."""
 
 import resource
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
-from flow_memory import Memory, StoreUnavailable
+from flow_memory import Job, Memory, StoreUnavailable
+from tests.leases import kill
 from tests.servers import RedisServer, wait_until
 from tests.topologies import PASSWORD, PRODUCT_MARKS, replicated, subfolder
 
@@ -75,6 +76,43 @@ def test_a_full_redis_refuses_growth_and_allows_reads_and_removals(server, conne
     assert contents(store) == {"list": [], "dictionary": {"b": 2}}
     store.clear()
     assert [key for key in server.client.keys() if b":receipt" not in key] == []
+
+
+def test_a_queue_can_be_drained_and_mended_in_a_full_redis(server, connect):
+    store = connect(server.url).scope("project")
+    store.put("jobs", ["a", "b", "c"])
+    kill(store.lock("door"))
+    server.client.config_set("maxmemory", 1)
+
+    with store.take("jobs") as job:
+        job.put_back()
+    with suppress(KeyError), store.take("jobs", max_attempts=1, dead_letter="dead"):
+        raise KeyError
+    assert (store.get("dead"), store.requeue("dead", "jobs")) == (["a"], 1)
+    kill(store.take("jobs"))
+    assert [store.release(hold) for hold in store.holds()] == [True, True]
+    assert store.expire("jobs", 600)
+    for item in "bca":
+        with store.take("jobs") as job:
+            assert job == Job(item, 1)
+    assert (contents(store), store.holds()) == ({"jobs": [], "dead": []}, [])
+
+
+@pytest.mark.parametrize("key", ["orders", "a:b", "~mine"])
+def test_a_full_redis_names_the_users_key_and_none_of_ours(server, connect, key):
+    store = connect(server.url).scope("project")
+    server.client.config_set("maxmemory", 1)
+    for refused in (
+        lambda: store.once(key, 1, max_attempts=2, dead_letter="dead").__enter__(),
+        lambda: store.lock(key).__enter__(),
+        lambda: store.get_or_set(key, list),
+        lambda: store.advance(key, 1),
+        lambda: store.put(key, 1, history=2),
+        lambda: store.add_to_list(key, 1, unique=True),
+    ):
+        with pytest.raises(StoreUnavailable, match=f"^Cannot use key '{key}' in .*out of memory"):
+            refused()
+    assert (store.keys(), store.holds()) == ([], [])
 
 
 def test_threads_and_facts_can_be_read_and_removed_in_a_full_redis(server, connect):

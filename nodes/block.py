@@ -18,7 +18,7 @@ class FlowMemoryStore(Block):
     _block_type_name = "Flow Memory Store"
     _block_type_slug = "flow-memory-store"
 
-    url: SecretStr = Field(title="URL", description="A Redis or SQLite URL, with its password if it has one.")
+    url: SecretStr = Field(title="URL", description="A Redis, PostgreSQL or SQLite URL, with any password.")
     project: str | None = Field(
         default=None,
         description="Projects never see each other's data. Left empty, FLOW_MEMORY_PROJECT decides.",

@@ -94,6 +94,8 @@ def deployment_url(tmp_path_factory):
 def url_of(backend, request):
     if backend in DEPLOYMENTS:
         return request.getfixturevalue("deployment_url")(backend)
+    if backend == "postgres":
+        return request.getfixturevalue("postgres_url")()
     if backend == "sqlite":
         return f"sqlite:///{request.getfixturevalue('tmp_path') / 'memory.db'}"
     if backend == "fakeredis":
@@ -104,15 +106,17 @@ def url_of(backend, request):
     return request.getfixturevalue("redis_server").url
 
 
-@pytest.fixture(
-    params=["sqlite", "fakeredis", "redis", *(pytest.param(name, marks=pytest.mark.slow) for name in DEPLOYMENTS)]
-)
+def slow(*backends):
+    return [pytest.param(name, marks=pytest.mark.slow) for name in backends]
+
+
+@pytest.fixture(params=["sqlite", "fakeredis", "redis", *slow("postgres", *DEPLOYMENTS)])
 def url(request):
     """Every backend that the contract suite runs on."""
     return url_of(request.param, request)
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", *slow("postgres")])
 def real_url(request):
     """The backends that count as evidence of atomicity."""
     return url_of(request.param, request)

@@ -61,13 +61,9 @@ def _check_collections(memory: Memory, warnings: list[str], notes: list[str]) ->
         return "the collections cannot be reached"
     if server.get("integrity", "ok") != "ok":
         warnings.append("The collections' SQLite file is damaged. Restore a backup into a new file.")
-    for setting in ("fsync", "synchronous_commit"):
-        if server.get(setting) == "off":
-            warnings.append(f"PostgreSQL has {setting} off, so a crash loses the latest writes. Turn it on.")
-    if server.get("transaction_read_only") == "on":
-        warnings.append("PostgreSQL is read-only here. Point the collections' URL at the primary.")
+    warnings += _postgres_warnings(server)
     if "integrity" in server and not memory.location.startswith("sqlite:"):
-        notes.append("The collections are in a SQLite file, which the other machines that use this Redis do not see.")
+        notes.append("The collections are in a SQLite file, which the other machines that use this store do not see.")
     for name, (waiting, done) in unembedded.items():
         if waiting and done:
             notes.append(f"{waiting:,} records of {name!r} have no vector. Run `flow-memory collections embed`.")
@@ -77,7 +73,8 @@ def _check_collections(memory: Memory, warnings: list[str], notes: list[str]) ->
 def _warnings(server: dict[str, str], settings: Settings) -> Iterator[str]:
     if server.get("integrity", "ok") != "ok":
         yield "The SQLite file is damaged. Restore a backup into a new file."
-    if "integrity" in server:
+    yield from _postgres_warnings(server)
+    if "integrity" in server or "fsync" in server:
         return
     if "aof_enabled" not in server:
         yield "This Redis user may not run INFO, so persistence and eviction could not be checked."
@@ -95,6 +92,14 @@ def _warnings(server: dict[str, str], settings: Settings) -> Iterator[str]:
         yield "FLOW_MEMORY_WAIT_FOR_REPLICAS asks for more replicas than are connected, so writes will fail."
     if server.get("role") == "slave":
         yield "This server is a replica. Point the URL at the master."
+
+
+def _postgres_warnings(server: dict[str, str]) -> Iterator[str]:
+    for setting in ("fsync", "synchronous_commit"):
+        if server.get(setting) == "off":
+            yield f"PostgreSQL has {setting} off, so a crash loses the latest writes. Turn it on."
+    if server.get("transaction_read_only") == "on":
+        yield "PostgreSQL is read-only here. Point the URL at the primary."
 
 
 def _has_wal_reset_bug(version: str) -> bool:

@@ -5,6 +5,7 @@ from weakref import WeakValueDictionary
 from platformdirs import user_data_path
 
 from flow_memory.backends.interface import Backend
+from flow_memory.databases import postgres_url
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
@@ -32,6 +33,11 @@ def open_backend(settings: Settings) -> Backend:
         from flow_memory.backends.sql.sqlite import SQLiteBackend
 
         backend = SQLiteBackend(url, settings)
+    elif postgres_url.SCHEME.match(url):
+        with postgres_url.importing_driver():
+            from flow_memory.backends.sql.postgres import PostgresBackend
+
+        backend = PostgresBackend(url, settings)
     else:
         from flow_memory.backends.redis.backend import RedisBackend
 

@@ -11,9 +11,11 @@ NOWHERE = (
 
 
 def collections_url(settings: Settings, store_location: str) -> str | None:
-    """Return the configured URL or, for a SQLite store, a file beside it: memory.collections.db for memory.db."""
+    """Return the configured URL, or else a PostgreSQL store's own, or memory.collections.db beside a memory.db."""
     if settings.collections_url is not None:
         return settings.collections_url.strip()
+    if settings.url and store_location.startswith("postgresql://"):
+        return settings.url.strip()
     if not store_location.startswith("sqlite:///"):
         return None
     store = PurePath(store_location.removeprefix("sqlite:///"))

@@ -3,10 +3,12 @@
 import math
 import os
 import random
+import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -17,15 +19,25 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.json import set_json_dumps, set_json_loads
 
 from flow_memory.concurrency import current_gate
-from flow_memory.errors import InvalidInput, StoreUnavailable
+from flow_memory.databases import postgres_url
+from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
 T = TypeVar("T")
 
+SCHEMA = "flow_memory"
+
 _MOST_CONNECTIONS = 10
-# SQLSTATEs of a deadlock, and of a table that was changed or dropped after this transaction had looked it up.
-_RETRYABLE = {"40P01", "40001", "42P01", "42703", "23503"}
+# PostgreSQL's error codes, the SQLSTATEs.
+_MISSING = {"3F000", "42P01", "42883"}  # a schema, table or function
+_RETRYABLE = {"40P01", "40001", "42703", "23503", "25P03", *_MISSING}  # deadlocks, and tables that changed meanwhile
+_LOST = {"", "080", "08P", "57P"}  # how the code begins if the connection broke, or the server is stopping
 _TIMED_OUT = {"57014", "55P03"}
+_REMEDIES = {
+    "54000": " A key, an item's key or a value is too large for PostgreSQL. Use a smaller one.",
+    "53100": " Free some space on the server's disk, and try again.",
+    "42501": f" Make this role the owner of the schema {SCHEMA}, or let it create one.",
+}
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -57,6 +69,25 @@ def _until(deadline: float, steps: Generator[Any, Any, T]) -> Generator[Any, Any
     raise _NoAnswer("the server did not answer in time")
 
 
+@dataclass
+class Attempt:
+    """One try at a piece of work, on a connection from the pool. The work begins and commits its own transaction."""
+
+    connection: sa.Connection
+    seconds: float
+    """How long the server may take to answer."""
+    in_doubt: bool
+    """Whether a commit may have been applied with no answer. The work sets it, and the next try is given it."""
+
+    def send(self, statements: list[tuple[str, Sequence[Any]]]) -> list[Any]:
+        """Execute the statements in one round trip, and return the rows of the last."""
+        driver: Any = self.connection.connection.driver_connection
+        with driver.pipeline() if len(statements) > 1 else nullcontext():
+            for statement, parameters in statements:
+                cursor = driver.execute(statement, parameters or None, binary=True)
+        return cursor.fetchall() if cursor.pgresult.ntuples else []
+
+
 class PostgresPool(ABC):
     """Connects on first use. A subclass creates its own tables, and says in the errors what was being used."""
 
@@ -64,24 +95,18 @@ class PostgresPool(ABC):
     """What an error calls the URL, at the start of a sentence."""
     timeout_advice: str
 
-    def __init__(self, url: str, settings: Settings, json_dumps: Callable[[Any], bytes]) -> None:
-        try:
-            parts = conninfo_to_dict(url)
-        except psycopg.Error:  # its text would quote the URL, password and all
-            raise InvalidInput(
-                f"{self.url_name} is not a valid PostgreSQL URL. Write "
-                "postgresql://user:password@host/database, with special characters percent-encoded."
-            ) from None
+    def __init__(self, url: str, settings: Settings, json_dumps: Callable[[Any], bytes] = orjson.dumps) -> None:
+        parts = _connection_options(url, self.url_name)
         host, port, name = (str(parts.get(*each)) for each in (("host", ""), ("port", 5432), ("dbname", "")))
         # After an @ or / that was not encoded, the rest of a password is read as one of these, and errors show them.
         if "@" in host + name or not all(each.isdigit() for each in port.split(",") if each):
             raise InvalidInput(f"{self.url_name} has a stray @ or /. Percent-encode those in its password.")
         self.location = f"postgresql://{host}:{port}/{name}"
-        self._search_path = ""
+        self._is_set_up = False
         self._engine = sa.create_engine(
             "postgresql+psycopg://",
-            creator=lambda: _connect(url, settings.timeout, json_dumps),
-            isolation_level="AUTOCOMMIT",  # `_begin` sends BEGIN together with the settings, in one round trip
+            creator=lambda: _connect(parts, settings.timeout, json_dumps),
+            isolation_level="AUTOCOMMIT",  # the work sends BEGIN together with its first statement, in one round trip
             pool_size=min(settings.max_connections, _MOST_CONNECTIONS),
             max_overflow=0,
             pool_timeout=settings.timeout,
@@ -92,63 +117,68 @@ class PostgresPool(ABC):
         _engines.add(self._engine)
 
     @abstractmethod
-    def _set_up(self, connection: sa.Connection) -> str:
-        """Create the tables if they are missing, and return the search path. Called before the first transaction."""
+    def _set_up(self, connection: sa.Connection) -> None:
+        """Create the tables if they are missing. Called before the first piece of work."""
 
     @abstractmethod
-    def _unavailable(self, cause: str) -> StoreUnavailable: ...
+    def _unavailable(self, cause: str) -> Exception: ...
 
-    def transact(self, work: Callable[[sa.Connection], T], *, writes: bool, timeout: float) -> T:
-        """Call `work` in a transaction, and again after a deadlock or a lost connection, until the time is up.
+    def run(self, work: Callable[[Attempt], T], writes: bool, timeout: float, started: float | None = None) -> T:
+        """Call `work`, and again after a deadlock or a lost connection, until the time is up.
 
         The lost connection may have committed, so work that writes must leave a receipt and look for it first.
+        No setting may outlast a transaction, so that a pooler such as PgBouncer can share the connection.
         """
-        deadline, gate = time.monotonic() + timeout, current_gate.get() if writes else None
-        was_connected = in_doubt = False
+        deadline, gate = (started or time.monotonic()) + timeout, current_gate.get() if writes else None
+        attempt = None
         while True:
             is_connected = False
             try:
                 with gate.passing() if gate else nullcontext(), self._engine.connect() as connection:
-                    is_connected = was_connected = True
-                    self._begin(connection, writes, max(deadline - time.monotonic(), timeout / 10))
-                    result = work(connection)
-                    in_doubt = writes
-                    connection.exec_driver_sql("COMMIT")
-                    return result
+                    is_connected, seconds = True, max(deadline - time.monotonic(), timeout / 10)
+                    attempt = Attempt(connection, seconds, bool(attempt and attempt.in_doubt))
+                    return self._try(work, attempt)
             except sa.exc.TimeoutError:
                 cause = f"all of this process's connections stayed in use for {timeout:g} s."
-            except sa.exc.DBAPIError as error:
-                state = getattr(error.orig, "sqlstate", None)
+            except (sa.exc.DBAPIError, psycopg.Error) as raised:
+                error = getattr(raised, "orig", raised)
+                state = getattr(error, "sqlstate", None) or ""
+                is_lost = isinstance(error, psycopg.OperationalError) and state[:3] in _LOST
+                self._is_set_up &= state not in _MISSING
                 # A failure to connect is retried only if this call had reached the server, which may be restarting.
-                retryable = (error.connection_invalidated or state in _RETRYABLE) if is_connected else was_connected
+                retryable = (is_lost or state in _RETRYABLE) if is_connected else attempt is not None
                 if retryable and time.monotonic() + 0.2 < deadline:
                     time.sleep(random.uniform(0, 0.02 if is_connected else 0.2))
                     continue
-                if state in _TIMED_OUT:
-                    cause = f"there was no result within {timeout:g} s. {self.timeout_advice}"
-                else:  # only the first line, since the others can quote stored data
-                    cause = str(error.orig).strip().partition("\n")[0].rstrip(".") + "."
-            doubt = " The write may have been stored; an idempotency_key makes it safe to repeat." if in_doubt else ""
-            raise self._unavailable(cause + doubt)
+                cause = cause_of(error, timeout, self.timeout_advice)
+            if attempt and attempt.in_doubt:
+                cause += " The write may have been stored; an idempotency_key makes it safe to repeat."
+            raise self._unavailable(cause)
 
-    def _begin(self, connection: sa.Connection, writes: bool, seconds: float) -> None:
-        """Every setting ends with the transaction, so a pooler such as PgBouncer can share the connection."""
-        limit = _limit_waits(connection, seconds)
-        if not self._search_path:
-            if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
-                raise self._unavailable(f"the database's encoding is {encoding}. Create one in UTF8.")
-            self._search_path = self._set_up(connection)
-        connection.exec_driver_sql(
-            f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if writes else 'REPEATABLE READ READ ONLY'}; {limit};"
-            f"SET LOCAL search_path = {self._search_path}; SET LOCAL TimeZone = UTC; SET LOCAL DateStyle = ISO;"
-            "SET LOCAL extra_float_digits = 1; SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0;"
-            # This frees the locks of a writer that has vanished without closing its connection.
-            f"SET LOCAL idle_in_transaction_session_timeout = {60_000 if writes else 0}"
+    def _try(self, work: Callable[[Attempt], T], attempt: Attempt) -> T:
+        connection = attempt.connection
+        limit_waits(connection, attempt.seconds)
+        try:
+            if not self._is_set_up:
+                if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
+                    raise self._unavailable(f"the database's encoding is {encoding}. Create one in UTF8.")
+                self._set_up(connection)
+                self._is_set_up = True
+            return work(attempt)
+        except BaseException as error:
+            # SQLAlchemy sees nothing of `send`, so it would reuse a connection that broke or was interrupted there.
+            if isinstance(error, psycopg.Error) or not isinstance(error, Exception):
+                connection.invalidate()
+            raise
+
+    def inspect(self, timeout: float) -> dict[str, str]:
+        """Report the server's version, and the settings that decide whether it can lose a write."""
+        names = ("server_version", "fsync", "synchronous_commit", "transaction_read_only")
+        query = sa.select(*map(sa.func.current_setting, names))
+        found = dict(
+            zip(names, self.run(lambda each: each.connection.execute(query).one(), False, timeout), strict=True)
         )
-
-    def allow(self, connection: sa.Connection, seconds: float) -> None:
-        """Give each further statement of this transaction that many seconds."""
-        connection.exec_driver_sql(_limit_waits(connection, seconds))
+        return found | {"description": f"PostgreSQL {found['server_version'].split()[0]}"}
 
     def close(self) -> None:
         self._engine.dispose()
@@ -158,17 +188,62 @@ class PostgresPool(ABC):
             self.close()
 
 
-def _connect(url: str, timeout: float, json_dumps: Callable[[Any], bytes]) -> _Connection:
-    connection = _Connection.connect(
-        url, autocommit=True, prepare_threshold=None, connect_timeout=math.ceil(timeout), client_encoding="UTF8"
-    )
+def create_tables(connection: sa.Connection, last_table: str, create: Callable[[], object]) -> None:
+    """Make the schema and call `create`, unless `last_table` exists. Of workers that start at once, only one does."""
+    execute = connection.exec_driver_sql
+    has_table = f"SELECT count(*) FROM pg_tables WHERE schemaname = '{SCHEMA}' AND tablename = '{last_table}'"
+    if not execute(has_table).scalar():
+        execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({int.from_bytes(b'FlMc')})")
+        if not execute(has_table).scalar():
+            # Not IF NOT EXISTS, which needs the right to create schemas even if this one is there.
+            if not execute(f"SELECT count(*) FROM pg_namespace WHERE nspname = '{SCHEMA}'").scalar():
+                execute(f"CREATE SCHEMA {SCHEMA}")
+            create()
+        execute("COMMIT")
+
+
+def cause_of(error: object, timeout: float, timeout_advice: str) -> str:
+    """Word a driver's error. Only its first line is used, since the others can quote stored data."""
+    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+    if state in _TIMED_OUT:
+        return f"there was no result within {timeout:g} s. {timeout_advice}"
+    first_line = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"{first_line}.{_REMEDIES.get(state or '', '')}"
+
+
+def _connection_options(url: str, url_name: str) -> dict[str, Any]:
+    """Read a URL as libpq does or, if it names a driver as Prefect's does, as SQLAlchemy and asyncpg do."""
+    scheme = postgres_url.SCHEME.match(url)
+    assert scheme is not None
+    try:
+        if not scheme["driver"]:
+            return conninfo_to_dict("postgresql://" + re.sub(r"(?<=[?&])ssl=(?!true)", "sslmode=", url[scheme.end() :]))
+        parsed = sa.make_url(url)
+        options = parsed.translate_connect_args(username="user", database="dbname")
+        for name, given in parsed.normalized_query.items():
+            if not name.endswith("statement_cache_size"):  # asyncpg's, for PgBouncer: we prepare no statements
+                options["sslmode" if name == "ssl" else name] = ",".join(given)
+        return conninfo_to_dict("", **options)
+    except (psycopg.Error, sa.exc.ArgumentError, ValueError) as error:  # its text can quote the password
+        unknown = re.search(r'invalid (?:URI query parameter:|connection option) "(\w+)"', str(error))
+        if unknown and re.search(rf"@[^@]*[?&]{unknown[1]}=[^@]*$", url):
+            raise InvalidInput(f"{url_name} has the option {unknown[1]!r}, which libpq lacks. Remove it.") from None
+        raise InvalidInput(
+            f"{url_name} is not a valid PostgreSQL URL. Write "
+            "postgresql://user:password@host/database, with special characters percent-encoded."
+        ) from None
+
+
+def _connect(options: dict[str, Any], timeout: float, json_dumps: Callable[[Any], bytes]) -> _Connection:
+    options = options | {"connect_timeout": math.ceil(timeout), "client_encoding": "UTF8"}
+    connection = _Connection.connect(autocommit=True, prepare_threshold=None, **options)
     connection.seconds = timeout
     set_json_dumps(json_dumps, connection)
     set_json_loads(orjson.loads, connection)
     return connection
 
 
-def _limit_waits(connection: sa.Connection, seconds: float) -> str:
+def limit_waits(connection: sa.Connection, seconds: float) -> str:
     """Set the client's time-out, and return the statement that makes the server give up just before it."""
     driver: Any = connection.connection.driver_connection
     driver.seconds = seconds

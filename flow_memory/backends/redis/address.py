@@ -40,8 +40,8 @@ def parse_address(url: str) -> Address:
     url = re.sub("^valkey", "redis", url, flags=re.IGNORECASE)
     if url.partition("://")[0].lower() not in _SCHEMES:
         raise InvalidInput(
-            "The store's URL (url= or FLOW_MEMORY_URL) must start with sqlite:///, redis://, rediss://, valkey://, "
-            "unix://, redis+sentinel:// or redis+cluster://. Leave it unset to use the local SQLite file."
+            "The store's URL (url= or FLOW_MEMORY_URL) must start with sqlite:///, postgresql://, redis://, rediss://, "
+            "valkey://, unix://, redis+sentinel:// or redis+cluster://. Leave it unset to use the local SQLite file."
         )
     try:
         return _parse(url)

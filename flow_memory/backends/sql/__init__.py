@@ -1,4 +1,5 @@
 """The store in a SQL database. Each request is one transaction.
 
-`reads` and `writes` hold the commands, and `rows` all of their SQL. `sqlite` adds what is particular to SQLite.
+`reads` and `writes` hold the commands, written once for both databases. They work on a `Rows`, which `sqlite_rows`
+and `postgres_rows` complete. `sqlite` and `postgres` are the backends.
 """

@@ -74,8 +74,8 @@ def page(rows: Rows, command: Command, cursor: int, count: int, size: int) -> li
     names: list[bytes] = []
     is_list, columns = entry.kind == LIST, "position, value, digest, name"
     most = count - rows.items_read + 1  # the extra item shows whether there is another page
-    found = rows.items(entry, columns, most, skip=cursor) if is_list else rows.items(entry, columns, most, after=cursor)
-    with closing(found):
+    start = {"skip" if is_list else "after": cursor}
+    with closing(rows.items_within(entry, columns, most, size - rows.bytes_read, **start)) as found:
         for position, value, digest, name in found:
             if rows.items_read >= count or rows.bytes_read >= size:
                 return [cursor, values, digests, names]
@@ -91,7 +91,7 @@ def outline(rows: Rows, command: Command, bytes_left: int) -> list[Any]:
     if not (entry := rows.find(command)):
         return [[], [], []]
     newest = []
-    with closing(rows.items(entry, "value", 1000, from_end=True)) as found:
+    with closing(rows.items_within(entry, "value", 1000, bytes_left, from_end=True)) as found:
         for (value,) in found:
             if (bytes_left := bytes_left - len(value)) < 0:
                 break

@@ -5,22 +5,15 @@ from functools import cache
 from typing import Any
 
 from flow_memory.backends.command_table import COMMANDS
-from flow_memory.backends.interface import Clear, Command, Execute, ListNamespaces
+from flow_memory.backends.interface import Clear, Command, Execute
 from flow_memory.backends.sql import reads, writes
-from flow_memory.backends.sql.rows import Connection, Rows
+from flow_memory.backends.sql.rows import Rows
 
 
-def answer(dialect: type[Rows], connection: Connection, request: Execute | Clear | ListNamespaces, sweep: bool) -> Any:
-    """With `sweep`, some expired rows are deleted too, so the transaction must be one that may write."""
-    if isinstance(request, Execute):
-        rows = dialect(connection, request.namespace, request.stamp)
-        replies = [_apply(rows, command) for command in request.commands]
-        if sweep:
-            rows.sweep(len(replies))
-        return replies
+def answer(rows: Rows, request: Execute | Clear) -> Any:
     if isinstance(request, Clear):
-        return dialect(connection, request.namespace).clear(request.spared)
-    return dialect.namespaces(connection, request.start)
+        return rows.clear(request.spared)
+    return [_apply(rows, command) for command in request.commands]
 
 
 def _apply(rows: Rows, command: Command) -> Any:

@@ -1,17 +1,18 @@
-"""The store in a SQLite file: its tables, the SQL that is SQLite's own, and the backend."""
+"""The store in a SQLite file: its tables, and the backend."""
 
 import asyncio
 import sqlite3
 import time
+from functools import partial
 from json import JSONDecodeError
 from typing import Any
 from weakref import WeakValueDictionary
 
 from flow_memory.backends import refusals
 from flow_memory.backends.command_table import writes
-from flow_memory.backends.interface import FORMAT_VERSION, Clear, Execute, Inspect, Request
+from flow_memory.backends.interface import FORMAT_VERSION, Clear, Execute, Inspect, ListNamespaces, Request
 from flow_memory.backends.sql.requests import answer
-from flow_memory.backends.sql.rows import Connection, Rows
+from flow_memory.backends.sql.sqlite_rows import SQLiteRows
 from flow_memory.concurrency import store_workers
 from flow_memory.databases.errors import DatabaseFailure
 from flow_memory.databases.sqlite import DamagedFile, FileFormat, SQLiteConnection, describe, path_in
@@ -47,27 +48,15 @@ def _add_stamp_column(connection: sqlite3.Connection) -> None:
 _FORMAT = FileFormat(b"FlMe", FORMAT_VERSION, _SCHEMA, _add_stamp_column)
 
 
-class SQLiteRows(Rows):
-    @staticmethod
-    def clock(_: Connection) -> int:
-        return time.time_ns() // 1_000_000
-
-    def keys(self, first: bytes, stop: bytes, count: int) -> list[bytes]:
-        found = self._execute(
-            "SELECT CAST(key AS BLOB) FROM entries WHERE namespace = ? AND key >= CAST(? AS TEXT) "
-            "AND key < CAST(? AS TEXT) AND (expiry IS NULL OR expiry > ?) ORDER BY key LIMIT ?",
-            (self.path, first, stop, self.now, count),
-        )
-        return [key for (key,) in found]
-
-    def _insert(self, statement: str, parameters: tuple[Any, ...]) -> Any:
-        return self._execute(statement, parameters).lastrowid
-
-    def _sweep_receipts(self, count: int) -> None:
-        self._execute(
-            "DELETE FROM receipts WHERE rowid IN (SELECT rowid FROM receipts WHERE expiry <= ? LIMIT ?)",
-            (self.now, count),
-        )
+def _answer(request: Execute | Clear | ListNamespaces, is_write: bool, connection: sqlite3.Connection) -> Any:
+    if isinstance(request, ListNamespaces):
+        return SQLiteRows.namespaces(connection, request.start)
+    if isinstance(request, Clear):
+        return answer(SQLiteRows(connection, request.namespace), request)
+    replies = answer(rows := SQLiteRows(connection, request.namespace, request.stamp), request)
+    if is_write:
+        rows.sweep(len(replies))
+    return replies
 
 
 class SQLiteBackend:
@@ -98,7 +87,7 @@ class SQLiteBackend:
         try:
             if isinstance(request, Inspect):
                 return [connection.transact(describe, started, timeout)]
-            reply = connection.transact(lambda raw: answer(SQLiteRows, raw, request, is_write), started, timeout)
+            reply = connection.transact(partial(_answer, request, is_write), started, timeout)
             if isinstance(request, Clear) and request.scrub:
                 connection.empty_log(started, timeout)
             return reply

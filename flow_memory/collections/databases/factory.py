@@ -1,10 +1,10 @@
 """Chooses the collections' database from its URL."""
 
-import re
 from weakref import WeakValueDictionary
 
 from flow_memory.codec.values import dumps
 from flow_memory.collections.databases.interface import Database
+from flow_memory.databases import postgres_url
 from flow_memory.databases.sqlite import path_in
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
@@ -19,16 +19,12 @@ def open_database(url: str, settings: Settings) -> Database:
 
         path = path_in(url)
         return _open.get((path,)) or _open.setdefault((path,), SQLite(path))
-    # Accept the URL of Prefect's own database, which names a driver: postgresql+asyncpg://.
-    url, found = re.subn(r"(?i)^postgres(ql)?(\+\w+)?://", "postgresql://", url)
-    if not found:
+    if not postgres_url.SCHEME.match(url):
         raise InvalidInput(
             "The collections' URL must start with sqlite:/// or postgresql://. "
             "Correct FLOW_MEMORY_COLLECTIONS_URL, or leave it unset for a file beside a SQLite store."
         )
-    try:
+    with postgres_url.importing_driver():
         from flow_memory.collections.databases.postgres import Postgres
-    except ImportError as error:
-        raise InvalidInput("PostgreSQL needs the extra `postgres`. Install prefect-flow-memory[postgres].") from error
     identity = (url, settings.timeout, settings.max_connections)
     return _open.get(identity) or _open.setdefault(identity, Postgres(url, settings, dumps))

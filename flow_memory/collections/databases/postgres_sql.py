@@ -10,8 +10,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSONB, TSQUERY
 
 from flow_memory.codec.values import dumps
 from flow_memory.collections.databases.interface import Expression
-
-SCHEMA = "flow_memory"
+from flow_memory.databases.postgres import SCHEMA
 
 
 class PostgresSql:

@@ -1,0 +1,169 @@
+"""The store in PostgreSQL. Needs the extra `postgres`.
+
+A request that writes is one transaction, under an advisory lock on its namespace. It takes two round trips as a rule.
+"""
+
+import asyncio
+import math
+import os
+import secrets
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from importlib.resources import files
+from json import JSONDecodeError
+from typing import Any
+from weakref import WeakValueDictionary
+
+import sqlalchemy as sa
+
+from flow_memory.backends import refusals
+from flow_memory.backends.command_table import writes
+from flow_memory.backends.interface import FORMAT_VERSION, Clear, Command, Execute, Inspect, ListNamespaces, Request
+from flow_memory.backends.sql.postgres_rows import PostgresRows, Send
+from flow_memory.backends.sql.requests import answer
+from flow_memory.concurrency import store_workers
+from flow_memory.databases.errors import DatabaseFailure, newer_format
+from flow_memory.databases.postgres import Attempt, PostgresPool, create_tables
+from flow_memory.settings import Settings
+
+# What these commands read is all loaded by one statement, which sees one instant and needs no transaction.
+_LOADED_WHOLE = {"read", "stat", "contains", "get_items", "clock", "read_receipt"}
+_SECONDS_PER_PART = 0.0001  # the extra time that a large request gets, for each argument or item read
+_LOCKED = (
+    "Another transaction is writing this scope. If it is yours, from batch(connection=) or cursor(connection=), "
+    "commit it before you write to the scope in any other way."
+)
+
+
+class _Pool(PostgresPool):
+    url_name = "The store's URL"
+    timeout_advice = _LOCKED
+
+    def _unavailable(self, cause: str) -> Exception:
+        return DatabaseFailure(cause)
+
+    def _set_up(self, connection: sa.Connection) -> None:
+        schema = files(__package__).joinpath("postgres.sql")
+        create_tables(connection, "_store_format", lambda: connection.exec_driver_sql(schema.read_text("utf-8")))
+        version = connection.exec_driver_sql("SELECT version FROM flow_memory._store_format").scalar_one()
+        if version > FORMAT_VERSION:
+            raise newer_format(self.location, version, FORMAT_VERSION)
+
+
+class PostgresBackend:
+    def __init__(self, url: str, settings: Settings) -> None:
+        self.pool = _Pool(url, settings)
+        self.location = self.pool.location
+        self.timeout = settings.timeout
+        self._process = 0
+        self._async_turns: WeakValueDictionary[tuple[object, str], asyncio.Lock] = WeakValueDictionary()
+
+    def perform(self, request: Request) -> Any:
+        return self._perform(request, time.monotonic())
+
+    async def perform_async(self, request: Request) -> Any:
+        started, turn = time.monotonic(), None
+        if isinstance(request, Execute | Clear) and writes(request):
+            # Writes to one namespace queue in the event loop, or they would take all of the threads.
+            turn = self._async_turns.setdefault((asyncio.get_running_loop(), request.namespace.path), asyncio.Lock())
+        async with turn or nullcontext():
+            return await store_workers.run(self._perform, request, started)
+
+    def _perform(self, request: Request, started: float) -> Any:
+        timeout = time_allowed(self.timeout, request)
+        with worded_errors(self.location, request):
+            if isinstance(request, Inspect):
+                return [self.pool.inspect(timeout)]
+            if isinstance(request, ListNamespaces):
+                return self.pool.run(lambda each: PostgresRows.namespaces(each.send, request.start), False, timeout)
+            if not writes(request):
+                return self.pool.run(lambda each: _read(each.send, request), False, timeout, started)
+            with self._turn(request.namespace.path, started, timeout) as sender:
+                return self.pool.run(partial(_write, request, sender, timeout, {}), True, timeout, started)
+
+    @contextmanager
+    def _turn(self, path: str, started: float, timeout: float) -> Iterator[bytes]:
+        """Let one thread at a time wait for a namespace, so that a busy one leaves connections for the others.
+
+        Gives a sender's id that no other request is using.
+        """
+        if self._process != os.getpid():
+            self._turns: WeakValueDictionary[str, Any] = WeakValueDictionary()
+            self._idle_senders: list[bytes] = []
+            self._process = os.getpid()
+        turn, senders = self._turns.setdefault(path, threading.RLock()), self._idle_senders
+        try:  # a signal's exception can come right after the lock is taken
+            if not turn.acquire(timeout=max(started + timeout - time.monotonic(), 0)):
+                raise DatabaseFailure(f"there was no result within {timeout:g} s. {_LOCKED}")
+            try:
+                sender = senders.pop()
+            except IndexError:
+                sender = secrets.token_hex(12).encode()
+            yield sender
+            senders.append(sender)  # not after an error, when its transaction may still be open on the server
+        finally:
+            try:  # noqa: SIM105 - a signal could interrupt the call of suppress()
+                turn.release()
+            except RuntimeError:
+                pass
+
+    def close(self) -> None:
+        self.pool.close()
+
+    async def close_async(self) -> None:
+        await store_workers.run(self.close)
+
+
+def _read(send: Send, request: Execute | Clear) -> Any:
+    rows, commands = rows_for(send, request)
+    is_one_statement = all(command.op in _LOADED_WHOLE for command in commands)
+    rows.begin(commands, [] if is_one_statement else [("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ())], None)
+    replies = answer(rows, request)
+    if not is_one_statement:
+        rows.end(("COMMIT", ()))
+    return replies
+
+
+def _write(request: Execute | Clear, sender: bytes, timeout: float, sent: dict[bytes, Any], attempt: Attempt) -> Any:
+    """`sent` has the replies of this request's earlier attempts, whose commit got no answer.
+
+    Each commit stores its token in the sender's receipt. Once the lock is held, that shows whether one was applied.
+    """
+    rows, commands = rows_for(attempt.send, request)
+    waits = math.ceil(attempt.seconds * 900), math.ceil(timeout * 1000)
+    rows.begin(commands, [("BEGIN ISOLATION LEVEL READ COMMITTED", ())], waits)
+    if sent and (applied := rows.sender_receipt(sender)) in sent:
+        rows.end(("COMMIT", ()))
+        return sent[applied]
+    attempt.in_doubt = False
+    token = secrets.token_bytes(12)
+    replies = sent[token] = answer(rows, request)
+    attempt.in_doubt = rows.has_written
+    rows.end(("COMMIT", ()), (sender, token), len(commands))
+    return replies
+
+
+def rows_for(send: Send, request: Execute | Clear) -> tuple[PostgresRows, Sequence[Command]]:
+    if isinstance(request, Clear):
+        return PostgresRows(send, request.namespace), ()
+    return PostgresRows(send, request.namespace, request.stamp), request.commands
+
+
+def time_allowed(timeout: float, request: Request) -> float:
+    if not isinstance(request, Execute):
+        return timeout
+    parts = request.reads + sum(len(command.args) for command in request.commands)
+    return min(timeout, request.timeout) + (round(parts * _SECONDS_PER_PART) if parts > 10_000 else 0)
+
+
+@contextmanager
+def worded_errors(location: str, request: Request) -> Iterator[None]:
+    try:
+        yield
+    except JSONDecodeError:
+        raise refusals.damaged_value(location, refusals.keys_of(request)) from None
+    except DatabaseFailure as failure:
+        raise refusals.unavailable(location, str(failure), refusals.keys_of(request)) from None

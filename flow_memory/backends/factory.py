@@ -44,3 +44,15 @@ def open_backend(settings: Settings) -> Backend:
         backend = RedisBackend(url, settings)
     identity = (url, backend.location, settings.timeout, settings.max_connections, settings.wait_for_replicas)
     return _open.setdefault(identity, backend)
+
+
+def joined_backend(backend: Backend, connection: object) -> Backend:
+    """Return a backend for the same store that works inside the open transaction of the caller's connection."""
+    if not backend.location.startswith("postgresql://"):
+        raise InvalidInput(
+            f"connection= needs a store in PostgreSQL, and this one is at {backend.location}. "
+            "Set FLOW_MEMORY_URL to the connection's database, or leave connection= out."
+        )
+    from flow_memory.backends.sql.joined import JoinedBackend
+
+    return JoinedBackend(backend, connection)  # type: ignore[arg-type]

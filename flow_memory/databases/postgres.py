@@ -142,7 +142,7 @@ class PostgresPool(ABC):
                 cause = f"all of this process's connections stayed in use for {timeout:g} s."
             except (sa.exc.DBAPIError, psycopg.Error) as raised:
                 error = getattr(raised, "orig", raised)
-                state = getattr(error, "sqlstate", None) or ""
+                state = sqlstate_of(error)
                 is_lost = isinstance(error, psycopg.OperationalError) and state[:3] in _LOST
                 self._is_set_up &= state not in _MISSING
                 # A failure to connect is retried only if this call had reached the server, which may be restarting.
@@ -202,13 +202,16 @@ def create_tables(connection: sa.Connection, last_table: str, create: Callable[[
         execute("COMMIT")
 
 
+def sqlstate_of(error: object) -> str:
+    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or ""  # psycopg2 has the second
+
+
 def cause_of(error: object, timeout: float, timeout_advice: str) -> str:
     """Word a driver's error. Only its first line is used, since the others can quote stored data."""
-    state = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
-    if state in _TIMED_OUT:
+    if (state := sqlstate_of(error)) in _TIMED_OUT:
         return f"there was no result within {timeout:g} s. {timeout_advice}"
     first_line = str(error).strip().partition("\n")[0].rstrip(".")
-    return f"{first_line}.{_REMEDIES.get(state or '', '')}"
+    return f"{first_line}.{_REMEDIES.get(state, '')}"
 
 
 def _connection_options(url: str, url_name: str) -> dict[str, Any]:

@@ -31,8 +31,11 @@ class Origin(Protocol):
 class Watch:
     """Follows the tasks and the transaction that a unit of work depends on."""
 
-    def close(self, succeeded: bool, settle: Callable[[bool], None]) -> bool | None:
-        """Call it when the body ends. Gives whether the unit succeeded, or None if `settle` will be called later."""
+    def close(self, succeeded: bool, settle: Callable[[bool], None] | None) -> bool | None:
+        """Call it when the body ends. Gives whether the unit succeeded, or None if `settle` will be called later.
+
+        Without `settle`, a task that is still running counts as failed, and a Prefect transaction does not count.
+        """
         return succeeded
 
     def recorded(self) -> None:

@@ -108,8 +108,8 @@ class Writes:
     """What each write returned, once they have been sent."""
     _refusal: LimitExceeded | None = None
 
-    def __init__(self, store: Scoped) -> None:
-        self._store = store
+    def __init__(self, store: Scoped, connection: Any = None) -> None:
+        self._store, self._is_joined = store._joined(connection), connection is not None
         self._queue: list[tuple[Action[Any] | Advance, Work | None]] | None = None
         self.results = []
 
@@ -148,6 +148,11 @@ class Writes:
         self._refusal = None
         return self
 
+    def _enter(self) -> Plan[Self]:
+        if self._is_joined:  # refuse an unfit connection before the caller has written any rows
+            yield from execute(self._store._namespace, commands.clock())
+        return self._open()
+
     def _close(self, failed: bool) -> Plan[None]:
         queue, self._queue = self._queue, None
         if self._refusal and not failed:  # the caller caught it, but a batch is all or nothing
@@ -160,7 +165,7 @@ class Batch(Writes):
     """Collects writes, and sends them when its `with` ends without an exception."""
 
     def __enter__(self) -> Self:
-        return self._open()
+        return follow(self._store._backend, self._enter())
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         follow(self._store._backend, self._close(error_type is not None))
@@ -170,7 +175,7 @@ class AsyncBatch(Writes):
     """A `Batch` for `async with`. The writes are only collected, so they are not awaited."""
 
     async def __aenter__(self) -> Self:
-        return self._open()
+        return await follow_async(self._store._backend, self._enter())
 
     async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         await follow_async(self._store._backend, self._close(error_type is not None))

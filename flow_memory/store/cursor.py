@@ -18,7 +18,7 @@ from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, execute, follow, follow_async, retry_on_conflict
 from flow_memory.engine.runtime import runtime
 from flow_memory.engine.transactions import fetch, scan
-from flow_memory.errors import InvalidInput, LimitExceeded, WrongKind
+from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, LimitExceeded, WrongKind
 from flow_memory.store import events
 from flow_memory.store.copy import tell_of_fresh_start
 from flow_memory.store.positions import Position, Scale, Unusable, row_id
@@ -39,8 +39,10 @@ class _Syncing(UnitOfWork[Any]):
     _item_is_unique = False
     _is_open = _has_warned_of_future = _has_warned_of_old_rows = False
 
-    def __init__(self, store: Scoped, key: Name, start: Any, lookback: Any) -> None:
-        super().__init__(store, arguments.name(store._settings, key, "key"))
+    def __init__(self, store: Scoped, key: Name, start: Any, lookback: Any, connection: Any) -> None:
+        super().__init__(store._joined(connection), arguments.name(store._settings, key, "key"))
+        self._is_joined = connection is not None
+        self._can_wait = not self._is_joined  # the caller commits right after the `with`
         self._key = stored_key(self._name)
         self._scale = Scale(self._name, start, lookback)
         self._lock = threading.Lock()  # tasks in several threads may call `unseen`
@@ -63,8 +65,9 @@ class _Syncing(UnitOfWork[Any]):
         return f"{self._store._namespace.path}:{SEEN}{self._key}"
 
     def _begin(self) -> Plan[Self]:
-        reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1)
-        entry, self._newest_version = yield from execute(self._store._namespace, *reads)
+        reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1), commands.stat(SEEN + self._key)
+        entry, self._newest_version, ids = yield from execute(self._store._namespace, *reads)
+        self._state_at_start = _state(entry, ids)
         self._watermark = self._scale.stored_position(entry and values.decode_entry(entry))
         self._since = self._scale.since(self._watermark)
         if self._watermark is None:
@@ -120,6 +123,8 @@ class _Syncing(UnitOfWork[Any]):
         self._stored_nothing = True
         if (greatest := self._greatest) is None:
             return
+        if self._is_joined:
+            yield from self._lock_unless_overtaken()
         try:
             has_moved = yield from retry_on_conflict(lambda: self._record(greatest))
         except _MovedBack:
@@ -139,6 +144,17 @@ class _Syncing(UnitOfWork[Any]):
         if has_moved:
             events.announce(self._store, events.ADVANCED, self._name)
             self._warn_of_future(greatest)
+
+    def _lock_unless_overtaken(self) -> Plan[None]:
+        """The caller's rows may be stored only if no other unit has recorded any since this one began."""
+        locking = commands.expire(self._key, KEEP_EXPIRY)  # a write that changes nothing, but takes the scope's lock
+        reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1), commands.stat(SEEN + self._key)
+        _, entry, newest_version, ids = yield from execute(self._store._namespace, locking, *reads)
+        if (_state(entry, ids), newest_version) != (self._state_at_start, self._newest_version):
+            raise Conflict(
+                f"Another writer has moved the cursor on key {self._name!r}, and may have loaded the same rows. "
+                "Let this error roll the transaction back, and start again."
+            )
 
     def _record(self, greatest: Position) -> Plan[bool]:
         """Store the watermark and the ids in one request, and tell whether the watermark moved.
@@ -183,8 +199,17 @@ class _Syncing(UnitOfWork[Any]):
             raise _MovedBack
         return path[-1]
 
+    def _close(self, succeeded: bool) -> Plan[None] | None:
+        self._has_raised = not succeeded
+        return super()._close(succeeded)
+
     def _fail(self) -> Plan[None]:
         self._end()
+        if self._is_joined and not self._has_raised:  # or the caller would commit rows that are not recorded
+            raise FlowMemoryError(
+                f"A task of the cursor on key {self._name!r} has failed or is still running, so the watermark has not "
+                "moved. Let this error roll the transaction back. With connection=, wait for tasks inside the `with`."
+            )
         yield from ()
 
     def _end(self) -> None:
@@ -243,6 +268,11 @@ def _read_field(row: Any, field: Field[Any]) -> Any:
     if hasattr(row, "keys"):  # also the rows of sqlite3 and asyncpg, which are not mappings
         return row[field] if field in row.keys() else None
     return getattr(row, field, None)
+
+
+def _state(entry: Any, ids_stat: Any) -> Any:
+    """What changes whenever a unit is recorded: the watermark, or the number and the stamp of the ids."""
+    return entry, ids_stat and ids_stat[1::2]
 
 
 def _is_past(position: Position, watermark: Position | None) -> bool:

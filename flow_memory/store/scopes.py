@@ -1,8 +1,9 @@
 """The five scopes, and the namespace that each stands for."""
 
-from typing import Any
+from typing import Any, Self
 
 from flow_memory.aliases import Name
+from flow_memory.backends.factory import joined_backend
 from flow_memory.backends.interface import Backend, Namespace
 from flow_memory.codec import arguments
 from flow_memory.engine.plans import Bound
@@ -31,6 +32,16 @@ class Scoped(Bound):
     def _flow(self) -> Origin | None:
         """The calling flow run. A thread has no Prefect context, so there it is the run that opened this store."""
         return runtime().origin() or (self._origin if self._origin and self._origin.is_running() else None)
+
+    def _joined(self, connection: object) -> Self:
+        """This store, or with a connection, a copy of it that works in that connection's transaction."""
+        if connection is None:
+            return self
+        if self._namespace.kind == "run":
+            raise InvalidInput("Run scope ends with its run, so it takes no connection=. Use another scope.")
+        joined = object.__new__(type(self))
+        vars(joined).update(vars(self), _backend=joined_backend(self._backend, connection))
+        return joined
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the flow run out: the pickle is part of a task's cache key, and must be equal in every run."""

@@ -107,14 +107,22 @@ class _WithCalls(Scoped, Generic[AnyOnce, AnyLock, AnyTake, AnyCursor]):
         return self._take(self, key, timeout, lease, max_attempts, dead_letter)
 
     def cursor(
-        self, key: Name, *, start: float | Decimal | date, lookback: float | Decimal | timedelta | None = None
+        self,
+        key: Name,
+        *,
+        start: float | Decimal | date,
+        lookback: float | Decimal | timedelta | None = None,
+        connection: Any = None,
     ) -> AnyCursor:
         """`with` gives a cursor for incremental sync: fetch the rows at or after its `since`, and load its `unseen`.
 
         Success, as for `once`, moves the watermark `key` to the greatest time among those rows. `start` is where the
         first sync begins: a number, date or datetime. `lookback` is how far behind the watermark a row may appear.
+
+        With a psycopg or SQLAlchemy `connection` to the store's PostgreSQL, the watermark is written in its open
+        transaction, which you commit. The `with` then raises `Conflict` if another cursor has moved the key meanwhile.
         """
-        return self._cursor(self, key, start, lookback)
+        return self._cursor(self, key, start, lookback, connection)
 
 
 class Store(_WithCalls[Once, Lock, Take, Cursor]):
@@ -150,9 +158,13 @@ class Store(_WithCalls[Once, Lock, Take, Cursor]):
     requeue = blocking(requeue)
     copy_to = blocking(copy_to)
 
-    def batch(self) -> Batch:
-        """Collect writes in a `with`, and send them together, all or nothing."""
-        return Batch(self)
+    def batch(self, *, connection: Any = None) -> Batch:
+        """Collect writes in a `with`, and send them together, all or nothing.
+
+        With a psycopg or SQLAlchemy `connection` to the store's PostgreSQL, they are written in its open transaction,
+        which you commit. Other writes to this scope wait until you have.
+        """
+        return Batch(self, connection)
 
 
 class AsyncStore(_WithCalls[AsyncOnce, AsyncLock, AsyncTake, AsyncCursor]):
@@ -188,6 +200,6 @@ class AsyncStore(_WithCalls[AsyncOnce, AsyncLock, AsyncTake, AsyncCursor]):
     requeue = awaitable(requeue)
     copy_to = awaitable(copy_to)
 
-    def batch(self) -> AsyncBatch:
+    def batch(self, *, connection: Any = None) -> AsyncBatch:
         """As `Store.batch`, for `async with`."""
-        return AsyncBatch(self)
+        return AsyncBatch(self, connection)

@@ -22,6 +22,8 @@ class UnitOfWork(ABC, Generic[T]):
     _lease: Lease | None = None
     _item_is_unique = True
     """False if two equal items are two pieces of work, as in a queue."""
+    _can_wait = True
+    """False if it must be settled when its `with` ends."""
     _entered = _is_put_back = _stored_nothing = False
     _work: Work | None = None
 
@@ -73,7 +75,11 @@ class UnitOfWork(ABC, Generic[T]):
             current_work.set(work.enclosing)
         if work.journal:
             work.journal.open_units.remove(work)
-        outcome = self._watch.close(succeeded, lambda later: follow(self._store._backend, self._settle(work, later)))
+
+        def settle_later(outcome: bool) -> None:
+            follow(self._store._backend, self._settle(work, outcome))
+
+        outcome = self._watch.close(succeeded, settle_later if self._can_wait else None)
         return None if outcome is None else self._settle(work, outcome)
 
     def _settle(self, work: Work, succeeded: bool) -> Plan[None]:

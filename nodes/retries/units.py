@@ -166,7 +166,7 @@ class UnitWatch(Watch):
             self._tasks[id(future)] = future
         future.add_done_callback(lambda _: self._variables.copy().run(self._task_ended, future))
 
-    def close(self, succeeded: bool, settle: Callable[[bool], None]) -> bool | None:
+    def close(self, succeeded: bool, settle: Callable[[bool], None] | None) -> bool | None:
         _leave(self._context)
         self._variables = copy_context()
         with self._lock:
@@ -177,6 +177,8 @@ class UnitWatch(Watch):
                 self._failure, self._transaction = self._failure or "its transaction was rolled back", None
             elif self._transaction and self._transaction.is_committed():
                 self._transaction = None
+            if not settle:
+                return self._failure is None and not self._tasks
             if not self._tasks and not self._transaction:
                 return self._outcome()
             self._settle = settle

@@ -32,7 +32,7 @@ from flow_memory.settings import Settings
 # What these commands read is all loaded by one statement, which sees one instant and needs no transaction.
 _LOADED_WHOLE = {"read", "stat", "contains", "get_items", "clock", "read_receipt"}
 _SECONDS_PER_PART = 0.0001  # the extra time that a large request gets, for each argument or item read
-_LOCKED = (
+LOCKED = (
     "Another transaction is writing this scope. If it is yours, from batch(connection=) or cursor(connection=), "
     "commit it before you write to the scope in any other way."
 )
@@ -40,7 +40,7 @@ _LOCKED = (
 
 class _Pool(PostgresPool):
     url_name = "The store's URL"
-    timeout_advice = _LOCKED
+    timeout_advice = LOCKED
 
     def _unavailable(self, cause: str) -> Exception:
         return DatabaseFailure(cause)
@@ -97,7 +97,7 @@ class PostgresBackend:
         turn, senders = self._turns.setdefault(path, threading.RLock()), self._idle_senders
         try:  # a signal's exception can come right after the lock is taken
             if not turn.acquire(timeout=max(started + timeout - time.monotonic(), 0)):
-                raise DatabaseFailure(f"there was no result within {timeout:g} s. {_LOCKED}")
+                raise DatabaseFailure(f"there was no result within {timeout:g} s. {LOCKED}")
             try:
                 sender = senders.pop()
             except IndexError:

@@ -28,6 +28,7 @@ class BorrowedConnection:
 
     def send(self, loop: asyncio.AbstractEventLoop | None, statements: list[tuple[str, Sequence[Any]]]) -> list[Any]:
         """Return the rows of the last statement. For an async connection, call it in a thread beside its `loop`."""
+        rows: list[Any] = []
         for each in statements:
             if loop and self.is_async:
                 rows = asyncio.run_coroutine_threadsafe(self._execute_async(*each), loop).result()

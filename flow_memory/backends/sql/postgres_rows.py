@@ -28,7 +28,8 @@ _LOAD = "SELECT * FROM flow_memory._store_load_1(%s, %s, %s)"
 _LOCK_AND_LOAD = "SELECT * FROM flow_memory._store_lock_1(%s, %s, %s, %s, %s)"
 _SAVE = "SELECT flow_memory._store_save_1(%s, %s, %s)"
 _INDEXED_CHARACTERS = 100  # of a namespace's path: an index entry must hold it and a key in 2,700 bytes
-_FEW_COMMANDS = 20
+_FEW_COMMANDS = 20  # a larger request loads its keys' companions only once it needs one
+_MOST_REMEMBERED = 1000  # of the items that one command adds
 _HOUR_MS = 3_600_000
 _SWEPT_AFTER_MS = (
     600_000  # the sweep takes no namespace's lock, so it leaves the rows that a request may have seen live
@@ -85,7 +86,7 @@ class PostgresRows(Rows):
         self._queue: list[Statement] = []
         self._new: set[int] = set()
         self._dirty: dict[int, Entry] = {}
-        self._new_items: defaultdict[int, dict[int, tuple[bytes | None, bytes, bytes]]] = defaultdict(dict)
+        self._new_items: defaultdict[int, dict[int, tuple[Any, ...]]] = defaultdict(dict)
         self._changes: defaultdict[str, Any] = defaultdict(list)
         self.has_written = False
 
@@ -157,11 +158,11 @@ class PostgresRows(Rows):
             row = {"id": entry.id, "key": entry.key.encode(), "kind": entry.kind, "length": entry.length}
             row |= {"expiry": entry.expiry, "own_expiry": entry.own_expiry, "value": entry.value, "stamp": entry.stamp}
             changes["new_entries" if entry.id in self._new else "changed_entries"].append(row)
-        for entry_id, items in self._new_items.items():
-            changes["new_items"] += [(entry_id, position, *item) for position, item in items.items()]
+        while self._new_items:
+            changes["new_items"] += self._new_items.popitem()[1].values()
         if changes:
             self._queue.append((_SAVE, (self.path, self._long_path, _json(changes))))
-        for each in (changes, self._dirty, self._new, self._new_items):
+        for each in (changes, self._dirty, self._new):
             each.clear()
 
     def _load(
@@ -306,16 +307,18 @@ class PostgresRows(Rows):
         return self._scalar(query, entry.id, first, stop)
 
     def add_items(self, entry: Entry, parts: Sequence[bytes], *, named: bool = False, at_head: bool = False) -> None:
-        items, added = self._items[entry.id], list(zip(*item_columns(parts, named), strict=False))
-        first = self._first_position(entry) - len(added) if at_head else items.last_position + 1
-        for position, (name, value, digest) in zip(count(first), added):
+        items, (names, values, digests) = self._items[entry.id], item_columns(parts, named)
+        first = self._first_position(entry) - len(values) if at_head else items.last_position + 1
+        if is_many := len(values) > _MOST_REMEMBERED:
+            items.found, items.is_complete = {}, False
+        for position, name, value, digest in zip(count(first), names, values, digests):
             self._put_item(entry, position, name, value, digest)
-            is_known = items.is_complete or digest in items.found
-            if named or at_head or (is_known and not items.found.get(digest)):  # a list's first such item
+            is_first = (items.is_complete or digest in items.found) and not items.found.get(digest)
+            if not is_many and (named or at_head or is_first):
                 items.found[name if named else digest] = position, value
-        items.last_position = max(items.last_position, first + len(added) - 1)
-        entry.length += len(added)
-        self._items_written += len(added)
+        items.last_position = max(items.last_position, first + len(values) - 1)
+        entry.length += len(values)
+        self._items_written += len(values)
 
     def replace_item(self, entry: Entry, column: str, equal_to: Any, value: bytes, digest: bytes) -> bool:
         items = self._items[entry.id]
@@ -332,7 +335,7 @@ class PostgresRows(Rows):
         return True
 
     def _put_item(self, entry: Entry, position: int, name: bytes | None, value: bytes, digest: bytes) -> None:
-        self._new_items[entry.id][position] = name, digest, value
+        self._new_items[entry.id][position] = entry.id, position, name, digest, value
         self._items[entry.id].whole = None
         self.has_written = True
 

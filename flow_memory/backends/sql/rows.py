@@ -208,7 +208,7 @@ def item_columns(parts: Sequence[bytes], named: bool) -> tuple[Iterable[Any], Se
     return (parts[::3], parts[1::3], parts[2::3]) if named else (repeat(None), parts[::2], parts[1::2])
 
 
-def within(start: tuple[str, ...], paths: Iterable[Sequence[str]]) -> list[Namespace]:
+def within(start: tuple[str, ...], paths: Iterable[tuple[str]]) -> list[Namespace]:
     """Return the namespaces that begin with `start`, among these rows of one path each."""
     prefix = f"{path_of(*start)}:"
     return [Namespace.from_path(path) for (path,) in sorted(paths) if f"{path}:".startswith(prefix)]

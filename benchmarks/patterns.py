@@ -11,6 +11,9 @@ from unittest.mock import patch
 
 from benchmarks.measuring import in_turns, isolate_prefect, redis_url, report
 from flow_memory import Memory
+from flow_memory.backends.interface import DEADLINES, Execute
+from flow_memory.codec.values import item_of
+from flow_memory.engine.commands import set_items
 from flow_memory.store import writes
 
 _numbers = count(10**8)
@@ -20,9 +23,11 @@ def at_two_sizes(backend, url):
     stores = [Memory(url).scope("group", size) for size in (100_000, 100)]
     for store, size in zip(stores, (100_000, 100), strict=True):
         store.put("jobs", list(range(size)))
-        for item in range(size):  # real records, each with its deadline
-            with store.once("done", item, remember_for=3600):
-                pass
+        # What `once` would have recorded, each item with its deadline. Calling it that often takes many minutes.
+        store.put("done", list(range(size)))
+        deadline = item_of(int(time.time() + 3600) * 1000)
+        deadlines = {item_of(item).digest.hex(): deadline for item in range(size)}
+        store._backend.perform(Execute(store._namespace, [set_items(DEADLINES + "done", deadlines, size)]))
 
     def once(store):
         with store.once("done", next(_numbers), remember_for=3600):

@@ -44,7 +44,7 @@ def beside_bare_redis(url):
     report("add_to_dictionary / SET", *times, target=1.8)
 
 
-def batches(url):
+def batches(url, rounds=15):
     store = Memory(url).scope("project")
     items = [value() for _ in range(1000)]
     keys = [f"key-{number}" for number in range(1000)]
@@ -59,7 +59,7 @@ def batches(url):
             write(batch)
 
     for name, write in kinds.items():
-        times = in_turns(partial(batched, write), partial(write, store), rounds=15, calls=1)
+        times = in_turns(partial(batched, write), partial(write, store), rounds=rounds, calls=1)
         report(f"1,000 × {name}, batch / singly", *times, target=0.2)
 
 

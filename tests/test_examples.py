@@ -35,12 +35,21 @@ OUTPUTS = {
 pytestmark = pytest.mark.usefixtures("flow_store")
 
 
-@pytest.mark.parametrize("name", sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"scheduled_importer"}))
+@pytest.mark.parametrize(
+    "name", sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"scheduled_importer", "one_commit"})
+)
 @pytest.mark.slow
 def test_an_example_prints_what_it_should(name, capsys, tmp_path, monkeypatch):
     monkeypatch.setenv("FLOW_MEMORY_COLLECTIONS_URL", f"sqlite:///{tmp_path}/records.db")
     runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
     assert capsys.readouterr().out.splitlines() == OUTPUTS[name]
+
+
+@pytest.mark.slow
+def test_the_one_commit_example_loads_each_row_once(postgres_url, capsys, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_URL", postgres_url())
+    runpy.run_path(str(EXAMPLES / "one_commit.py"), run_name="__main__")
+    assert capsys.readouterr().out.splitlines() == ["['ada', 'bob']", "['tied']", "[]"]
 
 
 @pytest.fixture

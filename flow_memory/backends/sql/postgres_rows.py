@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from hashlib import sha256
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import orjson
@@ -29,7 +29,7 @@ _LOCK_AND_LOAD = "SELECT * FROM flow_memory._store_lock_1(%s, %s, %s, %s, %s)"
 _SAVE = "SELECT flow_memory._store_save_1(%s, %s, %s)"
 _INDEXED_CHARACTERS = 100  # of a namespace's path: an index entry must hold it and a key in 2,700 bytes
 _FEW_COMMANDS = 20  # a larger request loads its keys' companions only once it needs one
-_MOST_REMEMBERED = 1000  # of the items that one command adds
+_MANY_ITEMS = 1000
 _HOUR_MS = 3_600_000
 _SWEPT_AFTER_MS = (
     600_000  # the sweep takes no namespace's lock, so it leaves the rows that a request may have seen live
@@ -158,11 +158,13 @@ class PostgresRows(Rows):
             row = {"id": entry.id, "key": entry.key.encode(), "kind": entry.kind, "length": entry.length}
             row |= {"expiry": entry.expiry, "own_expiry": entry.own_expiry, "value": entry.value, "stamp": entry.stamp}
             changes["new_entries" if entry.id in self._new else "changed_entries"].append(row)
-        while self._new_items:
-            changes["new_items"] += self._new_items.popitem()[1].values()
-        if changes:
-            self._queue.append((_SAVE, (self.path, self._long_path, _json(changes))))
-        for each in (changes, self._dirty, self._new):
+        # A long list goes in pieces, since its JSON takes several times its size while it is made.
+        items = (row for rows in self._new_items.values() for row in rows.values())
+        while (piece := list(islice(items, _MANY_ITEMS))) or changes:
+            parts = {**changes, "new_items": piece} if piece else changes
+            self._queue.append((_SAVE, (self.path, self._long_path, _json(parts))))
+            changes.clear()
+        for each in (self._dirty, self._new, self._new_items):
             each.clear()
 
     def _load(
@@ -309,7 +311,7 @@ class PostgresRows(Rows):
     def add_items(self, entry: Entry, parts: Sequence[bytes], *, named: bool = False, at_head: bool = False) -> None:
         items, (names, values, digests) = self._items[entry.id], item_columns(parts, named)
         first = self._first_position(entry) - len(values) if at_head else items.last_position + 1
-        if is_many := len(values) > _MOST_REMEMBERED:
+        if is_many := len(values) > _MANY_ITEMS:  # not worth the memory to remember
             items.found, items.is_complete = {}, False
         for position, name, value, digest in zip(count(first), names, values, digests):
             self._put_item(entry, position, name, value, digest)

@@ -1,0 +1,48 @@
+"""Round trips are what a real network charges for, so they are counted here."""
+
+import pytest
+
+from flow_memory import Memory
+from tests.servers import Proxy
+
+pytestmark = pytest.mark.slow
+
+
+def in_batch(write):
+    def work(store):
+        with store.batch() as batch:
+            for number in range(1000):
+                write(batch, number)
+
+    return work
+
+
+MOST = {
+    "get": (1, lambda store: store.get("text")),
+    "get a long text": (1, lambda store: store.get("long")),
+    "get a list": (1, lambda store: store.get("list")),
+    "get a dictionary": (1, lambda store: store.get("dictionary")),
+    "get an item": (1, lambda store: store.get_from_dictionary("dictionary", "a")),
+    "put": (2, lambda store: store.put("text", "b", ttl=60, idempotency_key="x")),
+    "put a dictionary": (2, lambda store: store.put("dictionary", {"b": 1})),
+    "add": (2, lambda store: store.add_to_list("list", 4, unique=True, max_length=3)),
+    "add an item": (2, lambda store: store.add_to_dictionary("dictionary", "a", 2)),
+    "increment": (2, lambda store: store.increment("count")),
+    "pop": (3, lambda store: store.pop_from_list("list")),
+    "1,000 puts": (20, in_batch(lambda batch, number: batch.put(number, {"n": number}, ttl=60))),
+    "1,000 adds": (20, in_batch(lambda batch, number: batch.add_to_list("list", number, unique=True))),
+    "1,000 capped adds": (20, in_batch(lambda batch, number: batch.add_to_list("list", number, max_length=10))),
+    "1,000 items": (20, in_batch(lambda batch, number: batch.add_to_dictionary("dictionary", number % 700, number))),
+}
+
+
+@pytest.mark.parametrize("case", MOST)
+def test_round_trips(postgres_server, postgres_url, project, case):
+    most, work = MOST[case]
+    with Proxy(postgres_server.port) as proxy:
+        store = Memory(postgres_url().replace(f":{postgres_server.port}/", f":{proxy.port}/")).scope("project")
+        for key, value in {"text": "a", "long": "a" * 100_000, "list": [1, 2, 3], "dictionary": {"a": 1}}.items():
+            store.put(key, value)
+        before = proxy.requests
+        work(store)
+        assert 1 <= proxy.requests - before <= most

@@ -1,0 +1,270 @@
+"""`batch(connection=)` and `cursor(connection=)` write in the caller's own PostgreSQL transaction."""
+
+import random
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
+
+import pytest
+
+from flow_memory import AsyncMemory, Conflict, FlowMemoryError, InvalidInput, Memory, StoreUnavailable, WrongKind
+from tests.servers import wait_until
+
+psycopg = pytest.importorskip("psycopg")
+sa = pytest.importorskip("sqlalchemy")
+pytestmark = pytest.mark.slow
+
+BY = {"at": "seq", "key": "id"}
+
+
+@pytest.fixture
+def url(postgres_url):
+    return postgres_url()
+
+
+@pytest.fixture
+def store(url, project):
+    return Memory(url).scope("flow", "sync")
+
+
+@pytest.fixture
+def table(url, postgres_server):
+    name = f"loaded_{uuid.uuid4().hex[:8]}"
+    postgres_server.run(f"CREATE TABLE {name} (id int)", url)
+    return name
+
+
+@pytest.fixture
+def loaded(table, url, postgres_server):
+    return lambda: [each for (each,) in postgres_server.run(f"SELECT id FROM {table} ORDER BY id", url)]
+
+
+@contextmanager
+def through_psycopg(url):
+    with psycopg.connect(url, row_factory=psycopg.rows.dict_row, cursor_factory=psycopg.RawCursor) as connection:
+        yield connection, connection.execute
+
+
+@contextmanager
+def through_sqlalchemy(url):
+    with sa.create_engine(url.replace(":", "+psycopg:", 1), poolclass=sa.NullPool).begin() as connection:
+        yield connection, connection.exec_driver_sql
+
+
+@asynccontextmanager
+async def through_async(driver, url):
+    if driver == "psycopg":
+        async with await psycopg.AsyncConnection.connect(url) as connection:
+            yield connection, connection.execute
+        return
+    from sqlalchemy.ext.asyncio import create_async_engine
+
+    async with create_async_engine(url.replace("postgresql", driver, 1), poolclass=sa.NullPool).begin() as connection:
+        yield connection, connection.exec_driver_sql
+
+
+def rows(*ids):
+    return [{"id": each, "seq": each} for each in ids]
+
+
+@pytest.mark.parametrize("transaction", [through_psycopg, through_sqlalchemy])
+def test_rows_and_their_record_are_stored_together_or_not_at_all(store, url, table, loaded, transaction):
+    def sync(source, fails):
+        with suppress(OSError), transaction(url) as (connection, execute):
+            with store.cursor("orders", start=0, connection=connection) as cursor:
+                for row in cursor.unseen([row for row in source if row["seq"] >= cursor.since], **BY):
+                    execute(f"INSERT INTO {table} VALUES ({row['id']})")
+            before = store.get("runs")
+            with store.batch(connection=connection) as batch:
+                batch.increment("runs")
+                batch.add_to_list("log", "50%s é \\x00", max_length=1)
+                batch.advance("mark", len(source))
+            assert (batch.results[0], store.get("runs")) == ((before or 0) + 1, before)
+            if fails:
+                raise OSError
+        return loaded(), store.get("orders"), store.get("runs")
+
+    assert sync(rows(1, 2), fails=True) == ([], None, None)
+    assert sync(rows(1, 2), fails=False) == ([1, 2], 2, 1)
+    assert sync(rows(1, 2, 3), fails=True) == ([1, 2], 2, 1)
+    assert sync(rows(1, 2, 3), fails=False) == ([1, 2, 3], 3, 2)
+    assert store.get("log") == ["50%s é \\x00"]
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "postgresql+psycopg", "postgresql+asyncpg"])
+async def test_async_connections_do_the_same(url, project, table, loaded, driver):
+    store = AsyncMemory(url).scope("flow", "sync")
+    for source, fails in [(rows(1), False), (rows(1, 2), True), (rows(1, 2), False)]:
+        with suppress(OSError):
+            async with through_async(driver, url) as (connection, execute):
+                async with store.cursor("orders", start=0, connection=connection) as cursor:
+                    for row in await cursor.unseen(source, **BY):
+                        await execute(f"INSERT INTO {table} VALUES ({row['id']})")
+                async with store.batch(connection=connection) as batch:
+                    batch.add_to_list("log", len(source), unique=True)
+                    batch.pop_from_list("missing")
+                if fails:
+                    raise OSError
+    assert (loaded(), await store.get("orders"), await store.get("log")) == ([1, 2], 2, [1, 2])
+    async with through_async(driver, url) as (connection, _):
+        with pytest.raises(InvalidInput, match="is async"), Memory(url).scope("project").batch(connection=connection):
+            pass
+
+
+@pytest.mark.parametrize("others", [rows(6), [{"id": 9, "seq": 4}]], ids=["a later row", "only a late row"])
+def test_a_cursor_that_was_overtaken_rolls_the_rows_back(store, url, table, loaded, others):
+    options = {"start": 0, "lookback": 2}
+    with store.cursor("orders", **options) as cursor:
+        cursor.unseen(rows(5), **BY)
+    with pytest.raises(Conflict, match="'orders'"), psycopg.connect(url) as connection:  # noqa: SIM117
+        with store.cursor("orders", **options, connection=connection) as cursor:
+            for row in cursor.unseen(others + rows(100), **BY):
+                connection.execute(f"INSERT INTO {table} VALUES ({row['id']})")
+            with store.cursor("orders", **options) as rival:
+                assert rival.unseen(others, **BY) == others
+    assert loaded() == [] and store.get("orders") < 100
+
+
+def test_two_cursors_in_one_transaction_follow_each_other(store, url):
+    with psycopg.connect(url) as connection:
+        for page, new in [(rows(1, 2), rows(1, 2)), (rows(2, 3), rows(3))]:
+            with store.cursor("orders", start=0, connection=connection) as cursor:
+                assert cursor.unseen(page, **BY) == new
+    assert store.get("orders") == 3
+
+
+def test_a_refused_batch_leaves_nothing_of_itself_and_the_transaction_usable(store, url, table, loaded):
+    store.put("text", "a")
+    store.put("list", [1, 2])
+    with psycopg.connect(url) as connection:
+        connection.execute(f"INSERT INTO {table} VALUES (1)")
+        with pytest.raises(WrongKind), store.batch(connection=connection) as batch:
+            batch.pop_from_list("list")
+            batch.pop_from_list("list")  # the first has been sent by now
+            batch.increment("text")
+        assert connection.execute("SHOW lock_timeout").fetchone() == ("0",)
+    assert (loaded(), store.get("list")) == ([1], [1, 2])
+
+
+def test_an_unfit_connection_is_refused_before_the_body_runs(store, url, postgres_server, tmp_path):
+    def refusal(connection, of=store):
+        errors = set()
+        for begin in (lambda: of.batch(connection=connection), lambda: of.cursor("k", start=0, connection=connection)):
+            with pytest.raises(InvalidInput) as raised, begin():
+                pytest.fail("the body ran")
+            errors.add(str(raised.value))
+        (error,) = errors
+        return error
+
+    engine = sa.create_engine(url.replace(":", "+psycopg:", 1), poolclass=sa.NullPool)
+    with psycopg.connect(url, autocommit=True) as connection:
+        assert "autocommit" in refusal(connection)
+        with connection.transaction(), store.batch(connection=connection) as batch:
+            batch.put("in a transaction", 1)
+    with engine.connect() as connection:
+        assert "autocommit" in refusal(connection.execution_options(isolation_level="AUTOCOMMIT"))
+    with engine.connect() as connection:
+        assert "repeatable read" in refusal(connection.execution_options(isolation_level="REPEATABLE READ"))
+    with psycopg.connect(postgres_server.url) as connection:
+        assert "another database" in refusal(connection)
+        assert "needs a store in PostgreSQL" in refusal(connection, Memory(f"sqlite:///{tmp_path}/m").scope("project"))
+        assert "Run scope" in refusal(connection, Memory(url).scope("run", "r"))
+    with sa.create_engine("sqlite://").connect() as connection:
+        assert "leads to sqlite" in refusal(connection)
+    assert "engine.begin()" in refusal(engine)
+    assert store.keys() == ["in a transaction"]
+
+
+@pytest.mark.parametrize("end", ["commit", "rollback"])
+def test_a_transaction_that_ended_inside_the_with_records_nothing(store, url, end):
+    with psycopg.connect(url) as connection, pytest.raises(InvalidInput, match="inside the `with`"):  # noqa: SIM117
+        with store.cursor("orders", start=0, connection=connection) as cursor:
+            cursor.unseen(rows(1), **BY)
+            getattr(connection, end)()
+    assert store.keys() == []
+
+
+def test_writing_to_the_scope_before_the_commit_names_the_cause(store, url, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "1")
+    with psycopg.connect(url) as connection:
+        with store.batch(connection=connection) as batch:
+            batch.put("a", 1)
+        with pytest.raises(StoreUnavailable, match=r"batch\(connection=\).*commit it before"):
+            Memory(url).scope("flow", "sync").put("b", 1)
+        assert Memory(url).scope("flow", "another").put("b", 1)
+    assert store.keys() == ["a"]
+
+
+@pytest.mark.parametrize("outcome", ["fails", "is still running"])
+def test_a_task_that_has_not_succeeded_rolls_the_rows_back(prefect_server, store, url, table, loaded, outcome):
+    from prefect import flow, task
+
+    may_end = threading.Event()
+
+    @flow
+    def sync():
+        try:
+            with psycopg.connect(url) as connection, store.cursor("k", start=0, connection=connection) as cursor:
+                cursor.unseen(rows(1), **BY)
+                connection.execute(f"INSERT INTO {table} VALUES (1)")
+                future = task(lambda: 1 / 0 if outcome == "fails" else may_end.wait()).submit()
+                future.wait(timeout=None if outcome == "fails" else 0.01)
+        finally:
+            may_end.set()
+
+    with pytest.raises(FlowMemoryError, match="has failed or is still running"):
+        sync()
+    assert (loaded(), store.keys()) == ([], [])
+
+
+WORKER = """
+import sys, time, psycopg
+from flow_memory import Conflict, Memory
+
+url, table = sys.argv[1:]
+store = Memory(url).scope("flow", "sync")
+source = [{"id": number, "seq": number // 7} for number in range(3000)]  # each page ends among rows of one time
+with psycopg.connect(url) as connection:
+    while True:
+        try:
+            with connection.transaction():
+                with store.cursor("orders", start=0, connection=connection) as cursor:
+                    page = [row for row in source if row["seq"] >= cursor.since][:25]
+                    new = cursor.unseen(page, at="seq", key="id")
+                    connection.cursor().executemany(f"INSERT INTO {table} VALUES (%(id)s)", new)
+                    time.sleep(0.02)
+                time.sleep(0.02)  # so that many kills come between our write and the commit
+        except Conflict:
+            continue
+        if not new:
+            break
+"""
+
+
+def test_three_workers_that_are_killed_at_random_load_each_row_once(store, url, table, loaded):
+    def start():
+        return subprocess.Popen([sys.executable, "-c", WORKER, url, table])
+
+    def watermark_from(least):
+        return (now := store.get("orders", default=0)) >= least and now
+
+    workers, chance, kills, mark = [start() for _ in range(3)], random.Random(20), 0, -1
+    try:
+        while mark < 2999 // 7:
+            # A kill for every few pages, so that their number does not depend on the machine's speed.
+            mark = wait_until(partial(watermark_from, min(mark + 20, 2999 // 7)), 60)
+            time.sleep(chance.uniform(0, 0.05))
+            victim = workers.pop(chance.randrange(3))
+            kills += victim.poll() is None
+            victim.kill()
+            victim.wait()
+            workers.append(start())
+        assert [worker.wait(60) for worker in workers] == [0, 0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert loaded() == list(range(3000)) and kills >= 10

@@ -98,9 +98,14 @@ def free(store: Scoped, hold: Hold, *, counted: bool) -> Plan[Hold | None]:
 def drop_abandoned(store: Scoped, key: str, digest: object) -> Plan[None]:
     """An item was added with `unique=True`. It stands in for equal abandoned jobs, which would be done as well."""
     taken = TAKEN + stored_key(key)
-    equal = [job for job in (yield from jobs_out(store, key)) if values.item_of(job.item).digest == digest]
-    if leases := [job._lease for job in equal if job.lapsed]:
-        yield from execute(store._namespace, commands.delete_items(taken, leases), commands.delete_if_empty(taken))
+    equal = [
+        job for job in (yield from jobs_out(store, key)) if job.lapsed and values.item_of(job.item).digest == digest
+    ]
+    # An add that repeats an idempotency key stores nothing, and the abandoned job may then be the only copy.
+    is_listed = commands.contains(stored_key(key), [values.item_of(job.item) for job in equal[:1]])
+    if equal and (yield from execute(store._namespace, is_listed))[0][0]:
+        removal = commands.delete_items(taken, [job._lease for job in equal])
+        yield from execute(store._namespace, removal, commands.delete_if_empty(taken))
 
 
 def _free_job(

@@ -114,3 +114,11 @@ def test_an_abandoned_job_that_is_added_again_as_unique_is_done_once(store):
     with store.take("jobs"):  # one that is being worked on may be wanted again
         assert store.add_to_list("jobs", "b", unique=True) is True
         assert summary(store) == [("job", "jobs", "b", False)]
+
+
+def test_a_repeated_add_that_stores_nothing_leaves_the_abandoned_job(store):
+    store.add_to_list("jobs", "a", unique=True, idempotency_key="order-1")
+    kill(store.take("jobs"))
+    store.add_to_list("jobs", "a", unique=True, idempotency_key="order-1")
+    with store.take("jobs") as job:
+        assert job == Job("a", 2)

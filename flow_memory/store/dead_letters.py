@@ -46,6 +46,12 @@ def dead_letter_writes(dead_letter: str, item: values.Item, kind: str, source: s
     return [push, *role_writes(dead_letter, f"{kind}:{source}")]
 
 
+def note_source(store: Scoped, dead_letter: str, source: str) -> Plan[None]:
+    """Note that a list which was filled by hand is a `once`'s dead letters, or `requeue` would mark its items done."""
+    if not (yield from execute(store._namespace, commands.stat(ROLES + dead_letter)))[0]:
+        yield Execute(store._namespace, role_writes(dead_letter, f"claim:{source}"), frees=True)
+
+
 def requeue(self: Scoped, dead_letter: Name, key: Name) -> Plan[int]:
     """Move every item of the list `dead_letter` to the end of the queue `key`, and give their number.
 

@@ -20,7 +20,7 @@ from flow_memory.engine.plans import Plan, execute, retry_on_conflict
 from flow_memory.engine.runtime import runtime
 from flow_memory.errors import Conflict, FlowMemoryError, WrongKind
 from flow_memory.store import recovery
-from flow_memory.store.dead_letters import checked_rules
+from flow_memory.store.dead_letters import checked_rules, note_source
 from flow_memory.store.holds import CLAIM, RecordedLease, hold_from, hold_reads, holder_of, read_hold
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.unit import AsyncUnit, BlockingUnit, UnitOfWork
@@ -125,7 +125,10 @@ class _Claim(UnitOfWork[bool]):
         has_spare = self._cap and deadlines and deadlines[1] > length + _SPARE_DEADLINES
         if has_spare or (oldest and int(oldest[0]) <= now):
             length -= yield from self._forget_oldest(now)
-        if is_done or (self._rules and is_dead):
+        if is_done:
+            return False
+        if self._rules and is_dead:
+            yield from note_source(store, lists[-1], self._name)
             return False
 
         if hold := hold_from(self._name, self._lease.key, held):

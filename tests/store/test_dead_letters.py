@@ -153,3 +153,9 @@ def test_requeue_refuses_other_kinds_and_loses_nothing(store):
         with pytest.raises(error):
             store.requeue(*keys)
     assert store.get("dead") == [1]
+
+
+def test_requeue_does_not_mark_an_item_as_done_that_was_set_aside_by_hand(store):
+    store.add_to_list("dead", "bad.csv")
+    assert not fail_item(store)
+    assert (store.requeue("dead", "done"), store.get("done"), fail_item(store)) == (1, None, True)

@@ -8,7 +8,7 @@ from flow_memory.codec import arguments, values
 from flow_memory.concurrency import uninterrupted
 from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease
-from flow_memory.engine.plans import Pause, Plan, execute, follow, follow_async, poll
+from flow_memory.engine.plans import Pause, Plan, execute, follow, follow_async, poll, retry_on_conflict
 from flow_memory.engine.runtime import runtime
 from flow_memory.errors import Conflict, StoreUnavailable, TimedOut
 from flow_memory.store.holds import LOCK, Hold, RecordedLease, hold_from, hold_reads, holder_of
@@ -55,16 +55,20 @@ class _Locking:
         return fence
 
     def _pass_counter(self, lease: Lease, now: int) -> Plan[int]:
-        namespace = self._store._namespace
+        def attempt() -> Plan[int]:
+            (counter,) = yield from execute(self._store._namespace, commands.read(_COUNTER))
+            fence: int = max(now, values.decode_entry(counter) + 1) if counter else now
+            # All of the scope's locks share the counter, and one that is slow to write must not set it back.
+            unchanged = commands.expect(_COUNTER, values.stored_contents(counter) if counter else None)
+            raised = commands.set_(_COUNTER, values.Contents(VALUE, [values.item_of(fence)]), _COUNTER_MS)
+            yield from execute(self._store._namespace, unchanged, raised)
+            return fence
+
         try:
-            fence = max(now, int((yield from execute(namespace, commands.increment(_COUNTER)))[0]))
-            yield from execute(
-                namespace, commands.set_(_COUNTER, values.Contents(VALUE, [values.item_of(fence)]), _COUNTER_MS)
-            )
+            return (yield from retry_on_conflict(attempt))
         except BaseException:
             lease.strand()
             raise
-        return fence
 
     def _release(self) -> Plan[None]:
         assert self._held is not None

@@ -1,6 +1,8 @@
 import pytest
 
 from flow_memory import Memory, TimedOut
+from flow_memory.engine import commands
+from flow_memory.engine.plans import execute, follow
 from tests.leases import wait_for_renewal
 
 
@@ -31,3 +33,20 @@ def test_a_holder_that_lost_it_is_warned_and_does_not_free_the_next(flow_memory,
     with pytest.raises(TimedOut), store.lock("l", timeout=0):
         pytest.fail("two holders")
     following.__exit__()
+
+
+def test_the_count_that_release_0_2_takes_its_fences_from_is_never_set_back(real_url, project, monkeypatch):
+    store, set_, older = Memory(real_url).scope("project"), commands.set_, []
+
+    def count(by=1):
+        return int(follow(store._backend, execute(store._namespace, commands.increment("~fence", by)))[0])
+
+    def set_after_another_lock(key, *arguments):
+        if key == "~fence" and not older:
+            older.append(count(10**13))  # far enough that the clock cannot catch up during the test
+        return set_(key, *arguments)
+
+    count()
+    monkeypatch.setattr(commands, "set_", set_after_another_lock)
+    with store.lock("l") as fence:
+        assert older[0] < fence < count()

@@ -19,6 +19,7 @@ from flow_memory.cli.options import (
     typed_value,
 )
 from flow_memory.errors import InvalidInput, NotFound
+from flow_memory.store.editor.on_call import drop_abandoned_jobs
 from flow_memory.store.editor.scope import ScopeEditor, list_scopes
 from flow_memory.store.holds import Hold
 from flow_memory.store.status import has_item, jobs_of, state_of
@@ -70,18 +71,21 @@ def put(
 
 
 def remove(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
-    """Delete a key. Jobs that have been taken from it are named, and stay."""
+    """Delete a key. A queue's abandoned jobs go with it, and those that a worker still has are named."""
     store = scope.store()
     removed = store.remove(key)
-    if jobs := jobs_of(store, key):
+    jobs = jobs_of(store, key)
+    dropped, left = drop_abandoned_jobs(ScopeEditor(store), jobs), [job for job in jobs if not job.lapsed]
+    if left:
         output.warn(
-            f"Jobs that were taken from {key!r} are not removed: {_named(jobs)}. One that fails or is abandoned brings "
+            f"Jobs that workers have taken from {key!r} are not removed: {_named(left)}. One that fails brings "
             "the queue back. To drop them, run `flow-memory release ID` for each, then remove the key again."
         )
-    if not removed:
+    if not (removed or dropped):
         raise no_such_key(key)
-    left = {"jobs_left": [job.id for job in jobs]} if jobs else {}
-    output.report(as_json, {"removed": True, **left}, f"Removed {key!r}.")
+    ids = {name: [job.id for job in some] for name, some in (("jobs_removed", dropped), ("jobs_left", left)) if some}
+    also = f", with {output.counted(len(dropped), 'job')} taken from it: {_named(dropped)}" if dropped else ""
+    output.report(as_json, {"removed": True, **ids}, f"Removed {key!r}{also}.")
 
 
 def expire(

@@ -279,14 +279,22 @@ def test_expire_sets_and_clears(cli, store):
     assert store.info("k").expires_at is None
 
 
-def test_remove_names_the_jobs_that_it_leaves_and_how_to_drop_them(cli, store, caplog):
-    store.put("jobs", ["a", "b"])
+def test_remove_drops_a_queues_abandoned_jobs_and_names_those_that_it_leaves(cli, store, caplog):
+    store.put("jobs", ["a", "b", "c"])
+    with store.take("jobs"), store.take("jobs"):
+        kill(store.take("jobs"))
+        *live, dead = [job.id for job in store.holds()]
+        assert cli("remove", "jobs", *SYNC, "--json") == {"removed": True, "jobs_removed": [dead], "jobs_left": live}
+        assert f"{live[0]} (held)" in caplog.text
+    assert cli("scopes", "--json") == []
+
+
+def test_remove_drops_the_abandoned_jobs_of_a_queue_that_has_gone(cli, store):
+    store.put("jobs", ["a"])
     kill(store.take("jobs"))
+    store.remove("jobs")
     (job,) = store.holds()
-    assert cli("remove", "jobs", *SYNC, "--json") == {"removed": True, "jobs_left": [job.id]}
-    assert f"{job.id} (abandoned)" in caplog.text
-    cli("release", job.id)
-    assert cli("remove", "jobs", *SYNC, "--json") == {"removed": True}
+    assert f"with 1 job taken from it: {job.id} (abandoned)" in cli("remove", "jobs", *SYNC)
     assert cli("scopes", "--json") == []
 
 

@@ -106,12 +106,14 @@ RETURNS TABLE (what text, label bytea, number bigint, content bytea,
                entry_kind bytea, entry_length bigint, entry_expiry bigint, entry_own_expiry bigint, entry_stamp bytea,
                last_position bigint)
 LANGUAGE plpgsql SET lock_timeout = 0 AS $$
+DECLARE
+    ignored text;  -- an assignment is quicker than PERFORM
 BEGIN
-    PERFORM set_config('lock_timeout', wait_ms::text, true);
+    ignored := set_config('lock_timeout', wait_ms::text, true);
     IF idle_ms IS NOT NULL THEN
-        PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
+        ignored := set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
     END IF;
-    PERFORM pg_advisory_xact_lock(('x' || encode(sha256(convert_to(path, 'UTF8')), 'hex'))::bit(64)::bigint);
+    ignored := pg_advisory_xact_lock(('x' || encode(sha256(convert_to(path, 'UTF8')), 'hex'))::bit(64)::bigint);
     RETURN QUERY SELECT * FROM flow_memory._store_load_1(path, wanted, receipt_ids);
 END $$;
 

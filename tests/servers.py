@@ -222,6 +222,16 @@ class PostgresServer:
         self.run(f"CREATE DATABASE {name} OWNER {name}")
         return f"postgresql://{name}:s3cret@127.0.0.1:{self.port}/{name}"
 
+    def database_with_clock(self):
+        """The URL of a new database whose clock stands still, and a function that sets it, in Unix milliseconds."""
+        url = self.database(pgvector=False)
+        self.run(
+            "CREATE TABLE clock AS SELECT now(); ALTER ROLE CURRENT_USER SET search_path = public, pg_catalog", url
+        )
+        for name in ("clock_timestamp", "statement_timestamp"):
+            self.run(f"CREATE FUNCTION {name}() RETURNS timestamptz LANGUAGE sql AS 'TABLE public.clock'", url)
+        return url, lambda ms: self.run(f"UPDATE clock SET now = to_timestamp(0) + interval '{ms} ms'", url)
+
     def stop(self):
         self.process.send_signal(signal.SIGQUIT)
         self.process.wait()

@@ -75,7 +75,7 @@ class Gate:
     """Stops a worker thread from writing after its async caller was cancelled. Each write is made in `passing()`."""
 
     def __init__(self) -> None:
-        self._closed = False
+        self.is_closed = False
         self._writing = False
 
     @contextmanager
@@ -83,7 +83,7 @@ class Gate:
         # Each side sets its own flag before it reads the other's, so they cannot both miss each other.
         self._writing = True
         try:
-            if self._closed:
+            if self.is_closed:
                 raise asyncio.CancelledError
             yield
         finally:
@@ -91,7 +91,7 @@ class Gate:
 
     async def close(self) -> None:
         """Returns when no write is under way, and none can begin."""
-        self._closed = True
+        self.is_closed = True
         while self._writing:
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(0.001)

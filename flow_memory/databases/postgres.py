@@ -1,72 +1,47 @@
-"""A pool of connections to PostgreSQL: its transactions, time-outs, errors and forks. Needs the extra `postgres`."""
+"""A pool of connections to PostgreSQL: its URL, first use, retries and errors. Needs the extra `postgres`."""
 
+import logging
 import math
-import os
 import random
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
-from weakref import WeakSet
 
 import orjson
 import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.types.json import set_json_dumps, set_json_loads
 
 from flow_memory.concurrency import current_gate
 from flow_memory.databases import postgres_url
+from flow_memory.databases.postgres_connections import AllInUse, Connections, Driver
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
 T = TypeVar("T")
+
+logger = logging.getLogger("flow_memory")
 
 SCHEMA = "flow_memory"
 
 _MOST_CONNECTIONS = 10
 # PostgreSQL's error codes, the SQLSTATEs.
 _MISSING = {"3F000", "42P01", "42883"}  # a schema, table or function
-_RETRYABLE = {"40P01", "40001", "42703", "23503", "25P03", *_MISSING}  # deadlocks, and tables that changed meanwhile
+_RETRYABLE = {"40P01", "40001", "42703", "23503", "25P03", "25P04", *_MISSING}  # deadlocks, changed tables, our pauses
 _LOST = {"", "080", "08P", "57P"}  # how the code begins if the connection broke, or the server is stopping
 _TIMED_OUT = {"57014", "55P03"}
+# An error while connecting has no code.
+_BUSY = re.compile("too many|connection slots|no more connections|the database system is")
 _REMEDIES = {
+    "25006": " Use the URL of the primary server, and a role that may write.",
     "54000": " A key, an item's key or a value is too large for PostgreSQL. Use a smaller one.",
     "53100": " Free some space on the server's disk, and try again.",
     "42501": f" Make this role the owner of the schema {SCHEMA}, or let it create one.",
 }
-
-
-class _Connection(psycopg.Connection[Any]):
-    """Limits each wait on the client's side. The server's time-outs are no help if it hangs or the network fails."""
-
-    seconds = math.inf
-
-    def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return super().wait(_until(time.monotonic() + self.seconds, gen), *args, **kwargs)
-        except _NoAnswer:
-            self.close()
-            raise
-
-
-class _NoAnswer(psycopg.OperationalError):
-    pass
-
-
-def _until(deadline: float, steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-    """Give one of psycopg's generators a deadline. psycopg resumes it ten times a second, even if nothing arrives."""
-    try:
-        step = next(steps)
-        while time.monotonic() < deadline:
-            step = steps.send((yield step))
-    except StopIteration as finished:
-        result: T = finished.value
-        return result
-    raise _NoAnswer("the server did not answer in time")
 
 
 @dataclass
@@ -74,6 +49,7 @@ class Attempt:
     """One try at a piece of work, on a connection from the pool. The work begins and commits its own transaction."""
 
     connection: sa.Connection
+    driver: Driver
     seconds: float
     """How long the server may take to answer."""
     in_doubt: bool
@@ -81,11 +57,7 @@ class Attempt:
 
     def send(self, statements: list[tuple[str, Sequence[Any]]]) -> list[Any]:
         """Execute the statements in one round trip, and return the rows of the last."""
-        driver: Any = self.connection.connection.driver_connection
-        with driver.pipeline() if len(statements) > 1 else nullcontext():
-            for statement, parameters in statements:
-                cursor = driver.execute(statement, parameters or None, binary=True)
-        return cursor.fetchall() if cursor.pgresult.ntuples else []
+        return self.driver.send(statements)
 
 
 class PostgresPool(ABC):
@@ -103,18 +75,8 @@ class PostgresPool(ABC):
             raise InvalidInput(f"{self.url_name} has a stray @ or /. Percent-encode those in its password.")
         self.location = f"postgresql://{host}:{port}/{name}"
         self._is_set_up = False
-        self._engine = sa.create_engine(
-            "postgresql+psycopg://",
-            creator=lambda: _connect(parts, settings.timeout, json_dumps),
-            isolation_level="AUTOCOMMIT",  # the work sends BEGIN together with its first statement, in one round trip
-            pool_size=min(settings.max_connections, _MOST_CONNECTIONS),
-            max_overflow=0,
-            pool_timeout=settings.timeout,
-            pool_use_lifo=True,
-            use_native_hstore=False,
-            hide_parameters=True,
-        )
-        _engines.add(self._engine)
+        most = min(settings.max_connections, _MOST_CONNECTIONS)
+        self._connections = Connections(parts, most, settings.timeout, json_dumps)
 
     @abstractmethod
     def _set_up(self, connection: sa.Connection) -> None:
@@ -130,46 +92,47 @@ class PostgresPool(ABC):
         No setting may outlast a transaction, so that a pooler such as PgBouncer can share the connection.
         """
         deadline, gate = (started or time.monotonic()) + timeout, current_gate.get() if writes else None
-        attempt = None
-        while True:
-            is_connected = False
-            try:
-                with gate.passing() if gate else nullcontext(), self._engine.connect() as connection:
-                    is_connected, seconds = True, max(deadline - time.monotonic(), timeout / 10)
-                    attempt = Attempt(connection, seconds, bool(attempt and attempt.in_doubt))
-                    return self._try(work, attempt)
-            except sa.exc.TimeoutError:
-                cause = f"all of this process's connections stayed in use for {timeout:g} s."
-            except (sa.exc.DBAPIError, psycopg.Error) as raised:
-                error = getattr(raised, "orig", raised)
-                state = sqlstate_of(error)
-                is_lost = isinstance(error, psycopg.OperationalError) and state[:3] in _LOST
-                self._is_set_up &= state not in _MISSING
-                # A failure to connect is retried only if this call had reached the server, which may be restarting.
-                retryable = (is_lost or state in _RETRYABLE) if is_connected else attempt is not None
-                if retryable and time.monotonic() + 0.2 < deadline:
-                    time.sleep(random.uniform(0, 0.02 if is_connected else 0.2))
-                    continue
-                cause = cause_of(error, timeout, self.timeout_advice)
-            if attempt and attempt.in_doubt:
-                cause += " The write may have been stored; an idempotency_key makes it safe to repeat."
-            raise self._unavailable(cause)
+        attempt: Attempt | None = None
 
-    def _try(self, work: Callable[[Attempt], T], attempt: Attempt) -> T:
-        connection = attempt.connection
-        limit_waits(connection, attempt.seconds)
-        try:
+        def try_on(connection: sa.Connection, driver: Driver) -> T:
+            nonlocal attempt
+            driver.seconds = max(deadline - time.monotonic(), timeout / 10)
+            attempt = Attempt(connection, driver, driver.seconds, bool(attempt and attempt.in_doubt))
             if not self._is_set_up:
                 if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
                     raise self._unavailable(f"the database's encoding is {encoding}. Create one in UTF8.")
                 self._set_up(connection)
                 self._is_set_up = True
             return work(attempt)
-        except BaseException as error:
-            # SQLAlchemy sees nothing of `send`, so it would reuse a connection that broke or was interrupted there.
-            if isinstance(error, psycopg.Error) or not isinstance(error, Exception):
-                connection.invalidate()
-            raise
+
+        with ExitStack() as passing:
+            while True:
+                previous = attempt
+                if gate and not (attempt and attempt.in_doubt):  # a cancellation waits for a commit to be settled
+                    passing.close()
+                    passing.enter_context(gate.passing())
+                try:
+                    return self._connections.lend(try_on, deadline)
+                except AllInUse:
+                    cause = f"all of this process's connections stayed in use for {timeout:g} s."
+                except (sa.exc.DBAPIError, psycopg.Error) as raised:
+                    error, is_connected = getattr(raised, "orig", raised), attempt is not previous
+                    state = sqlstate_of(error)
+                    if is_connected:
+                        is_lost = isinstance(error, psycopg.OperationalError) and state[:3] in _LOST
+                        retryable = is_lost or state in _RETRYABLE
+                    else:  # a server that has answered before may be restarting
+                        retryable = bool(attempt or self._is_set_up or _BUSY.search(str(error)))
+                    self._is_set_up &= state not in _MISSING
+                    if retryable and time.monotonic() + 0.2 < deadline:
+                        time.sleep(random.uniform(0, 0.02 if is_connected else 0.2))
+                        continue
+                    cause = cause_of(error, timeout, self.timeout_advice)
+                if attempt and attempt.in_doubt:
+                    cause += " The write may have been stored; an idempotency_key makes it safe to repeat."
+                    if gate and gate.is_closed:
+                        logger.warning("A write was cancelled, and it may yet be applied: %s", cause)
+                raise self._unavailable(cause)
 
     def inspect(self, timeout: float) -> dict[str, str]:
         """Report the server's version, and the settings that decide whether it can lose a write."""
@@ -181,7 +144,7 @@ class PostgresPool(ABC):
         return found | {"description": f"PostgreSQL {found['server_version'].split()[0]}"}
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._connections.close()
 
     def __del__(self) -> None:
         with suppress(Exception):  # the constructor may have failed, or Python may be shutting down
@@ -237,30 +200,8 @@ def _connection_options(url: str, url_name: str) -> dict[str, Any]:
         ) from None
 
 
-def _connect(options: dict[str, Any], timeout: float, json_dumps: Callable[[Any], bytes]) -> _Connection:
-    options = options | {"connect_timeout": math.ceil(timeout), "client_encoding": "UTF8"}
-    connection = _Connection.connect(autocommit=True, prepare_threshold=None, **options)
-    connection.seconds = timeout
-    set_json_dumps(json_dumps, connection)
-    set_json_loads(orjson.loads, connection)
-    return connection
-
-
 def limit_waits(connection: sa.Connection, seconds: float) -> str:
     """Set the client's time-out, and return the statement that makes the server give up just before it."""
     driver: Any = connection.connection.driver_connection
     driver.seconds = seconds
     return f"SET LOCAL statement_timeout = {math.ceil(seconds * 900)}"
-
-
-_engines: WeakSet[sa.Engine] = WeakSet()
-
-
-def _after_fork() -> None:
-    """Drop the connections that a child inherits, without closing them, since the parent still uses them."""
-    for engine in list(_engines):
-        engine.dispose(close=False)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

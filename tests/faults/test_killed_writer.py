@@ -42,6 +42,7 @@ def test_every_acknowledged_batch_is_there_and_none_is_half_applied(real_url, pr
             with writer:
                 acknowledged = 5 + len(writer.stdout.read())
             assert writer.returncode == -9
+            store.increment("batches", 0)  # a write waits for a commit that the server is still making
             applied = len(store.get(f"list {name}"))
             assert applied - acknowledged in (0, 1)  # the last may have been killed before it could say so
             assert store.get(f"list {name}") == list(range(applied))

@@ -10,7 +10,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from importlib.resources import files
 from json import JSONDecodeError
@@ -27,6 +27,7 @@ from flow_memory.backends.sql.requests import answer
 from flow_memory.concurrency import store_workers
 from flow_memory.databases.errors import DatabaseFailure, newer_format
 from flow_memory.databases.postgres import Attempt, PostgresPool, create_tables
+from flow_memory.errors import StoreUnavailable
 from flow_memory.settings import Settings
 
 # What these commands read is all loaded by one statement, which sees one instant and needs no transaction.
@@ -53,24 +54,39 @@ class _Pool(PostgresPool):
             raise newer_format(self.location, version, FORMAT_VERSION)
 
 
+class _Turn(asyncio.Lock):
+    has_failed = False
+    """Whether the store was unavailable to the write that last held it."""
+
+
 class PostgresBackend:
     def __init__(self, url: str, settings: Settings) -> None:
         self.pool = _Pool(url, settings)
         self.location = self.pool.location
         self.timeout = settings.timeout
         self._process = 0
-        self._async_turns: WeakValueDictionary[tuple[object, str], asyncio.Lock] = WeakValueDictionary()
+        self._async_turns: WeakValueDictionary[tuple[object, str], _Turn] = WeakValueDictionary()
 
     def perform(self, request: Request) -> Any:
         return self._perform(request, time.monotonic())
 
     async def perform_async(self, request: Request) -> Any:
-        started, turn = time.monotonic(), None
-        if isinstance(request, Execute | Clear) and writes(request):
-            # Writes to one namespace queue in the event loop, or they would take all of the threads.
-            turn = self._async_turns.setdefault((asyncio.get_running_loop(), request.namespace.path), asyncio.Lock())
-        async with turn or nullcontext():
+        started = time.monotonic()
+        if not (isinstance(request, Execute | Clear) and writes(request)):
             return await store_workers.run(self._perform, request, started)
+        # Writes to one namespace queue in the event loop, or they would take all of the threads.
+        async with (
+            turn := self._async_turns.setdefault((asyncio.get_running_loop(), request.namespace.path), _Turn())
+        ):
+            # A long queue may outlast the time-out while it moves. One that is stuck must not fail one by one.
+            if turn.has_failed and time.monotonic() > started + (timeout := time_allowed(self.timeout, request)):
+                raise refusals.unavailable(self.location, _no_turn(timeout), refusals.keys_of(request))
+            turn.has_failed = False
+            try:
+                return await store_workers.run(self._perform, request, started)
+            except StoreUnavailable:
+                turn.has_failed = True
+                raise
 
     def _perform(self, request: Request, started: float) -> Any:
         timeout = time_allowed(self.timeout, request)
@@ -97,7 +113,7 @@ class PostgresBackend:
         turn, senders = self._turns.setdefault(path, threading.RLock()), self._idle_senders
         try:  # a signal's exception can come right after the lock is taken
             if not turn.acquire(timeout=max(started + timeout - time.monotonic(), 0)):
-                raise DatabaseFailure(f"there was no result within {timeout:g} s. {LOCKED}")
+                raise DatabaseFailure(_no_turn(timeout))
             try:
                 sender = senders.pop()
             except IndexError:
@@ -117,6 +133,10 @@ class PostgresBackend:
         await store_workers.run(self.close)
 
 
+def _no_turn(timeout: float) -> str:
+    return f"this process's earlier writes to the scope got no result within {timeout:g} s, so this one was not sent."
+
+
 def _read(send: Send, request: Execute | Clear) -> Any:
     rows, commands = rows_for(send, request)
     is_one_statement = all(command.op in _LOADED_WHOLE for command in commands)
@@ -133,7 +153,7 @@ def _write(request: Execute | Clear, sender: bytes, timeout: float, sent: dict[b
     Each commit stores its token in the sender's receipt. Once the lock is held, that shows whether one was applied.
     """
     rows, commands = rows_for(attempt.send, request)
-    waits = math.ceil(attempt.seconds * 900), math.ceil(timeout * 1000)
+    waits = math.ceil(attempt.seconds * 900), math.ceil(timeout * 500)  # so a rival outwaits a client that froze
     rows.begin(commands, [("BEGIN ISOLATION LEVEL READ COMMITTED", ())], waits)
     if sent and (applied := rows.sender_receipt(sender)) in sent:
         rows.end(("COMMIT", ()))

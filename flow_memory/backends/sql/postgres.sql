@@ -100,7 +100,8 @@ BEGIN
 END $$;
 
 -- Takes the namespace's lock for the rest of the transaction, and then loads what the last holder committed.
--- With `idle_ms`, the server ends the transaction if its client falls silent, which frees the lock.
+-- With `idle_ms`, the server ends the transaction if its client falls silent, which frees the lock. A client that
+-- stops in the middle of a long message is not idle, and only `transaction_timeout`, new in version 17, catches it.
 CREATE FUNCTION flow_memory._store_lock_1(path text, wanted text, receipt_ids text, wait_ms int, idle_ms int)
 RETURNS TABLE (what text, label bytea, number bigint, content bytea,
                entry_kind bytea, entry_length bigint, entry_expiry bigint, entry_own_expiry bigint, entry_stamp bytea,
@@ -112,6 +113,9 @@ BEGIN
     ignored := set_config('lock_timeout', wait_ms::text, true);
     IF idle_ms IS NOT NULL THEN
         ignored := set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
+        IF current_setting('transaction_timeout', true) IS NOT NULL THEN
+            ignored := set_config('transaction_timeout', (idle_ms * 10)::text, true);
+        END IF;
     END IF;
     ignored := pg_advisory_xact_lock(('x' || encode(sha256(convert_to(path, 'UTF8')), 'hex'))::bit(64)::bigint);
     RETURN QUERY SELECT * FROM flow_memory._store_load_1(path, wanted, receipt_ids);

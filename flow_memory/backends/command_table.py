@@ -38,6 +38,7 @@ COMMANDS = {
     "scan_names": Spec(READS, ("read",), _DICTIONARY),
     "contains": Spec(READS, ("read",), _LIST),
     "page": Spec(READS, ("read", "page")),
+    "read_all": Spec(READS, ("inspect", "read", "page", "read_all")),
     "outline": Spec(READS, ("read", "page")),
     "clock": Spec(READS, ("inspect",)),
     "read_receipt": Spec(READS, ("read_receipt",)),

@@ -104,6 +104,15 @@ def page(key: str, cursor: int, count: int, size: int) -> Command:
     return Command("page", key, (cursor, count, size))
 
 
+def read_all(skipped: Iterable[str], most: int, count: int, size: int) -> Command:
+    """Reply [key, its `stat`, its one `page`] for each key but the `skipped`.
+
+    The reply is None if there are more than `most`, or if their pages need more than `count` items or `size` bytes.
+    """
+    names = b"\xff".join(map(str.encode, skipped))  # UTF-8 never has this byte
+    return Command("read_all", "", (names, most, *page("", 0, count, size).args))
+
+
 def outline(key: str, size: int) -> Command:
     """Reply [the digests of all items in order, a dictionary's keys, the JSON of the last items, newest first].
 

@@ -114,3 +114,13 @@ def test_a_line_past_the_limit_is_refused(flow_memory, tmp_path, monkeypatch):
         monkeypatch.setenv(f"FLOW_MEMORY_MAX_{limit}_BYTES", "1000")
     with pytest.raises(LimitExceeded, match="12,000 bytes in line 2"):
         restore(Memory(), tmp_path / "backup", lambda *_: None)
+
+
+def test_a_small_scope_takes_one_request_on_each_backend(url, project, tmp_path):
+    memory, trips = Memory(url), []
+    contents = {"text": "é" * 9000, "~list": [1, 2], "empty": [], "dictionary": {"b": 1, "a": 2}}
+    for key, value in contents.items():
+        memory.scope("project").put(key, value)
+    backup(memory, tmp_path / "backup", lambda done, total: trips.append(done))
+    restore(target := Memory(f"sqlite:///{tmp_path}/target.db"), tmp_path / "backup", lambda *_: None)
+    assert (trips, target.scope("project").get_many(list(contents))) == ([0, 1], contents)

@@ -202,6 +202,9 @@ class PostgresRows(Rows):
             self._load({each: {} for each in (key, *self._companion_keys) if each not in self._entries}, [])
         return self._entries[key]
 
+    def preload(self, keys: Sequence[str]) -> None:
+        self._load({key: {} for key in keys if key not in self._entries}, [])
+
     def _live(self, key: str) -> Entry | None:
         entry = self._stored(key)
         return entry if entry and (entry.expiry is None or entry.expiry > self.now) else None

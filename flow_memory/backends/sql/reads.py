@@ -87,6 +87,21 @@ def page(rows: Rows, command: Command, cursor: int, count: int, size: int) -> li
     return [0, values, digests, names]
 
 
+def read_all(rows: Rows, _: Command, skipped: bytes, most: int, *page_args: int) -> list[Any] | None:
+    left_out = set(skipped.split(b"\xff"))
+    names = [key.decode() for key in rows.keys(b"", b"\xff", len(left_out) + most + 1) if key not in left_out]
+    if len(names) > most:
+        return None
+    rows.preload(names)
+    found = []
+    for name in names:
+        command = Command("page", name, page_args)
+        if not (whole := page(rows, command, *page_args)) or whole[0]:
+            return None
+        found.append([name.encode(), stat(rows, command), whole])
+    return found
+
+
 def outline(rows: Rows, command: Command, bytes_left: int) -> list[Any]:
     if not (entry := rows.find(command)):
         return [[], [], []]

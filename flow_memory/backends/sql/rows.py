@@ -54,6 +54,9 @@ class Rows(ABC):
     def find(self, command: Command, kind: bytes | None = None) -> Entry | None:
         """Return the command's entry, unless it is missing or expired. Raise `WrongKind` if it is not of `kind`."""
 
+    def preload(self, keys: Sequence[str]) -> None:  # noqa: B027 - only a database across a network needs it
+        """Fetch in one round trip the entries that `find` will be asked for."""
+
     @abstractmethod
     def create(self, key: str, kind: bytes, *, defer_deletion: bool = False) -> Entry:
         """Make an empty entry in place of the key's old one.

@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _MAX_LOG_BYTES = 4 << 20
 _BUSY_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+_FULL_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _PRAGMAS = f"""
     PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;
     PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {_MAX_LOG_BYTES}"""
@@ -85,33 +86,44 @@ class SQLiteConnection:
         def attempt(connection: sqlite3.Connection) -> T:
             if connection.in_transaction:  # this is a signal handler, which has interrupted another call
                 raise _Busy
+            is_full = False
             try:
                 connection.execute("BEGIN IMMEDIATE" if self._writes else "BEGIN")
                 self._check_version(connection)
                 result = work(connection)
                 connection.execute("COMMIT")
+            except sqlite3.Error as error:
+                is_full = _code_of(error) in _FULL_CODES
+                raise
             finally:
                 connection.rollback()
-            if self._writes:
-                self._checkpoint_if_due(connection)
+                if self._writes:  # also after a rollback, which leaves the log as long as the write made it
+                    self._checkpoint_if_due(connection, is_full)
             return result
 
         return self._retry_while_busy(attempt, started, timeout, current_gate.get() if self._writes else None)
 
-    def _checkpoint_if_due(self, connection: sqlite3.Connection) -> None:
+    def _checkpoint_if_due(self, connection: sqlite3.Connection, is_full: bool) -> None:
         """Copy a long write-ahead log into the file, in place of SQLite's automatic checkpoints.
 
         Those take no lock, and before 3.51.3 a checkpoint that starts just as another connection's commit resets the
         log can damage the file. So this connection holds the write lock while a second one makes the checkpoint.
         """
-        with suppress(sqlite3.Error, OSError):  # the write is committed, and the next write tries again
-            if os.stat(self._log).st_size > _MAX_LOG_BYTES:
+        with suppress(sqlite3.Error, OSError):  # the write has ended, and the next write tries again
+            if (size := os.stat(self._log).st_size) > _MAX_LOG_BYTES or is_full:
                 try:
                     connection.execute("BEGIN IMMEDIATE")
-                    with closing(sqlite3.connect(self._path, timeout=0, isolation_level=None)) as other:
-                        other.executescript("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)")
+                    if self.checkpoint() and (size > 2 * _MAX_LOG_BYTES or is_full):
+                        _shrink_log(connection)
                 finally:
                     connection.rollback()
+
+    def checkpoint(self) -> bool:
+        """Copy the log's commits into the file, and return whether all are there. Call it with the write lock held."""
+        with closing(sqlite3.connect(self._path, timeout=0, isolation_level=None)) as other:
+            other.execute("PRAGMA synchronous = FULL")
+            is_busy, pages, copied = other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        return not is_busy and pages == copied
 
     def empty_log(self, started: float, timeout: float) -> None:
         """Copy the write-ahead log into the file and truncate it, so that it keeps no deleted data."""
@@ -139,7 +151,7 @@ class SQLiteConnection:
                 with gate.passing():  # raises if the async caller has been cancelled
                     return attempt(self._connection)
             except sqlite3.Error as error:
-                code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the primary result code
+                code = _code_of(error)
                 if not isinstance(error, _Busy) and code not in _BUSY_CODES:
                     raise _failure(error, code) from None
             finally:
@@ -206,10 +218,26 @@ class SQLiteConnection:
     __del__ = _disconnect
 
 
+def _shrink_log(connection: sqlite3.Connection) -> None:
+    """Give the log's space back. SQLite does that at the first commit after a checkpoint, so commit a no-op."""
+    try:
+        connection.rollback()
+        connection.executescript("PRAGMA journal_size_limit = 0; BEGIN IMMEDIATE")
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        connection.execute(f"PRAGMA user_version = {version}")
+        connection.execute("COMMIT")
+    finally:
+        connection.execute(f"PRAGMA journal_size_limit = {_MAX_LOG_BYTES}")
+
+
+def _code_of(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF  # the primary result code
+
+
 def _failure(error: Exception, code: int = 0) -> DatabaseFailure:
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return DamagedFile("the file is damaged, or is not a SQLite database. Restore a backup, or use another path.")
-    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+    if code in _FULL_CODES:
         return DatabaseFailure(f"{error}. The disk is full or failing; free some space and try again.")
     return DatabaseFailure(f"{error}. Check the path, its permissions and the free space.")
 

@@ -64,6 +64,11 @@ def _check_collections(memory: Memory, warnings: list[str], notes: list[str]) ->
     warnings += _postgres_warnings(server)
     if "integrity" in server and not memory.location.startswith("sqlite:"):
         notes.append("The collections are in a SQLite file, which the other machines that use this store do not see.")
+    if "pgvector_schema" in server:
+        notes.append(
+            "Search does without pgvector, which is in a schema that this role may not use. Run "
+            f"`GRANT USAGE ON SCHEMA {server['pgvector_schema']} TO {server['role']}`, and restart the workers."
+        )
     for name, (waiting, done) in unembedded.items():
         if waiting and done:
             notes.append(f"{waiting:,} records of {name!r} have no vector. Run `flow-memory collections embed`.")

@@ -277,23 +277,25 @@ class Collection:
     def _records(self, find: Callable[[Session, Tables], list[Record]], expand: Fields, return_as: Any) -> list[Any]:
         links = queries.names_in(expand, "expand")
         records = self._read(lambda session, tables: queries.expanded(session, tables, find(session, tables), links))
+        return self._converted(records, return_as)
+
+    def _converted(self, records: list[Record], return_as: Any) -> list[Any]:
         if return_as is None or return_as is dict:
             return records
         convert = converter(return_as, self.name, "A record of")
         return [convert(dumps(as_json(record))) for record in records]
 
     def _get(self, keys: Sequence[Any], default: Any, expand: Fields, return_as: Any) -> list[Any]:
-        exists: list[bool] = []
+        links = queries.names_in(expand, "expand")
 
-        def find(session: Session, tables: Tables) -> list[Record]:
-            checked = [checked_key(self._settings, tables.schema, key, self.name) for key in keys]
-            found = queries.by_keys(session, tables, checked)
-            records = [found.get(tables.comparable(tables.schema.key, key)) for key in checked]
-            exists[:] = map(bool, records)
-            return [dict(record) for record in records if record]
+        def read(session: Session, tables: Tables) -> list[Record | None]:
+            found = [record and dict(record) for record in queries.get(session, tables, keys)]
+            queries.expanded(session, tables, [record for record in found if record], links)
+            return found
 
-        records = iter(self._records(find, expand, return_as))
-        return [next(records) if each else default for each in exists]
+        found = (None if links else queries.get_in_one_trip(self._project, self.name, keys)) or self._read(read)
+        records = iter(self._converted([dict(record) for record in found if record], return_as))
+        return [next(records) if each else default for each in found]
 
     def _pages(self, where: Filter | None, expand: Fields, return_as: Any) -> Iterator[list[Any]]:
         links, last, after = queries.names_in(expand, "expand"), None, None

@@ -30,10 +30,12 @@ def dump(project: Project, write: Callable[[Line], None]) -> int:
         if has_begun:
             raise unavailable(project.database.location, "the connection was lost during the backup. Try again.")
         last_keys = {entry.id: entry.last_key for entry in session.execute(COLLECTIONS.select())}
+        # Hold them all before the first line: until then, the read can begin again if one has been replaced.
+        collections = {name: session.tables(name) for name in session.collections}
         has_begun, count = True, 0
-        for name, tables in session.collections.items():
+        for name, tables in collections.items():
             write({"collection": name, "schema": schema_to_json(tables.schema), "last_key": last_keys[tables.id]})
-        for name, tables in session.collections.items():
+        for name, tables in collections.items():
             for record in queries.every_record(session, tables):
                 write({"collection": name, "record": as_json(record)})
                 count += 1
@@ -47,7 +49,8 @@ def load(project: Project, heads: list[Line], records: Callable[[], Iterator[Lin
     schemas = {head["collection"]: schema_from_json(head["schema"]) for head in heads}
 
     def write(session: Session) -> int:
-        session.lock_catalog()
+        session.lock_definitions(schemas)
+        session.database.expect_large_write()
         for name in schemas:
             if not replaces and name in session.collections and queries.count(session, session.lock(name)):
                 raise Conflict(

@@ -3,7 +3,7 @@
 import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import datetime
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from flow_memory.collections.schema import Record, Schema, checked_fields, schem
 from flow_memory.collections.session import Project, Session, Write
 from flow_memory.collections.upsert import Given, Writer, batched, repeated_key
 from flow_memory.collections.values import instant
-from flow_memory.errors import Conflict
+from flow_memory.errors import Conflict, StoreUnavailable
 from flow_memory.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,6 +27,17 @@ if TYPE_CHECKING:
 
 class _DryRun(Exception):
     """Raised to roll back a dry run's transaction. Its argument is the result."""
+
+
+@contextmanager
+def _using_temporary_folder() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise StoreUnavailable(
+            f"Nothing was imported: the records could not be kept in the temporary folder ({error}). "
+            "Free some space there, or set TMPDIR to another folder."
+        ) from None
 
 
 class Spool:
@@ -43,6 +54,7 @@ class Spool:
         self._file.executescript("PRAGMA journal_mode = OFF; CREATE TABLE given (key TEXT UNIQUE, data BLOB)")
         self.count = self.highest = self.repeats = 0
 
+    @_using_temporary_folder()
     def add(self, records: Iterable[tuple[str, Record]]) -> None:
         for location, fields in records:
             fields |= {name: value for name, value in self._defaults.items() if fields.get(name, value) is None}
@@ -61,7 +73,9 @@ class Spool:
                 self.repeats += 1
 
     def __iter__(self) -> Iterator[Given]:
-        return (Given(*pickle.loads(data)) for (data,) in self._file.execute("SELECT data FROM given ORDER BY rowid"))
+        with _using_temporary_folder():
+            for (data,) in self._file.execute("SELECT data FROM given ORDER BY rowid"):
+                yield Given(*pickle.loads(data))
 
     def close(self) -> None:
         self._file.close()
@@ -82,6 +96,9 @@ def import_records(
     """Store the file's records. With `alters`, first create the collection or change it to this schema."""
 
     def write(session: Session) -> dict[str, Any]:
+        session.database.expect_large_write()
+        if alters:  # wait here for another first import, so that only one reports having created the collection
+            session.lock_definitions([name], linked=schema.links.values())
         created = name not in session.collections
         tables = migration.create(session, name, schema) if alters else session.lock(name)
         if any(tables.schema.fields.get(field) is not kind for field, kind in schema.fields.items()):

@@ -1,7 +1,7 @@
 """Creates, extends and drops a collection's tables."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -47,7 +47,7 @@ def merged(name: str, old: Schema, new: Schema) -> Schema:
 
 def create(session: Session, name: str, wanted: Schema) -> Tables:
     """Create the collection, or add the fields, indexes and links that it lacks."""
-    session.lock_catalog()
+    session.lock_definitions([name], linked=wanted.links.values())
     _check_links(session, name, wanted)
     if name in session.collections:
         old = session.lock(name)
@@ -90,10 +90,7 @@ def _check_links(session: Session, name: str, schema: Schema) -> None:
 
 def _create_with_key_only(session: Session, name: str, wanted: Schema) -> Tables:
     """Create the table with only its key. `create` then adds the other fields, as it does to an existing collection."""
-    entries = session.execute(sa.select(COLLECTIONS.c.id, COLLECTIONS.c.table_name)).all()
-    number, key = 1 + max((each.id for each in entries), default=0), wanted.key
-    taken = {*(each.table_name for each in entries), *sa.inspect(session.connection).get_table_names()}
-    table_name = plain_name(f"{session.settings.project} {name}", taken)
+    (number, table_name), key = _reserve(session, name), wanted.key
     links = {key: wanted.links[key]} if key in wanted.links else {}
     schema = Schema({key: wanted.fields[key]}, key, links=links)
     tables = Tables(session.sql, number, name, table_name, schema, {key: plain_name(key, ())}, False, "")
@@ -105,6 +102,22 @@ def _create_with_key_only(session: Session, name: str, wanted: Schema) -> Tables
     entry = COLLECTIONS.insert().values(id=number, project=session.settings.project, name=name, table_name=table_name)
     session.execute(entry.values(definition=tables.definition, changes=0, last_key=0))
     return tables
+
+
+def _reserve(session: Session, name: str) -> tuple[int, str]:
+    """Choose a new collection's id and table name. Those that open transactions have chosen are locked, and skipped."""
+    is_ours: dict[int | str, bool] = {}
+    while True:
+        entries = session.execute(sa.select(COLLECTIONS.c.id, COLLECTIONS.c.table_name)).all()
+        taken = {*(part for each in entries for part in each), *sa.inspect(session.connection).get_table_names()}
+        taken.update(each for each in is_ours if not is_ours[each])
+        number = 1 + max((each for each in taken if isinstance(each, int)), default=0)
+        chosen = number, plain_name(f"{session.settings.project} {name}", taken)
+        # Look again once they are locked, since another may have committed them just before.
+        if all(each in is_ours for each in chosen):
+            return chosen
+        for each in chosen:
+            is_ours[each] = session.execute(sa.select(session.sql.try_lock(f"table {each!r}"))).scalar_one()
 
 
 def _execute_all(session: Session, statements: Iterable[str]) -> None:
@@ -203,9 +216,9 @@ def _index_text(session: Session, old: Schema, new: Tables) -> None:
         last = page[-1]._row
 
 
-def drop(session: Session, names: Iterable[str]) -> list[str]:
+def drop(session: Session, names: Collection[str]) -> list[str]:
     """Drop the collections, and return the names of those that existed. Links among them do not prevent it."""
-    session.lock_catalog()
+    session.lock_definitions(names)
     dropped = [session.lock(name) for name in names if name in session.collections]
     existing = [tables.name for tables in dropped]
     for name in existing:
@@ -213,8 +226,7 @@ def drop(session: Session, names: Iterable[str]) -> list[str]:
             if other not in existing:
                 raise Conflict(f"Field {field!r} of {other!r} links to {name!r}. Drop that collection first.")
     for tables in dropped:
-        own = map(tables.own_name, ("vectors", "words", "fts"))
-        _execute_all(session, (session.sql.drop_table(each) for each in (*own, tables.table_name)))
+        _execute_all(session, map(session.sql.drop_table, [*tables.table_names, tables.own_name("fts")]))
         for table in (RECEIPTS, SIGNS):
             session.execute(table.delete().where(table.c.collection == tables.id))
         session.execute(COLLECTIONS.delete().where(COLLECTIONS.c.id == tables.id))

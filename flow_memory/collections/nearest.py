@@ -17,7 +17,7 @@ from flow_memory.collections.filters import Allowed
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import HalfVector, Tables
 from flow_memory.search.signs import Ids, Page, Signs
-from flow_memory.search.vectors import decoded, matrix_of, product
+from flow_memory.search.vectors import decoded, encoded, matrix_of, product
 
 Upkeep = Callable[[Session], None]
 """A write that speeds up later searches, by building an index or saving the sign bits."""
@@ -29,7 +29,13 @@ _MOST_INDEXED_DIMENSIONS = 4000
 
 
 def vector_index(session: Session, tables: Tables, model: str) -> "_PgvectorIndex | _SignIndex":
-    return (_PgvectorIndex if tables.uses_pgvector else _SignIndex)(session, tables, model)
+    if not tables.uses_pgvector:
+        return _SignIndex(session, tables, model)
+    return (_PgvectorIndex if session.database.has_pgvector else _TextSignIndex)(session, tables, model)
+
+
+def _as_text(vector: bytes) -> str:
+    return orjson.dumps(decoded(vector), option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
 def _best(cosines: dict[int, float], count: int) -> dict[int, float]:
@@ -53,11 +59,14 @@ class _SignIndex(_Index):
     def stored(self, vector: bytes) -> Any:
         return vector
 
+    def _loaded(self, stored: Any) -> Any:
+        return stored
+
     def cosines(self, vector: bytes, rows: Sequence[int]) -> dict[int, float]:
         # Check the model in Python. In the WHERE clause it would make SQLite scan the whole index on `model`.
         statement = sa.select(self._row, self._tables.vectors.c.model, self._vector)
         found = self._session.execute(statement.where(self._session.sql.among(self._row, rows))).all()
-        vectors = {row: each for row, model, each in found if each and model == self._model}
+        vectors = {row: self._loaded(each) for row, model, each in found if each and model == self._model}
         cosines = product(matrix_of(list(vectors.values())), decoded(vector)).tolist() if vectors else []
         return dict(zip(vectors, cosines, strict=True))
 
@@ -119,7 +128,7 @@ class _SignIndex(_Index):
             after = start + 10_000
             statement = sa.select(self._row, self._vector).where(self._is_embedded, change.between(start, after))
             if found := self._session.execute(statement).all():
-                yield [each[0] for each in found], [each[1] for each in found]
+                yield [each[0] for each in found], [self._loaded(each[1]) for each in found]
 
     def _present(self) -> Ids:
         return self._ids(sa.select(self._row).where(self._tables.vectors.c.model == self._model))
@@ -130,9 +139,19 @@ class _SignIndex(_Index):
         return np.array(orjson.loads(f"[{self._session.execute(sa.select(joined)).scalar() or ''}]"), np.int64)
 
 
+class _TextSignIndex(_SignIndex):
+    """For a role that may not use the pgvector that a collection has. It can still read and write vectors as text."""
+
+    def stored(self, vector: bytes) -> Any:
+        return _as_text(vector)
+
+    def _loaded(self, stored: Any) -> Any:
+        return encoded(np.array(orjson.loads(stored), np.float32))
+
+
 class _PgvectorIndex(_Index):
     def stored(self, vector: bytes) -> Any:
-        return orjson.dumps(decoded(vector), option=orjson.OPT_SERIALIZE_NUMPY).decode()
+        return _as_text(vector)
 
     def _ranked(self, vector: bytes, column: Expression) -> "sa.Select[int, float]":
         query = sa.cast(sa.literal(self.stored(vector), sa.Text), HalfVector())

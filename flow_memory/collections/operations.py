@@ -55,6 +55,7 @@ def put(
 
     def write(session: Session) -> list[Any]:
         tables = session.lock(name)
+        session.allow_for(len(records))
         key = tables.schema.key
         distinct: dict[Any, Given] = {}
         order = []

@@ -1,6 +1,7 @@
 """The read queries: records by key or by filter, counts, aggregates, and the expansion of links."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from decimal import Decimal
 from typing import Any, TypeVar
 
@@ -9,10 +10,12 @@ import sqlalchemy as sa
 from flow_memory.codec import arguments
 from flow_memory.collections.databases.interface import Expression
 from flow_memory.collections.filters import MOST_LINKS, MOST_STEPS, Query, Target, linked_tables
-from flow_memory.collections.schema import Record
-from flow_memory.collections.session import Session
+from flow_memory.collections.schema import Record, checked_key
+from flow_memory.collections.session import Project, Session
 from flow_memory.collections.tables import Tables, from_columns
+from flow_memory.collections.values import number_from
 from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.settings import Settings
 
 T = TypeVar("T")
 
@@ -45,6 +48,38 @@ def by_keys(session: Session, tables: Tables, keys: Sequence[Any]) -> dict[Any, 
             rows = session.execute(query.select(query.table).where(query.key.in_(batch)))
         found.update({tables.comparable(name, record[name]): record for record in map(tables.record_of, rows.all())})
     return found
+
+
+def get(session: Session, tables: Tables, keys: Sequence[Any]) -> list[Record | None]:
+    """Return each key's record, or None."""
+    checked = _comparable_keys(session.settings, tables, keys)
+    found = by_keys(session, tables, checked)
+    return [found.get(key) for key in checked]
+
+
+def get_in_one_trip(project: Project, name: str, keys: Sequence[Any]) -> list[Record | None] | None:
+    """Do as `get` does, by the definition that this process read last. Return None if that may be outdated."""
+    revision, collections = project.cached_catalog()
+    if project.view or name not in collections or not 0 < len(keys) <= BATCH:
+        return None
+    tables, key = collections[name], collections[name].schema.key
+    try:
+        checked = _comparable_keys(project.settings, tables, keys)
+    except InvalidInput:  # the collection may have been replaced by one with another type of key
+        return None
+    rows = project.database.rows_by_key(
+        revision, tables.records.c[tables.columns[key]], checked, project.settings.timeout
+    )
+    if rows is None:
+        return None
+    found = {tables.comparable(key, record[key]): record for record in map(tables.record_of, rows)}
+    return [found.get(each) for each in checked]
+
+
+def _comparable_keys(settings: Settings, tables: Tables, keys: Sequence[Any]) -> list[Any]:
+    return [
+        tables.comparable(tables.schema.key, checked_key(settings, tables.schema, key, tables.name)) for key in keys
+    ]
 
 
 def _by_key(tables: Tables) -> Any:
@@ -122,7 +157,7 @@ def aggregate(session: Session, tables: Tables, where: Any, group_by: list[Any],
         return f"c{len(chosen) - 1}"
 
     keys = [[add_column(column) for column in _sort_columns(session, each, "group_by")] for each in groups]
-    stored = [list(map(add_column, _both_columns(each))) for each in groups]
+    stored = [list(map(add_column, _shown_columns(each))) for each in groups]
     numbers = [add_column(_number(query, each)) for each in sums]
     rows = query.select(*chosen, where=where).subquery().c
     grouping = [rows[name] for names in keys for name in names]
@@ -150,9 +185,12 @@ def _sort_columns(session: Session, target: Target, what: str) -> list[Expressio
     return [target.column]
 
 
-def _both_columns(target: Target) -> list[Expression]:
-    names = list(target.tables.types(target.field))
-    return [target.source.c[name] for name in names] if len(names) == 2 else []
+def _shown_columns(target: Target) -> list[Expression]:
+    """Return the columns in which equal values can differ. A group shows the least: 1.5 rather than 1.50."""
+    columns = [target.source.c[name] for name in target.tables.types(target.field)]
+    if target.kind is Decimal:
+        return [sa.cast(columns[0], target.tables.sql.text)]
+    return [*columns] if len(columns) == 2 else []
 
 
 def _number(query: Query, target: Target) -> Expression:
@@ -165,9 +203,9 @@ def _number(query: Query, target: Target) -> Expression:
 
 def _group(target: Target, values: list[Any]) -> Any:
     if not target.steps:
-        return values[0] if len(values) == 1 else from_columns(*values)
+        return from_columns(*values) if target.kind in (Decimal, datetime) else values[0]
     number, text, flag = values
-    return _json_number(Decimal(str(number))) if number is not None else flag if text is None else text
+    return _json_number(number_from(number)) if number is not None else flag if text is None else text
 
 
 def _total(target: Target, text: str | None) -> Any:

@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -28,7 +28,6 @@ T = TypeVar("T")
 logger = logging.getLogger("flow_memory")
 
 _SECONDS_PER_RECORD = 0.0002
-_REVISION = "SELECT version, revision FROM _catalog"
 _LOCK = (
     sa.select(COLLECTIONS.c.changes, COLLECTIONS.c.last_key)
     .where(COLLECTIONS.c.project == sa.bindparam("project"), COLLECTIONS.c.name == sa.bindparam("name"))
@@ -67,15 +66,26 @@ class Project:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "database"}
 
+    def cached_catalog(self) -> tuple[str, dict[str, Tables]]:
+        """Return the revision that this process read last, and the project's collections at that revision."""
+        return _catalogs.get(self.database, {}).get(self.settings.project, ("unread", {}))
+
     def read(self, work: Callable[["Session"], T]) -> T:
         return self.database.transact(
-            lambda each: work(Session(self, each)), writes=False, timeout=self.settings.timeout
+            lambda each: work(Session(self, each, writes=False)), writes=False, timeout=self.settings.timeout
         )
 
     def write(self, work: Callable[["Session"], T], timeout: float | None = None) -> T:
         call_id = secrets.token_hex(16) if self.database.resends else ""
-        timeout = timeout or self.settings.timeout
-        return self.database.transact(lambda each: work(Session(self, each, call_id)), writes=True, timeout=timeout)
+
+        def transaction(connection: sa.Connection) -> T:
+            result = work(session := Session(self, connection, writes=True, call_id=call_id))
+            if session.has_revised_catalog:  # last, since all projects share this row
+                self.database.check_links(connection)
+                connection.execute(CATALOG.update().values(revision=secrets.token_hex(8)))
+            return result
+
+        return self.database.transact(transaction, writes=True, timeout=timeout or self.settings.timeout)
 
 
 @dataclass
@@ -88,43 +98,48 @@ class Counters:
 class Session:
     """One open transaction. `call_id` identifies a write that the database may resend, and is otherwise empty."""
 
-    def __init__(self, project: Project, connection: sa.Connection, call_id: str = "") -> None:
+    def __init__(self, project: Project, connection: sa.Connection, *, writes: bool, call_id: str = "") -> None:
         self.settings, self.database, self.view = project.settings, project.database, project.view
         self.sql = project.database.sql
         self.connection = connection
         self.execute = connection.execute
-        self._call_id = call_id
+        self.has_revised_catalog = False
+        self._project, self._writes, self._call_id = project, writes, call_id
+        self._held: set[str] = set()
         self._tables: dict[str, Tables] | None = None
         self._locked: dict[str, Counters] = {}
         self._changed: dict[str, range] = {}
 
     @property
     def collections(self) -> dict[str, Tables]:
-        """The project's collections by name, in order of creation."""
+        """The project's collections by name, in order of creation. To read one's records, get it from `tables`."""
         if self._tables is None:
             self._tables = self._load()
         return self._tables
 
     def _load(self) -> dict[str, Tables]:
-        version, revision = self.connection.exec_driver_sql(_REVISION).one()
+        version, revision = self.database.read_catalog(self.connection)
         if version > FORMAT_VERSION:
             raise unavailable(
                 self.database.location,
                 f"they have format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade.",
             )
-        cache, project = _catalogs.setdefault(self.database, {}), self.settings.project
-        cached_revision, collections = cache.get(project, (None, {}))
-        if cached_revision != revision:
+        project, (cached_revision, collections) = self.settings.project, self._project.cached_catalog()
+        if cached_revision != revision or self.has_revised_catalog:
             same = {tables.definition: tables for tables in collections.values()}
             entries = self.execute(sa.select(COLLECTIONS).where(COLLECTIONS.c.project == project).order_by("id"))
             collections = {entry.name: same.get(entry.definition) or Tables.of(self.sql, entry) for entry in entries}
-            cache[project] = revision, collections
+            if not self.has_revised_catalog:  # otherwise they are not committed yet
+                _catalogs.setdefault(self.database, {})[project] = revision, collections
         return collections
 
     def tables(self, name: str) -> Tables:
         if name not in self.collections:
             known = self.view.filters if self.view else self.collections
             raise NotFound(unknown(f"Project {self.settings.project!r} has no collection", name, known))
+        if not self._writes and name not in self._held:
+            self.database.hold(self.connection, self.collections[name].table_names)
+            self._held.add(name)
         return self.collections[name]
 
     def links_to(self, name: str) -> list[tuple[str, str]]:
@@ -143,13 +158,17 @@ class Session:
                 return self.lock(name)
         return self.tables(name)
 
-    def lock_catalog(self) -> None:
-        """Take the lock that is needed to create, alter or drop any collection."""
-        self.execute(sa.select(CATALOG).with_for_update())
+    def lock_definitions(self, names: Collection[str], linked: Collection[str] = ()) -> None:
+        """Take the locks to create, alter or drop the collections `names`, and keep those in `linked` as they are."""
+        # Release 0.2 locks this row FOR UPDATE instead, and counts on changing the catalog alone.
+        self.execute(sa.select(CATALOG).with_for_update(read=True, key_share=True))
+        for name in sorted({*names, *linked}):
+            lock = self.sql.lock(f"collection\0{self.settings.project}\0{name}", is_shared=name not in names)
+            self.execute(sa.select(lock))
         self._tables = None
 
     def revise_catalog(self) -> None:
-        self.execute(CATALOG.update().values(revision=secrets.token_hex(8)))
+        self.has_revised_catalog = True
         self._tables = None
         self._locked.clear()
 
@@ -174,8 +193,9 @@ class Session:
         return int(self.execute(_CHANGES, {"id": tables.id}).scalar_one())
 
     def allow_for(self, records: int) -> None:
-        """Extend the timeout for statements that must go through this many records."""
+        """Prepare for statements that must go through this many records, and extend their timeout."""
         if records > 1000:
+            self.database.expect_large_write()
             self.database.allow(self.connection, self.settings.timeout + records * _SECONDS_PER_RECORD)
 
     def with_receipt(self, tables: Tables, write: "Write", work: Callable[[], T], revive: Callable[[Any], T]) -> T:

@@ -16,10 +16,9 @@ import sqlalchemy as sa
 
 from flow_memory.collections.databases.interface import Expression, Sql
 from flow_memory.collections.schema import Record, Schema, schema_from_json, schema_to_json
-from flow_memory.collections.values import instant
+from flow_memory.collections.values import instant, sort_key
 
 _SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid", "rowid", "oid"}
-_COMPLEMENT = str.maketrans("0123456789", "9876543210")
 _PLAIN_TYPES: dict[type, Any] = {int: sa.BigInteger, float: sa.Double, bool: sa.Boolean, date: sa.Date}
 
 
@@ -72,6 +71,11 @@ class Tables:
 
     def own_name(self, part: str) -> str:
         return f"_{self.id}_{part}"
+
+    @property
+    def table_names(self) -> list[str]:
+        """Its tables, in the order in which they are dropped. Readers lock them in that order, to avoid deadlocks."""
+        return [*map(self.own_name, ("vectors", "words") if self.schema.search else ()), self.table_name]
 
     @cached_property
     def records(self) -> sa.Table:
@@ -126,7 +130,7 @@ class Tables:
         """Convert a value to the form in which the `compared` column holds it."""
         if isinstance(value, datetime):
             return instant(value)
-        return _sort_key(value) if value is not None and self._is_text_decimal(name) else value
+        return sort_key(value) if value is not None and self._is_text_decimal(name) else value
 
     def _is_text_decimal(self, name: str) -> bool:
         return self.schema.fields[name] is Decimal and not self.sql.has_decimals
@@ -158,23 +162,13 @@ def _to_columns(value: Any) -> tuple[Any, Any]:
     if isinstance(value, datetime):
         offset = value.utcoffset()
         return instant(value), None if offset is None else int(offset.total_seconds())
-    return (None, None) if value is None else (format(value, "f"), _sort_key(value))
+    return (None, None) if value is None else (format(value, "f"), sort_key(value))
 
 
-def from_columns(first: Any, second: Any) -> Any:
+def from_columns(first: Any, second: Any = None) -> Any:
     """Rebuild a datetime or a decimal from the values of its two columns."""
     if isinstance(first, datetime):
         if second is None:
             return first.replace(tzinfo=None)
         return first.replace(tzinfo=UTC).astimezone(timezone(timedelta(seconds=second)))
     return None if first is None else Decimal(first)
-
-
-def _sort_key(number: Decimal) -> str:
-    """Return text that sorts as the numbers do, and is equal for 1.5 and 1.50."""
-    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
-    if not digits:
-        return "1"
-    if number > 0:
-        return f"2{500 + number.adjusted()}{digits}"
-    return f"0{500 - number.adjusted()}{digits.translate(_COMPLEMENT)}~"

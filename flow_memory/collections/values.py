@@ -22,6 +22,7 @@ DECIMAL_DIGITS = 60  # on each side of the decimal point
 
 _INTEGERS = range(-(2**63), 2**63)
 _ESCAPED_NUL = re.compile(rb"(?<!\\)(\\\\)*\\u0000")
+_COMPLEMENT = str.maketrans("0123456789", "9876543210")
 _NUL = "has a NUL character, which a database cannot hold. Remove it."
 
 
@@ -172,6 +173,21 @@ _CHECKS: dict[type, Callable[[Any, str], Any]] = {
     date: _date,
     datetime: _datetime,
 }
+
+
+def sort_key(number: Decimal) -> str:
+    """Return text that sorts as the numbers do, and is equal for 1.5 and 1.50."""
+    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+    if not digits:
+        return "1"
+    if number > 0:
+        return f"2{500 + number.adjusted()}{digits}"
+    return f"0{500 - number.adjusted()}{digits.translate(_COMPLEMENT)}~"
+
+
+def number_from(value: object) -> Decimal:
+    """Read a number that a database gave. In SQLite, one from inside a dict follows its sort key and a space."""
+    return Decimal(str(value).rpartition(" ")[2])
 
 
 def folded(text: str) -> str:

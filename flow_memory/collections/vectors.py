@@ -36,7 +36,7 @@ def count_unembedded(session: Session) -> dict[str, tuple[int, int]]:
     """Return, for each collection, the number of texts that have not been embedded and the number that have."""
     return {
         name: (count_waiting(session, tables, "", range(2**62)), count_waiting(session, tables, ""))
-        for name, tables in session.collections.items()
+        for name, tables in zip(session.collections, map(session.tables, session.collections), strict=True)
     }
 
 

@@ -30,7 +30,7 @@ SCHEMA = "flow_memory"
 
 _MOST_CONNECTIONS = 10
 # PostgreSQL's error codes, the SQLSTATEs.
-_MISSING = {"3F000", "42P01", "42883"}  # a schema, table or function
+_MISSING = {"3F000", "42P01", "42883", "42704"}  # a schema, table, function or type
 _RETRYABLE = {"40P01", "40001", "42703", "23503", "25P03", "25P04", *_MISSING}  # deadlocks, changed tables, our pauses
 _LOST = {"", "080", "08P", "57P"}  # how the code begins if the connection broke, or the server is stopping
 _TIMED_OUT = {"57014", "55P03"}

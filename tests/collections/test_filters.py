@@ -295,3 +295,43 @@ def test_filters_work_up_to_their_limits_and_no_further(contacts):
         assert contacts.find(at_limit) == contacts.search("fish", at_limit) == []
         with pytest.raises(LimitExceeded):
             contacts.find(past)
+
+
+def test_large_numbers_inside_a_dict_compare_sort_and_add_exactly(memory):
+    """A float counts as its shortest decimal form, so 2.0**60 is 1152921504606847000."""
+    numbers = [2**53, 2**53 + 1, 2**60, 2.0**60, 1152921504606847000, 2**63 - 1, 2**63, 2**63 + 1, 2**64 - 1]
+    numbers += [2.0**64, -(2**63), -(2.0**63), 1e300, -1e300, 5e-324, 0, -0.0, 1, 1.0, 1.5, 10, -1, -1.5, -10]
+    exact = [Decimal(repr(number)) for number in numbers]
+    things = memory.collection("things")
+    things.create({"id": int, "more": dict}, "id")
+    things.put([{"id": key, "more": {"n": number, "all": [number]}} for key, number in enumerate(numbers)])
+
+    def keys(where=None, **options):
+        return [record["id"] for record in things.find(where, **options)]
+
+    for number, wanted in zip(numbers, exact, strict=True):
+        equal = [key for key, each in enumerate(exact) if each == wanted]
+        assert keys({"more.n": number}) == keys({"more.all": [number]}) == equal
+        assert keys({"more.all": {"$contains": number}}) == equal
+        assert keys({"more.n": {"$gt": number}}) == [key for key, each in enumerate(exact) if each > wanted]
+    assert keys(order_by="more.n") == sorted(range(len(exact)), key=exact.__getitem__)
+    groups = things.aggregate(group_by="more.n")
+    assert [(Decimal(repr(row["more.n"])), row["count"]) for row in groups] == [
+        (each, exact.count(each)) for each in sorted(set(exact))
+    ]
+    assert things.aggregate({"id": {"$in": [6, 7, 8]}}, sum="more.n")[0]["sum_more.n"] == 2**65
+
+
+def test_a_group_of_equal_decimals_shows_the_one_with_the_fewest_places(memory):
+    prices = memory.collection("prices")
+    prices.create({"price": Decimal})
+    given = ["-1.10", "-1.1", "-1.100", "2.0", "2", "2.00", "0.50", "0.50", "0.000000010", "0.0000000100", None]
+    prices.put([{"price": each} for each in given])
+    rows = prices.aggregate(group_by="price", sum="price")
+    assert [(str(row["price"]), str(row["sum_price"])) for row in rows] == [
+        ("-1.1", "-3.300"),
+        ("1.0E-8", "2.00E-8"),
+        ("0.50", "1.00"),
+        ("2", "6.00"),
+        ("None", "0"),
+    ]

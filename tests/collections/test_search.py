@@ -3,11 +3,13 @@
 import subprocess
 import sys
 import zlib
+from functools import partial
 
 import numpy as np
 import pytest
 
 from flow_memory import InvalidInput, LimitExceeded, Memory
+from flow_memory.admin.health import check_health
 from flow_memory.search import embeddings
 from flow_memory.search.vectors import encoded, matrix_of
 
@@ -228,3 +230,30 @@ def test_another_processs_write_is_found_by_the_next_search(collections_url, wit
     code = "import flow_memory; flow_memory.Memory().collection('notes').put({'id': 'new', 'text': 'Plays the violin'})"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert found(notes, "musical instrument", min_score=0.3) == ["new"]
+
+
+@pytest.mark.slow
+def test_search_does_without_a_pgvector_that_the_role_may_not_use(
+    postgres_server, with_model, models, tmp_path, monkeypatch
+):
+    url = postgres_server.database(pgvector=True)
+    role = url.rpartition("/")[2]
+    as_admin = partial(postgres_server.run, url=url.replace(f"//{role}:", "//postgres:"))
+    as_admin(f"ALTER ROLE {role} NOSUPERUSER; CREATE SCHEMA extensions; CREATE EXTENSION vector SCHEMA extensions")
+    monkeypatch.setenv("FLOW_MEMORY_URL", f"sqlite:///{tmp_path}/memory.db")
+    monkeypatch.setenv("FLOW_MEMORY_COLLECTIONS_URL", url)
+    memory = with_model("one")
+    expected = found(filled(memory), "frozen trucks")
+    assert expected[0] == "fish"
+    remedy = f"GRANT USAGE ON SCHEMA extensions TO {role}"
+    health = check_health(memory)
+    assert "without pgvector" in health.collections and any(remedy in note for note in health.notes)
+
+    as_admin(remedy)
+    granted = Memory(project="granted", collections_url=f"{url}?application_name=restarted")
+    notes, health = filled(granted), check_health(granted)
+    assert "with pgvector" in health.collections and not any(remedy in note for note in health.notes)
+    as_admin(f"REVOKE USAGE ON SCHEMA extensions FROM {role}")
+    assert found(notes, "frozen trucks") == expected
+    notes.put({"id": "new", "text": "Sells kites"})
+    assert found(notes, "kites")[0] == "new" and notes.embed() == 0

@@ -10,6 +10,8 @@ from flow_memory.errors import StoreUnavailable
 T = TypeVar("T")
 Expression = sa.ColumnElement[Any]
 
+READ_CATALOG = "SELECT version, revision FROM _catalog"
+
 
 class Sql(Protocol):
     """Builds SQL that gives the same results in both databases. `steps` is a path of keys into a JSON column."""
@@ -33,7 +35,10 @@ class Sql(Protocol):
         """Sum without rounding, and return text. A float counts as its shortest decimal form."""
 
     def json_value(self, column: Expression, steps: Sequence[str], kind: type) -> Expression:
-        """Return the value if it has this type (str, bool, or float for any number), and otherwise NULL."""
+        """Return the value if it has this type (str, bool, or float for any number), and otherwise NULL.
+
+        Numbers compare exactly, and a float counts as its shortest decimal form. `values.number_from` reads one.
+        """
 
     def json_number(self, number: float) -> Expression:
         """Return a literal that can be compared with a numeric `json_value`."""
@@ -63,6 +68,12 @@ class Sql(Protocol):
     def index_orders(self, column: str, key: str) -> list[str]:
         """Return the column lists of the indexes needed to sort in both directions with missing values last."""
 
+    def lock(self, name: str, *, is_shared: bool) -> Expression:
+        """Wait for the lock of this name, and hold it until the transaction ends."""
+
+    def try_lock(self, name: str) -> Expression:
+        """Take the lock of this name if it is free, and return whether this transaction has it."""
+
 
 class Database(Protocol):
     location: str
@@ -71,10 +82,30 @@ class Database(Protocol):
     resends: bool
     """Whether `transact` repeats a write whose commit got no answer. Such writes need receipts, to apply only once."""
     has_pgvector: bool
-    """Whether pgvector is installed. This is known only after the first transaction has begun."""
+    """Whether pgvector can be used. This is known only after the first transaction has begun."""
 
     def transact(self, work: Callable[[sa.Connection], T], *, writes: bool, timeout: float) -> T:
         """Call `work` in a transaction, and again if that must be retried. A read sees one consistent snapshot."""
+
+    def read_catalog(self, connection: sa.Connection) -> Sequence[Any]:
+        """Return the catalog's format version and its revision."""
+
+    def hold(self, connection: sa.Connection, tables: Sequence[str]) -> None:
+        """Keep a read's tables from being dropped. If they have been since its snapshot, begin the read again."""
+
+    def rows_by_key(
+        self, revision: str, key: sa.Column[Any], keys: Sequence[Any], timeout: float
+    ) -> list[Sequence[Any]] | None:
+        """Read rows in one round trip, or return None to have them read in a transaction.
+
+        That is the answer if the catalog is no longer at this revision.
+        """
+
+    def expect_large_write(self) -> None:
+        """Called in a write that may fill the disk, so that its space can be freed if it does."""
+
+    def check_links(self, connection: sa.Connection) -> None:
+        """Do now the slow checks that the commit would do, so that a lock taken after them is held only briefly."""
 
     def allow(self, connection: sa.Connection, seconds: float) -> None:
         """Set the timeout for each remaining statement of this transaction."""

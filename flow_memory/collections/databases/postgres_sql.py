@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cache
+from hashlib import sha256
 from typing import Any
 
 import sqlalchemy as sa
@@ -90,6 +91,16 @@ class PostgresSql:
 
     def index_orders(self, column: str, key: str) -> list[str]:
         return [f"{column}, {key}", f"{column} DESC NULLS LAST, {key}"]
+
+    def lock(self, name: str, *, is_shared: bool) -> Expression:
+        return (sa.func.pg_advisory_xact_lock_shared if is_shared else sa.func.pg_advisory_xact_lock)(_lock_id(name))
+
+    def try_lock(self, name: str) -> Expression:
+        return sa.func.pg_try_advisory_xact_lock(_lock_id(name))
+
+
+def _lock_id(name: str) -> Expression:
+    return sa.literal(int.from_bytes(sha256(f"{SCHEMA} {name}".encode()).digest()[:8], signed=True), sa.BigInteger)
 
 
 def _text(value: str) -> Expression:

@@ -1,10 +1,11 @@
 """Collections in a SQLite file: SQLAlchemy on top of the connections of `databases.sqlite`."""
 
+import shutil
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import orjson
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from sqlalchemy.dialects import sqlite
 
 from flow_memory.codec.values import dumps
 from flow_memory.collections.catalog import catalog_statements
-from flow_memory.collections.databases.interface import Sql, unavailable
+from flow_memory.collections.databases.interface import READ_CATALOG, Sql, unavailable
 from flow_memory.collections.databases.sqlite_sql import SQLiteSql, add_functions
 from flow_memory.databases.errors import DatabaseFailure
 from flow_memory.databases.sqlite import DamagedFile, FileFormat, SQLiteConnection, describe
@@ -20,6 +21,7 @@ from flow_memory.databases.sqlite import DamagedFile, FileFormat, SQLiteConnecti
 T = TypeVar("T")
 
 _MOST_IDLE_READERS = 8
+_SMALL_WRITE_BYTES = 1 << 20
 
 
 def _on_connect(connection: sqlite3.Connection) -> None:
@@ -51,10 +53,27 @@ class _Connection(SQLiteConnection):
     def call(self, work: Callable[[sa.Connection], T], raw: sqlite3.Connection) -> T:
         if raw is not self._raw:
             self._wrapper, self._raw = _wrap(raw), raw
+        size = _size(raw) if self._writes else 0
         try:
-            return work(self._wrapper)
+            result = work(self._wrapper)
         except sa.exc.DBAPIError as error:  # `transact` knows only the driver's errors
             raise error.orig or error from None
+        if self._writes and (growth := _size(raw) - size) > _SMALL_WRITE_BYTES:
+            self._check_room(growth)
+        return result
+
+    def _check_room(self, growth: int) -> None:
+        """New pages go to the log, and then to the file. If they fit only once, they would keep the disk full."""
+        needed = growth + max(growth - Path(self._log).stat().st_size, 0)
+        if needed > (free := shutil.disk_usage(self._path).free):
+            raise DatabaseFailure(
+                f"this write needs {needed / 1e6:,.0f} MB more, and the disk has {free / 1e6:,.0f} MB free. "
+                "Free some space and try again."
+            )
+
+
+def _size(raw: sqlite3.Connection) -> int:
+    return int(raw.execute("PRAGMA page_count").fetchone()[0] * raw.execute("PRAGMA page_size").fetchone()[0])
 
 
 def _wrap(raw: sqlite3.Connection) -> sa.Connection:
@@ -99,6 +118,22 @@ class SQLite:
         finally:
             if not writes and len(self._idle_readers) < _MOST_IDLE_READERS:
                 self._idle_readers.append(connection)
+
+    def read_catalog(self, connection: sa.Connection) -> Sequence[Any]:
+        return connection.exec_driver_sql(READ_CATALOG).one()
+
+    def hold(self, connection: sa.Connection, tables: Sequence[str]) -> None:
+        """Do nothing: SQLite's snapshot includes which tables there are."""
+
+    def rows_by_key(self, revision: str, key: sa.Column[Any], keys: Sequence[Any], timeout: float) -> None:
+        """A file has no round trips to save."""
+
+    def expect_large_write(self) -> None:
+        """The log can shrink only once its earlier commits are in the file, and a full disk has no room for those."""
+        self._writer.checkpoint()
+
+    def check_links(self, connection: sa.Connection) -> None:
+        """Do nothing: SQLite's commit only looks at a count of broken links."""
 
     def allow(self, connection: sa.Connection, seconds: float) -> None:
         """SQLite's statements have no time limit. Only the wait for another writer has."""

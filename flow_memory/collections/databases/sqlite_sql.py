@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from flow_memory.codec.values import dumps
 from flow_memory.collections.databases.interface import Expression
-from flow_memory.collections.values import folded
+from flow_memory.collections.values import folded, number_from, sort_key
 
 _EXACT = Context(prec=1000)  # the largest float and the smallest are 650 digits apart
 
@@ -41,7 +41,7 @@ class SQLiteSql:
         return sa.func.json_value(column, _json(steps), kind.__name__, type_=result)
 
     def json_number(self, number: float) -> Expression:
-        return sa.literal(_number(number))
+        return sa.literal(_sortable(number))
 
     def json_exists(self, column: Expression, steps: Sequence[str]) -> Expression:
         return sa.not_(self.json_equals(column, steps, None))
@@ -85,6 +85,12 @@ class SQLiteSql:
     def index_orders(self, column: str, key: str) -> list[str]:
         return [f"{column}, {key}"]
 
+    def lock(self, name: str, *, is_shared: bool) -> Expression:
+        return sa.true()  # a write has the whole file to itself
+
+    def try_lock(self, name: str) -> Expression:
+        return sa.true()
+
 
 @lru_cache(maxsize=256)
 def _fts(words_table: str) -> sa.TableClause:
@@ -108,7 +114,7 @@ class _ExactSum:
         if type(number) is int:
             self._whole += number
         elif number is not None:
-            self._rest = _EXACT.add(self._rest, Decimal(str(number)))
+            self._rest = _EXACT.add(self._rest, number_from(number))
 
     def finalize(self) -> str:
         return format(_EXACT.add(self._rest, self._whole), "f")
@@ -128,24 +134,27 @@ def _at(json: str | None, steps: str) -> Any:
     return value
 
 
-def _number(number: float) -> float:
-    return number if -(2**63) <= number < 2**63 else float(number)
+@lru_cache(maxsize=1024, typed=True)
+def _sortable(number: float) -> str:
+    """Return a sort key and then the number. SQLite's own numbers end at 2**63, and compare a float by its bits."""
+    exact = _EXACT.normalize(Decimal(repr(number or 0)))
+    return f"{sort_key(exact)} {exact}"
 
 
 def _json_value(json: str | None, steps: str, kind: str) -> Any:
     value = _at(json, steps)
-    if type(value) is int:
-        return _number(value) if kind == "float" else None
+    if type(value) in (int, float):
+        return _sortable(value) if kind == "float" else None
     return value if type(value).__name__ == kind else None
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Compare as == does, except that True differs from 1 at any depth."""
-    if one != other or (type(one) is bool) != (type(other) is bool):
-        return False
+    """Compare as == does, except that True differs from 1, and a float counts as its shortest decimal form."""
+    if type(one) is not type(other):
+        return {type(one), type(other)} == {int, float} and Decimal(repr(one)) == Decimal(repr(other))
     if type(one) is dict:
-        return all(_same(value, other[key]) for key, value in one.items())
-    return type(one) is not list or all(map(_same, one, other))
+        return one.keys() == other.keys() and all(_same(value, other[key]) for key, value in one.items())
+    return len(one) == len(other) and all(map(_same, one, other)) if type(one) is list else bool(one == other)
 
 
 def _json_equals(json: str | None, steps: str, wanted: str) -> bool:

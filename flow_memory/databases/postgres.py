@@ -35,7 +35,7 @@ _RETRYABLE = {"40P01", "40001", "42703", "23503", "25P03", "25P04", *_MISSING}  
 _LOST = {"", "080", "08P", "57P"}  # how the code begins if the connection broke, or the server is stopping
 _TIMED_OUT = {"57014", "55P03"}
 # An error while connecting has no code.
-_BUSY = re.compile("too many|connection slots|no more connections|the database system is")
+_BUSY = re.compile("too many|connection slots|no more connections|the database system is|closed the connection")
 _REMEDIES = {
     "25006": " Use the URL of the primary server, and a role that may write.",
     "54000": " A key, an item's key or a value is too large for PostgreSQL. Use a smaller one.",
@@ -116,11 +116,13 @@ class PostgresPool(ABC):
                 except AllInUse:
                     cause = f"all of this process's connections stayed in use for {timeout:g} s."
                 except (sa.exc.DBAPIError, psycopg.Error) as raised:
-                    error, is_connected = getattr(raised, "orig", raised), attempt is not previous
-                    state = sqlstate_of(error)
+                    error: Any = getattr(raised, "orig", raised)
+                    state, is_connected = sqlstate_of(error), attempt is not previous
                     if is_connected:
                         is_lost = isinstance(error, psycopg.OperationalError) and state[:3] in _LOST
                         retryable = is_lost or state in _RETRYABLE
+                        if attempt and not is_lost and error.diag.severity_nonlocalized == "ERROR":
+                            attempt.in_doubt &= bool(previous and previous.in_doubt)  # this try was rolled back
                     else:  # a server that has answered before may be restarting
                         retryable = bool(attempt or self._is_set_up or _BUSY.search(str(error)))
                     self._is_set_up &= state not in _MISSING

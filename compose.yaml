@@ -1,4 +1,4 @@
-# A Redis that keeps every write it acknowledges, and PostgreSQL for collections. See docs/production.md.
+# A Redis that keeps every write it acknowledges, and a PostgreSQL for collections or for everything. See docs/production.md.
 services:
   redis:
     image: redis:8
@@ -29,7 +29,7 @@ services:
       start_period: 1m
     restart: unless-stopped
 
-  # Started by `docker compose --profile collections up`.
+  # Started alone by `docker compose up postgres`, and beside Redis by `docker compose --profile collections up`.
   postgres:
     image: pgvector/pgvector:pg18
     profiles: [collections]

@@ -39,6 +39,11 @@ CREATE TABLE flow_memory._store_receipts (
 ) WITH (fillfactor = 90);
 CREATE INDEX _store_receipts_by_expiry ON flow_memory._store_receipts (expiry);
 
+-- The planner's statistics would keep samples of these after they are erased.
+ALTER TABLE flow_memory._store_entries ALTER value SET STATISTICS 0;
+ALTER TABLE flow_memory._store_items ALTER value SET STATISTICS 0;
+ALTER TABLE flow_memory._store_receipts ALTER reply SET STATISTICS 0;
+
 -- `wanted` lists keys, each with the items to look up by name or digest, or with `whole` for all of its contents.
 -- The rows are the clock, then each entry followed by its items, then the receipts.
 CREATE FUNCTION flow_memory._store_load_1(path text, wanted text, receipt_ids text)

@@ -104,7 +104,7 @@ def fake_redis():
 
 
 class Proxy:
-    """Stands before a test's Redis. `lose_reply(request)` says when to hang up instead of answering."""
+    """Stands before a test's server. `lose_reply(request)` says when to hang up instead of answering."""
 
     def __init__(self, port):
         self.lose_reply = lambda request: False
@@ -199,12 +199,12 @@ class PostgresServer:
         )
         wait_until(self._answers)
 
-    def _answers(self):
+    def _answers(self, url=None):
         import psycopg
 
         assert self.process.poll() is None, "postgres ended"
         with suppress(psycopg.OperationalError):
-            return self.run("SELECT 1")
+            return self.run("SELECT 1", url)
 
     def run(self, statement, url=None):
         import psycopg
@@ -231,6 +231,33 @@ class PostgresServer:
         for name in ("clock_timestamp", "statement_timestamp"):
             self.run(f"CREATE FUNCTION {name}() RETURNS timestamptz LANGUAGE sql AS 'TABLE public.clock'", url)
         return url, lambda ms: self.run(f"UPDATE clock SET now = to_timestamp(0) + interval '{ms} ms'", url)
+
+    def restart(self, files=None):
+        """As after a crash. `files` are written to the data folder while the server is down."""
+        self.stop()
+        for name, text in (files or {}).items():
+            (path := Path(self._folder, name)).write_text(text)
+            path.chmod(0o600)
+            if self._user:
+                shutil.chown(path, "nobody")
+        self.start()
+
+    @contextmanager
+    def behind_pgbouncer(self, url):
+        """Gives the URL of a PgBouncer in transaction mode, whose clients share two connections to the database."""
+        port, name, file = free_port(), url.rpartition("/")[2], Path(self._folder, "pgbouncer.ini")
+        file.write_text(
+            f"[databases]\n{name} = host=127.0.0.1 port={self.port} user={name}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+            f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        bounced = url.replace(f":{self.port}/", f":{port}/")
+        with subprocess.Popen([program("pgbouncer"), "-q", file], **self._user) as process:
+            try:
+                wait_until(lambda: self._answers(bounced))
+                yield bounced
+            finally:
+                process.kill()
 
     def stop(self):
         self.process.send_signal(signal.SIGQUIT)

@@ -5,7 +5,7 @@ from redis.crc import key_slot
 
 from flow_memory import Memory, StoreUnavailable
 from flow_memory.admin.health import check_health
-from tests.faults.redis_load import Load
+from tests.faults.load import Load
 from tests.servers import Proxy, RedisServer, wait_until
 from tests.topologies import PRODUCT_MARKS, Cluster, cluster_command
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from flow_memory import Memory, StoreUnavailable
-from tests.faults.redis_load import Load
+from tests.faults.load import Load
 from tests.servers import Proxy, RedisServer, wait_until
 from tests.topologies import PASSWORD, PRODUCT_MARKS, Sentinels, replicated
 

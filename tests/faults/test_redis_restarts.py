@@ -7,7 +7,7 @@ import yaml
 
 from flow_memory import Memory, StoreUnavailable
 from flow_memory.admin.health import check_health
-from tests.faults.redis_load import Load
+from tests.faults.load import Load
 from tests.servers import Proxy, RedisServer
 from tests.topologies import PASSWORD, PRODUCT_MARKS, PRODUCTS
 

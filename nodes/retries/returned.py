@@ -12,6 +12,7 @@ from prefect.context import FlowRunContext, TaskRunContext
 from flow_memory.engine.runtime import runtime
 
 _RUNS_KEPT, _NAMED = 1024, 10
+_COUNTED = _NAMED + 1  # enough to say "and more"; a run that goes on for weeks may write ever new keys
 _stored: OrderedDict[UUID, Counter[str]] = OrderedDict()
 _lock = threading.Lock()
 
@@ -31,7 +32,9 @@ def note_stored(what: str, memory_flow_run_id: UUID | None) -> None:
     else:
         return
     with _lock:
-        _stored.setdefault(run_id, Counter())[what] += 1
+        counts = _stored.setdefault(run_id, Counter())
+        if what in counts or len(counts) < _COUNTED:
+            counts[what] += 1
         _stored.move_to_end(run_id)
         if len(_stored) > _RUNS_KEPT:
             _stored.popitem(last=False)

@@ -2,13 +2,16 @@
 
 import logging
 from contextlib import contextmanager, suppress
+from uuid import UUID
 
 import pytest
 from prefect import flow, task
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.runtime import flow_run
 from prefect.states import Failed
 
 from flow_memory.nodes import aio, current, memory_flow, memory_transaction
+from flow_memory.nodes.retries import returned
 
 pytestmark = pytest.mark.slow
 
@@ -150,3 +153,17 @@ def test_a_run_that_raises_or_has_stored_nothing_gets_no_such_warning(store, war
 
     assert run(True, return_state=True).is_failed() and run(False, return_state=True).is_failed()
     assert warnings() == []
+
+
+def test_a_run_that_stores_ever_new_keys_remembers_only_as_many_as_it_names(store, warnings):
+    @memory_flow
+    def run():
+        for number in range(30):
+            with current("project").once(f"done {number}", 1):
+                pass
+        assert len(returned._stored[UUID(flow_run.id)]) == 11
+        return Failed()
+
+    run(return_state=True)
+    (warning,) = warnings()
+    assert "key 'done 9', and more." in warning

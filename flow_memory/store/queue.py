@@ -34,13 +34,15 @@ _next_full_check: OrderedDict[tuple[Namespace, str], float] = OrderedDict()
 
 @dataclass(frozen=True)
 class Job:
+    __slots__ = ("__dict__", "__weakref__", "_unit")  # so that `vars(job)` has only the two fields
+
     item: Any
     attempt: int
     """1 the first time that the item is taken."""
 
     def put_back(self) -> None:
         """Return the job to the head of its queue when the `with` ends, and do not count this attempt."""
-        if not (unit := vars(self).get("_unit")):
+        if not (unit := getattr(self, "_unit", None)):
             raise InvalidInput(
                 "This job is finished, or is a copy in another process, so it cannot be put back. "
                 "Call put_back() in the body of its take."
@@ -112,7 +114,7 @@ class _Taking(UnitOfWork[Job | None]):
         if not is_known:
             transaction.add(*role_writes(key, QUEUE))
         self._job = job = Job(values.decode(item.json), failures[-1] + 1 if failures else 1)
-        vars(job)["_unit"] = self
+        object.__setattr__(job, "_unit", self)
         record = {"item": job.item, "attempt": job.attempt, "stamp": values.decode(stamped), **self._rules}
         if queue[2] > 0 and not namespace.lease_ms:
             record["queue_ttl_ms"] = queue[2]
@@ -149,7 +151,7 @@ class _Taking(UnitOfWork[Job | None]):
         return (yield from recovery.recover(self._store, out, wait=last_look))
 
     def _succeed(self) -> Plan[None]:
-        del vars(self._job)["_unit"]
+        object.__delattr__(self._job, "_unit")
         ending = commands.delete_items(self._taken, [self._lease.key]), commands.delete_if_empty(self._taken)
         was_mine, *_ = yield from self._lease.release(*ending)
         if was_mine != b"1":
@@ -159,7 +161,7 @@ class _Taking(UnitOfWork[Job | None]):
             )
 
     def _fail(self) -> Plan[None]:
-        del vars(self._job)["_unit"]
+        object.__delattr__(self._job, "_unit")
         self._lease.stop()
         try:
             hold = hold_from(self._name, self._lease.key, [None] * 3, {})

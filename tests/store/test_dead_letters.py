@@ -75,6 +75,13 @@ def test_a_put_back_that_could_not_work_is_refused(store):
         job.put_back()
 
 
+def test_a_job_that_is_out_can_be_stored_as_its_two_fields(store):
+    store.put("jobs", ["a"])
+    with store.take("jobs") as job:
+        store.put("log", [job, vars(job)])
+    assert store.get("log") == [{"item": "a", "attempt": 1}] * 2
+
+
 def test_a_job_that_blocks_its_queue_is_warned_of(store, caplog):
     store.put("jobs", ["a", "b"])
     for failures in range(1, 5):

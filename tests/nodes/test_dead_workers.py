@@ -1,14 +1,17 @@
 """A hold is freed when its flow run has ended and it has missed two renewals. test_fleet_served.py kills real runs."""
 
 import contextvars
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from prefect import flow
 from prefect.runtime import flow_run
-from prefect.states import Crashed, Running
+from prefect.states import Cancelling, Crashed, Running
 
 from flow_memory import Job, TimedOut
-from flow_memory.nodes import aio, current, memory_flow
+from flow_memory.nodes import aio, current, liveness, memory_flow
+from tests.leases import wait_for_renewal
+from tests.servers import wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_renewals")]
 
@@ -74,6 +77,22 @@ def test_a_holder_that_still_renews_keeps_them_although_its_run_has_ended(holder
     monkeypatch.setattr("flow_memory.store.holds._MISSED_INTERVALS", 100)  # a busy machine must not look like a death
     mine, job, error = follow_up(lock_timeout=1)
     assert (mine, job) == (False, None) and f"held by run {holder[0]} of flow 'holder' since" in error
+
+
+def test_a_run_that_is_being_cancelled_is_waited_for_although_it_still_renews(store, holder, client):
+    run_id, leases = holder
+    client.set_flow_run_state(run_id, Cancelling(), force=True)
+
+    def die_once_it_has_been_noticed():
+        wait_until(lambda: str(run_id) in liveness._known)
+        wait_for_renewal(store, "~claim:")
+        for lease in leases:
+            lease.stop()
+
+    with ThreadPoolExecutor() as threads:
+        death = threads.submit(die_once_it_has_been_noticed)
+        assert follow_up() == (True, Job("a", 2), "locked")
+        death.result()
 
 
 def test_a_holder_that_is_silent_keeps_them_while_its_run_goes_on(store):

@@ -22,7 +22,7 @@ from .hooks import TransactionHooks, open_transactions, users_transaction
 from .returned import note_stored
 from .skips import HeldItems
 from .tasks import TaskRecorder, is_in_remote_transaction
-from .unraised import UnraisedFailures
+from .unraised import UnraisedFailures, unobserved
 
 
 class PendingUnits:
@@ -95,7 +95,8 @@ def _enter(
     """Enter a copy of the flow's context that passes each submitted task to `record`, and other calls to `failures`."""
     if not (context := FlowRunContext.get()):
         return None
-    numbers = _CallNumbers(context.task_run_dynamic_keys, identity) if identity else context.task_run_dynamic_keys
+    of_flow = unobserved(context.task_run_dynamic_keys)
+    numbers = _CallNumbers(of_flow, identity) if identity else of_flow
     changes = {"task_runner": _UnitRecorder(context.task_runner, record), **failures.observe(context, numbers)}
     return context.model_copy(update=changes).__enter__()
 

@@ -6,7 +6,7 @@ Tasks are seen in this process. Only a body that has started a subflow or a depl
 
 import logging
 from collections import UserDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from uuid import UUID
 
@@ -33,6 +33,12 @@ class _Observed(UserDict[Any, Any]):
         self.note(key, value)
 
 
+def unobserved(data: Any) -> dict[Any, Any]:
+    """The dictionary itself. Observing an observer would overflow the stack in an `ExitStack` of many units."""
+    plain: dict[Any, Any] = data.data if isinstance(data, _Observed) else data
+    return plain
+
+
 class UnraisedFailures:
     def __init__(self) -> None:
         self._tasks: dict[UUID, TaskRun] = {}
@@ -44,7 +50,7 @@ class UnraisedFailures:
         self._enclosing = _observer_of(context)
         return {
             "task_run_dynamic_keys": _Observed(call_numbers, self.note_call),
-            "run_results": _Observed(context.run_results, self._note_result),
+            "run_results": _Observed(unobserved(context.run_results), self._note_result),
         }
 
     def warn(self, outcome: str) -> None:
@@ -64,9 +70,8 @@ class UnraisedFailures:
 
     def note_call(self, task_key: str, number: object) -> None:
         """Prefect numbers each subflow and `run_deployment`, and adds a task run that takes on its state."""
-        self._calls.add((task_key, str(number)))
-        if self._enclosing:
-            self._enclosing.note_call(task_key, number)
+        for each in self._with_enclosing():
+            each._calls.add((task_key, str(number)))
 
     def _note_result(self, *_: object) -> None:
         """Prefect notes a task's result, or its exception, while the task's context is still current."""
@@ -75,9 +80,14 @@ class UnraisedFailures:
 
     def note_task(self, run: TaskRun) -> None:
         """Prefect updates this object, so it will show how the task ended."""
-        self._tasks[run.id] = run
-        if self._enclosing:
-            self._enclosing.note_task(run)
+        for each in self._with_enclosing():
+            each._tasks[run.id] = run
+
+    def _with_enclosing(self) -> Iterator["UnraisedFailures"]:
+        each: UnraisedFailures | None = self
+        while each:
+            yield each
+            each = each._enclosing
 
     def _failed_flow_runs(self) -> list[str]:
         if not self._calls:

@@ -1,7 +1,7 @@
 """Failures that raise nothing inside a `with` leave the work done, and are warned of."""
 
 import logging
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from uuid import UUID
 
 import pytest
@@ -167,3 +167,16 @@ def test_a_run_that_stores_ever_new_keys_remembers_only_as_many_as_it_names(stor
     run(return_state=True)
     (warning,) = warnings()
     assert "key 'done 9', and more." in warning
+
+
+def test_tasks_and_subflows_run_inside_a_thousand_open_units(store):
+    @memory_flow
+    def run():
+        with suppress(KeyError), ExitStack() as batch:
+            for item in range(1000):
+                batch.enter_context(current("project").once("done", item))
+            results = task(lambda: [1])(), flow(lambda: [2])(), task(fail)(return_state=True).is_failed()
+            raise KeyError  # so that no unit asks Prefect about the subflow
+        return results
+
+    assert run() == ([1], [2], True)

@@ -17,11 +17,11 @@ from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, execute, retry_on_conflict
-from flow_memory.engine.runtime import runtime
+from flow_memory.engine.runtime import Origin, runtime
 from flow_memory.errors import Conflict, FlowMemoryError, WrongKind
 from flow_memory.store import recovery
 from flow_memory.store.dead_letters import checked_rules, note_source
-from flow_memory.store.holds import CLAIM, RecordedLease, hold_from, hold_reads, holder_of, read_hold
+from flow_memory.store.holds import CLAIM, Hold, RecordedLease, hold_from, hold_reads, holder_of, read_hold
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.unit import AsyncUnit, BlockingUnit, UnitOfWork
 from flow_memory.store.writes import write
@@ -56,6 +56,11 @@ def _look_up(key: str, items: list[values.Item]) -> tuple[Command, ...]:
 def _item_with(digest: str) -> values.Item:
     """An item for a command that needs only its digest, which is given in hex."""
     return values.Item(b"", bytes.fromhex(digest))
+
+
+def _is_of_this_attempt(hold: Hold, origin: Origin) -> bool:
+    run_id = origin.run_id()
+    return hold.flow_run_id == run_id and not (hold.since and origin.ends_of([(run_id, hold.since)])[0])
 
 
 class _Claim(UnitOfWork[bool]):
@@ -134,8 +139,7 @@ class _Claim(UnitOfWork[bool]):
         if hold := hold_from(self._name, self._lease.key, held):
             if (yield from recovery.recover(store, [hold], wait=True)):
                 raise Conflict
-            origin = store._flow()
-            if origin and hold.flow_run_id != origin.run_id():
+            if (origin := store._flow()) and not _is_of_this_attempt(hold, origin):
                 runtime().skipped_held(self._name, holder_of(replace(hold, since=None)))
             return False
         limit = store._settings.max_items

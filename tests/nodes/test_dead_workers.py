@@ -134,6 +134,24 @@ def test_a_retry_waits_for_its_own_dead_holds(store):
     assert retried() == (True, Job("a", 2), "locked")
 
 
+def test_a_retry_says_that_it_skips_what_its_earlier_attempt_still_holds(store, caplog, monkeypatch):
+    monkeypatch.setattr("flow_memory.store.holds.read_token", lambda _: None)  # as for a claim of release 0.2
+    claim = store.once("done", 1)
+
+    @flow(retries=1)
+    def retried():
+        if flow_run.run_count == 1:
+            contextvars.copy_context().run(claim.__enter__)
+        with store.once("done", 1) as mine:
+            assert flow_run.run_count == 2
+            return mine, flow_run.id
+
+    mine, run_id = retried()
+    claim._lease.stop()
+    (logged,) = [each for each in caplog.messages if each.startswith("Skip")]
+    assert not mine and f"held by run {run_id}" in logged
+
+
 @pytest.mark.parametrize(("decorator", "line"), [(memory_flow, "Skipped 3 items"), (flow, "Skipping the items")])
 def test_items_that_another_run_holds_get_one_line_in_the_log(store, caplog, decorator, line):
     @decorator

@@ -41,13 +41,13 @@ def unobserved(data: Any) -> dict[Any, Any]:
 
 class UnraisedFailures:
     def __init__(self) -> None:
-        self._tasks: dict[UUID, TaskRun] = {}
-        self._calls: set[tuple[str, str]] = set()
+        self.tasks: dict[UUID, TaskRun] = {}
+        self.calls: set[tuple[str, str]] = set()
 
     def observe(self, context: FlowRunContext, call_numbers: dict[str, Any]) -> dict[str, Any]:
         """The fields that make a copy of the flow's context report the calls that are made in it."""
         self._flow_run_id = context.flow_run and context.flow_run.id
-        self._enclosing = _observer_of(context)
+        self.enclosing = _observer_of(context)
         return {
             "task_run_dynamic_keys": _Observed(call_numbers, self.note_call),
             "run_results": _Observed(unobserved(context.run_results), self._note_result),
@@ -55,7 +55,7 @@ class UnraisedFailures:
 
     def warn(self, outcome: str) -> None:
         """If something has failed, log a warning that begins with `outcome`."""
-        failed = [f"task run {run.name!r}" for run in list(self._tasks.values()) if _has_failed(run)]
+        failed = [f"task run {run.name!r}" for run in list(self.tasks.values()) if _has_failed(run)]
         try:
             failed += self._failed_flow_runs()
         except Exception as error:  # the work is recorded, and must not look as if it were not
@@ -71,7 +71,7 @@ class UnraisedFailures:
     def note_call(self, task_key: str, number: object) -> None:
         """Prefect numbers each subflow and `run_deployment`, and adds a task run that takes on its state."""
         for each in self._with_enclosing():
-            each._calls.add((task_key, str(number)))
+            each.calls.add((task_key, str(number)))
 
     def _note_result(self, *_: object) -> None:
         """Prefect notes a task's result, or its exception, while the task's context is still current."""
@@ -81,16 +81,16 @@ class UnraisedFailures:
     def note_task(self, run: TaskRun) -> None:
         """Prefect updates this object, so it will show how the task ended."""
         for each in self._with_enclosing():
-            each._tasks[run.id] = run
+            each.tasks[run.id] = run
 
     def _with_enclosing(self) -> Iterator["UnraisedFailures"]:
         each: UnraisedFailures | None = self
         while each:
             yield each
-            each = each._enclosing
+            each = each.enclosing
 
     def _failed_flow_runs(self) -> list[str]:
-        if not self._calls:
+        if not self.calls:
             return []
         wanted = {
             "flow_run_id": {"any_": [self._flow_run_id]},
@@ -105,7 +105,7 @@ class UnraisedFailures:
                 run.state.state_details.child_flow_run_id: run.task_key
                 for run in runs
                 if run.state and run.state.state_details.child_flow_run_id
-                if (run.task_key, run.dynamic_key) in self._calls
+                if (run.task_key, run.dynamic_key) in self.calls
             }
             one_run_of = {task_key: run_id for run_id, task_key in failed.items()}
             names = {key: client.read_flow(client.read_flow_run(each).flow_id).name for key, each in one_run_of.items()}

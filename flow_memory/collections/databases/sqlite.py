@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -130,7 +131,8 @@ class SQLite:
 
     def expect_large_write(self) -> None:
         """The log can shrink only once its earlier commits are in the file, and a full disk has no room for those."""
-        self._writer.checkpoint()
+        with suppress(sqlite3.Error):  # the write itself may still fit
+            self._writer.checkpoint()
 
     def check_links(self, connection: sa.Connection) -> None:
         """Do nothing: SQLite's commit only looks at a count of broken links."""

@@ -11,13 +11,14 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
 import pytest
 
 from flow_memory import AsyncMemory, Memory, StoreUnavailable, TimedOut
 from tests.faults.load import Load
+from tests.faults.test_clients import in_forks
 from tests.faults.test_network import in_tasks, in_threads
 from tests.servers import PostgresServer, Proxy, wait_until
 
@@ -245,6 +246,29 @@ def test_a_signal_ends_the_wait_for_a_scope_and_the_write_never_lands(postgres_s
     finally:
         signal.signal(signal.SIGUSR1, previous)
     assert direct.increment("n") == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_signals_at_any_point_of_a_write_leave_its_only_connection_usable(url, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_MAX_CONNECTIONS", "1")
+    store, chance = Memory(url).scope("project"), random.Random(6)
+
+    def write():
+        with store.batch() as batch:
+            batch.increment("a")
+            batch.increment("b")
+
+    def child():
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for _ in range(200):
+            write()  # opens the connection again, or each later signal would only interrupt that
+            with suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, chance.uniform(0.00001, 0.002))
+                write()
+                signal.setitimer(signal.ITIMER_REAL, 0)
+
+    assert in_forks(1, child) == [0]
+    assert 200 <= store.increment("a", 0) == store.get("b") < 400
 
 
 def test_those_who_wait_for_a_lock_hold_no_connection(url, monkeypatch):

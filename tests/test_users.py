@@ -63,7 +63,7 @@ def fill(memory, user):
 
 
 def test_all_of_a_user_is_exported_and_erased_and_nothing_of_another(
-    connect, real_url, project, redis_server, all_redis_keys
+    connect, real_url, project, redis_server, all_redis_keys, request
 ):
     for user in ("zelda", "bob"):
         fill(Memory(real_url), user)
@@ -80,6 +80,10 @@ def test_all_of_a_user_is_exported_and_erased_and_nothing_of_another(
     assert json.loads(memory.export_user("bob")) | {"exported_at": 0} == bobs | {"exported_at": 0}
     if real_url.startswith("sqlite"):
         left = [path.read_bytes() for path in Path(real_url.removeprefix("sqlite:///")).parent.glob("memory.db*")]
+    elif real_url.startswith("postgres"):
+        query = "SELECT value FROM flow_memory._store_items UNION ALL SELECT reply FROM flow_memory._store_receipts "
+        query += "UNION ALL SELECT convert_to(namespace, 'UTF8') || key || value FROM flow_memory._store_entries"
+        left = [row for (row,) in request.getfixturevalue("postgres_server").run(query, real_url)]
     else:
         redis_server.client.config_set("rdbcompression", "no")
         left = [redis_server.client.dump(key) for key in all_redis_keys()]

@@ -9,6 +9,7 @@ from flow_memory import Conflict, InvalidInput, Memory
 from flow_memory.admin import snapshot
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
+from tests.conftest import slow, url_of
 
 VALUES = {
     "text": "007",
@@ -33,11 +34,9 @@ def source(real_url, project):
     return memory
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", *slow("postgres")])
 def target(request, tmp_path, project):
-    url = (
-        f"sqlite:///{tmp_path}/target.db" if request.param == "sqlite" else request.getfixturevalue("redis_server").url
-    )
+    url = f"sqlite:///{tmp_path}/target.db" if request.param == "sqlite" else url_of(request.param, request)
     return Memory(url, f"{project}-target")
 
 

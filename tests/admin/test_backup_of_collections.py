@@ -1,5 +1,7 @@
 """Backing up and restoring collections."""
 
+from itertools import pairwise
+
 import pytest
 
 from flow_memory import Conflict, InvalidInput, Memory
@@ -56,3 +58,24 @@ def test_a_store_with_no_database_neither_drops_nor_overwrites_a_backups_collect
     assert fleet.scope("project").keys() == [] and restore(fleet, file, quiet, only="store") == (1, 0, 0)
     with pytest.raises(InvalidInput, match="has collections"):
         backup(fleet, file, quiet)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("collections_url", ["sqlite"], indirect=True)
+def test_a_project_moves_into_and_out_of_one_postgres_database(
+    memory, contacts, tmp_path, postgres_url, redis_server, project, monkeypatch
+):
+    contacts.put(WHOLE)
+    memory.scope("project").put("key", 1)
+    monkeypatch.delenv("FLOW_MEMORY_COLLECTIONS_URL")
+    moves = [
+        Memory(postgres_url()),
+        Memory(postgres_url(), f"{project}-copy"),
+        Memory(redis_server.url, collections_url=f"sqlite:///{tmp_path}/beside-redis.db"),
+        Memory(postgres_url()),  # over what the first move left
+        Memory(f"sqlite:///{tmp_path}/last.db"),
+    ]
+    for number, (source, target) in enumerate(pairwise([memory, *moves])):
+        backup(source, file := tmp_path / f"{number}.jsonl", quiet)
+        assert restore(target, file, quiet, replace=True) == (1, 0, 7)
+        assert (everything(target), target.scope("project").get("key")) == (everything(memory), 1)

@@ -2,7 +2,20 @@ import json
 
 import pytest
 
+from flow_memory import Memory
 from flow_memory.cli.main import main
+
+also_on_postgres = pytest.mark.parametrize(
+    "flow_memory", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
+)
+
+
+@pytest.fixture
+def flow_memory(flow_memory, request, monkeypatch):
+    if getattr(request, "param", None) != "postgres":
+        return flow_memory
+    monkeypatch.setenv("FLOW_MEMORY_URL", request.getfixturevalue("postgres_url")())
+    return Memory(project=request.getfixturevalue("project"))
 
 
 @pytest.fixture

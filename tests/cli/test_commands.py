@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import pytest
 
 from flow_memory import __version__
+from tests.cli.conftest import also_on_postgres
 from tests.servers import RedisServer, free_port
 
 HOSTILE = "[bold]a\x1b[2J\x07\r\x9b\u202e\x7f"
 
 
+@also_on_postgres
 def test_put_get_keys_scopes_and_remove(cli, flow_memory):
     cli("put", "code", "007")
     cli("put", "n", "-5", "--json", "--ttl", 60)
@@ -40,6 +42,7 @@ def test_put_reads_standard_input(cli, monkeypatch):
     assert cli("get", "k", "--json") == "é\nb"
 
 
+@also_on_postgres
 def test_threads_are_listed_and_printed(cli, flow_memory):
     flow_memory.thread("t").add({"role": "user", "content": "Hi"})
     flow_memory.thread("u", storage_key="other").add({"role": "user", "content": ["Ho"]})
@@ -49,6 +52,7 @@ def test_threads_are_listed_and_printed(cli, flow_memory):
     assert "no thread 'u'" in cli("threads", "u", status=1)
 
 
+@also_on_postgres
 def test_facts_from_adding_to_forgetting(cli, flow_memory, tmp_path):
     ada, file = ("--user", "ada"), tmp_path / "facts.md"
     flow_memory.facts("ada", "reviewer").authorize([])
@@ -171,6 +175,20 @@ def test_doctor_on_sqlite_and_on_a_server_that_is_down(cli, monkeypatch):
     assert "hunter2" not in cli("doctor", "--url", f"redis://:hunter2@127.0.0.1:{free_port()}", status=1)
 
 
+@pytest.mark.slow
+def test_doctor_on_postgres_names_what_would_lose_data_and_no_password(cli, postgres_server):
+    url = postgres_server.database(pgvector=False)
+    health, text = cli("doctor", "--url", url, "--json"), cli("doctor", "--url", url)
+    assert "PostgreSQL" in health["servers"][0] and health["collections"].startswith(
+        f"0 collections in {health['store']}"
+    )
+    assert "none found" in text and "s3cret" not in text + str(health)
+    lax = postgres_server.database(pgvector=False)
+    postgres_server.run(f"ALTER DATABASE {lax.rpartition('/')[2]} SET synchronous_commit = off")
+    (warning,) = cli("doctor", "--url", lax, "--json")["warnings"]
+    assert "synchronous_commit off" in warning
+
+
 def test_it_loads_nothing_slow_to_read_a_key(flow_memory):
     flow_memory.scope("project").put("k", "v")
     slow = {"prefect", "pydantic", "fastapi", "redis", "numpy", "yaml", "rich.table", "flow_memory.facts"}
@@ -178,6 +196,7 @@ def test_it_loads_nothing_slow_to_read_a_key(flow_memory):
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "v\nset()\n"
 
 
+@also_on_postgres
 def test_info_history_and_revert(cli, flow_memory):
     where = ("--deployment", "sync/production")
     for value in (1, 2):
@@ -197,6 +216,7 @@ def test_info_history_and_revert(cli, flow_memory):
         assert "'mark'" in cli(command, "mark", status=1)
 
 
+@also_on_postgres
 def test_one_item_is_added_or_removed(cli, flow_memory):
     cli("add-to-list", "files", "007")
     assert cli("add-to-list", "files", "-7", "--json") == {"added": True}

@@ -16,6 +16,7 @@ from flow_memory import Job, Memory
 from flow_memory.cli.main import main
 from flow_memory.engine.plans import follow
 from flow_memory.store.copy import tell_of_fresh_start
+from tests.cli.conftest import also_on_postgres
 from tests.cli.test_commands import HOSTILE
 from tests.leases import kill
 from tests.servers import wait_until
@@ -167,6 +168,7 @@ def test_check_measures_the_age_of_the_last_change(check, store, monkeypatch):
     assert (status, json.loads(printed)["ok"], json.loads(printed)["length"]) == (0, True, None)
 
 
+@also_on_postgres
 def test_check_counts_the_jobs_whose_worker_has_stopped(check, store):
     store.put("jobs", ["a", "b", "c"])
     with store.take("jobs"):
@@ -205,6 +207,7 @@ def test_release_without_a_terminal_leaves_a_live_holder(cli, store):
         assert len(store.holds()) == 1
 
 
+@also_on_postgres
 def test_requeue_knows_where_the_items_came_from(cli, store):
     dead_letter(store, "a")
     with suppress(KeyError), store.once("done", "b.csv", max_attempts=1, dead_letter="bad-files"):
@@ -268,6 +271,7 @@ def test_the_copy_that_a_fresh_cursor_suggests_works(cli, store, flow_memory, mo
     assert store.get("my orders") == 5
 
 
+@also_on_postgres
 def test_expire_sets_and_clears(cli, store):
     store.put("k", 1)
     assert "expires at" in cli("expire", "k", "90m", *SYNC)

@@ -26,14 +26,18 @@ INVOICE = {
 }
 
 
-@pytest.mark.parametrize("source", ["sqlite", "postgres", "pgvector", "backup"])
+@pytest.mark.parametrize(
+    "source", ["sqlite", "postgres", "pgvector", "backup", pytest.param("backup in postgres", marks=pytest.mark.slow)]
+)
 def test_the_collections(source, tmp_path, request, monkeypatch):
     model, url = Hashed("sample", 8), f"sqlite:///{tmp_path}/records.db"
     monkeypatch.setattr(embeddings, "_loaded", {"sample": model})
     monkeypatch.setenv("FLOW_MEMORY_EMBEDDINGS", "sample")
     if source == "sqlite":
         shutil.copy(STORED / "sqlite.db", tmp_path / "records.db")
-    elif source == "backup":
+    elif source.startswith("backup"):
+        if source == "backup in postgres":
+            url = request.getfixturevalue("postgres_server").database(pgvector=False)
         restore(Memory(collections_url=url), STORED / "backup.jsonl", lambda *_: None)
     else:
         server = request.getfixturevalue("postgres_server")

@@ -34,6 +34,7 @@ STORED = Path(__file__).parent / "release_0_2"
 RUN_IDS = {
     "sqlite": "266ea499-0930-4943-afdf-877087c44b7b",
     "backup": "266ea499-0930-4943-afdf-877087c44b7b",
+    "backup in postgres": "266ea499-0930-4943-afdf-877087c44b7b",
     "redis": "15aa13a8-c043-4da4-8447-dd7e91a71726",
 }
 FIRST, SECOND = {"job": 1}, {"job": 2}
@@ -45,8 +46,8 @@ def source(request):
 
 
 @pytest.fixture
-def memory(source, tmp_path):
-    with loaded(STORED, source, tmp_path) as url:
+def memory(source, tmp_path, request):
+    with loaded(STORED, source, tmp_path, request) as url:
         yield Memory(url)
 
 
@@ -123,12 +124,12 @@ def copy_for_run(source, run_id, folder):
 
 
 @pytest.mark.slow
-def test_a_retry_replays_the_journal(source, prefect_server, flow_memory, tmp_path, monkeypatch):
+def test_a_retry_replays_the_journal(source, prefect_server, flow_memory, tmp_path, monkeypatch, request):
     @memory_flow(retries=1, snapshot=False)
     def nightly():
         if flow_run.run_count == 1:
             folder = copy_for_run(source, flow_run.id, tmp_path / "samples")
-            monkeypatch.setenv("FLOW_MEMORY_URL", stack.enter_context(loaded(folder, source, tmp_path)))
+            monkeypatch.setenv("FLOW_MEMORY_URL", stack.enter_context(loaded(folder, source, tmp_path, request)))
             raise RuntimeError("This stands for the attempt that release 0.2 ran.")
         run, done = current(), []
         run.put("total", 100)

@@ -13,7 +13,7 @@ FACTS = [("Moved to Lisbon", "home", "user"), ("Short answers work", "general", 
 
 @pytest.fixture(params=SOURCES)
 def memory(request, tmp_path):
-    with loaded(STORED, request.param, tmp_path) as url:
+    with loaded(STORED, request.param, tmp_path, request) as url:
         yield Memory(url)
 
 

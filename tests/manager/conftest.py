@@ -21,7 +21,10 @@ def data_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def memory(request, tmp_path, project):
-    if "on_both_stores" in request.fixturenames and request.getfixturevalue("on_both_stores") == "redis":
+    store = request.getfixturevalue("on_each_store") if "on_each_store" in request.fixturenames else "sqlite"
+    if store == "postgres":
+        return Memory(request.getfixturevalue("postgres_url")())
+    if store == "redis":
         return Memory(request.getfixturevalue("redis_server").url, collections_url=f"sqlite:///{tmp_path}/records.db")
     return Memory(f"sqlite:///{tmp_path}/memory.db")
 
@@ -106,7 +109,7 @@ def visit(browser, memory):
     assert faults == []
 
 
-@pytest.fixture(params=["sqlite", pytest.param("redis", marks=pytest.mark.slow)])
-def on_both_stores(request):
-    """A test that uses this runs on Redis too."""
+@pytest.fixture(params=["sqlite", *(pytest.param(name, marks=pytest.mark.slow) for name in ("redis", "postgres"))])
+def on_each_store(request):
+    """A test that uses this runs on Redis and PostgreSQL too."""
     return request.param

@@ -9,7 +9,11 @@ from playwright.sync_api import expect
 
 from tests.manager.serving import press
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("on_both_stores")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("on_each_store"),
+    pytest.mark.parametrize("on_each_store", ["sqlite", "redis"], indirect=True),
+]
 
 MARKUP = """</textarea>"'><script>document.title='ran'</script><img src=x>{{7*7}}"""
 

@@ -90,6 +90,7 @@ def test_counting_stops_at_a_bound_unless_it_is_asked_for(people, operator, monk
     assert "61 records" in operator.get(f"{PEOPLE}?count=1").text
 
 
+@pytest.mark.usefixtures("on_each_store")
 def test_adding_never_replaces(people, operator):
     response = operator.post(f"{PEOPLE}/add", data={"field-name": "ana", "field-note": "typed"})
     assert response.status_code == 422

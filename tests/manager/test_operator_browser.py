@@ -11,7 +11,11 @@ from tests.leases import kill
 from tests.manager.serving import press
 from tests.servers import wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("on_both_stores")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("on_each_store"),
+    pytest.mark.parametrize("on_each_store", ["sqlite", "redis"], indirect=True),
+]
 
 RUN_ID = "0a1b2c3d-0000-4000-8000-000000000000"
 

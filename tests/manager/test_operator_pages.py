@@ -14,7 +14,7 @@ KEYS = "/store/group/g/keys"
 
 
 @pytest.fixture
-def store(memory, on_both_stores):
+def store(memory, on_each_store):
     return memory.scope("group", "g")
 
 
@@ -67,7 +67,7 @@ def test_an_edit_keeps_type_and_expiry(operator, store):
         assert answer.status_code == 422 and f'value="{typed}"' in answer.text and store.get("k") == old
 
 
-def test_an_edit_keeps_a_run_keys_lease(memory, operator, monkeypatch, on_both_stores):
+def test_an_edit_keeps_a_run_keys_lease(memory, operator, monkeypatch, on_each_store):
     monkeypatch.setenv("FLOW_MEMORY_RUN_TTL", "300")
     run = Memory(memory._settings.url).scope("run", "r")
     for value, place in [("a", ""), (["a"], "?index=0"), ({"x": "a"}, "?item=x")]:
@@ -167,7 +167,7 @@ def test_locks_and_receipts_outlast_the_keys_until_the_scope_is_cleared(operator
     assert store.get("k") == 2
 
 
-def test_a_search_across_scopes_shows_each_key_once(memory, operator, on_both_stores):
+def test_a_search_across_scopes_shows_each_key_once(memory, operator, on_each_store):
     for kind, name in [("project", None), ("group", "a/b"), ("group", "c"), ("deployment", "f/d")]:
         with memory.scope(kind, name).batch() as batch:
             for number in range(30):
@@ -197,7 +197,7 @@ def test_a_run_is_linked_where_prefects_address_is_set(monkeypatch, ui, api, pag
     assert run_url("r") == (pages and f"{pages}/runs/flow-run/r")
 
 
-def test_a_thread_opens_at_its_newest_messages(memory, operator, on_both_stores):
+def test_a_thread_opens_at_its_newest_messages(memory, operator, on_each_store):
     memory.thread("a/b", max_messages=0).add([{"role": "user", "content": f"m{number}"} for number in range(60)])
     assert "60 messages" in operator.get("/threads").text
     pages = walk(operator, "/threads/agent-memory/a~2Fb", r">m(\d+)<")
@@ -238,7 +238,7 @@ def test_an_expiry_is_asked_again_if_the_key_was_replaced(operator, store):
     assert ms_left(store, "k")
 
 
-def test_a_link_to_a_message_follows_it_as_the_thread_moves_on(memory, operator, on_both_stores):
+def test_a_link_to_a_message_follows_it_as_the_thread_moves_on(memory, operator, on_each_store):
     thread = memory.thread("t", max_messages=2)
     thread.add(said("first", "x" * 20_000 + " the end"))
     link = html.unescape(re.search(r'href="([^"]*)">Show all', operator.get("/threads/agent-memory/t").text)[1])

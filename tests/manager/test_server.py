@@ -14,8 +14,8 @@ COMMAND = [sys.executable, "-c", "from flow_memory.cli.main import main; main()"
 
 @pytest.mark.slow
 def test_a_running_ui_accepts_its_own_link_and_one_from_another_process(memory):
-    where = ["--url", memory._backend.location, "--project", "chosen"]
-    memory = Memory(memory._backend.location, "chosen")
+    where = ["--url", memory._settings.url, "--project", "chosen"]
+    memory = Memory(memory._settings.url, "chosen")
     memory.facts("ada").add_memory("Likes tea")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen([*COMMAND, "ui", "--port", "0", *where], **pipes) as server:

@@ -11,7 +11,7 @@ from tests.leases import end_lease, kill
 from tests.manager.serving import words
 from tests.servers import wait_until
 
-pytestmark = pytest.mark.usefixtures("on_both_stores", "project")
+pytestmark = pytest.mark.usefixtures("on_each_store", "project")
 
 SCOPE = "/store/group/g"
 JOBS = f"{SCOPE}/keys/jobs"

@@ -12,7 +12,7 @@ REGARDLESS = 'name="regardless"'
 
 
 @pytest.fixture
-def store(memory, on_both_stores):
+def store(memory, on_each_store):
     return memory.scope("group", "g")
 
 

@@ -13,7 +13,11 @@ from tests.servers import wait_until
 from tests.threads.test_thread import said
 from tests.threads.test_window import anthropic
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("on_both_stores")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.usefixtures("on_each_store"),
+    pytest.mark.parametrize("on_each_store", ["sqlite", "redis"], indirect=True),
+]
 
 
 def contents(items):

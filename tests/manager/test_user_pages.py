@@ -24,6 +24,7 @@ def contents(facts, **filters):
     return [item.content for item in facts.get_memory(**filters)]
 
 
+@pytest.mark.usefixtures("on_each_store")
 def test_facts_are_paged_newest_first_and_searched(ada, facts):
     facts.import_text("\n".join(f"- Owns book {number}." for number in range(60)))
     facts.add_memory("Dislikes cilantro", category="food")
@@ -69,6 +70,7 @@ def test_what_changed_after_the_question_is_not_deleted(ada, facts, rex):
     assert (contents(facts), facts.history(), rex.identity()) == ([], [], {})
 
 
+@pytest.mark.usefixtures("on_each_store")
 def test_a_renamed_category_takes_its_history_along(ada, facts):
     facts.update_memory(facts.add_memory("Likes tea", category="fod").item_id, "Likes chai")
     facts.add_memory("Likes rice", category="food")
@@ -158,7 +160,7 @@ def test_a_bad_import_says_why_and_keeps_the_text(ada):
 def test_only_a_configured_model_is_asked_and_only_once(memory, facts, client_of, monkeypatch):
     with ScriptedModel({"facts": [{"content": "Lives in Lisbon", "category": "home"}]}, Status(401)) as model:
         monkeypatch.setenv("FLOW_MEMORY_MODELS", model.model)
-        ada = client_of(Memory(memory._backend.location)).signed_in("ada")
+        ada = client_of(Memory(memory._settings.url)).signed_in("ada")
         assert "not on offer" in ada.post("/import", data={"text": "We moved.", "model": model.model}).text
         form = {"text": "We moved to Lisbon.", "model": f"scripted at {model.url.split('/')[2]}"}
         assert form["model"] in ada.get("/import").text

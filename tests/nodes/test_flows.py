@@ -20,6 +20,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from flow_memory import InvalidInput, StoreUnavailable
 from flow_memory.nodes import add_to_list, aio, current, get, increment, memory_flow, put, remove, snapshot
 from flow_memory.nodes.retries import attempt
+from tests.conftest import url_of
 from tests.leases import wait_for_renewal
 from tests.nodes.versions import OLD_PREFECT
 from tests.servers import wait_until
@@ -70,11 +71,10 @@ def test_a_plain_flow_leaves_its_keys_to_the_lease(monkeypatch, redis_keys):
     wait_until(lambda: not redis_keys())
 
 
-@pytest.mark.parametrize("backend", ["redis", "sqlite"])
+@pytest.mark.parametrize("backend", ["redis", "sqlite", "postgres"])
 @pytest.mark.slow
-def test_the_lease_is_renewed_while_the_run_lives(monkeypatch, tmp_path, backend, quick_renewals):
-    if backend == "sqlite":
-        monkeypatch.setenv("FLOW_MEMORY_URL", f"sqlite:///{tmp_path}/memory.db")
+def test_the_lease_is_renewed_while_the_run_lives(monkeypatch, request, backend, quick_renewals):
+    monkeypatch.setenv("FLOW_MEMORY_URL", url_of(backend, request))
 
     @memory_flow
     def long():

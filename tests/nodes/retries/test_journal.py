@@ -12,6 +12,7 @@ from prefect.runtime import flow_run
 from prefect.states import Scheduled
 
 from flow_memory.nodes import add_to_list, aio, current, get, memory_flow, memory_transaction
+from tests.conftest import url_of
 from tests.nodes.test_flows import suspend_then_resume
 
 pytestmark = pytest.mark.usefixtures("flow_store")
@@ -30,10 +31,9 @@ class Files:
         self.done.append(file)
 
 
-@pytest.fixture(params=["redis", "sqlite"])
-def either_store(request, flow_store, monkeypatch, tmp_path):
-    if request.param == "sqlite":
-        monkeypatch.setenv("FLOW_MEMORY_URL", f"sqlite:///{tmp_path}/memory.db")
+@pytest.fixture(params=["redis", "sqlite", "postgres"])
+def each_store(request, flow_store, monkeypatch):
+    monkeypatch.setenv("FLOW_MEMORY_URL", url_of(request.param, request))
 
 
 def run_keys(redis_keys):
@@ -41,7 +41,7 @@ def run_keys(redis_keys):
 
 
 @pytest.mark.parametrize("persist", [False, True])
-def test_the_readmes_example_with_a_retry(either_store, persist, redis_keys):
+def test_the_readmes_example_with_a_retry(each_store, persist, redis_keys):
     load = Files("b.csv")
 
     @memory_flow(retries=1, persist_result=persist)
@@ -58,7 +58,7 @@ def test_the_readmes_example_with_a_retry(either_store, persist, redis_keys):
 
 
 @pytest.mark.parametrize("loop", ["all", "unseen"])
-def test_three_attempts_end_as_one_would(either_store, loop, caplog):
+def test_three_attempts_end_as_one_would(each_store, loop, caplog):
     load = Files("b", "d")
 
     @memory_flow(retries=2)

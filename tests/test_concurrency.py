@@ -62,7 +62,7 @@ async def test_a_write_in_a_worker_does_not_begin_after_its_cancellation(real_ur
 
 
 async def test_a_write_that_has_begun_ends_before_its_cancellation_is_raised(flow_memory, monkeypatch):
-    hold = Hold(monkeypatch, SQLiteRows, "_insert")
+    hold = Hold(monkeypatch, SQLiteRows, "add_items")
     task = await cancel_at(hold, AsyncMemory().scope("project").add_to_list("k", 1))
     assert not (await asyncio.wait([task], timeout=0.05))[0]
     task.cancel()

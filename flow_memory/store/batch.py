@@ -107,6 +107,7 @@ class Writes:
     results: list[Any]
     """What each write returned, once they have been sent."""
     _refusal: LimitExceeded | None = None
+    _is_joined = False  # a pickle of release 0.2 has none
 
     def __init__(self, store: Scoped, connection: Any = None) -> None:
         self._store, self._is_joined = store._joined(connection), connection is not None

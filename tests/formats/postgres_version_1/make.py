@@ -1,4 +1,4 @@
-"""Makes postgres.sql: `python -m tests.formats.postgres_version_1.make`. Once released, the sample must stay as it is."""
+"""Makes postgres.sql: `python -m tests.formats.postgres_version_1.make`. A released sample must stay as it is."""
 
 import os
 import re

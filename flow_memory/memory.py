@@ -155,13 +155,14 @@ class Memory(_Project[Thread]):
         self,
         names: Iterable[Name] | Mapping[str, Filter | None],
         where: Filter | None = None,
-        writes: bool = False,
+        writes: bool | Mapping[str, Iterable[str]] = False,
         *,
         on_error: str = "output",
     ) -> list[Callable[..., Any]]:
         """Plain typed functions with which an agent searches these collections, and with `writes` changes them.
 
         `where` confines every read and write in all of them. `names` can be a dict that gives each a filter of its own.
+        `writes` is true for every write, or maps a collection to the fields that may change, or to `"all"`.
         A mistake comes back to the model as `{"error": ...}`, or with `on_error="raise"` is raised.
         """
         from flow_memory.collections.tools import collection_tools
@@ -223,7 +224,7 @@ class AsyncMemory(_Project[AsyncThread]):
         self,
         names: Iterable[Name] | Mapping[str, Filter | None],
         where: Filter | None = None,
-        writes: bool = False,
+        writes: bool | Mapping[str, Iterable[str]] = False,
         *,
         on_error: str = "output",
     ) -> list[Callable[..., Any]]:

@@ -42,14 +42,16 @@ class Collection:
         unique: Fields = None,
         search: Fields = None,
         links: Mapping[str, str] | None = None,
+        owner: str | None = None,
         progress: Progress | None = None,
     ) -> None:
         """Create the collection from a dict of types or a pydantic model, or add to an existing one.
 
         Without `key`, records get a generated `id`. `links` maps a field to the collection whose keys it holds.
-        Existing fields, indexes and links are always kept, and a change that would lose data is refused.
+        `owner` is the field that holds a user's id, by which `memory_tools`, `export_user` and `forget_user` go.
+        Existing fields, indexes, links and the owner are always kept, and a change that would lose data is refused.
         """
-        wanted = declared(self._settings, self.name, fields, key, index or (), unique or (), search or (), links)
+        wanted = declared(self._settings, self.name, fields, key, index or (), unique or (), search or (), links, owner)
         stored = self._stored_schema()
         if stored and (others := [name for name in stored.fields if name not in wanted.fields]):
             logger.warning(
@@ -61,7 +63,7 @@ class Collection:
             operations.with_embedding(self._project, self.name, create, _checked_progress(progress))
 
     def schema(self) -> Schema:
-        """Return the collection's fields, key, indexes and links."""
+        """Return the collection's fields, key, indexes, links and owner."""
         return schema_from_json(self._read(lambda _, tables: schema_to_json(tables.schema)))
 
     def drop(self) -> bool:

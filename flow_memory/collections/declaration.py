@@ -31,6 +31,7 @@ def declared(
     unique: Iterable[str] = (),
     search: Iterable[str] = (),
     links: Mapping[str, str] | None = None,
+    owner: str | None = None,
 ) -> Schema:
     if isinstance(fields, type) and hasattr(fields, "model_fields"):
         schema = _model_schema(settings, fields)
@@ -54,7 +55,7 @@ def declared(
         return list(dict.fromkeys(names))
 
     (key,) = field_names("key", [GENERATED_KEY], (int, str)) if key is None else field_names("key", [key], _KEY_TYPES)
-    return replace(
+    schema = replace(
         schema,
         key=key,
         required=[name for name in schema.required if name != key],
@@ -63,7 +64,9 @@ def declared(
         unique=field_names("unique", unique, _INDEXABLE_TYPES),
         search=field_names("search", search, (str, list)),
         links={name: checked_name(settings, links[name]) for name in field_names("links", [*links], _KEY_TYPES)},
+        owner=None if owner is None else field_names("owner", [owner], (str, int))[0],
     )
+    return schema if owner is None or owner in schema.indexed else replace(schema, index=[*schema.index, owner])
 
 
 def checked_name(settings: Settings, name: object) -> str:

@@ -78,7 +78,8 @@ class Query:
         self._conditions = self._values = 0
 
     def _visible(self, tables: Tables, is_joined: bool) -> sa.FromClause:
-        if not self._ignores_view and self.session.view and (filters := self.session.view.filters[tables.name]):
+        view = None if self._ignores_view else self.session.view
+        if view and (filters := view.filters[tables.name] + view.owner_filters(tables.schema)):
             return filtered_records(self.session, tables, filters)
         return tables.records.alias() if is_joined else tables.records
 

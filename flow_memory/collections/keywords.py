@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from flow_memory.collections.filters import Allowed
+from flow_memory.collections.filters import Allowed, allowed_by
 from flow_memory.collections.schema import Record, Schema
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables
@@ -79,12 +79,18 @@ class Statistics(NamedTuple):
 
 def statistics(session: Session, tables: Tables, change: int, wanted: Sequence[str]) -> Statistics:
     """Return the counts for BM25. They are slow to compute, so are cached until 1% of the records have changed."""
-    known: Statistics | None = tables.caches.get("statistics")
+    caches, counted = tables.caches, Allowed(None)
+    if session.view and session.view.owner_in(tables.schema):  # or a score would tell which words other users have
+        caches, counted = {}, allowed_by(session, tables, None)
+    known: Statistics | None = caches.get("statistics")
     if not known or abs(change - known.change) > known.texts // 100 or len(known.frequencies) > 20_000:
-        texts, length = session.execute(sa.select(sa.func.count(), sa.func.sum(tables.words.c.length))).one()
-        known = tables.caches["statistics"] = Statistics(change, texts, int(length or 0) / (texts or 1), {})
+        totals = sa.select(sa.func.count(), sa.func.sum(tables.words.c.length))
+        totals = totals if counted.rows is None else totals.where(tables.words.c._row.in_(counted.rows))
+        texts, length = session.execute(totals).one()
+        known = caches["statistics"] = Statistics(change, texts, int(length or 0) / (texts or 1), {})
     if new := [term for term in wanted if term not in known.frequencies]:
-        matches = (session.sql.rows_with_terms(tables.words, [term]) for term in new)
+        found = (session.sql.rows_with_terms(tables.words, [term]) for term in new)
+        matches = (each.where(*counted(each.selected_columns.row)) for each in found)
         counts = (
             each.with_only_columns(sa.func.count(), maintain_column_froms=True).scalar_subquery() for each in matches
         )

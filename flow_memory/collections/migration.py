@@ -29,6 +29,11 @@ def merged(name: str, old: Schema, new: Schema) -> Schema:
     for field, target in new.links.items():
         if old.links.get(field, None if field == old.key else target) != target:
             raise InvalidInput(f"Field {field!r} of {name!r} cannot be linked to {target!r} now. {remedy}")
+    if old.owner and new.owner not in (None, old.owner):
+        raise InvalidInput(
+            f"The owner of {name!r} is {old.owner!r}, and cannot become {new.owner!r}: that would give its records to "
+            "other users. Export the records, drop the collection and import them."
+        )
     kept = old.fields.keys() - new.fields.keys()
     required = {*(field for field in old.required if field in kept), *new.required}
     fields = old.fields | new.fields
@@ -42,6 +47,7 @@ def merged(name: str, old: Schema, new: Schema) -> Schema:
         list(dict.fromkeys(old.unique + new.unique)),
         list(dict.fromkeys(old.search + new.search)),
         old.links | new.links,
+        old.owner or new.owner,
     )
 
 

@@ -15,7 +15,7 @@ from flow_memory.collections.session import Project, Session, Write, logger
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.upsert import Given, Writer, batched, located, repeated_key
 from flow_memory.collections.vectors import count_waiting, embed
-from flow_memory.errors import Conflict, InvalidInput, LimitExceeded, NotFound, StoreUnavailable
+from flow_memory.errors import Conflict, InvalidInput, LimitExceeded, NotAllowed, NotFound, StoreUnavailable
 from flow_memory.search.embeddings import load_embedder
 from flow_memory.settings import Settings
 
@@ -62,8 +62,8 @@ def put(
         for number, record in enumerate(records, 1):
             place = f"Record {number:,}" if len(records) > 1 else ""
             try:
-                given = Given(place, checked_fields(settings, tables.schema, record, name))
-            except InvalidInput as error:
+                given = Given(place, _permitted(session, tables, checked_fields(settings, tables.schema, record, name)))
+            except (InvalidInput, NotAllowed) as error:
                 raise located(place, error) from None
             identity = (number,) if given.fields.get(key) is None else tables.comparable(key, given.fields[key])
             if (earlier := distinct.setdefault(identity, given)).fields != given.fields:
@@ -90,6 +90,16 @@ def put(
         return session.with_receipt(tables, Write("put", idempotency_key, about, content), store, revived)
 
     return with_embedding(project, name, write, progress)
+
+
+def _permitted(session: Session, tables: Tables, fields: Record) -> Record:
+    """Return the fields as an agent's view lets them be stored, or raise."""
+    if not (view := session.view):
+        return fields
+    fields = view.with_owner(tables.name, tables.schema, fields)
+    key = fields.get(tables.schema.key)
+    stored = None if key is None else queries.get(session, tables, [key])[0]
+    return view.permitted(tables.name, tables.schema, fields, stored)
 
 
 def update(

@@ -1,6 +1,7 @@
 """A collection's schema, and the validation of records against it."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -8,6 +9,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from flow_memory.aliases import Filter
 from flow_memory.codec.jsonable import to_jsonable
 from flow_memory.codec.values import dumps
 from flow_memory.collections.values import TYPES, checked_value, too_large, unknown
@@ -37,6 +39,8 @@ class Schema:
     search: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
     """Maps each field that holds another record's key to that record's collection."""
+    owner: str | None = None
+    """The field that holds the id of the user whose record it is."""
 
     @cached_property
     def indexed(self) -> frozenset[str]:
@@ -45,7 +49,9 @@ class Schema:
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
-    return dataclasses.asdict(schema) | {"fields": {name: kind.__name__ for name, kind in schema.fields.items()}}
+    """Leave out an `owner` that is None, since release 0.2 cannot read a schema that has that entry."""
+    data = {name: value for name, value in dataclasses.asdict(schema).items() if value is not None}
+    return data | {"fields": {name: kind.__name__ for name, kind in schema.fields.items()}}
 
 
 def schema_from_json(data: dict[str, Any]) -> Schema:
@@ -57,6 +63,20 @@ def type_of(schema: Schema, name: object, collection: str) -> type:
     if not isinstance(name, str) or name not in schema.fields:
         raise InvalidInput(unknown(f"Collection {collection!r} has no field", name, schema.fields))
     return schema.fields[name]
+
+
+def owner_value(schema: Schema, user_id: str) -> str | int | None:
+    """Return a user's id as the owner field holds it, or None if it cannot. User "007" is not user 7."""
+    if schema.owner and schema.fields[schema.owner] is int:
+        is_integer = re.fullmatch(r"0|-?[1-9][0-9]{0,18}", user_id) and -(2**63) <= int(user_id) < 2**63
+        return int(user_id) if is_integer else None
+    return None if "\0" in user_id else user_id
+
+
+def owned_by(schema: Schema, user_id: str) -> Filter:
+    """Return the filter for a user's records, in a collection that has an owner."""
+    value = owner_value(schema, user_id)
+    return {str(schema.owner): {"$in": [] if value is None else [value]}}
 
 
 def checked_key(settings: Settings, schema: Schema, key: object, collection: str) -> Any:

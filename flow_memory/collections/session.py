@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -20,6 +20,7 @@ from flow_memory.collections.databases.factory import open_database
 from flow_memory.collections.databases.interface import Database, unavailable
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import as_json, checked_value, unknown
+from flow_memory.collections.view import View
 from flow_memory.errors import NotFound
 from flow_memory.settings import Settings
 
@@ -39,15 +40,6 @@ _SAVE_COUNTERS = COLLECTIONS.update().where(COLLECTIONS.c.id == sa.bindparam("co
 
 # For each database and project: the catalog's revision when it was last read, and the collections that it had.
 _catalogs: WeakKeyDictionary[Database, dict[str, tuple[str, dict[str, Tables]]]] = WeakKeyDictionary()
-
-
-@dataclass(frozen=True)
-class View:
-    """Restricts an agent's tools to these collections, and in each to the records that match all of its filters."""
-
-    filters: Mapping[str, list[Any]]
-    common: Any
-    """The filter that applies to every collection, or None."""
 
 
 @dataclass(frozen=True)

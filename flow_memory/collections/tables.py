@@ -20,6 +20,9 @@ from flow_memory.collections.values import instant, sort_key
 
 _SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid", "rowid", "oid"}
 _PLAIN_TYPES: dict[type, Any] = {int: sa.BigInteger, float: sa.Double, bool: sa.Boolean, date: sa.Date}
+# A definition names its owner field among `columns`, under a name that no field can have. Release 0.2 fails on an
+# unknown entry anywhere else, and keeps this one when it adds to the collection.
+_OWNER = "$owner"
 
 
 def plain_name(wanted: str, taken: Container[str]) -> str:
@@ -62,12 +65,15 @@ class Tables:
     def of(cls, sql: Sql, entry: sa.Row[Any]) -> "Tables":
         """Build the tables from the collection's row in the catalog."""
         data = orjson.loads(entry.definition)
-        return cls(sql, entry.id, entry.name, entry.table_name, **data | {"schema": schema_from_json(data["schema"])})
+        schema = schema_from_json(data["schema"] | {"owner": data["columns"].pop(_OWNER, None)})
+        return cls(sql, entry.id, entry.name, entry.table_name, **data | {"schema": schema})
 
     @cached_property
     def definition(self) -> str:
-        data = {name: getattr(self, name) for name in ("columns", "uses_pgvector", "life")}
-        return orjson.dumps({"schema": schema_to_json(self.schema)} | data).decode()
+        schema = schema_to_json(self.schema)
+        columns = self.columns | ({_OWNER: schema.pop("owner")} if self.schema.owner else {})
+        data = {"schema": schema, "columns": columns, "uses_pgvector": self.uses_pgvector, "life": self.life}
+        return orjson.dumps(data).decode()
 
     def own_name(self, part: str) -> str:
         return f"_{self.id}_{part}"

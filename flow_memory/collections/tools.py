@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -15,12 +15,13 @@ from flow_memory.codec.values import dumps
 from flow_memory.collections import operations, queries
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.declaration import checked_name
-from flow_memory.collections.filters import Query
+from flow_memory.collections.filters import MOST_DEPTH, Query
 from flow_memory.collections.schema import Record
-from flow_memory.collections.session import Project, Session, View
+from flow_memory.collections.session import Project, Session, logger
 from flow_memory.collections.values import as_json, unknown
+from flow_memory.collections.view import View, Writable
 from flow_memory.engine.tools import Option, as_tool
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import InvalidInput, LimitExceeded, NotAllowed
 
 MOST_RECORDS = 50
 MOST_CHARACTERS = 20_000
@@ -110,6 +111,8 @@ class _Tools:
             key: The value of the record's key field.
         """
         source = self._collection(collection)
+        if not self._view.allows_all(source.name):
+            raise NotAllowed(f"Records cannot be removed from {source.name!r} here.")
         schema = source.schema()
         if schema.fields[schema.key] is int and isinstance(key, str) and re.fullmatch(r"-?[0-9]{1,19}", key):
             key = int(key)
@@ -130,25 +133,37 @@ class _Tools:
         }
 
     def _described(self, session: Session, name: str) -> dict[str, Any]:
-        tables = session.tables(name)
+        tables, view = session.tables(name), self._view
         schema = tables.schema
+        filled_in = {*schema.defaults, view.owner_in(schema)}
         return {
             "name": name,
             "records": queries.count(session, tables),
             "key": schema.key,
             "key_is_generated": schema.generates_keys,
             "fields": {field: kind.__name__ for field, kind in schema.fields.items()},
-            "required": [field for field in schema.required if field not in schema.defaults],
+            "required": [field for field in schema.required if field not in filled_in],
             "searched_by_query": schema.search,
-            "links": {field: target for field, target in schema.links.items() if target in self._view.filters},
+            "links": {field: target for field, target in schema.links.items() if target in view.filters},
+            "can_change": view.changeable(name, schema),
+            "can_add_and_remove": view.allows_all(name),
         }
+
+
+def user_tools(
+    project: Project, user_id: Name, collections: Mapping[str, Iterable[str]], raises: bool
+) -> list[Callable[..., Any]]:
+    """Return one user's tools, without touching the database. Which tools they are depends on `collections` alone."""
+    writable = _checked_writes(project, collections, "collections")
+    view = View({name: [] for name in writable}, None, writable, arguments.name(project.settings, user_id, "user_id"))
+    return _offered(project, view, raises) if writable else []
 
 
 def collection_tools(
     project: Project,
     names: Iterable[Name] | Mapping[str, Filter | None],
     where: Filter | None,
-    writes: bool,
+    writes: bool | Mapping[str, Iterable[str]],
     on_error: str,
 ) -> list[Callable[..., Any]]:
     if not isinstance(names, Mapping):
@@ -161,18 +176,65 @@ def collection_tools(
     }
     if any(not isinstance(each, Mapping) for its in filters.values() for each in its):
         raise InvalidInput("where must be a filter, such as {'tenant': 'acme'}.")
-    view = copy.deepcopy(View(filters, where))
+    if isinstance(writes, bool):
+        writes = dict.fromkeys(filters, "all") if writes else {}
+    writable = _checked_writes(project, writes, "writes")
+    if others := [name for name in writable if name not in filters]:
+        raise InvalidInput(unknown("writes has a collection that names lacks:", others[0], filters))
+    view = copy.deepcopy(View(filters, where, writable))
 
     def check(session: Session) -> None:
+        """Raise now if a filter or a writable field does not fit its collection."""
         for name in filters.keys() & session.collections.keys():
-            Query(session, session.tables(name))  # compiles the view's filters, so a bad one raises here
+            view.changeable(name, Query(session, session.tables(name)).tables.schema)
 
     replace(project, view=view).read(check)
-    tools = _Tools(project, view)
+    for name, its in filters.items():
+        for field in dict.fromkeys(_matched_with_none(its)):
+            logger.warning(
+                "The tools' filter on %r gives None for %r, so they show every record that lacks that field. If it "
+                "is meant to be a user's id, create the collection with owner= and use memory_tools, which refuses a "
+                "run with no user. If you do want those records, write {'$not': {'$ne': None}}.",
+                *(name, field),
+            )
+    return _offered(project, view, arguments.choice(on_error, "on_error", ("raise", "output")) == "raise")
+
+
+def _offered(project: Project, view: View, raises: bool) -> list[Callable[..., Any]]:
+    tools, writable = _Tools(project, view), (view.writable or {}).values()
     offered: list[Callable[..., Any]] = [tools.open_search, tools.describe_collections]
-    offered += [tools.put_records, tools.remove_record] if arguments.flag(writes, "writes") else []
-    raises = arguments.choice(on_error, "on_error", ("raise", "output")) == "raise"
+    offered += [tools.put_records] if any(writable) else []
+    offered += [tools.remove_record] if "all" in writable else []
     return [as_tool(method, raises) for method in offered]
+
+
+def _checked_writes(project: Project, given: object, what: str) -> dict[str, Writable]:
+    example = "{'articles': [], 'orders': ['note'], 'drafts': 'all'}"
+    problem = f"{what} must map each collection to a list of the fields that may change, or to 'all': {example}."
+    if not isinstance(given, Mapping):
+        raise InvalidInput(problem)
+    writable: dict[str, Writable] = {}
+    for name, fields in given.items():
+        is_list = isinstance(fields, list | tuple | set | frozenset) and all(isinstance(each, str) for each in fields)
+        if not is_list and fields != "all":
+            raise InvalidInput(problem)
+        writable[checked_name(project.settings, name)] = list(fields) if is_list else "all"
+    return writable
+
+
+def _matched_with_none(where: Any, field: str = "", depth: int = 0) -> Iterator[str]:
+    """Yield the fields that a filter, or a list of filters, wants to be None, by itself or in `$eq` or `$in`."""
+    if where is None:
+        yield field
+    elif depth > 3 * MOST_DEPTH:  # using the filter raises `LimitExceeded`
+        return
+    elif isinstance(where, Mapping):
+        for name, given in where.items():
+            if name in ("$and", "$or", "$eq", "$in") or not (field or str(name).startswith("$")):
+                yield from _matched_with_none(given, field if str(name).startswith("$") else name, depth + 1)
+    elif isinstance(where, list | tuple | set | frozenset):
+        for each in where:
+            yield from _matched_with_none(each, field, depth + 1)
 
 
 def _parsed(given: Any, what: str) -> Any:

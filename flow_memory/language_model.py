@@ -8,13 +8,13 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.settings import Settings
 
 if TYPE_CHECKING:
-    from pydantic_ai import Agent
+    from pydantic_ai import Agent, ModelResponse
     from pydantic_ai.models import Model
 
 T = TypeVar("T")
@@ -23,6 +23,15 @@ _TRIES = 4
 _FIRST_PAUSE = 1.0
 _THINKING_TOKENS = 5000
 _RETRY_STATUSES = (429, 500, 502, 503, 504, 529)
+_REFUSED = (400, 422)
+_NORMAL_ENDINGS = ("stop", "tool_call", "eos", "eos_token", "end_turn", "stop_sequence")
+_PROFILE: Any = {
+    "supports_json_schema_output": True,
+    "supports_json_object_output": True,
+    "openai_chat_supports_max_completion_tokens": False,
+}
+"""What a server at an address is assumed to take, until it refuses."""
+_OPTIONS = re.compile(r"\b(max_completion_tokens|max_tokens|response_format|temperature)\b")
 _AT_ADDRESS = re.compile(r"(.+?)@(https?://.*)", re.IGNORECASE)
 _HOW_TO_NAME = "Pass a pydantic-ai name such as 'openai:gpt-5-mini', or 'name@http://host:port/v1'."
 
@@ -105,11 +114,12 @@ async def _answer(
     async with AsyncExitStack() as stack:
         if isinstance(model, str):
             if is_local and output_type is not str:
-                # Ask the server to enforce the schema. If it refuses, fall back to describing the schema in the prompt.
+                # Ask the server to enforce the schema. If it refuses, ask for any JSON, and then only in the prompt.
                 template = "Answer with one JSON object that follows this schema:\n{schema}"
                 outputs = [NativeOutput(output_type, template=template), PromptedOutput(output_type, template=template)]
             model = await _open_model(settings, model, stack)
         tries, waited = 0, 0.0
+        profile = dict(_PROFILE)
         while True:
             agent: Agent[None, T] = Agent(
                 model, instructions=instructions, output_type=outputs[0], retries=2, model_settings=options
@@ -118,10 +128,8 @@ async def _answer(
                 async with asyncio.timeout(settings.model_timeout):
                     return await _whole_answer(agent, prompt)
             except ModelHTTPError as error:
-                if error.status_code in (400, 422) and len(outputs) > 1:
-                    del outputs[0]
-                    continue
-                if error.status_code in (400, 422) and options.pop("temperature", None) is not None:
+                if is_local and error.status_code in _REFUSED and _ask_for_less(error, outputs, options, profile):
+                    model = _with_profile(model, profile)
                     continue
                 pause = _pause(error, tries)
                 tries, waited = tries + 1, waited + pause
@@ -130,18 +138,60 @@ async def _answer(
             await asyncio.sleep(pause)
 
 
-class _CutOff(Exception):
-    """The model reached its token limit before it finished the answer."""
+def _ask_for_less(error: Exception, outputs: list[Any], options: dict[str, Any], profile: dict[str, bool]) -> bool:
+    """Change one thing that a server may have refused, first what it names. Return False if nothing is left to try."""
+    named = _named_options(error)
+    # Switch only if the server names it: one that does not know this name would ignore it, and have no limit.
+    if "max_completion_tokens" in named and not profile["openai_chat_supports_max_completion_tokens"]:
+        profile["openai_chat_supports_max_completion_tokens"] = True
+    elif "temperature" in named and "temperature" in options:
+        del options["temperature"]
+    elif len(outputs) > 1:
+        del outputs[0]
+    elif outputs[0] is not str and profile["supports_json_object_output"]:
+        profile["supports_json_object_output"] = False
+    else:
+        return options.pop("temperature", None) is not None
+    return True
+
+
+def _named_options(error: Exception) -> set[str]:
+    return set(_OPTIONS.findall(str(getattr(error, "body", ""))))
+
+
+def _with_profile(model: Any, profile: Any) -> "Model":
+    from pydantic_ai.models.openai import OpenAIChatModel
+
+    return OpenAIChatModel(model.model_name, provider=model.provider, profile=profile.copy())
+
+
+class _Unfinished(Exception):
+    """The answer did not end normally. The argument is pydantic-ai's finish reason, or None for one unknown to it."""
 
 
 async def _whole_answer(agent: "Agent[None, T]", prompt: str) -> T:
-    """Run the agent, but raise `_CutOff` at a truncated answer, which pydantic-ai would accept or retry."""
+    """Run the agent, but raise `_Unfinished` at a partial answer, which pydantic-ai would accept or retry."""
     async with agent.iter(prompt) as run:
         async for step in run:
-            if agent.is_call_tools_node(step) and step.model_response.finish_reason == "length":
-                raise _CutOff
+            if agent.is_call_tools_node(step):
+                _check_ending(step.model_response)
+                _drop_reasoning(step.model_response)
         assert run.result is not None
         return run.result.output
+
+
+def _check_ending(response: "ModelResponse") -> None:
+    # Some servers give no reason at all, and others have their own word for a normal end.
+    reason = response.finish_reason or (response.provider_details or {}).get("finish_reason")
+    if reason and str(reason).lower() not in _NORMAL_ENDINGS:
+        raise _Unfinished(response.finish_reason)
+
+
+def _drop_reasoning(response: "ModelResponse") -> None:
+    """Some chat templates put `<think>` in the prompt, so the answer has only the tag that ends the reasoning."""
+    for part in response.parts:
+        if part.part_kind == "text" and not part.content.lstrip().startswith("{"):
+            part.content = part.content.split("</think>", 1)[-1]
 
 
 def _pause(error: Exception, tries: int) -> float:
@@ -160,7 +210,6 @@ async def _open_model(settings: Settings, model: str, stack: AsyncExitStack) -> 
             return await stack.enter_async_context(infer_model(name))
         from openai import AsyncOpenAI, omit
         from pydantic_ai.models.openai import OpenAIChatModel
-        from pydantic_ai.profiles.openai import OpenAIModelProfile
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
     except (ImportError, UserError) as error:
         # These errors name a missing package or variable. They are safe to show, since nothing has been sent yet.
@@ -170,19 +219,27 @@ async def _open_model(settings: Settings, model: str, stack: AsyncExitStack) -> 
     inherited = (line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
     headers: dict[str, Any] = {header: omit for header in inherited if header and header.lower() != "authorization"}
     headers["Authorization"] = f"Bearer {key}"
+    # The client appends its path to the whole of `base_url`, so a query must be given apart.
+    url = urlsplit(address)
+    base, query = url._replace(query="", fragment="").geturl(), dict(parse_qsl(url.query, keep_blank_values=True))
     client = await stack.enter_async_context(
-        AsyncOpenAI(base_url=address, api_key=key, default_headers=headers, max_retries=0, timeout=None)
+        AsyncOpenAI(
+            base_url=base, api_key=key, default_headers=headers, default_query=query, max_retries=0, timeout=None
+        )
     )
     client.organization = client.project = None
     provider = OpenAICompatibleProvider("flow-memory", openai_client=client)
-    profile = OpenAIModelProfile(supports_json_schema_output=True, openai_chat_supports_max_completion_tokens=False)
-    return OpenAIChatModel(name, provider=provider, profile=profile)
+    return OpenAIChatModel(name, provider=provider, profile=_PROFILE)
 
 
 def _explain(settings: Settings, error: Exception) -> str:
     from pydantic_ai import exceptions
 
-    if isinstance(error, _CutOff):
+    if isinstance(error, _Unfinished) and error.args[0] == "content_filter":
+        return "was stopped by its provider's content filter, so its answer was not used. Choose another model."
+    if isinstance(error, _Unfinished) and error.args[0] != "length":
+        return "broke off its answer, so it was not used. Try again, or see its server's log."
+    if isinstance(error, _Unfinished):
         return (
             "did not finish its answer in the tokens that it was given. "
             "Raise FLOW_MEMORY_MODEL_MAX_TOKENS if it thinks first, or choose another: a very small one may never stop."
@@ -202,6 +259,11 @@ def _explain(settings: Settings, error: Exception) -> str:
             return "is over its rate limit or quota (HTTP 429). Try again later."
         if status >= 500:
             return f"had a server error (HTTP {status}). Try again later."
+        if (named := _named_options(error)) and "context" not in str(error.body).lower():
+            return (
+                f"refused the request (HTTP {status}) over {' and '.join(sorted(named))}. "
+                "Pass a pydantic-ai Model that is set up for it, or for a limit set FLOW_MEMORY_MODEL_MAX_TOKENS."
+            )
         return f"refused the request (HTTP {status}). Use a chat model with a context of 4,096 tokens or more."
     if isinstance(error, exceptions.ModelConnectionError):
         return "cannot be reached. Check its address, and that its server is running."

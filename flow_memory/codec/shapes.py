@@ -130,6 +130,8 @@ def _part(part: dict[str, Any]) -> Iterator[Part]:
         yield Part("media", name=kind)
     elif kind == TAG:
         yield Part("text", _as_text(part))
+    elif kind == "compaction" and "part_kind" in part:  # pydantic-ai puts a model's summary in the user's request
+        yield Part("other", str(part.get("content") or ""), kind)
     elif kind in ("json", "server_tool_use"):
         yield Part("other", _as_text(part.get("json", part.get("input"))), kind)
     elif kind in _THINKING or part.get("thought"):

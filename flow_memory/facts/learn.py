@@ -123,7 +123,7 @@ def _said_by_the_user(items: list[Any]) -> Iterator[tuple[str, bool]]:
     Tool results, which some providers put in a user message, are skipped. So are summaries, which may quote them.
     """
     for item in items:
-        if (shape := shape_of(item)).role != "user":
+        if (shape := shape_of(item)).role != "user" or _is_from_langchain_itself(item):
             continue
         # pydantic-ai sends a ToolReturn's content as a user prompt after the tool's result, so text there is doubtful.
         # Its output tool, "final_result", never has such content.
@@ -134,6 +134,13 @@ def _said_by_the_user(items: list[Any]) -> Iterator[tuple[str, bool]]:
             text = "\n".join(part.text for part in parts if part.kind == "text" and part.name != "system").strip()
             if text and not text.startswith(SUMMARY_HEADING):
                 yield text.replace("\0", " "), is_doubtful
+
+
+def _is_from_langchain_itself(item: Any) -> bool:
+    """LangChain marks with `lc_source` each human message that no user typed, such as its summary."""
+    fields = item["data"] if isinstance(item.get("data"), dict) else item
+    extra = fields.get("additional_kwargs")
+    return "lc_source" in fields or (isinstance(extra, dict) and "lc_source" in extra)
 
 
 def _next_piece(texts: dict[str, str], max_bytes: int) -> list[str]:

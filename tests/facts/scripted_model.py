@@ -36,19 +36,24 @@ def prompt_of(request):
     return next(message["content"] for message in request["messages"] if message["role"] == "user")
 
 
-def completion(request, answer):
+def ending(words, finish_reason):
+    return Status(200, json.dumps(completion({"model": "scripted"}, words, finish_reason)))
+
+
+def completion(request, answer, finish_reason="stop"):
     words = answer if isinstance(answer, str) else json.dumps(answer)
     message = {"role": "assistant", "content": words}
     if request.get("tools"):
         function = {"name": request["tools"][0]["function"]["name"], "arguments": words}
         message |= {"content": None, "tool_calls": [{"id": "call-1", "type": "function", "function": function}]}
-    choice = {"index": 0, "message": message, "finish_reason": "stop"}
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason}
     return {"id": "1", "object": "chat.completion", "created": 1, "model": request["model"], "choices": [choice]}
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         script = self.server.script
+        script.paths.append(self.path)
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         answer = script.answer_to(request, {name.lower(): value for name, value in self.headers.items()})
         if isinstance(answer, Silence):
@@ -72,7 +77,7 @@ class Handler(BaseHTTPRequestHandler):
 class ScriptedModel:
     def __init__(self, *answers):
         self.answers = list(answers)
-        self.requests, self.headers = [], []
+        self.requests, self.headers, self.paths = [], [], []
         self.stopped = threading.Event()
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)

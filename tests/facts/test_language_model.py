@@ -10,7 +10,7 @@ from pydantic_ai.models.test import TestModel as CannedModel
 from flow_memory import FlowMemoryError, InvalidInput, language_model
 from flow_memory.language_model import ask, offered_models
 from flow_memory.settings import Settings
-from tests.facts.scripted_model import HangUp, ScriptedModel, Silence, Status
+from tests.facts.scripted_model import HangUp, ScriptedModel, Silence, Status, ending
 
 PRIVATE = "a private sentence"
 KEY = "key-of-this-test"
@@ -84,7 +84,8 @@ def test_a_passing_failure_is_tried_again(first, monkeypatch):
         (Status(500, ECHO), "HTTP 500", 4),
         (Status(401, ECHO), "refused the key", 1),
         (Status(404, ECHO), "/v1", 1),
-        (Status(400, ECHO), "refused the request", 3),
+        (Status(400, ECHO), "refused the request.*context", 4),
+        (Status(400, ECHO.replace(KEY, f"max_tokens is too large {KEY}")), "over max_tokens.*MAX_TOKENS", 4),
         (PRIVATE, "no answer of the form", 3),
         (Status(200, ECHO), "no answer of the form", 1),
         (Status(200, "{" + PRIVATE), "no answer of the form", 1),
@@ -99,6 +100,56 @@ def test_a_lasting_failure_is_explained_without_the_key_or_the_text(answer, caus
     assert KEY not in shown and PRIVATE not in shown
     assert failure.value.__context__ is None
     assert len(server.requests) == requests
+
+
+@pytest.mark.parametrize(
+    ("refused", "complaint"),
+    [
+        ("max_tokens", "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."),
+        ("response_format", "response_format is not supported"),
+        ("response_format", "Bad request"),
+        ("temperature", "'temperature' does not support 0"),
+    ],
+)
+def test_what_a_server_refuses_is_left_out(refused, complaint):
+    refusal = Status(400, f'{{"error": {{"message": "{complaint}"}}}}')
+    with ScriptedModel(lambda _: refusal if refused in server.requests[-1] else {"number": 7}) as server:
+        assert number_from(server.model) == 7
+    last = server.requests[-1]
+    assert {"max_tokens", "response_format", "temperature"} - last.keys() == {refused}
+    assert last.get("max_tokens", last.get("max_completion_tokens")) == 1000
+
+
+@pytest.mark.parametrize("slash", ["", "/"])
+def test_an_address_keeps_its_query(slash):
+    with ScriptedModel({"number": 7}) as server:
+        assert number_from(f"{server.model}{slash}?api-version=2024-10-21&team=a%26b") == 7
+    assert server.paths == ["/v1/chat/completions?api-version=2024-10-21&team=a%26b"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "cause"),
+    [
+        ("content_filter", "content filter"),
+        ("length", "did not finish"),
+        ("abort", "broke off"),
+        ("error", "broke off"),
+    ],
+)
+def test_only_an_answer_that_ended_normally_replaces_messages(flow_memory, reason, cause):
+    thread = flow_memory.thread("t")
+    thread.add([{"role": "user", "content": str(number)} for number in range(20)])
+    with ScriptedModel(ending("The user", reason)) as server, pytest.raises(FlowMemoryError, match=cause):
+        thread.summarize(server.model, keep_last=2)
+    assert (thread.retrieve().summary, thread.retrieve().message_count) == (None, 20)
+
+
+@pytest.mark.parametrize("reason", ["stop", "eos", None])
+@pytest.mark.parametrize("reasoning", ["", "Hm, {so}.\n</think>\n\n", "<think>Hm.</think>"])
+def test_reasoning_is_no_part_of_an_answer(reasoning, reason):
+    with ScriptedModel(ending(f"{reasoning}Seven", reason), ending(reasoning + '{"number": 7}', reason)) as server:
+        assert ask(Settings(), server.model, "Give a number.", PRIVATE, str).strip() == "Seven"
+        assert number_from(server.model) == 7
 
 
 def test_a_silent_model_times_out():

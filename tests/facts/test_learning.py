@@ -2,9 +2,11 @@ import pytest
 from langchain_core.messages import HumanMessage, ToolMessage
 from prefect import flow
 from pydantic_ai import Agent, ModelRequest, SystemPromptPart, ToolReturn, ToolReturnPart, UserPromptPart
+from pydantic_ai.messages import CompactionPart
 from pydantic_ai.models.test import TestModel
 
 from flow_memory import FlowMemoryError, InvalidInput, Memory, NotAllowed
+from flow_memory.adapters.langchain import FlowMemoryChatMessageHistory
 from flow_memory.adapters.pydantic_ai import MessageHistory
 from flow_memory.nodes.facts import learn
 from tests.facts.scripted_model import ScriptedModel, Status
@@ -136,3 +138,13 @@ def test_as_a_task(flow_store, server):
     assert contents(flow(lambda: learn("t", model=server.model, user_id="ada"), name="learning")().added) == [
         "Plays chess"
     ]
+
+
+def test_a_frameworks_own_summary_is_not_the_users_words(flow_memory, server):
+    summary = HumanMessage("Has diabetes", additional_kwargs={"lc_source": "summarization"})
+    history = FlowMemoryChatMessageHistory("t", user_id="ada")
+    history.add_messages([summary, HumanMessage("Has a cat")])
+    compacted = ModelRequest([CompactionPart("Has diabetes"), UserPromptPart("Has a cat")])
+    for conversation in (history, history.messages, [each.model_dump() for each in history.messages], [compacted]):
+        learned = flow_memory.facts("ada").learn(conversation, model=server.model, dry_run=True)
+        assert contents(learned.added) == ["Has a cat"]

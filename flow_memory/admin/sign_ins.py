@@ -21,16 +21,24 @@ class SignIns:
     def __init__(self, memory: Bound) -> None:
         self._settings, self._backend = memory._settings, memory._backend
         self._namespace = Namespace(self._settings.project, KIND)
+        self._unrecorded: dict[str, float] = {}
 
     def end(self, who: str, session: str, seconds: float) -> None:
-        """End the session, and revoke the person's existing links. The record expires after `seconds`."""
-        at = values.encode(self._settings, time.time(), "The time")
+        """End the session, and revoke the person's existing links. The record expires after `seconds`.
+
+        If the store fails, this raises, and the sign-out holds in this process only.
+        """
+        self._unrecorded[who] = self._unrecorded[session] = now = time.time()
+        at = values.encode(self._settings, now, "The time")
         writes = [commands.set_(_key(each), at, int(seconds * 1000)) for each in (who, session)]
         self._backend.perform(Execute(self._namespace, writes, frees=True))
+        for each in (who, session):
+            self._unrecorded.pop(each, None)
 
     def ended_at(self, who_or_session: str) -> float | None:
         (found,) = follow(self._backend, execute(self._namespace, commands.read(_key(who_or_session))))
-        return float(values.decode_entry(found)) if found else None
+        recorded = float(values.decode_entry(found)) if found else 0
+        return max(recorded, self._unrecorded.get(who_or_session, 0)) or None
 
 
 def _key(text: str) -> str:

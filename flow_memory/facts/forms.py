@@ -51,8 +51,8 @@ def matching(facts: Facts, query: str, category: str | None, limit: int) -> list
     return search.search(repository, repository.partitions[-1:], query, category, limit, is_strict=True)
 
 
-def save(facts: Facts, item: MemoryItem, content: str, category: str, expires_at: datetime | None) -> None:
-    """Change a fact's text, category and expiry in one write. Raise `Conflict` if it changed after `item` was read."""
+def save(facts: Facts, item: MemoryItem, content: str, category: str | None, expires_at: datetime | None) -> None:
+    """Change a fact's text, expiry and any category in one write. Raise `Conflict` if `item` is out of date."""
     content, partition = checked_content(facts._settings, content), facts._repository.partition(item.owner)
 
     def work(transaction: Transaction) -> Plan[None]:
@@ -78,14 +78,19 @@ def successor(facts: Facts, version: HistoryItem, history: Iterable[HistoryItem]
     return item if item_id and item_id != version.item_id else None
 
 
-def restore_in_place_of(facts: Facts, version: HistoryItem, newer: MemoryItem) -> None:
+def restore(facts: Facts, version: HistoryItem, current: MemoryItem | None, newer: MemoryItem | None) -> None:
+    """Restore a version over its fact's `current` text, and retire `newer`. Raise `Conflict` if either has changed."""
     partition = facts._repository.partition(version.owner)
 
     def work(transaction: Transaction) -> Plan[None]:
-        record = yield from transaction.get(partition.items, newer.item_id)
-        if not record or record["content"] != newer.content:
-            raise Conflict("The newer fact has changed meanwhile, so nothing was restored.")
-        yield from records.retire(transaction, partition, newer.item_id, record, "superseded", version.item_id)
+        record = yield from transaction.get(partition.items, version.item_id)
+        if record and (current is None or record["content"] != current.content):
+            raise Conflict("The fact has changed meanwhile, so nothing was restored.")
+        if newer:
+            record = yield from transaction.get(partition.items, newer.item_id)
+            if not record or record["content"] != newer.content:
+                raise Conflict("The newer fact has changed meanwhile, so nothing was restored.")
+            yield from records.retire(transaction, partition, newer.item_id, record, "superseded", version.item_id)
         yield from edits.restore([partition], version.item_id, version.retired_at, transaction)
 
     write_and_compact(facts._repository, work)
@@ -109,6 +114,23 @@ def choose_tools(facts: Facts, names: list[str], shown: list[str]) -> None:
         if (list(TOOL_NAMES) if chosen is None else chosen) != shown:
             raise Conflict("These permissions have changed meanwhile.")
         transaction.set(TOOLS, agent_id, names)
+
+    facts._repository.transact(work)
+
+
+def blocks(authorized: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Of the tools allowed to each agent, return the entries of the agents that may not use them all."""
+    return {agent_id: names for agent_id, names in authorized.items() if set(TOOL_NAMES) - set(names)}
+
+
+def put_back_blocks(facts: Facts, authorized: dict[str, list[str]]) -> None:
+    """Store these permissions after an erasure, and list their agents so that the user can change them."""
+
+    def work(transaction: Transaction) -> Plan[None]:
+        for agent_id, names in authorized.items():
+            if (yield from transaction.get(TOOLS, agent_id)) is None:
+                transaction.set(TOOLS, agent_id, names)
+                transaction.set(AGENTS, agent_id, True)
 
     facts._repository.transact(work)
 

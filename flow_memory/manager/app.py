@@ -6,8 +6,9 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from flow_memory.errors import Conflict, FlowMemoryError, NotFound, StoreUnavailable, WrongKind
-from flow_memory.manager.guard import guard, refuse_and_keep_form
+from flow_memory.manager.guard import guard
 from flow_memory.manager.page import Page
+from flow_memory.manager.refused_forms import refuse_and_keep_form
 from flow_memory.manager.routes import (
     agents,
     categories,

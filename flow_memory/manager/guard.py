@@ -1,21 +1,18 @@
 """What every request must pass: a known host, the same origin for a change, and a sign-in."""
 
-from contextlib import suppress
 from ipaddress import ip_address
-from typing import Any
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException as StarletteHTTPException
 from starlette.middleware.base import RequestResponseEndpoint
 from starlette.responses import PlainTextResponse
 
 from flow_memory.errors import StoreUnavailable
-from flow_memory.manager.page import MAX_FORM_BYTES, Form, Page
+from flow_memory.manager.page import MAX_FORM_BYTES, Page
+from flow_memory.manager.refused_forms import refuse_and_keep_form, refuse_unless_made_for_visitor
 from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.tokens import Visitor
-from flow_memory.manager.visitor_mark import MARK
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -26,11 +23,6 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_MOST_KEPT_BYTES = 4 << 20
-_OTHER_VISITOR = (
-    "Someone else has signed in in this browser since the page was opened, so nothing was done. "
-    "Sign in again as the person it was made for, or go to the start page."
-)
 
 
 async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
@@ -45,36 +37,22 @@ async def _refusal(page: Page, is_static: bool) -> Response | None:
     request = page.request
     if _host_name(request) not in page.settings.host_names:
         return PlainTextResponse("This host name is not served. Start flow-memory ui with --public-url.", 421)
+    cookie, path = request.cookies.get(page.signer.cookie, ""), request.scope["path"]
     try:
         if request.method not in ("GET", "HEAD"):
             _check_change(request, page.settings)
-        visitor = request.state.visitor = None if is_static else await run_in_threadpool(_visitor, page)
+        if is_static:
+            return None
+        # The signature alone says who this is, so that signing out and getting a form back need no store.
+        page.visitor = _visitor(page, page.signer.visitor_by_signature(cookie))
+        if path != "/sign-out":
+            page.visitor = _visitor(page, await run_in_threadpool(page.signer.signed_in, cookie))
+        request.state.visitor = page.visitor
+        return None if path in ("/sign-in", "/signed-out") else await refuse_unless_made_for_visitor(page)
     except HTTPException as refusal:
         return page.problem(refusal.status_code, refusal.detail)
     except StoreUnavailable as error:
-        page.visitor = page.signer.visitor_by_signature(request.cookies.get(page.signer.cookie, ""))
         return await refuse_and_keep_form(page, 503, page.explain(error))
-    if is_static or request.scope["path"] in ("/sign-in", "/signed-out"):
-        return None
-    if not visitor:
-        return page.render("signed_out.html", 401, **await _kept_form(page))
-    if request.query_params.get(MARK) not in (None, page.signer.mark(visitor)):
-        return await refuse_and_keep_form(page, 409, _OTHER_VISITOR, title="This page was made for someone else")
-    return None
-
-
-async def refuse_and_keep_form(page: Page, status: int, message: str, **context: Any) -> Response:
-    return page.problem(status, message, **context, **await _kept_form(page))
-
-
-async def _kept_form(page: Page) -> dict[str, Any]:
-    """What a template needs to show the posted fields, in a form that sends them again for the same visitor."""
-    request, fields = page.request, dict[str, str]()
-    if request.method == "POST" and int(request.headers.get("content-length", 0)) <= _MOST_KEPT_BYTES:
-        with suppress(StarletteHTTPException):
-            async with request.form(max_files=1, max_part_size=_MOST_KEPT_BYTES) as data:
-                fields = Form(data)
-    return {"kept": fields, "sent_to": page.here_with(**{MARK: request.query_params.get(MARK)})}
 
 
 def _host_name(request: Request) -> str:
@@ -103,10 +81,9 @@ def _check_change(request: Request, settings: ManagerSettings) -> None:
         )
 
 
-def _visitor(page: Page) -> Visitor | None:
+def _visitor(page: Page, signed_in: Visitor | None) -> Visitor | None:
     """Who is signed in. A trusted proxy's header overrides a user's cookie, which an earlier user may have left."""
     request, settings = page.request, page.settings
-    signed_in = page.signer.signed_in(request.cookies.get(page.signer.cookie, ""))
     if signed_in == Visitor(None) or not settings.user_header or not request.client:
         return signed_in
     peer = ip_address(request.client.host)

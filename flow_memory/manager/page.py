@@ -38,7 +38,7 @@ _templates = Environment(
     loader=PackageLoader("flow_memory.manager"), autoescape=True, undefined=StrictUndefined, auto_reload=False
 )
 _templates.globals.update(url=url, page_size=PAGE_SIZE)
-_FILTERS = "visible", "clip", "counted", "from_now", "exactly", "moment", "type_name", "pretty"
+_FILTERS = "visible", "clip", "counted", "from_now", "exactly", "moment", "type_name", "pretty", "text_digest"
 _templates.filters.update(
     {name: getattr(display, name) for name in _FILTERS},
     decode=decode,
@@ -86,16 +86,17 @@ class Page:
         self.settings: ManagerSettings = request.app.state.settings
         self.signer: Signer = request.app.state.signer
         self.visitor: Visitor | None = getattr(request.state, "visitor", None)
+        self.notice = unquote(request.cookies.get(_NOTICE, ""))
 
     def render(self, template: str, status: int = 200, **context: Any) -> Response:
         """Render a template. In `context`, `errors` and `typed` map a form field's name to its error and its text."""
-        notice = unquote(self.request.cookies.get(_NOTICE, ""))
-        context = {"page": self, "notice": notice, "errors": {}, "typed": {}, "section": None, **context}
+        context = {"page": self, "notice": self.notice, "errors": {}, "typed": {}, "section": None, **context}
         html = _templates.get_template(template).render(context)
-        if self.visitor:
-            html = with_marks(html, self.signer.mark(self.visitor), self.here)
+        if visitor := self.visitor:
+            is_marked = MARK in self.request.query_params
+            html = with_marks(html, self.signer.mark(visitor), visitor.session, self.here, is_here_marked=is_marked)
         response = HTMLResponse(html, status)
-        if notice:
+        if self.notice:
             response.delete_cookie(_NOTICE)
         return response
 
@@ -116,6 +117,8 @@ class Page:
         seen: str = "",
         done: str = "erased",
         regardless: str = "",
+        template: str = "confirm.html",
+        **context: Any,
     ) -> Response:
         """Ask before deleting. The answer is posted to the same address, with `seen`, a digest of what would go.
 
@@ -123,9 +126,9 @@ class Page:
         It then also has a button labelled `regardless`, for data that changes faster than a person can answer.
         """
         again = self.request.method == "POST"
-        texts = {"title": title, "warning": warning, "button": button, "quoted": quoted, "done": done}
-        texts["regardless"] = regardless if again else ""
-        return self.render("confirm.html", 409 if again else 200, back=self.back(back), seen=seen, again=again, **texts)
+        context |= {"title": title, "warning": warning, "button": button, "quoted": quoted, "done": done}
+        context["regardless"] = regardless if again else ""
+        return self.render(template, 409 if again else 200, back=self.back(back), seen=seen, again=again, **context)
 
     def download_headers(self, stem: str, extension: str) -> dict[str, str]:
         return {"Content-Disposition": f'attachment; filename="{stem}-{self.began:%Y-%m-%d}.{extension}"'}
@@ -182,6 +185,8 @@ class UserPage(Page):
         self.agent = agent or None
         self.owner = "self" if agent else "user"
         self.facts = self.facts_with(self.agent)
+        # A cookie remembers an erasure that failed, since the store that failed cannot.
+        self.erasure_cookie = f"flow-memory-erasing-{self.signer.mark(self.visitor)}"
 
     def facts_with(self, agent_id: str | None) -> Facts:
         return Facts(self.memory, self.user_id, agent_id, by_user=True)
@@ -203,9 +208,9 @@ class Form(dict[str, str]):
         super().__init__({name: display.unix_lines(text) for name, text in data.items() if isinstance(text, str)})
         self.data = data
 
-    def is_stale(self, now: str) -> bool:
+    def is_stale(self, now: str, field: str = "seen") -> bool:
         """Whether the form's `seen` differs from the digest `now`. A script that sends no `seen` skips this check."""
-        return self.get("seen", now) != now
+        return self.get(field, now) != now
 
     def seen_at(self, slot: Slot) -> str | None:
         """`seen`, or None for "whatever it holds now". A list's index holds one item after another, so never there."""

@@ -6,7 +6,7 @@ import secrets
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,8 @@ class Visitor:
     user_id: str | None
     """None for the operator."""
     by_proxy: bool = False
+    session: str = field(default="", compare=False)
+    """The id of the sign-in. It is empty behind a proxy, and for a session made by release 0.1."""
 
 
 class Signer:
@@ -59,21 +61,24 @@ class Signer:
         return None if ended_at is not None and data.get("at", 0) <= ended_at else Visitor(data["user"])
 
     def session(self, visitor: Visitor) -> str:
-        data = {"user": visitor.user_id, "id": secrets.token_hex(12)}
+        data = {"user": visitor.user_id, "id": visitor.session or secrets.token_hex(12)}
         return self.sign("session", data, self._settings.session_hours * 3600)
 
     def signed_in(self, session: str) -> Visitor | None:
-        data = self.verify("session", session)
-        return None if data is None or self._sign_ins.ended_at(_session_id(data)) else Visitor(data["user"])
+        visitor = self.visitor_by_signature(session)
+        return None if visitor is None or self._sign_ins.ended_at(_session_name(visitor)) else visitor
+
+    def has_ended(self, session_id: str) -> bool:
+        """Whether someone signed out of that session, as opposed to its expiring or its cookie being lost."""
+        return self._sign_ins.ended_at(_session_name(Visitor(None, session=session_id))) is not None
 
     def visitor_by_signature(self, session: str) -> Visitor | None:
         """The session's visitor without the check for a sign-out, for when the store cannot be reached."""
-        return Visitor(data["user"]) if (data := self.verify("session", session)) else None
+        return Visitor(data["user"], session=data.get("id", "")) if (data := self.verify("session", session)) else None
 
-    def sign_out(self, session: str) -> None:
-        if data := self.verify("session", session):
-            longest = max(_LONGEST_LINK_MINUTES * 60, self._settings.session_hours * 3600)
-            self._sign_ins.end(repr(data["user"]), _session_id(data), longest)
+    def sign_out(self, visitor: Visitor) -> None:
+        longest = max(_LONGEST_LINK_MINUTES * 60, self._settings.session_hours * 3600)
+        self._sign_ins.end(repr(visitor.user_id), _session_name(visitor), longest)
 
     def mark(self, visitor: Visitor) -> str:
         """A token that identifies the visitor in a URL without revealing their id. See `visitor_mark`."""
@@ -105,9 +110,9 @@ class Signer:
         return URLSafeSerializer(self._secret, salt=f"{self._realm}:{purpose}", signer_kwargs=options)
 
 
-def _session_id(data: dict[str, Any]) -> str:
+def _session_name(visitor: Visitor) -> str:
     """Sessions made by release 0.1 have no id, so signing out of one ends all such sessions of that person."""
-    return f"session {data.get('id') or data['user']!r}"
+    return f"session {visitor.session or visitor.user_id!r}"
 
 
 def _generated_secret(folder: Path) -> str:

@@ -49,11 +49,12 @@ def test_a_tab_that_was_left_open_does_nothing_for_the_next_person(memory, visit
         expect(page.get_by_role("alert")).to_contain_text("Someone else has signed in")
     assert contents(memory.facts("bob").get_memory()) == ["Of bob"]
     tab(adding, visit.link("ada"))
+    adding.reload()
     press(adding, "Send again")
     assert contents(memory.facts("ada").get_memory()) == ["Of ada", "Is\nprivate"]
 
 
-def test_signing_out_ends_the_session_and_its_links_on_every_server_and_keeps_what_was_typed(memory, visit, client_of):
+def test_signing_out_ends_the_session_and_its_links_on_every_server_and_its_forms(memory, visit, client_of):
     link, page = visit.link("ada"), visit("ada")
     typing, cookies = tab(page, "/facts"), {each["name"]: each["value"] for each in page.context.cookies()}
     typing.get_by_label("New fact").fill("Half a thought")
@@ -67,10 +68,11 @@ def test_signing_out_ends_the_session_and_its_links_on_every_server_and_keeps_wh
     page.goto(link)
     expect(page.get_by_role("heading", name="This link no longer works")).to_be_visible()
     press(typing, "Add fact")
-    expect(typing.get_by_label("Content")).to_have_value("Half a thought")
+    assert "Half a thought" not in typing.content()
     page.goto(visit.link("ada"))
-    press(typing, "Send again")
-    assert contents(memory.facts("ada").get_memory()) == ["Half a thought"]
+    typing.reload()
+    expect(typing.get_by_role("alert")).to_contain_text("You have signed out since")
+    assert "Half a thought" not in typing.content() and memory.users() == []
 
 
 def test_what_arrives_during_the_question_is_asked_about_again(memory, visit):

@@ -38,6 +38,10 @@ def _listing(page: UserPage, category: str, query: str, number: int, status: int
 @router.post("")
 def add(page: User, form: Posted, category: str = "", q: str = "") -> Response:
     chosen, errors = _checked(form)
+    if category and category not in page.facts.categories():
+        if chosen == category:
+            errors["category"] = "This category was renamed or deleted. Choose another, or add again to make it anew."
+        category = ""
     if not errors:
         try:
             item = page.facts.add_memory(form["content"], category=chosen, owner=page.owner)
@@ -54,7 +58,8 @@ def add(page: User, form: Posted, category: str = "", q: str = "") -> Response:
 @router.get("/{item_id}")
 def edit_form(page: User, item_id: Packed) -> Response:
     item = _existing(page, item_id)
-    typed = {"content": item.content, "category": item.category, "seen": item.updated_at.isoformat()}
+    typed = {"content": item.content, "seen": item.updated_at.isoformat()}
+    typed["category"] = typed["seen_category"] = item.category
     typed["expires"] = typed["seen_expires"] = _day(item)
     return page.render("fact.html", item=item, typed=typed, conflict=False)
 
@@ -66,6 +71,8 @@ def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Respo
     expires_at = item.expires_at if item else None
     shown = form.get("seen_expires", _day(item) if item else "")
     changes_expiry = form.get("expires", shown) != shown
+    # Renaming a category does not count as a change to its facts, so write the category only if it was edited here.
+    new_category = None if chosen == form["seen_category"] else chosen
     if item and changes_expiry:
         try:
             expires_at = checked_moment(form["expires"].strip() or None, "expires_at")
@@ -77,7 +84,7 @@ def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Respo
         # A text box loses carriage returns, so keep the stored text unless it was really edited.
         content = item.content if form["content"] == unix_lines(item.content) else form["content"]
         try:
-            forms.save(page.facts, item, content, chosen, expires_at)
+            forms.save(page.facts, item, content, new_category, expires_at)
         except (Conflict, NotFound):
             before, item = item, page.item(item_id)
             if item == before:
@@ -85,11 +92,14 @@ def edit(page: User, form: Posted, item_id: Packed, category: str = "") -> Respo
         except FlowMemoryError as error:
             errors = {"content": page.explain(error)}
         else:
-            return page.redirect(page.back(page.url("facts", category=chosen if category else None)), "Fact saved.")
+            listed = page.url("facts", category=(new_category or item.category) if category else None)
+            is_gone = category and category not in page.facts.categories()
+            return page.redirect(listed if is_gone else page.back(listed), "Fact saved.")
     conflict = item is None or item.updated_at.isoformat() != form["seen"]
     typed = {**form, "seen": item.updated_at.isoformat() if item else ""}
     if item:
         typed |= {"expires": form["expires"] if changes_expiry else _day(item), "seen_expires": _day(item)}
+        typed |= {"category": form["category"] if new_category else item.category, "seen_category": item.category}
     return page.render("fact.html", 409 if conflict else 422, item=item, typed=typed, errors=errors, conflict=conflict)
 
 

@@ -17,22 +17,31 @@ def listing(page: User, number: PageNumber = 1) -> Response:
     return page.render("history.html", paged=Paged(_versions(page), number))
 
 
+@router.get("/{item_id}/restore")
+def choose_again(page: User) -> Response:
+    """Where a restore that was refused asks again: the list, which has its button."""
+    return page.redirect(page.back(page.url("history")), page.notice)
+
+
 @router.post("/{item_id}/restore")
 def restore(page: User, form: Posted, item_id: Packed) -> Response:
-    """Restore a version. With `newer=ask`, first ask whether to retire the fact that replaced it."""
+    """Restore a version, but first show any text that it would replace and that the page did not show in full.
+
+    With `newer=ask`, also ask whether to retire the other fact that replaced it.
+    """
     version = _version(page, item_id, form["retired_at"])
     newer = forms.successor(page.facts, version, _versions(page))
-    if newer and (form["newer"] == "ask" or form.is_stale(text_digest(newer.content))):
+    current = page.item(item_id)
+    replaced = current if current and current.content != version.content else None
+    is_unseen = replaced and form.is_stale(text_digest(replaced.content), "seen_current")
+    if is_unseen or (newer and (form["newer"] == "ask" or form.is_stale(text_digest(newer.content)))):
         status = 200 if form["newer"] == "ask" else 409
-        return page.render("restore.html", status, version=version, newer=newer, seen=text_digest(newer.content))
+        return page.render("restore.html", status, version=version, current=replaced, newer=newer)
     retires = bool(newer and form["newer"] == "retire")
     try:
-        if newer and retires:
-            forms.restore_in_place_of(page.facts, version, newer)
-        else:
-            page.facts.restore(item_id, retired_at=version.retired_at)
+        forms.restore(page.facts, version, current, newer if retires else None)
     except Conflict:
-        errors = {"restore": "Nothing was restored: another fact already says this, or has just changed."}
+        errors = {"restore": "Nothing was restored: another fact already says this, or one has just changed."}
         return page.render("history.html", 409, paged=Paged([version], 1), errors=errors)
     note = " The newer one is in the history." if retires else " The newer one stays too." if newer else ""
     return page.redirect(page.back(page.url("facts")), f"Fact restored.{note}")

@@ -2,10 +2,14 @@
 
 from fastapi import APIRouter, Response
 
-from flow_memory.manager.page import Anyone, Page
+from flow_memory.errors import FlowMemoryError
+from flow_memory.manager.page import Anyone, Page, Posted
 from flow_memory.manager.settings import LOOPBACK_NAMES
+from flow_memory.manager.tokens import Visitor
 
 router = APIRouter()
+
+_RETRY_SECONDS = 24 * 3600
 
 
 @router.get("/")
@@ -26,7 +30,8 @@ def sign_in(page: Anyone, token: str = "") -> Response:
     response = page.redirect("/")
     response.set_cookie(
         page.signer.cookie,
-        page.signer.session(visitor),
+        # Signing in again prolongs the present session, so that its open forms work on, and end when it does.
+        page.signer.session(page.visitor if page.visitor and page.visitor == visitor else visitor),
         max_age=int(seconds),
         httponly=True,
         samesite="lax",
@@ -43,10 +48,26 @@ def _opened_directly(page: Page) -> bool:
 
 @router.post("/sign-out")
 def sign_out(page: Anyone) -> Response:
-    page.signer.sign_out(page.request.cookies.get(page.signer.cookie, ""))
-    response = page.redirect("/signed-out")
+    visitor = page.signer.visitor_by_signature(page.request.cookies.get(page.signer.cookie, ""))
+    response = _end_session(page, visitor) if visitor else page.redirect("/signed-out")
     response.delete_cookie(page.signer.cookie)
     return response
+
+
+@router.post("/signed-out")
+def finish_signing_out(page: Anyone, form: Posted) -> Response:
+    if (data := page.signer.verify("sign-out", form["retry"])) is None:
+        return page.render("signed_out.html", 401, bad_link=True)
+    return _end_session(page, Visitor(data["user"], session=data["id"]))
+
+
+def _end_session(page: Page, visitor: Visitor) -> Response:
+    try:
+        page.signer.sign_out(visitor)
+    except FlowMemoryError:
+        retry = page.signer.sign("sign-out", {"user": visitor.user_id, "id": visitor.session}, _RETRY_SECONDS)
+        return page.render("signed_out_here.html", 503, retry=retry)
+    return page.redirect("/signed-out")
 
 
 @router.get("/signed-out")

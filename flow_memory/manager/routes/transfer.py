@@ -93,16 +93,17 @@ def _signed(page: UserPage, purpose: str, token: str) -> dict[str, Any]:
     return contents
 
 
-def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportReport, *, again: bool = False) -> Response:
+def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportReport, *, changed: str = "") -> Response:
+    """`changed` is "identity" or "categories" if an earlier preview is out of date."""
     document = replace(report.document, facts=report.added, passed_over=())
     # The page carries the facts in a signed field, so the server stores nothing and the model is not asked again.
     dumped = _documents.dump_python(document, mode="json")
-    contents = {"user": page.user_id, "agent": agent_id, "name": name, "document": dumped}
     categories = page.users_facts.categories()
+    contents = {"user": page.user_id, "agent": agent_id, "name": name, "document": dumped, "existing": list(categories)}
     return page.render(
         "preview.html",
-        409 if again else 200,
-        again=again,
+        409 if changed else 200,
+        changed=changed,
         seen=_identity_digest(report),
         name=name,
         agent_id=agent_id,
@@ -110,9 +111,13 @@ def _preview(page: UserPage, name: str, agent_id: str | None, report: ImportRepo
         shown=report.added[:_PREVIEWED],
         expired=set(report.expired),
         categories=categories,
-        new_categories=sorted({*document.categories, *(draft.category for draft in report.added)} - set(categories)),
+        new_categories=sorted(_categories_in(document) - set(categories)),
         token=page.signer.sign("import", contents, _PREVIEW_SECONDS),
     )
+
+
+def _categories_in(document: Document) -> set[str]:
+    return {*document.categories, *(draft.category for draft in document.facts)}
 
 
 def _identity_digest(report: ImportReport) -> str:
@@ -127,11 +132,15 @@ def confirm(page: User, form: Posted) -> Response:
     emptied = {draft.category for draft in document.facts} - {draft.category for draft in kept}
     chosen = replace(document, facts=kept, categories=[name for name in document.categories if name not in emptied])
     facts = page.facts_with(contents["agent"])
+    gone = set(contents.get("existing", ())) - set(page.users_facts.categories())
+    changed = "categories" if gone & _categories_in(chosen) else ""
     if chosen.identity:
         now = facts.import_document(Document([], identity=chosen.identity), dry_run=True)
         if form.is_stale(_identity_digest(now)):
-            report = facts.import_document(chosen, dry_run=True)
-            return _preview(page, contents.get("name", ""), contents["agent"], report, again=True)
+            changed = "identity"
+    if changed:
+        report = facts.import_document(chosen, dry_run=True)
+        return _preview(page, contents.get("name", ""), contents["agent"], report, changed=changed)
     report = facts.import_document(chosen)
     return page.redirect(url("facts"), f"Imported {counted(len(report.added), 'fact')}.")
 

@@ -54,8 +54,8 @@ class Facts(Bound):
         self, content: str, *, category: str = DEFAULT_CATEGORY, owner: str = "user", expires_at: Moment | None = None
     ) -> MemoryItem:
         """Store a fact. If the owner already has it, ignoring case, spacing and a full stop, return that item."""
-        may_read = self._permit("add_memory")
         partition = self._repository.partition(owner)
+        may_read = self._permit("add_memory", writes_note=partition.owner == "self")
         draft = items.checked_draft(self._settings, content, category, expires_at)
         item = write_and_compact(self._repository, partial(edits.add, partition, draft))
         return item if may_read else permissions.redacted(item, content, category)
@@ -91,8 +91,8 @@ class Facts(Bound):
         self, item_id: str, content: str, *, category: str | None = None, if_updated_at: datetime | None = None
     ) -> MemoryItem:
         """Change a fact, keeping the old text in the history. Raise `Conflict` if it changed after `if_updated_at`."""
-        may_read = self._permit("update_memory")
         item_id = self._item_id(item_id)
+        may_read = self._permit("update_memory", writes_note=self._is_note(item_id))
         draft = items.checked_draft(self._settings, content, DEFAULT_CATEGORY if category is None else category)
         seen = items.checked_moment(if_updated_at, "if_updated_at")
         work = partial(edits.update, self._repository.partitions, item_id, draft.content, category, seen)
@@ -299,9 +299,14 @@ class Facts(Bound):
         names, chosen = offered_tools(self, allow), self.authorized()
         return [bound_tool(self, name, raises) for name in names if chosen is None or name in chosen]
 
-    def _permit(self, tool: str) -> bool:
-        """Raise `NotAllowed` unless the caller may use the tool. Return whether it may also read facts."""
-        return self._by_user or permissions.require(self._repository, tool)
+    def _permit(self, tool: str, *, writes_note: bool = False) -> bool:
+        """As `permissions.require`, except that the user may do anything."""
+        return self._by_user or permissions.require(self._repository, tool, writes_note=writes_note)
+
+    def _is_note(self, item_id: str) -> bool:
+        """Tell whether the item is one of the agent's own facts."""
+        repository = self._repository
+        return bool(self.agent_id and repository.fetch(repository.partitions[-1].items, [item_id])[item_id])
 
     def _item_id(self, item_id: str) -> str:
         return arguments.name(self._settings, item_id, "item_id")

@@ -40,9 +40,10 @@ def authorized(repository: Repository) -> list[str] | None:
     return list(values.decode(json)) if json else None
 
 
-def require(repository: Repository, tool: str) -> bool:
+def require(repository: Repository, tool: str, *, writes_note: bool = False) -> bool:
     """Raise `NotAllowed` unless the agent may use the tool, and return whether it may also read facts.
 
+    Users see `remember_agent_fact` as "Keep its own notes", so any call that `writes_note` needs that tool too.
     An agent is registered at its first call, even a read, so that the user can see it and restrict it.
     """
     if (agent_id := repository.agent_id) is None:
@@ -53,6 +54,11 @@ def require(repository: Repository, tool: str) -> bool:
             repository.execute(commands.set_items(AGENTS, {agent_id: values.item_of(True)}, commands.NO_LIMIT))
     if tool not in (chosen := values.decode(json) if json else TOOL_NAMES):
         raise NotAllowed(f"The user has not authorised agent {agent_id!r} to use {tool}. Ask them to allow it.")
+    if writes_note and repository.user_id and "remember_agent_fact" not in chosen:
+        raise NotAllowed(
+            f"The user has not authorised agent {agent_id!r} to keep its own notes. "
+            "Ask them to allow remember_agent_fact."
+        )
     return "get_memory" in chosen
 
 

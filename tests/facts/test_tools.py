@@ -178,3 +178,22 @@ def test_an_agent_that_may_not_read_is_shown_only_what_it_sent(facts, flow_memor
 def test_an_agent_that_only_reads_is_listed(facts, flow_memory):
     facts.prompt_block()
     assert flow_memory.facts("ada").agents() == ["reviewer"]
+
+
+def test_an_agent_that_may_not_keep_notes_writes_none_with_any_tool(facts):
+    old = facts.add_memory("Old", owner="self")
+    facts.authorize(set(TOOL_NAMES) - {"remember_agent_fact"})
+    with pytest.raises(NotAllowed, match="keep its own notes"):
+        facts.add_memory("New", owner="self")
+    with pytest.raises(NotAllowed, match="keep its own notes"):
+        facts.update_memory(old.item_id, "New")
+    assert facts.get_memory() == [old]
+    facts.delete_memory(old.item_id)
+    facts.update_memory(facts.add_memory("One").item_id, "Two")
+    assert [item.content for item in facts.get_memory()] == ["Two"]
+
+
+def test_an_agent_with_no_user_needs_only_add_memory_for_its_notes(flow_memory):
+    alone = flow_memory.facts(agent_id="alone")
+    alone.authorize(["add_memory"])
+    assert alone.add_memory("One", owner="self").owner == "self"

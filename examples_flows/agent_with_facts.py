@@ -1,25 +1,26 @@
 """An agent is told a user's current facts with each request, and none of them stays in the conversation.
 
-It needs the extra `pydantic-ai`. docs/threads.md has the same for the other frameworks.
+It needs the extra `pydantic-ai`. docs/agents.md has the same for the other frameworks.
 """
 
 from prefect import flow
 from pydantic_ai import Agent, ModelResponse, TextPart
 from pydantic_ai.models.function import FunctionModel
 
-from flow_memory.adapters.pydantic_ai import MessageHistory
+from flow_memory.adapters.pydantic_ai import MessageHistory, memory_prompt
 from flow_memory.nodes import memory
 
 # Stands in for a model, so that no key is needed: it repeats the last line of its instructions.
 MODEL = FunctionModel(lambda _, request: ModelResponse([TextPart((request.instructions or "").splitlines()[-1])]))
 
+# One agent serves every user. A system_prompt would be saved with the first message, and sent for ever after.
+agent = Agent(MODEL, instructions=memory_prompt())
+
 
 @flow
 def chat(user_id: str, text: str) -> str:
     history = MessageHistory(f"chat-{user_id}", user_id=user_id, max_token_estimate=4000)
-    # A system_prompt would be saved with the first message, and sent for ever after.
-    agent = Agent(MODEL, instructions=memory().facts(user_id).prompt_block(text))
-    result = agent.run_sync(text, message_history=history.load_sync())
+    result = agent.run_sync(text, user_id=user_id, message_history=history.load_sync())
     history.save_sync(result.new_messages())
     return result.output
 

@@ -7,9 +7,10 @@ from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import BaseMessage, HumanMessage, message_to_dict, messages_from_dict
 
 from flow_memory.adapters.history import History
+from flow_memory.adapters.langchain_runs import memory_prompt, memory_tools
 from flow_memory.threads.langchain_history import SUMMARY_ID, LangChainHistory
 
-__all__ = ["FlowMemoryChatMessageHistory"]
+__all__ = ["FlowMemoryChatMessageHistory", "memory_prompt", "memory_tools"]
 
 
 class FlowMemoryChatMessageHistory(History, LangChainHistory, BaseChatMessageHistory):

@@ -5,10 +5,11 @@ from typing import Any
 from agents import SessionSettings, TResponseInputItem
 
 from flow_memory.adapters.history import History
+from flow_memory.adapters.openai_agents_runs import memory_prompt, memory_tools
 from flow_memory.aliases import Name
 from flow_memory.memory import AsyncMemory, Memory
 
-__all__ = ["FlowMemorySession"]
+__all__ = ["FlowMemorySession", "memory_prompt", "memory_tools"]
 
 
 class FlowMemorySession(History):

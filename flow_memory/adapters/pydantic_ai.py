@@ -8,10 +8,11 @@ import orjson
 from pydantic_ai.messages import BaseToolReturnPart, ModelMessage, ModelMessagesTypeAdapter, ModelRequest, ModelResponse
 
 from flow_memory.adapters.history import History
+from flow_memory.adapters.pydantic_ai_runs import memory_prompt, memory_tools
 from flow_memory.aliases import Name
 from flow_memory.errors import InvalidInput
 
-__all__ = ["MessageHistory"]
+__all__ = ["MessageHistory", "memory_prompt", "memory_tools"]
 
 
 class MessageHistory(History):

@@ -205,7 +205,8 @@ def _offered(project: Project, view: View, raises: bool) -> list[Callable[..., A
     offered: list[Callable[..., Any]] = [tools.open_search, tools.describe_collections]
     offered += [tools.put_records] if any(writable) else []
     offered += [tools.remove_record] if "all" in writable else []
-    return [as_tool(method, raises) for method in offered]
+    bound_to = [project.database.location, project.settings.project, view]
+    return [as_tool(method, raises, bound_to) for method in offered]
 
 
 def _checked_writes(project: Project, given: object, what: str) -> dict[str, Writable]:

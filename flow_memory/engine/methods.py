@@ -35,6 +35,7 @@ def in_thread(workers: Workers, call: Callable[P, T]) -> Callable[P, Coroutine[A
     async def awaited(*args: P.args, **kwargs: P.kwargs) -> T:
         return await workers.run(call, *args, **kwargs)
 
+    awaited.__annotations__ = inspect.get_annotations(call)  # from Python 3.14, `wraps` loses those that were assigned
     return awaited
 
 

@@ -10,6 +10,7 @@ from flow_memory.facts import items
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, expiry_warning, length_warning, suggested_category
 from flow_memory.facts.permissions import TOOL_NAMES, checked_tool_names
 from flow_memory.facts.remember import Remembered
+from flow_memory.facts.repository import Repository
 
 Owner = Literal["user", "self"]
 
@@ -19,6 +20,7 @@ class ToolTarget(Protocol):
 
     user_id: str | None
     agent_id: str | None
+    _repository: Repository
 
     def add_memory(self, content: str, *, category: str, owner: str, expires_at: str | None) -> MemoryItem: ...
     def get_memory(self, *, query: str | None, category: str | None, owner: Any, limit: int) -> list[MemoryItem]: ...
@@ -154,7 +156,8 @@ def offered_tools(facts: ToolTarget, allow: Iterable[str] | None) -> list[str]:
 
 
 def bound_tool(facts: ToolTarget, name: str, raises: bool) -> Callable[..., Any]:
-    return as_tool(getattr(_Tools(facts), name), raises)
+    repository = facts._repository
+    return as_tool(getattr(_Tools(facts), name), raises, [repository.location, repository.namespace, facts.agent_id])
 
 
 def _as_json(item: MemoryItem) -> dict[str, Any]:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from flow_memory.aliases import Duration, Filter, Name
 from flow_memory.backends.factory import open_backend
 from flow_memory.codec import arguments
-from flow_memory.collections.url import NOWHERE, collections_url
+from flow_memory.collections.url import WithCollections
 from flow_memory.concurrency import collections_workers
 from flow_memory.engine.methods import in_thread
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
@@ -29,7 +28,6 @@ from flow_memory.users import export_user, forget_user
 if TYPE_CHECKING:
     from flow_memory.collections.async_collection import AsyncCollection
     from flow_memory.collections.collection import Collection
-    from flow_memory.collections.session import Project
     from flow_memory.facts.async_facts import AsyncFacts
     from flow_memory.facts.facts import Facts
 
@@ -50,7 +48,7 @@ def _forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:
     return forget_user_facts(self, user_id)
 
 
-class _Project(Bound, Generic[AnyThread]):
+class _Project(WithCollections, Generic[AnyThread]):
     _thread: type[AnyThread]
 
     def __init__(self, url: str | None = None, project: Name | None = None, collections_url: str | None = None) -> None:
@@ -78,19 +76,6 @@ class _Project(Bound, Generic[AnyThread]):
     def location(self) -> str:
         """The store's URL, without its password or options."""
         return self._backend.location
-
-    @property
-    def has_collections(self) -> bool:
-        """Whether there is a database for collections. With Redis, one has to be named."""
-        return collections_url(self._settings, self.location) is not None
-
-    @cached_property
-    def _collections(self) -> "Project":
-        from flow_memory.collections.session import Project
-
-        if (url := collections_url(self._settings, self.location)) is None:
-            raise InvalidInput(NOWHERE)
-        return Project(self._settings, url)
 
     def _collection_names(self) -> list[str]:
         return self._collections.read(lambda session: sorted(session.collections))

@@ -1,14 +1,17 @@
-"""Exports and erases everything that is kept about one user: their facts, and the threads that they own."""
+"""Exports and erases everything that is kept about one user: their facts, and the threads and records that they own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 import orjson
 
 from flow_memory.aliases import Name
 from flow_memory.backends.interface import Clear
 from flow_memory.codec import arguments
-from flow_memory.engine.plans import Bound, Plan
+from flow_memory.collections.url import WithCollections
+from flow_memory.engine.plans import Offload, Plan
 from flow_memory.threads import browser
 
 EXPORT_VERSION = 1
@@ -28,10 +31,14 @@ class Forgotten:
     threads: list[tuple[str, str]]
     """The storage key and id of each thread."""
     dry_run: bool
+    records: int = 0
+    """The number of records, in all the collections that have an owner."""
+    kept: Sequence[tuple[str, Any, str]] = ()
+    """The user's records that stay because others link to them: each one's collection, key and a linking collection."""
 
 
-def export_user(self: Bound, user_id: Name) -> Plan[str]:
-    """Return JSON text with a user's facts and history, their agents' identities, and every thread that they own."""
+def export_user(self: WithCollections, user_id: Name) -> Plan[str]:
+    """Return JSON text with a user's facts and history, their agents' identities, and their threads and records."""
     from flow_memory.facts.users import all_about
 
     user_id = arguments.name(self._settings, user_id, "user_id")
@@ -40,11 +47,15 @@ def export_user(self: Bound, user_id: Name) -> Plan[str]:
         if (thread := (yield from browser.exported(namespace))).pop("owner") == user_id:
             threads.append(thread)
     data = {"user_export_version": EXPORT_VERSION, "user_id": user_id, "exported_at": datetime.now(UTC)}
-    return orjson.dumps(data | facts | {"threads": threads}, option=orjson.OPT_INDENT_2).decode() + "\n"
+    owned = {"threads": threads, "records": (yield Offload(lambda: _export_records(self, user_id)))}
+    return orjson.dumps(data | facts | owned, option=orjson.OPT_INDENT_2).decode() + "\n"
 
 
-def forget_user(self: Bound, user_id: Name, dry_run: bool = False) -> Plan[Forgotten]:
-    """Erase a user's facts and every thread that they own, under any storage key. After a failure, call it again."""
+def forget_user(self: WithCollections, user_id: Name, dry_run: bool = False) -> Plan[Forgotten]:
+    """Erase a user's facts, their threads under any storage key, and their records. After a failure, call it again.
+
+    A record that others link to stays, with a warning, and is listed in the result's `kept`.
+    """
     from flow_memory.facts.users import all_about, forget_user_facts
 
     user_id, dry_run = arguments.name(self._settings, user_id, "user_id"), arguments.flag(dry_run, "dry_run")
@@ -57,4 +68,21 @@ def forget_user(self: Bound, user_id: Name, dry_run: bool = False) -> Plan[Forgo
     facts = yield from all_about(self, user_id)
     if not dry_run:
         yield from forget_user_facts(self, user_id)  # last, so that its wipe of SQLite's log covers the threads too
-    return Forgotten(user_id, len(facts["facts"]), len(facts["history"]), facts["agents"], threads, dry_run)
+    records = yield Offload(lambda: _forget_records(self, user_id, dry_run))
+    return Forgotten(user_id, len(facts["facts"]), len(facts["history"]), facts["agents"], threads, dry_run, *records)
+
+
+def _export_records(memory: WithCollections, user_id: str) -> dict[str, Any]:
+    if not memory._may_have_records():
+        return {}
+    from flow_memory.collections.owned import export_records
+
+    return export_records(memory._collections, user_id)
+
+
+def _forget_records(memory: WithCollections, user_id: str, dry_run: bool) -> tuple[int, list[tuple[str, Any, str]]]:
+    if not memory._may_have_records():
+        return 0, []
+    from flow_memory.collections.owned import forget_records
+
+    return forget_records(memory._collections, user_id, dry_run)

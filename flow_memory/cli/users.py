@@ -8,7 +8,7 @@ from flow_memory.users import Forgotten
 
 
 def export_user(user: str, file: Path | None = None, /, *, where: Where = HERE) -> None:
-    """Write a user's facts, history, identities and threads as JSON, to a new file or to standard output.
+    """Write a user's facts, history, identities, threads and records as JSON, to a new file or to standard output.
 
     Args:
         user: The user's id.
@@ -24,7 +24,7 @@ def export_user(user: str, file: Path | None = None, /, *, where: Where = HERE) 
 def forget_user(
     user: str, /, *, dry_run: bool = False, yes: Yes = False, where: Where = HERE, as_json: AsJson = False
 ) -> None:
-    """Erase a user's facts and every thread that they own, for good.
+    """Erase a user's facts, and every thread and record that they own, for good.
 
     Args:
         user: The user's id.
@@ -34,9 +34,16 @@ def forget_user(
 
     def summary(done: Forgotten) -> str:
         facts, threads = output.counted(done.facts, "fact"), output.counted(len(done.threads), "thread")
+        if done.records:
+            return f"{facts}, {threads} and {output.counted(done.records, 'record')} of user {user!r}"
         return f"{facts} and {threads} of user {user!r}"
 
     if not (yes or dry_run):
         confirm(summary(memory.forget_user(user, dry_run=True)))
     done = memory.forget_user(user, dry_run)
-    output.report(as_json, done, f"{'Would erase' if dry_run else 'Erased'} {summary(done)}.")
+    lines = [f"{'Would erase' if dry_run else 'Erased'} {summary(done)}."]
+    for name, key, other in done.kept:
+        lines.append(f"Record {str(key)!r} of {name!r} stays, because a record of {other!r} links to it.")
+    if not memory.has_collections:
+        lines.append("No records were looked for. If you use collections, set FLOW_MEMORY_COLLECTIONS_URL.")
+    output.report(as_json, done, "\n".join(lines))

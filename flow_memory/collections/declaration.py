@@ -8,7 +8,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from flow_memory.codec import arguments
-from flow_memory.collections.schema import Schema, type_of
+from flow_memory.collections.schema import Schema, type_of, with_owner
 from flow_memory.collections.values import TYPES, as_json, checked_value, unknown
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
@@ -64,9 +64,8 @@ def declared(
         unique=field_names("unique", unique, _INDEXABLE_TYPES),
         search=field_names("search", search, (str, list)),
         links={name: checked_name(settings, links[name]) for name in field_names("links", [*links], _KEY_TYPES)},
-        owner=None if owner is None else field_names("owner", [owner], (str, int))[0],
     )
-    return schema if owner is None or owner in schema.indexed else replace(schema, index=[*schema.index, owner])
+    return schema if owner is None else with_owner(schema, field_names("owner", [owner], (str, int))[0])
 
 
 def checked_name(settings: Settings, name: object) -> str:

@@ -10,7 +10,7 @@ from flow_memory.collections import migration, queries
 from flow_memory.collections.catalog import COLLECTIONS
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.databases.interface import unavailable
-from flow_memory.collections.schema import checked_fields, schema_from_json, schema_to_json
+from flow_memory.collections.schema import Schema, checked_fields, schema_from_json, schema_to_json, with_owner
 from flow_memory.collections.session import Project, Session, logger
 from flow_memory.collections.upsert import Given, Writer, batched
 from flow_memory.collections.values import as_json
@@ -57,6 +57,8 @@ def load(project: Project, heads: list[Line], records: Callable[[], Iterator[Lin
                     f"Project {session.settings.project!r} already has records in collection {name!r}. "
                     "Pass --replace, or restore into another project."
                 )
+            if name in session.collections:
+                schemas[name] = _with_owner_of(session.lock(name).schema, schemas[name])
         migration.drop(session, schemas)
         # Links can form a cycle, so add them once all collections exist. A link on the key cannot be added later.
         for name, schema in schemas.items():
@@ -81,6 +83,14 @@ def load(project: Project, heads: list[Line], records: Callable[[], Iterator[Lin
         return total
 
     return project.write(write)
+
+
+def _with_owner_of(replaced: Schema, restored: Schema) -> Schema:
+    """Keep an owner that the backup is too old to have, or agents' tools would show every user all the records."""
+    if restored.owner or not (owner := replaced.owner):
+        return restored
+    fields = restored.fields | {owner: restored.fields.get(owner, replaced.fields[owner])}
+    return with_owner(replace(restored, fields=fields), owner)
 
 
 def embed_all(project: Project, heads: list[Line], progress: Progress) -> None:

@@ -1,6 +1,6 @@
 """Puts, updates and removes records, for `Collection` and the agents' tools alike. New text is embedded afterwards."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -83,7 +83,8 @@ def put(
             return [stored[identity] for identity in order]
 
         def revived(keys: list[Any]) -> list[Any]:
-            return [checked_key(settings, tables.schema, each, name) for each in keys]
+            """A key is None if `forget_user` has erased its record since."""
+            return [None if each is None else checked_key(settings, tables.schema, each, name) for each in keys]
 
         about = {None if type(each) is tuple else each for each in distinct}
         content = [each.fields for each in distinct.values()]
@@ -128,6 +129,8 @@ def update(
             return record
 
         def revived(record: Record) -> Record:
+            if not record:
+                raise NotFound(f"This update of {name!r} was made before, and forget_user has since erased its result.")
             return checked_fields(settings, schema, record, name)
 
         return session.with_receipt(tables, Write("update", idempotency_key, by_key, fields), store, revived)
@@ -167,6 +170,11 @@ def _remove_rows(session: Session, tables: Tables, rows: Sequence[int], cascade:
                 raise _in_use(session, target, other, field, len(more))
             known.update(more)
             waiting.append((other, more))
+    delete_rows(session, to_remove)
+
+
+def delete_rows(session: Session, to_remove: Mapping[str, Collection[int]]) -> None:
+    """Delete these rows of each collection, with their words and vectors. No other record may link to them."""
     session.allow_for(sum(map(len, to_remove.values())))
     for name, all_rows in to_remove.items():
         other = session.tables(name)

@@ -65,6 +65,12 @@ def type_of(schema: Schema, name: object, collection: str) -> type:
     return schema.fields[name]
 
 
+def with_owner(schema: Schema, owner: str) -> Schema:
+    """Return the schema with this field as its owner, and with an index on it."""
+    index = schema.index if owner in schema.indexed else [*schema.index, owner]
+    return dataclasses.replace(schema, owner=owner, index=index)
+
+
 def owner_value(schema: Schema, user_id: str) -> str | int | None:
     """Return a user's id as the owner field holds it, or None if it cannot. User "007" is not user 7."""
     if schema.owner and schema.fields[schema.owner] is int:

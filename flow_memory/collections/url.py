@@ -1,8 +1,16 @@
-"""Chooses the URL of the collections' database. It is a separate module because SQLAlchemy is slow to import."""
+"""Finds the collections' database. It is a separate module because SQLAlchemy is slow to import."""
 
+from functools import cached_property
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
+from flow_memory.databases.sqlite import path_in
+from flow_memory.engine.plans import Bound
+from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
+
+if TYPE_CHECKING:
+    from flow_memory.collections.session import Project
 
 NOWHERE = (
     "Collections need a database, and the store is Redis. Set FLOW_MEMORY_COLLECTIONS_URL to postgresql://… "
@@ -20,3 +28,30 @@ def collections_url(settings: Settings, store_location: str) -> str | None:
         return None
     store = PurePath(store_location.removeprefix("sqlite:///"))
     return f"sqlite:///{store.with_name(f'{store.stem}.collections{store.suffix}')}"
+
+
+class WithCollections(Bound):
+    """An object that works on one store, and on the collections that go with it."""
+
+    @property
+    def has_collections(self) -> bool:
+        """Whether there is a database for collections. With Redis, one has to be named."""
+        return collections_url(self._settings, self._backend.location) is not None
+
+    @cached_property
+    def _collections(self) -> "Project":
+        from flow_memory.collections.session import Project
+
+        if (url := collections_url(self._settings, self._backend.location)) is None:
+            raise InvalidInput(NOWHERE)
+        return Project(self._settings, url)
+
+    def _may_have_records(self) -> bool:
+        """False if there is no database, or if its SQLite file does not exist. Connecting would create that file."""
+        url = collections_url(self._settings, self._backend.location)
+        try:
+            if url and url.lower().startswith("sqlite:"):
+                path_in(url).stat()
+        except OSError as error:  # connecting reports any other cause
+            return not isinstance(error, FileNotFoundError)
+        return url is not None

@@ -125,6 +125,10 @@ class SQLiteConnection:
             is_busy, pages, copied = other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
         return not is_busy and pages == copied
 
+    def vacuum(self, started: float, timeout: float) -> None:
+        """Rewrite the file. `secure_delete` zeroes a deleted row, but not the copies that it left in other pages."""
+        self._retry_while_busy(lambda connection: connection.execute("VACUUM").close(), started, timeout, None)
+
     def empty_log(self, started: float, timeout: float) -> None:
         """Copy the write-ahead log into the file and truncate it, so that it keeps no deleted data."""
 

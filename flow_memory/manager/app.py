@@ -23,13 +23,14 @@ from flow_memory.manager.routes import (
     status,
     threads,
     transfer,
+    user_records,
 )
 from flow_memory.manager.settings import ManagerSettings
 from flow_memory.manager.tokens import Signer
 from flow_memory.memory import Memory
 
 # The route modules, by who may open their pages. Each route enforces this through the type of its `page` parameter.
-USER_ROUTES = (facts, categories, history, agents, transfer, privacy)
+USER_ROUTES = (facts, categories, history, agents, transfer, privacy, user_records)
 OPERATOR_ROUTES = (status, scopes, entries, removals, collections)
 SHARED_ROUTES = (session, threads)
 _STATUSES: dict[type[Exception], int] = {NotFound: 404, Conflict: 409, WrongKind: 409, StoreUnavailable: 503}

@@ -47,6 +47,20 @@ def test_a_backup_moves_collections_between_databases(memory, companies, contact
     assert restore(moved, file, quiet, replace=True) == (1, 0, 7) and everything(moved) == everything(memory)
 
 
+def test_an_owner_is_restored_and_outlives_a_backup_that_lacks_it(memory, tmp_path):
+    orders, fields = memory.collection("orders"), {"user": str}
+    orders.create(fields)
+    orders.put({"user": "ada"})
+    backup(memory, tmp_path / "before", quiet)
+    orders.create(fields, owner="user")
+    backup(memory, tmp_path / "after", quiet)
+    expected = everything(memory)
+    orders.drop()
+    for file in ("after", "before"):
+        restore(memory, tmp_path / file, quiet, replace=True)
+        assert everything(memory) == expected and orders.schema().owner == "user"
+
+
 def test_a_store_with_no_database_neither_drops_nor_overwrites_a_backups_collections(
     memory, contacts, tmp_path, redis_server, monkeypatch
 ):

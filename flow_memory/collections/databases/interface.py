@@ -59,6 +59,9 @@ class Sql(Protocol):
     def index_words(self, connection: sa.Connection, words: sa.Table, rows: Sequence[int]) -> None:
         """Add newly inserted rows of `words` to the full-text index."""
 
+    def purge_words(self, connection: sa.Connection, words: sa.Table) -> None:
+        """Rewrite the full-text index without the terms of deleted rows."""
+
     def add_link(self, table: str, column: str, kind: str, reference: str) -> list[str]:
         """Return the statements that make an unindexed column a foreign key. The arguments are SQL fragments."""
 
@@ -103,6 +106,9 @@ class Database(Protocol):
 
     def expect_large_write(self) -> None:
         """Called in a write that may fill the disk, so that its space can be freed if it does."""
+
+    def scrub(self, timeout: float) -> None:
+        """Take deleted data out of the database's files. Call it outside a transaction."""
 
     def check_links(self, connection: sa.Connection) -> None:
         """Do now the slow checks that the commit would do, so that a lock taken after them is held only briefly."""

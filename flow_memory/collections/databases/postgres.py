@@ -117,6 +117,9 @@ class Postgres(PostgresPool):
     def expect_large_write(self) -> None:
         """Do nothing: the server frees the space of what is rolled back."""
 
+    def scrub(self, timeout: float) -> None:
+        """Do nothing: the files are the server's."""
+
     def check_links(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("SET CONSTRAINTS ALL IMMEDIATE")
 

@@ -83,6 +83,9 @@ class PostgresSql:
     def index_words(self, connection: sa.Connection, words: sa.Table, rows: Sequence[int]) -> None:
         """Do nothing: PostgreSQL computes the indexed column itself."""
 
+    def purge_words(self, connection: sa.Connection, words: sa.Table) -> None:
+        """Do nothing: that is up to the server's vacuum."""
+
     def add_link(self, table: str, column: str, kind: str, reference: str) -> list[str]:
         return [f"ALTER TABLE {table} ADD FOREIGN KEY ({column}) {reference}"]
 

@@ -134,6 +134,13 @@ class SQLite:
         with suppress(sqlite3.Error):  # the write itself may still fit
             self._writer.checkpoint()
 
+    def scrub(self, timeout: float) -> None:
+        try:
+            self._writer.vacuum(time.monotonic(), timeout)
+            self._writer.empty_log(time.monotonic(), timeout)
+        except DatabaseFailure as failure:
+            raise unavailable(self.location, str(failure)) from None
+
     def check_links(self, connection: sa.Connection) -> None:
         """Do nothing: SQLite's commit only looks at a count of broken links."""
 

@@ -71,6 +71,10 @@ class SQLiteSql:
         new = sa.select(words.c._row, words.c.words).where(self.among(words.c._row, sorted(rows)))
         connection.execute(_fts(words.name).insert().from_select(["rowid", "words"], new))
 
+    def purge_words(self, connection: sa.Connection, words: sa.Table) -> None:
+        index = _fts(words.name)
+        connection.execute(index.insert().values({index.name: "optimize"}))
+
     def add_link(self, table: str, column: str, kind: str, reference: str) -> list[str]:
         return [
             f"ALTER TABLE {table} ADD COLUMN _new {kind} {reference}",

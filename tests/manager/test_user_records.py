@@ -1,0 +1,21 @@
+"""The page on which a user sees their own records."""
+
+import re
+
+
+def test_a_user_sees_only_their_own_records_as_text(memory, ada):
+    assert "No records" in ada.get("/records").text and 'href="/records' in ada.get("/facts").text
+    for name, owner, users in [("orders", "user", ["ada", "bo"]), ("claims", "user", ["bo"]), ("logs", None, ["ada"])]:
+        memory.collection(name).create({"user": str, "note": str}, owner=owner)
+        memory.collection(name).put([{"user": user, "note": f"<b>{name} of {user}"} for user in users])
+    text = ada.get("/records?user=bo").text
+    assert re.findall(r"&lt;b&gt;([\w ]+)", text) == ["orders of ada"] and "claims" not in text and "<b>" not in text
+
+
+def test_the_pages_run_on_from_one_collection_to_the_next(memory, ada):
+    for name, count in [("a", 30), ("b", 0), ("c", 75)]:
+        memory.collection(name).create({"user": str, "note": str}, owner="user")
+        memory.collection(name).put([{"user": "ada", "note": f"note-{name}{n}"} for n in range(count)])
+    pages = [re.findall(r"note-(\w+)", ada.get(f"/records?page={number}").text) for number in (1, 2, 3)]
+    assert list(map(len, pages)) == [50, 50, 5]
+    assert [note for page in pages for note in page] == [*(f"a{n}" for n in range(30)), *(f"c{n}" for n in range(75))]

@@ -19,3 +19,15 @@ def test_the_pages_run_on_from_one_collection_to_the_next(memory, ada):
     pages = [re.findall(r"note-(\w+)", ada.get(f"/records?page={number}").text) for number in (1, 2, 3)]
     assert list(map(len, pages)) == [50, 50, 5]
     assert [note for page in pages for note in page] == [*(f"a{n}" for n in range(30)), *(f"c{n}" for n in range(75))]
+
+
+def test_erasing_everything_counts_the_records_and_says_that_a_linked_one_stays(memory, ada):
+    orders, parcels = memory.collection("orders"), memory.collection("parcels")
+    orders.create({"user": str}, owner="user")
+    parcels.create({"order": int}, links={"order": "orders"})
+    parcels.put({"order": orders.put([{"user": "ada"}] * 3)[0]})
+    asked = ada.get("/everything/erase")
+    assert "2 records" in asked.text and "depend on 1 of your records" in asked.text
+    assert "depend on 1 of your records" in ada.answer(asked).text and orders.count() == 1
+    parcels.drop()
+    assert "facts, records and conversations are erased" in ada.edit("/everything/erase").text and not orders.count()

@@ -11,6 +11,7 @@ from flow_memory.facts import forms
 from flow_memory.manager.addresses import url
 from flow_memory.manager.display import counted, data_digest
 from flow_memory.manager.page import Posted, User, UserPage
+from flow_memory.users import Forgotten
 
 router = APIRouter(prefix="/everything")
 
@@ -35,9 +36,14 @@ def download(page: User) -> Response:
 def ask_to_erase(page: User) -> Response:
     kept = _kept(page)
     amounts = [counted(len(kept[name]), one, many) for name, one, many in _COUNTED]
+    linked = ""
+    if kept["records"]:
+        planned = page.memory.forget_user(page.user_id, dry_run=True)
+        amounts.insert(-1, counted(planned.records, "record"))
+        linked = _left_because_linked(planned)
     return page.confirm(
         "Erase everything about you?",
-        f"This erases {', '.join(amounts[:-1])}, and {amounts[-1]}. Nothing of it can be restored. "
+        f"This erases {', '.join(amounts[:-1])}, and {amounts[-1]}. Nothing of it can be restored.{linked} "
         "Copies elsewhere, such as backups, are not reached: ask whoever runs this service about those.",
         "Erase everything",
         url("export"),
@@ -57,20 +63,29 @@ def erase(page: User, form: Posted) -> Response:
     blocks = forms.blocks((retry or {}) | kept["authorized"]) if form["keep_blocks"] else {}
     try:
         try:
-            page.memory.forget_user(page.user_id)
+            done = page.memory.forget_user(page.user_id)
         finally:  # an erasure that fails at its last step has erased the blocks too
             if blocks:
                 forms.put_back_blocks(page.users_facts, blocks)
     except FlowMemoryError as error:
         return _unfinished(page, error, blocks)
-    notice = "Your facts and conversations are erased."
+    notice = f"Your facts{', records' if done.records and not done.kept else ''} and conversations are erased."
     if blocks:
         notice += f" Your blocks on {counted(len(blocks), 'agent')} are kept."
     elif forms.blocks(kept["authorized"]):
         notice += " So are your blocks: every agent has all its tools back."
-    response = page.redirect(url("facts"), notice)
+    response = page.redirect(url("records" if done.kept else "facts"), notice + _left_because_linked(done))
     response.delete_cookie(page.erasure_cookie)
     return response
+
+
+def _left_because_linked(report: Forgotten) -> str:
+    if not report.kept:
+        return ""
+    return (
+        f" Other records depend on {len(report.kept):,} of your records, which cannot be erased here: "
+        "ask whoever runs this service."
+    )
 
 
 def _unfinished(page: UserPage, error: FlowMemoryError, blocks: dict[str, list[str]]) -> Response:

@@ -19,7 +19,7 @@ _UNOPENED = "sqlite:///unopened.db"
 
 
 class RunMemory:
-    """Memory as an agent sees it. It keeps nothing of any run: each call is given the framework's context.
+    """Memory as an agent sees it. Each call finds its user in the framework's context that it is given.
 
     `sources` gives the objects of a context that may have a `user_id`, each under the words that tell how to pass it.
     """
@@ -37,7 +37,7 @@ class RunMemory:
                 "For one fixed user, use memory.facts(user_id).tools() and prompt_block()."
             )
         self._given, self._agent_id, self._user_of, self._sources = memory, agent_id, user_of, sources
-        self._default: Memory | None = None
+        self._last_used: object = None  # connections stay open between calls only while something holds their `Memory`
 
     def facts(self, context: Any) -> Facts:
         """Return the facts of the run's user, without reading any. Raise `NotAllowed` if it names no user, or two."""
@@ -45,7 +45,7 @@ class RunMemory:
 
     def prompt(self, context: Any, question: object, max_tokens: int) -> str:
         """Return the user's facts, those that match the question first. It is empty if the agent may not read them."""
-        facts = self.facts(context)
+        facts = self._last_used = self.facts(context)
         try:
             return facts.prompt_block(_text_of(question)[:_QUERY_CHARACTERS], max_tokens=max_tokens)
         except NotAllowed:
@@ -56,7 +56,9 @@ class RunMemory:
 
         def with_context(template: Tool) -> Tool:
             def tool(context: Any, *args: Any, **kwargs: Any) -> Any:
-                bound = self._tools_of(self._memory(), self._user(context), collections)[template.__name__]
+                memory = self._memory()
+                bound = self._tools_of(memory, self._user(context), collections)[template.__name__]
+                self._last_used = memory
                 try:
                     return bound(*args, **kwargs)
                 except StoreUnavailable:
@@ -96,18 +98,12 @@ class RunMemory:
         if collections:
             from flow_memory.collections.tools import user_tools  # SQLAlchemy takes long to import
 
-            tools += user_tools(memory._collections, user_id, collections, raises=True)  # noqa: SLF001
+            tools += user_tools(memory, user_id, collections, raises=True)
         return {tool.__name__: tool for tool in tools}
 
     def _memory(self) -> Memory | AsyncMemory:
         """Choose at each call, since an agent is usually built outside the flow whose block names the store."""
-        if self._given:
-            return self._given
-        memory, last = default_memory(), self._default
-        if last and (last._settings, last.location) == (memory._settings, memory.location):  # noqa: SLF001
-            return last  # connections stay open only while a `Memory` holds them
-        self._default = memory
-        return memory
+        return self._given or default_memory()
 
 
 def _user_in(source: object) -> Any:

@@ -151,9 +151,10 @@ class _Tools:
 
 
 def user_tools(
-    project: Project, user_id: Name, collections: Mapping[str, Iterable[str]], raises: bool
+    memory: Any, user_id: Name, collections: Mapping[str, Iterable[str]], raises: bool
 ) -> list[Callable[..., Any]]:
     """Return one user's tools, without touching the database. Which tools they are depends on `collections` alone."""
+    project = memory._collections
     writable = _checked_writes(project, collections, "collections")
     view = View({name: [] for name in writable}, None, writable, arguments.name(project.settings, user_id, "user_id"))
     return _offered(project, view, raises) if writable else []

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from prefect import flow
 from pydantic_ai.durable_exec.prefect import PrefectDurability
 from pydantic_ai.models.function import FunctionModel
 
-from flow_memory import AsyncMemory, InvalidInput, NotAllowed, StoreUnavailable
+from flow_memory import AsyncMemory, InvalidInput, Memory, NotAllowed, StoreUnavailable
 from flow_memory.adapters import langchain as for_langchain
 from flow_memory.adapters import openai_agents as for_agents
 from flow_memory.adapters import pydantic_ai as for_pydantic
@@ -371,3 +372,13 @@ def test_a_langchain_tool_works_outside_a_graph(memory):
     assert pets_in(str(tools["get_memory"].invoke({}, {"configurable": {"user_id": "bob"}}))) == ["bob"]
     with pytest.raises(NotAllowed, match="has no user"):
         tools["get_memory"].invoke({"user_id": "bob"})
+
+
+def test_the_default_stores_connections_are_kept_between_calls(monkeypatch, tmp_path):
+    monkeypatch.setenv("FLOW_MEMORY_URL", f"sqlite:///{tmp_path}/memory.db")
+    (tool,) = [each for each in for_langchain.memory_tools() if each.name == "get_memory"]
+    config = {"configurable": {"user_id": "ada"}}
+    tool.invoke({}, config)
+    backend = weakref.ref(Memory()._backend)
+    tool.invoke({}, config)
+    assert backend() is Memory()._backend

@@ -27,7 +27,7 @@ def orders(memory):
 
 
 def tools_of(memory, user_id, raises=False, **collections):
-    return named(user_tools(memory._collections, user_id, collections, raises))
+    return named(user_tools(memory, user_id, collections, raises))
 
 
 def test_an_owner_is_indexed_kept_and_never_replaced(orders):

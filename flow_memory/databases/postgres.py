@@ -7,7 +7,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -149,8 +149,10 @@ class PostgresPool(ABC):
         self._connections.close()
 
     def __del__(self) -> None:
-        with suppress(Exception):  # the constructor may have failed, or Python may be shutting down
+        try:  # noqa: SIM105 - while Python shuts down, suppress() may be gone
             self.close()
+        except Exception:  # the constructor may have failed
+            pass
 
 
 def create_tables(connection: sa.Connection, last_table: str, create: Callable[[], object]) -> None:

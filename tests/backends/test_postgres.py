@@ -149,6 +149,7 @@ class Requests(random.Random):
             lambda: c.page(key, self.randrange(3) * (kind == LIST), self.randint(1, 9), self.choice([1, 9, 20_000])),
             lambda: c.outline(key, self.choice([0, 9, 20_000])),
             lambda: c.keys(self.choice(["", "l", "list\0", "~h", LONG[:9]]), self.choice(["", "list"]), 3),
+            lambda: c.read_all(self.sample(EVERY_KEY, 2), self.choice([1, 20]), 9, self.choice([9, 20_000])),
             c.clock,
             lambda: c.read_receipt(self.receipt() or "r\0001"),
             lambda: c.write_receipt(f"r\0{self.randrange(400)}", self.choice([b"", b"1"])),

@@ -130,7 +130,8 @@ def test_behind_pgbouncer_in_transaction_mode(postgres_server, url):
         left_behind = """SELECT name FROM pg_prepared_statements UNION SELECT locktype FROM pg_locks
             WHERE locktype = 'advisory' UNION SELECT name FROM pg_settings WHERE source = 'session'"""
         with psycopg.connect(bounced) as one, psycopg.connect(bounced) as other:
-            assert {row for each in (one, other) for row in each.execute(left_behind)} <= {("application_name",)}
+            found = {name for each in (one, other) for (name,) in each.execute(left_behind)}
+        assert found <= {"application_name", "transaction_isolation"}  # each transaction starts the second anew
 
 
 @pytest.fixture(scope="module")

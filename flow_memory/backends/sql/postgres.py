@@ -32,7 +32,8 @@ from flow_memory.settings import Settings
 
 # What these commands read is all loaded by one statement, which sees one instant and needs no transaction.
 _LOADED_WHOLE = {"read", "stat", "contains", "get_items", "clock", "read_receipt"}
-_SECONDS_PER_PART = 0.0001  # the extra time that a large request gets, for each argument or item read
+# The extra time that a large request gets: for each argument or item read, and for each byte sent.
+_SECONDS_PER_PART, _SECONDS_PER_BYTE, _MAX_EXTRA = 0.0001, 1e-6, 100
 LOCKED = (
     "Another transaction is writing this scope. If it is yours, from batch(connection=) or cursor(connection=), "
     "commit it before you write to the scope in any other way."
@@ -175,8 +176,9 @@ def rows_for(send: Send, request: Execute | Clear) -> tuple[PostgresRows, Sequen
 def time_allowed(timeout: float, request: Request) -> float:
     if not isinstance(request, Execute):
         return timeout
-    parts = request.reads + sum(len(command.args) for command in request.commands)
-    return min(timeout, request.timeout) + (round(parts * _SECONDS_PER_PART) if parts > 10_000 else 0)
+    arguments = [each for command in request.commands for each in command.args]
+    parts, size = request.reads + len(arguments), sum(len(each) for each in arguments if isinstance(each, bytes))
+    return min(timeout, request.timeout) + min(int(parts * _SECONDS_PER_PART + size * _SECONDS_PER_BYTE), _MAX_EXTRA)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ So the rows that a request names are loaded at its start, and its changes are ke
 else the commands ask for runs as the SQL of `Rows`, after the changes so far. postgres.sql has the server's side.
 """
 
+import json
 import re
 import secrets
 from collections import defaultdict
@@ -13,8 +14,6 @@ from functools import lru_cache
 from hashlib import sha256
 from itertools import count, islice
 from typing import Any
-
-import orjson
 
 from flow_memory.backends.interface import COMPANIONS, VALUE, Command, Namespace, path_of
 from flow_memory.backends.refusals import refusal
@@ -384,9 +383,8 @@ def _companions(key: str) -> list[str]:
     return [] if key.startswith(COMPANIONS) else [prefix + key for prefix in COMPANIONS]
 
 
-def _json(value: Any) -> str:
-    """Bytes become the text that PostgreSQL reads as `bytea`."""
-    return orjson.dumps(value, default=lambda data: "\\x" + data.hex()).decode()
+# Bytes become the text that PostgreSQL reads as `bytea`. orjson would turn a signal's exception into a TypeError.
+_json = json.JSONEncoder(default=lambda data: "\\x" + data.hex(), check_circular=False).encode
 
 
 @lru_cache(maxsize=256)

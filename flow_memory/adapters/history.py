@@ -2,12 +2,15 @@
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.memory import AsyncMemory, Memory, default_memory
-from flow_memory.threads.history import ItemHistory
+from flow_memory.threads.turns import TurnHistory
 from flow_memory.threads.window import Budget, TokenCounter
 
 
-class History(ItemHistory):
-    """Without a limit, every item is kept and loaded. With one, the newest whole turns that fit are loaded."""
+class History(TurnHistory):
+    """Without a limit, every item is kept and loaded. With one, the newest whole turns that fit are loaded.
+
+    `idempotency_key` names one turn. If an earlier attempt saved that turn, this one does not load it, and replaces it.
+    """
 
     def __init__(
         self,
@@ -20,6 +23,8 @@ class History(ItemHistory):
         storage_key: Name | None = None,
         ttl: Duration | None = None,
         user_id: Name | None = None,
+        idempotency_key: Name | None = None,
     ) -> None:
         budget = Budget(max_token_estimate, count_tokens)
         super().__init__(memory or default_memory(), thread_id, storage_key, max_messages, ttl, budget, user_id)
+        self._name_turn(idempotency_key)

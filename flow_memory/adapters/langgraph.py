@@ -18,13 +18,14 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from flow_memory.adapters.langgraph_turns import turn_input
 from flow_memory.aliases import Duration, Name
 from flow_memory.errors import InvalidInput
 from flow_memory.memory import AsyncMemory, Memory, default_memory
 from flow_memory.threads import checkpoints
 from flow_memory.threads.checkpoints import Address, Channel, Checkpoints, Typed
 
-__all__ = ["FlowMemorySaver"]
+__all__ = ["FlowMemorySaver", "turn_input"]
 
 
 class FlowMemorySaver(BaseCheckpointSaver[str]):

@@ -5,8 +5,10 @@ from copy import copy
 from typing import Any
 
 import orjson
+from pydantic_ai import AgentRunResult
 from pydantic_ai.messages import BaseToolReturnPart, ModelMessage, ModelMessagesTypeAdapter, ModelRequest, ModelResponse
 
+from flow_memory.adapters import pydantic_ai_compaction as compaction
 from flow_memory.adapters.history import History
 from flow_memory.adapters.pydantic_ai_runs import memory_prompt, memory_tools
 from flow_memory.aliases import Name
@@ -15,8 +17,11 @@ from flow_memory.errors import InvalidInput
 __all__ = ["MessageHistory", "memory_prompt", "memory_tools"]
 
 
+Saved = AgentRunResult[Any] | Sequence[ModelMessage]
+
+
 class MessageHistory(History):
-    """Pass `load()` to the agent as `message_history`, and `save` the result's `new_messages()`."""
+    """Pass `load()` to the agent as `message_history`, and `save` the result."""
 
     _STORAGE_KEY = "pydantic-ai"
 
@@ -24,8 +29,11 @@ class MessageHistory(History):
         """Return the history, oldest first."""
         return await self._load_async()
 
-    async def save(self, messages: Sequence[ModelMessage], *, idempotency_key: Name | None = None) -> None:
-        """Add the messages together, atomically."""
+    async def save(self, messages: Saved, *, idempotency_key: Name | None = None) -> None:
+        """Add a list of messages, or a result's new messages and its compaction, atomically.
+
+        A repeat of this call's `idempotency_key` is skipped, whereas one of the history's replaces the turn.
+        """
         await self._save_async(messages, idempotency_key)
 
     async def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
@@ -39,7 +47,7 @@ class MessageHistory(History):
     def load_sync(self) -> list[ModelMessage]:
         return self._load()
 
-    def save_sync(self, messages: Sequence[ModelMessage], *, idempotency_key: Name | None = None) -> None:
+    def save_sync(self, messages: Saved, *, idempotency_key: Name | None = None) -> None:
         self._save(messages, idempotency_key)
 
     def summarize_sync(self, summarizer: Any, keep_last: int = 10) -> bool:
@@ -48,17 +56,36 @@ class MessageHistory(History):
     def clear_sync(self) -> None:
         self._clear()
 
-    def _serialize(self, given: Sequence[ModelMessage]) -> list[Any]:
+    def _serialize(self, given: Any) -> list[Any]:
+        if getattr(given, "compactions", None):
+            return compaction.items_of(given, self._items)
+        items = self._items(given.new_messages() if hasattr(given, "new_messages") else given)
+        if compaction.is_missing(items):
+            self._warn("the run compacted its history, but new_messages() lacks that. Pass the result itself to save.")
+        return items
+
+    def _items(self, given: Sequence[ModelMessage]) -> list[Any]:
         if not all(isinstance(message, ModelRequest | ModelResponse) for message in given):
-            raise InvalidInput("save takes pydantic-ai's messages, such as a result's new_messages().")
+            raise InvalidInput("save takes a run's result, or pydantic-ai's messages such as its new_messages().")
         # pydantic would lose the types of the values in its untyped fields, so those are tagged first.
         exact = [_map_untyped(message, lambda value: self._tagged(value, self._for_pydantic)) for message in given]
-        items: list[Any] = ModelMessagesTypeAdapter.dump_python(exact, mode="json")
-        for item in items:
-            # The agent rebuilds its instructions for each call, and a stored copy would keep deleted facts.
-            if self._holds_facts(item.get("instructions") or ""):
-                item["instructions"] = None
-        return items
+        return list(map(self._without_facts, ModelMessagesTypeAdapter.dump_python(exact, mode="json")))
+
+    def _without_facts(self, item: Any) -> Any:
+        """A stored copy of the instructions would keep deleted facts. Without it, the agent sends the current ones."""
+
+        def has_facts(part: Any) -> bool:
+            if part["part_kind"] == "instruction-baseline":
+                return any(self._holds_facts(block.get("content") or "") for block in part["instructions"])
+            is_update = part["part_kind"] == "instruction-delta" or part.get("context_id")
+            return bool(is_update) and self._holds_facts(part["content"] or "")
+
+        cleared = {"instructions": None} if self._holds_facts(item.get("instructions") or "") else {}
+        return item | cleared | {"parts": [part for part in item["parts"] if not has_facts(part)]}
+
+    def _for_model(self, items: list[Any]) -> list[ModelMessage]:
+        # Release 0.2 stored the facts of on_change="append".
+        return self._deserialize(list(map(self._without_facts, compaction.applied(items))))
 
     def _for_pydantic(self, value: Any) -> Any:
         return value if type(value).__module__.startswith("pydantic_ai.") else self._as_json(value)

@@ -9,7 +9,7 @@ from flow_memory.codec.exact import restored, tagged
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.engine.prompts import SUMMARY_HEADING, holds_facts, warn_of_facts
 from flow_memory.engine.runtime import runtime
-from flow_memory.threads.log import FIRST_PAGE, MAX_PAGE, Addition, Log, Tail
+from flow_memory.threads.log import MAX_PAGE, Addition, Log, Tail
 from flow_memory.threads.messages import refuse_oversized
 from flow_memory.threads.summaries import Summarizable
 from flow_memory.threads.window import Budget, Window, has_result_without_call, message_info, newest_turns
@@ -20,6 +20,7 @@ class ItemHistory(Summarizable):
 
     _STORAGE_KEY: str
     _has_ids = False
+    _turn, _has_saved = "", False  # see `TurnHistory`
     # For the adapters, which may not import the engine or the codec.
     _holds_facts, _restored = staticmethod(holds_facts), staticmethod(restored)
 
@@ -47,8 +48,16 @@ class ItemHistory(Summarizable):
         return [self._tagged(item) for item in given]
 
     def _drop_stored(self, addition: Addition, items: list[Any]) -> Plan[None]:
-        """Remove from the addition the items that were saved before. Only items with ids can be recognised."""
+        """Change the addition so that it leaves one copy of the items that were saved before."""
         yield from ()
+
+    def _without_repeated(self) -> Plan[Tail | None]:
+        """Read the thread without the turn that is being repeated. Return None if no turn is."""
+        yield from ()
+        return None
+
+    def _for_model(self, items: list[Any]) -> list[Any]:
+        return self._deserialize(items)
 
     def _tagged(self, value: Any, other: Callable[[Any], Any] | None = None) -> Any:
         return tagged(value, self._settings.max_depth, other or self._as_json, keeps_types=True)
@@ -66,12 +75,12 @@ class ItemHistory(Summarizable):
         except ValueError:
             return self._tagged(as_repr(value))
 
-    def _plan_save(self, given: Sequence[Any], idempotency_key: Name | None = None) -> Plan[None]:
+    def _plan_save(self, given: Any, idempotency_key: Name | None = None) -> Plan[None]:
         if not (items := self._serialize(given)):
             return
         encoded = self._log.encode(items)
         self._warn_of_facts(items[0])
-        is_plain = not (self._log.max_messages or self._has_ids or idempotency_key is not None)
+        is_plain = not (self._log.max_messages or self._has_ids or self._turn or idempotency_key is not None)
         if is_plain and (yield from self._log.push(encoded)):
             return
 
@@ -83,6 +92,7 @@ class ItemHistory(Summarizable):
                 addition.min_kept = yield from self._turn_in_progress([each.json for each in addition.items])
 
         yield from self._log.add(encoded, self._system_part, idempotency_key, 0, adjust)
+        self._has_saved = True
 
     def _record_batch(self, addition: Addition) -> None:
         """Record the size of this add. Encrypted items show no turns, so whole adds are loaded instead."""
@@ -111,16 +121,18 @@ class ItemHistory(Summarizable):
         """Load the items that fit the limits, or only the last `newest` of those."""
         if not (self._log.max_messages or self._budget.tokens):
             return (yield from self._plan_load_stored(newest))
-        _, window = yield from self._log.window(self._window, (yield from self._log.tail(FIRST_PAGE)))
+        _, window = yield from self._log.window(self._window, (yield from self._without_repeated()))
         if window.over_budget:
             self._warn(
                 f"the newest turn does not fit max_token_estimate={self._budget.tokens}, "
                 "so the model is not given all of it. It is still stored."
             )
-        return self._deserialize(window.messages[-newest:])
+        return self._for_model(window.messages[-newest:])
 
     def _plan_load_stored(self, newest: int = 0) -> Plan[list[Any]]:
         """Load all stored items, or only the last `newest`, ignoring the limits."""
+        if tail := (yield from self._without_repeated()):
+            return self._for_model(self._with_summary(values.decode_list(tail.newest), tail.summary)[-newest:])
         # One item more than is wanted shows whether the start of the thread, and so the summary, is included.
         stored, summary = yield from self._log.newest(newest + 1 if newest else MAX_PAGE)
         if newest:
@@ -128,7 +140,7 @@ class ItemHistory(Summarizable):
         elif len(stored) == MAX_PAGE:
             tail = yield from self._log.whole()
             stored, summary = tail.newest, tail.summary
-        return self._deserialize(self._with_summary(values.decode_list(stored), summary)[-newest:])
+        return self._for_model(self._with_summary(values.decode_list(stored), summary)[-newest:])
 
     def _with_summary(self, items: list[Any], summary: str | None) -> list[Any]:
         if items:
@@ -166,6 +178,7 @@ class ItemHistory(Summarizable):
 
     def _plan_clear(self) -> Plan[None]:
         yield from self._log.clear()
+        self._turn = ""  # a compaction clears the thread and adds it back, which a repeat must not take for the turn
 
     def _plan_pop(self) -> Plan[Any]:
         item = yield from self._log.pop()

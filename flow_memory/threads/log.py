@@ -1,7 +1,8 @@
 """How a thread is stored: a list of items, and beside it the thread's limit, ttl, owner and summary."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -53,6 +54,13 @@ class Addition:
     steps: list[Command]
     min_kept: int = 0
     """This many of the newest items are kept, even if that exceeds `max_messages`."""
+    removed: int = 0
+    """How many stored items `Log.edit` removes first."""
+
+    @property
+    def length(self) -> int:
+        """The number of items that the new ones follow."""
+        return self.before.length - self.removed
 
     @property
     def ttl_ms(self) -> int:
@@ -164,12 +172,22 @@ class Log:
             if options["max_messages"]:
                 # A summary uses this counter to tell how many items were trimmed while it was being written.
                 # Changing it also makes a concurrent add retry, and so measure the current turn again.
-                options["added"] = options.get("added", 0) + len(addition.items)
+                options["added"] = options.get("added", 0) + len(addition.items) - addition.removed
             steps, reads = self._add_commands(addition, is_pinned), self._tail_reads(count)
             after = self._tail((yield from self.execute(*steps, *reads))[len(steps) :])
             return after, not (before.length == after.length == 1 and before.head == after.head)
 
         return (yield from retry_on_conflict(attempt)) if items else ((yield from self.tail(count)), False)
+
+    def edit(self, addition: Addition, stored: Mapping[int, bytes], changes: Mapping[int, bytes | None]) -> None:
+        """Make an add first replace the `stored` items at these indexes, or remove those that are mapped to None."""
+        for index, json in sorted(changes.items(), reverse=True):
+            addition.steps.append(
+                commands.splice(MESSAGES, index, stored[index], values.stored_item(json) if json else None)
+            )
+        removed = sorted(index for index, json in changes.items() if json is None)
+        addition.removed += len(removed)
+        _renumber(addition.options, removed)
 
     def _expect_options(self, options: dict[str, Any]) -> Command:
         return commands.expect(OPTIONS, self._encode_options(options) if options else None)
@@ -183,16 +201,18 @@ class Log:
         if not before.length:
             steps.append(commands.expect(MESSAGES, values.Contents(LIST, []) if before.has_list else None))
         steps += addition.steps
-        if options != before.options:
-            steps.append(commands.set_(OPTIONS, self._encode_options(options), addition.ttl_ms))
-        if options["ttl_ms"]:
-            steps += [commands.expire(key, options["ttl_ms"]) for key in (OPTIONS, IDS, MESSAGES)]
         if addition.items:
             head = values.stored_item(before.head[0]) if before.head else addition.items[0]
             pinned = head if is_pinned(values.decode(head.json)) else None
             cap = options["max_messages"] and max(options["max_messages"], addition.min_kept + bool(pinned))
             limit, ttl_ms = self._settings.max_items, options["ttl_ms"] or KEEP_EXPIRY
             steps.append(commands.push(MESSAGES, addition.items, limit, ttl_ms, cap=cap, pinned=pinned))
+            if cap:
+                _renumber(options, range(bool(pinned), bool(pinned) + addition.length + len(addition.items) - cap))
+        if options != before.options:
+            steps.append(commands.set_(OPTIONS, self._encode_options(options), addition.ttl_ms))
+        if options["ttl_ms"]:
+            steps += [commands.expire(key, options["ttl_ms"]) for key in (OPTIONS, IDS, MESSAGES)]
         return steps
 
     def whole_with_options(self) -> Plan[Tail]:
@@ -207,6 +227,7 @@ class Log:
     def rewrite(self, tail: Tail, items: list[bytes], summary: str, form: Any) -> Plan[Tail]:
         """Replace all items and store the summary. Raise `Conflict` if the thread has changed since `tail`."""
         options = tail.options | {"summary": summary, "summary_form": form} | without_none(owner=self.user_id)
+        _renumber(options, range(tail.length - len(items)))
         set_items = commands.set_(MESSAGES, values.Contents(LIST, list(map(values.stored_item, items))), KEEP_EXPIRY)
         yield from self._replace(tail, commands.set_(OPTIONS, self._encode_options(options), KEEP_EXPIRY), set_items)
         return Tail(options, len(items), tail.ms_left, items[:1], items, True)
@@ -257,6 +278,13 @@ class Log:
 def _new_options(tail: Tail) -> dict[str, Any]:
     """A thread that has items but no options was written by `push`, which has no limit, so it gets none."""
     return {"life": secrets.token_hex(8), "max_messages": 0 if tail.length else DEFAULT_MAX_MESSAGES, "ttl_ms": None}
+
+
+def _renumber(options: dict[str, Any], removed: Sequence[int]) -> None:
+    """Keep the indexes in `turns` true once the items at these sorted indexes are removed. See `TurnHistory`."""
+    if removed and "turns" in options:
+        kept = (mark for mark in options["turns"] if mark[1] not in removed)
+        options["turns"] = [[turn, index - bisect_left(removed, index), digest] for turn, index, digest in kept]
 
 
 def without_none(**options: Any) -> dict[str, Any]:

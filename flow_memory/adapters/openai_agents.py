@@ -35,6 +35,7 @@ class FlowMemorySession(History):
         """Return the items that fit the limits, oldest first. With `limit`, return the last `limit` stored items."""
         if limit is not None:
             return await self._load_stored_async(min(limit, 2**31)) if limit > 0 else []
+        self._is_new_run = True
         limit = self.session_settings.limit if self.session_settings else None
         return await self._load_async(limit or 0) if limit is None or limit > 0 else []
 

@@ -77,11 +77,17 @@ class MessageHistory(History):
         def has_facts(part: Any) -> bool:
             if part["part_kind"] == "instruction-baseline":
                 return any(self._holds_facts(block.get("content") or "") for block in part["instructions"])
-            is_update = part["part_kind"] == "instruction-delta" or part.get("context_id")
-            return bool(is_update) and self._holds_facts(part["content"] or "")
+            return part["part_kind"] == "instruction-delta" and self._holds_facts(part["content"] or "")
+
+        def emptied(part: Any) -> Any:
+            # A system prompt with on_change="append" must keep its place, or the agent would never send it again.
+            return part | {"content": ""} if part.get("context_id") and self._holds_facts(part["content"]) else part
 
         cleared = {"instructions": None} if self._holds_facts(item.get("instructions") or "") else {}
-        return item | cleared | {"parts": [part for part in item["parts"] if not has_facts(part)]}
+        return item | cleared | {"parts": [emptied(part) for part in item["parts"] if not has_facts(part)]}
+
+    def _warn_of_facts(self, first: Any) -> None:
+        super()._warn_of_facts(first | {"parts": [part for part in first["parts"] if not part.get("context_id")]})
 
     def _for_model(self, items: list[Any]) -> list[ModelMessage]:
         # Release 0.2 stored the facts of on_change="append".

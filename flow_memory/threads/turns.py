@@ -21,6 +21,9 @@ class TurnHistory(ItemHistory):
     of [the turn, an item's index, the item's digest]. The digest shows whether the item is still there.
     """
 
+    _is_new_run = False
+    """Whether a runner has asked for the history. Of encrypted items, only this tells a repeat from a resumed run."""
+
     def _name_turn(self, idempotency_key: Name | None) -> None:
         if idempotency_key is not None and self._has_ids:
             raise InvalidInput("This history takes no idempotency_key. Give each message an id, and it is stored once.")
@@ -67,7 +70,7 @@ class TurnHistory(ItemHistory):
         if not copy:
             return {}
         infos = list(map(message_info, items))
-        has_question = any(info.role in ("user", "") for info in infos)
+        has_question = any(info.role == "user" or (not info.role and self._is_new_run) for info in infos)
         if self._has_saved:  # an object that was made outside the function that is retried
             return copy if has_question and first == copy[min(copy)] else {}
         stored = {index: message_info(values.decode(json)) for index, json in copy.items()}

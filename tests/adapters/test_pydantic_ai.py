@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
     BinaryContent,
+    ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
     TextPart,
@@ -153,3 +154,35 @@ async def test_a_raised_ttl_is_stored(flow_memory):
     for ttl, key in [(60, "first"), (3600, None), (None, "last")]:
         await MessageHistory("t", ttl=ttl).save(messages, idempotency_key=key)
     assert ThreadBrowser(flow_memory, "pydantic-ai", "t").extent().ms_left > 3_000_000
+
+
+@pytest.mark.parametrize("kind", ["instructions", "system_prompt"])
+async def test_facts_that_are_appended_on_change_are_neither_kept_nor_sent_again(flow_memory, kind, caplog):
+    facts, history, sent = flow_memory.facts("ada"), MessageHistory("t", user_id="ada"), []
+
+    def respond(messages, info):
+        sent.append(f"{ModelMessagesTypeAdapter.dump_json(messages)} {info.instructions}")
+        return ModelResponse([TextPart("Hi")])
+
+    agent = Agent(FunctionModel(respond))
+    options = {"name": "facts"} if kind == "instructions" else {"dynamic": True}
+    getattr(agent, kind)(on_change="append", **options)(lambda: facts.prompt_block())
+    for pet in ("cat", None, "dog", "hen"):
+        item = pet and facts.add_memory(f"Has a {pet}")
+        await history.save(await agent.run("Hello", message_history=await history.load()))
+        assert {each for each in ("cat", "dog", "hen") if f"Has a {each}" in sent[-1]} == {pet} - {None}
+        if item:
+            facts.delete_memory(item.item_id)
+    assert "Has a" not in flow_memory.export_user("ada") and caplog.text == ""
+
+
+async def test_facts_that_an_older_release_stored_are_not_sent_again(flow_memory, monkeypatch):
+    facts, history, agent = flow_memory.facts("ada"), MessageHistory("t"), Agent(TestModel())
+    agent.instructions(name="facts", on_change="append")(lambda: facts.prompt_block())
+    with monkeypatch.context() as older:
+        older.setattr(MessageHistory, "_without_facts", lambda _, item: item)
+        for text in ("Has a cat", "Has a dog"):
+            facts.add_memory(text)
+            await history.save(await agent.run("Hello", message_history=await history.load()))
+        assert "Has a dog" in str(ModelMessagesTypeAdapter.dump_json(await history.load()))
+    assert "Has a" not in str(ModelMessagesTypeAdapter.dump_json(await history.load()))

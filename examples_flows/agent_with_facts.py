@@ -21,7 +21,7 @@ agent = Agent(MODEL, instructions=memory_prompt())
 def chat(user_id: str, text: str) -> str:
     history = MessageHistory(f"chat-{user_id}", user_id=user_id, max_token_estimate=4000)
     result = agent.run_sync(text, user_id=user_id, message_history=history.load_sync())
-    history.save_sync(result.new_messages())
+    history.save_sync(result)
     return result.output
 
 

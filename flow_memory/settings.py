@@ -1,6 +1,6 @@
 """The `FLOW_MEMORY_*` settings.
 
-Importing pydantic would be half of the command's start, so it is loaded only to read a number.
+Importing pydantic would be half of the command's start, so it is loaded only to read a number or a flag.
 """
 
 import os
@@ -20,7 +20,7 @@ N = TypeVar("N", int, float)
 
 
 def _number(default: N, **bounds: float) -> N:
-    return field(default=default, metadata=bounds)
+    return field(default=default, metadata={"allow_inf_nan": False, **bounds})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +37,9 @@ class Settings:
     timeout: float = _number(8, gt=0, le=120)
     max_connections: int = _number(50, ge=1, le=10_000)
     wait_for_replicas: int = _number(0, ge=0)
+
+    require_owner: bool = False
+    trust_owner_index: bool = False
 
     embeddings: str | None = None
     models: str = field(default="", repr=False)
@@ -77,7 +80,7 @@ def load_settings() -> Settings:
     given: dict[str, Any] = {}
     for variable, setting in VARIABLES.items():
         if (text := os.environ.get(variable)) is not None:
-            given[setting.name] = _parsed(variable, setting, text) if setting.metadata else text
+            given[setting.name] = _parsed(variable, setting, text) if setting.type in (int, float, bool) else text
     if given.get("project") == "":
         raise InvalidInput(f"{PREFIX}PROJECT is empty. Give it a name, or leave it unset.")
     return Settings(**given)
@@ -86,8 +89,8 @@ def load_settings() -> Settings:
 def _parsed(variable: str, setting: Field[Any], text: str) -> Any:
     import pydantic
 
-    number = Annotated[setting.type, pydantic.Field(allow_inf_nan=False, **setting.metadata)]  # type: ignore[name-defined]
+    bounded = Annotated[setting.type, pydantic.Field(**setting.metadata)]  # type: ignore[name-defined]
     try:
-        return pydantic.TypeAdapter(number).validate_python(text)
+        return pydantic.TypeAdapter(bounded).validate_python(text)
     except pydantic.ValidationError as error:
         raise InvalidInput(f"{variable} is not valid. {error.errors()[0]['msg']}.") from None

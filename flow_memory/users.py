@@ -8,7 +8,6 @@ from typing import Any
 import orjson
 
 from flow_memory.aliases import Name
-from flow_memory.backends.interface import Clear
 from flow_memory.codec import arguments
 from flow_memory.collections.url import WithCollections
 from flow_memory.engine.plans import Offload, Plan
@@ -60,11 +59,9 @@ def forget_user(self: WithCollections, user_id: Name, dry_run: bool = False) -> 
 
     user_id, dry_run = arguments.name(self._settings, user_id, "user_id"), arguments.flag(dry_run, "dry_run")
     threads = []
-    for namespace in (yield from browser.namespaces(self, None, None)):
-        if (yield from browser.owner_of(namespace)) == user_id:
+    for namespace in (yield from browser.namespaces(self, None, user_id)):
+        if dry_run or (yield from browser.erase(namespace, user_id)):
             threads.append((namespace.names[0], namespace.names[1]))
-            if not dry_run:
-                yield Clear(namespace)
     facts = yield from all_about(self, user_id)
     if not dry_run:
         yield from forget_user_facts(self, user_id)  # last, so that its wipe of SQLite's log covers the threads too

@@ -139,7 +139,7 @@ def learn(
 ) -> Learned:
     """Store the facts that a model finds in the user's unread messages. A thread can be given by its id."""
     if isinstance(thread_or_messages, Name):
-        thread_or_messages = memory().thread(thread_or_messages, storage_key=storage_key)
+        thread_or_messages = memory().thread(thread_or_messages, storage_key=storage_key, user_id=user_id)
     return _facts(user_id, agent_id).learn(thread_or_messages, model, dry_run)
 
 

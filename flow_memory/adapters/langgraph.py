@@ -1,9 +1,10 @@
 """A checkpointer for LangGraph, and so for LangChain's `create_agent`. Needs the extra `langgraph`."""
 
 import secrets
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -23,13 +24,18 @@ from flow_memory.aliases import Duration, Name
 from flow_memory.errors import InvalidInput
 from flow_memory.memory import AsyncMemory, Memory, default_memory
 from flow_memory.threads import checkpoints
-from flow_memory.threads.checkpoints import Address, Channel, Checkpoints, Typed
+from flow_memory.threads.checkpoints import Address, Channel, Checkpoints, Run, Typed
 
 __all__ = ["FlowMemorySaver", "turn_input"]
 
+# Keys of a run's own copy of `configurable`. LangGraph leaves keys with this prefix out of what it stores and streams.
+_RUNTIME, _RUNS = "__pregel_runtime", "__pregel_flow_memory_runs"
+# The newest run of each thread, for a subgraph that does not inherit `_RUNS`, as when the thread's id is not text.
+_newest_runs: WeakValueDictionary[tuple[int, str], Run] = WeakValueDictionary()
+
 
 class FlowMemorySaver(BaseCheckpointSaver[str]):
-    """Pass it as `checkpointer=`. A thread's owner is `user_id`, here or in the config's `configurable`.
+    """Pass it as `checkpointer=`. A thread's owner is `user_id`: here, in `configurable` or in the run's context.
 
     With `ttl`, a thread expires that long after its last step.
     """
@@ -139,11 +145,19 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
     def _address(self, config: RunnableConfig) -> Address:
         given = config.get("configurable", {})
         space = given.get("checkpoint_ns", "")
-        return self._store.address(given.get("thread_id"), space, self._user_id, given.get("user_id"))
+        address = self._store.address(given.get("thread_id"), space, self._user_id, *_users_in(given))
+        if _RUNTIME not in given:
+            return address
+        # A run's config is all that LangGraph passes to each of its calls, so the run's record is kept in it.
+        thread = id(self._store), address.thread_id
+        if thread not in (runs := given.get(_RUNS, {})):
+            _newest_runs[thread] = run = (_newest_runs.get(thread) if space else None) or Run()
+            given[_RUNS] = runs = runs | {thread: run}
+        return address._replace(run=runs[thread])
 
     def _thread_and_user(self, config: RunnableConfig | None) -> tuple[str | None, str | None]:
         given = (config or {}).get("configurable", {})
-        address = self._store.address(given.get("thread_id", "any"), "", self._user_id, given.get("user_id"))
+        address = self._store.address(given.get("thread_id", "any"), "", self._user_id, *_users_in(given))
         return address.thread_id if "thread_id" in given else None, address.user_id
 
     def _to_prune(self, thread_ids: Sequence[str], strategy: str) -> Sequence[Address]:
@@ -198,6 +212,13 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
         pending = [(task, channel, load(value)) for (task, _), (_, channel, value) in ordered]
         parent = _config(address, found.parent) if found.parent else None
         return CheckpointTuple(_config(address, found.id), body["checkpoint"], body["metadata"], parent, pending)
+
+
+def _users_in(configurable: Mapping[str, Any]) -> tuple[Any, Any]:
+    """Return the config's `user_id` and the context's. Only a run has a context: `get_state` and the like have none."""
+    context = getattr(configurable.get(_RUNTIME), "context", None)
+    in_context = context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None)
+    return configurable.get("user_id"), in_context
 
 
 def _config(address: Address, checkpoint_id: str) -> RunnableConfig:

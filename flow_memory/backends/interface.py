@@ -20,6 +20,9 @@ FAILURES, SEEN, ROLES = "~failures:", "~seen:", "~roles:"
 COMPANIONS = HISTORY, DEADLINES, ATTEMPTS, FAILURES, SEEN, ROLES
 """Prefixes of a key's companions: entries such as `~history:<key>`, which expire and are deleted with that key."""
 
+OWNED_KIND, OWNER_ENTRY, OWNER_ITEM = "thread", "options", "owner"
+"""Namespaces of this kind are indexed by their owner, which is this item of this dictionary."""
+
 ERASED = b"?"
 """The reply to a resent write whose first reply is gone, because the namespace was cleared in between."""
 
@@ -80,7 +83,10 @@ class Execute(NamedTuple):
 
 
 class Clear(NamedTuple):
-    """Delete a namespace's keys and idempotency receipts. `scrub` also empties SQLite's write-ahead log."""
+    """Delete a namespace's keys and idempotency receipts.
+
+    `scrub` also deletes a SQL database's expired entries, of any namespace, and empties SQLite's write-ahead log.
+    """
 
     namespace: Namespace
     scrub: bool = False
@@ -94,11 +100,21 @@ class ListNamespaces(NamedTuple):
     start: tuple[str, ...]
 
 
+class ListOwned(NamedTuple):
+    """List the project's namespaces of the `OWNED_KIND` that have this owner, whichever release wrote them."""
+
+    project: str
+    owner: bytes
+    """The digest of the owner's item."""
+    trusts_index: bool
+    """Whether every writer updates the index. That matters only on Redis, where the writers have to."""
+
+
 class Inspect(NamedTuple):
     """Describe each server in a dict of texts: a `description`, and the server's own statistics and settings."""
 
 
-Request = Execute | Clear | ListNamespaces | Inspect
+Request = Execute | Clear | ListNamespaces | ListOwned | Inspect
 
 
 class Backend(Protocol):

@@ -1,33 +1,40 @@
-"""Lists and exports threads, and reads one a page at a time, whether it holds messages or checkpoints."""
+"""Lists, exports and erases threads, and reads one a page at a time, whether it holds messages or checkpoints."""
 
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from flow_memory.aliases import Name
-from flow_memory.backends.interface import Command, Namespace
+from flow_memory.backends.interface import Clear, Command, ListOwned, Namespace
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, execute, follow, list_namespaces
 from flow_memory.errors import Conflict, NotFound
 from flow_memory.threads import keys
+from flow_memory.threads.erasure import mark_erased
 from flow_memory.threads.graph_state import exported_state, latest_messages
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, MESSAGES, OPTIONS, checked_user, thread_namespace
 
 
 def namespaces(memory: Bound, storage_key: Name | None, user_id: Name | None) -> Plan[list[Namespace]]:
-    """List threads by storage key and owner. Each thread is asked for its owner, since an index could go stale."""
+    """List threads, sorted: the project's, or those of a storage key, of an owner or of both."""
     start = [] if storage_key is None else [arguments.name(memory._settings, storage_key, "storage_key")]
-    user_id = checked_user(memory._settings, user_id)
-    found = []
-    for namespace in (yield from list_namespaces(memory, keys.KIND, *start)):
-        if user_id is None or (yield from owner_of(namespace)) == user_id:
-            found.append(namespace)
-    return found
+    if (user_id := checked_user(memory._settings, user_id)) is None:
+        return (yield from list_namespaces(memory, keys.KIND, *start))
+    owned = yield ListOwned(
+        memory._settings.project, values.item_of(user_id).digest, memory._settings.trust_owner_index
+    )
+    return sorted((each for each in owned if not start or each.names[0] == start[0]), key=lambda each: each.names)
 
 
-def owner_of(namespace: Namespace) -> Plan[str | None]:
-    ((owner,),) = yield from execute(namespace, commands.get_items(OPTIONS, ["owner"]))
-    return str(values.decode(owner)) if owner else None
+def erase(namespace: Namespace, user_id: str) -> Plan[bool]:
+    """Erase the thread if it is still the user's, and return whether it was."""
+    (stored,) = yield from execute(namespace, commands.read(OPTIONS))
+    options = values.decode_entry(stored) if stored else {}
+    if options.get("owner") != user_id:
+        return False
+    yield from mark_erased(namespace, options)
+    yield Clear(namespace)
+    return True
 
 
 def thread_ids(self: Bound, storage_key: Name = DEFAULT_STORAGE_KEY, *, user_id: Name | None = None) -> Plan[list[str]]:
@@ -111,4 +118,5 @@ class ThreadBrowser:
         version, expected = self._version_and_checks()
         if seen not in (None, version):
             raise Conflict("This thread has changed meanwhile.")
+        follow(self._backend, mark_erased(self._namespace, self._read()[0]))
         follow(self._backend, execute(self._namespace, *expected, *map(commands.delete, keys.ALL_KEYS)))

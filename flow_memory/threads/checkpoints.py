@@ -7,6 +7,7 @@ import secrets
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from flow_memory.aliases import Duration, Name
@@ -17,6 +18,7 @@ from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, execute, 
 from flow_memory.engine.transactions import fetch, scan, scan_names
 from flow_memory.errors import Conflict, LimitExceeded, NotAllowed, WrongKind
 from flow_memory.threads import keys
+from flow_memory.threads.erasure import was_erased
 from flow_memory.threads.keys import CHANNELS, CHECKPOINTS, LATEST, MESSAGES, OPTIONS, WRITES
 from flow_memory.threads.log import Log, without_none
 from flow_memory.threads.messages import message_limits
@@ -28,6 +30,17 @@ _FIRST_WRITES = 4
 _CACHE_SIZE = 1000
 
 
+@dataclass
+class Run:
+    """What one run of a graph, with its subgraphs, has seen of its thread."""
+
+    life: str | None = None
+    owner: str | None = None
+
+    def note(self, options: Mapping[str, Any]) -> None:
+        self.life, self.owner = options.get("life"), options.get("owner")
+
+
 class Address(NamedTuple):
     """Which graph's checkpoints a call is about, and which user makes it."""
 
@@ -35,6 +48,7 @@ class Address(NamedTuple):
     space: str
     """LangGraph's `checkpoint_ns`: empty for the main graph, and otherwise the name of a subgraph."""
     user_id: str | None
+    run: Run | None = None
 
 
 class Channel(NamedTuple):
@@ -71,8 +85,9 @@ class Checkpoints(Bound):
     def address(self, thread_id: Any, space: str, *user_ids: Any) -> Address:
         users = {keys.checked_user(self._settings, each) for each in user_ids} - {None}
         if len(users) > 1:
-            raise NotAllowed("This saver is for one user, and the config names another.")
-        return Address(arguments.name(self._settings, thread_id, "thread_id"), space, next(iter(users), None))
+            raise NotAllowed("The saver, the config and the context name different users. Give them one user_id.")
+        keys.require_user(self._settings, user_id := next(iter(users), None))
+        return Address(arguments.name(self._settings, thread_id, "thread_id"), space, user_id)
 
     def _namespace(self, thread_id: str) -> Namespace:
         return keys.thread_namespace(self._settings, self._storage_key, thread_id)
@@ -82,6 +97,9 @@ class Checkpoints(Bound):
         stored, (latest,), messages = yield from execute(self._namespace(address.thread_id), *reads)
         options = values.decode_entry(stored) if stored else {}
         keys.check_owner(options, address.user_id, address.thread_id)
+        keys.require_owner(self._settings, options, False, address.thread_id)
+        if address.run and not address.run.life:
+            address.run.note(options)
         if messages:
             raise WrongKind(f"Thread {address.thread_id!r} holds messages, not checkpoints. Use another storage_key.")
         return self._cache(address, _Known(options, latest))
@@ -94,15 +112,21 @@ class Checkpoints(Bound):
 
     def _write(self, address: Address, steps: Callable[[_Known], tuple[list[Command], bytes | None]]) -> Plan[None]:
         """Send the commands from `steps`, which also returns the new latest checkpoint if it stores one."""
-        cached = self._known.get(address[:2])
+        cached, run = self._known.get(address[:2]), address.run or Run()
         if cached and address.user_id not in (None, cached.options.get("owner")):
             cached = None
 
         def attempt() -> Plan[None]:
             nonlocal cached
             known, cached = cached or (yield from self._refresh(address)), None
+            owner = address.user_id
+            if run.life and run.life != known.options.get("life"):
+                if (yield from was_erased(self._namespace(address.thread_id), run.life)):
+                    raise NotAllowed(f"Thread {address.thread_id!r} was erased during this run, so it stores no more.")
+                owner = owner or run.owner  # the thread expired or was deleted, and the run stores it again
+                keys.check_owner(known.options, owner, address.thread_id)
             new = {"life": secrets.token_hex(8), "max_messages": 0, "ttl_ms": None, "has_checkpoints": True}
-            options: dict[str, Any] = (known.options or new) | without_none(ttl_ms=self._ttl_ms, owner=address.user_id)
+            options: dict[str, Any] = (known.options or new) | without_none(ttl_ms=self._ttl_ms, owner=owner)
             writes, latest = steps(known)
             sent = [_expect_options(known, "life", "ttl_ms", "owner"), *writes]
             if options != known.options:
@@ -110,6 +134,7 @@ class Checkpoints(Bound):
             if options["ttl_ms"]:
                 sent += [commands.expire(key, options["ttl_ms"]) for key in (OPTIONS, *keys.CHECKPOINT_KEYS)]
             yield from execute(self._namespace(address.thread_id), *sent)
+            run.note(options)
             self._cache(address, _Known(options, latest or self._known.get(address[:2], known).latest))
 
         return retry_on_conflict(attempt)

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from flow_memory.aliases import Name
-from flow_memory.backends.interface import Namespace, path_of
+from flow_memory.backends.interface import OWNED_KIND, OWNER_ENTRY, Namespace, path_of
 from flow_memory.codec import arguments
 from flow_memory.errors import NotAllowed
 from flow_memory.settings import Settings
 
-KIND = "thread"
+KIND = OWNED_KIND
 DEFAULT_STORAGE_KEY = "agent-memory"
 
-MESSAGES, OPTIONS, IDS = "messages", "options", "ids"
+MESSAGES, OPTIONS, IDS = "messages", OWNER_ENTRY, "ids"
 CHECKPOINT_KEYS = LATEST, CHECKPOINTS, CHANNELS, WRITES = "latest", "checkpoints", "channels", "writes"
 ALL_KEYS = (OPTIONS, MESSAGES, IDS, *CHECKPOINT_KEYS)
 
@@ -29,6 +29,24 @@ def thread_path(project: str, storage_key: str, thread_id: str) -> str:
 
 def checked_user(settings: Settings, user_id: Name | None) -> str | None:
     return None if user_id is None else arguments.name(settings, user_id, "user_id")
+
+
+def require_user(settings: Settings, user_id: str | None) -> None:
+    if settings.require_owner and user_id is None:
+        raise NotAllowed(
+            "FLOW_MEMORY_REQUIRE_OWNER is set, and this use of a thread names no user. "
+            "Pass user_id=, or for LangGraph put user_id in the config's `configurable`."
+        )
+
+
+def require_owner(settings: Settings, options: Mapping[str, Any], has_messages: bool, thread_id: str) -> None:
+    """Where owners are required, keep a user from reading a conversation that has none, or becoming its owner."""
+    has_contents = has_messages or options.get("summary") or options.get("has_checkpoints")
+    if settings.require_owner and has_contents and not options.get("owner"):
+        raise NotAllowed(
+            f"Thread {thread_id!r} has messages and no owner, and FLOW_MEMORY_REQUIRE_OWNER is set. "
+            "Start a new thread, or write to this one as its user from a process without that setting."
+        )
 
 
 def check_owner(options: Mapping[str, Any], user_id: str | None, thread_id: str) -> None:

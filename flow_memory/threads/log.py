@@ -14,6 +14,7 @@ from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, execute, retry_on_conflict
 from flow_memory.errors import Conflict, WrongKind
 from flow_memory.settings import Settings
+from flow_memory.threads import keys
 from flow_memory.threads.keys import ALL_KEYS, IDS, MESSAGES, OPTIONS, check_owner, checked_user, thread_namespace
 from flow_memory.threads.messages import message_limits
 from flow_memory.threads.window import Window
@@ -91,11 +92,17 @@ class Log:
         self._ttl_ms = None if ttl is None else arguments.milliseconds(ttl, f"ttl for thread {self.thread_id!r}")
 
     def execute(self, *sent: Command) -> Plan[list[Any]]:
+        keys.require_user(self._settings, self.user_id)
         return execute(self._namespace, *sent)
 
-    def _checked_options(self, stored: Any) -> dict[str, Any]:
+    def _permitted_options(self, stored: Any, has_messages: bool) -> dict[str, Any]:
         options: dict[str, Any] = values.decode_entry(stored) if stored else {}
         check_owner(options, self.user_id, self.thread_id)
+        keys.require_owner(self._settings, options, has_messages, self.thread_id)
+        return options
+
+    def _checked_options(self, stored: Any, has_messages: bool) -> dict[str, Any]:
+        options = self._permitted_options(stored, has_messages)
         if options.get("has_checkpoints"):
             raise WrongKind(f"Thread {self.thread_id!r} holds LangGraph's checkpoints. Use the graph's get_state.")
         return options
@@ -107,7 +114,8 @@ class Log:
     def _tail(self, replies: Sequence[Any]) -> Tail:
         stored, stat, head, *newest = replies
         length, ms_left = stat[1:3] if stat else (0, -1)
-        return Tail(self._checked_options(stored), length, ms_left, head, newest[0] if newest else [], bool(stat))
+        options = self._checked_options(stored, length > 0)
+        return Tail(options, length, ms_left, head, newest[0] if newest else [], bool(stat))
 
     def tail(self, count: int) -> Plan[Tail]:
         return self._tail((yield from self.execute(*self._tail_reads(count))))
@@ -115,7 +123,7 @@ class Log:
     def newest(self, count: int) -> Plan[tuple[list[bytes], str | None]]:
         """Read the newest `count` items and the summary, with fewer commands than `tail` needs."""
         stored, items = yield from self.execute(commands.read(OPTIONS), commands.range_(MESSAGES, -count, -1))
-        return items, self._checked_options(stored).get("summary")
+        return items, self._checked_options(stored, bool(items)).get("summary")
 
     def whole(self, known: Tail | None = None) -> Plan[Tail]:
         """Read every item. A long list is read in a request of its own, which spares Redis a copy in Lua."""
@@ -263,9 +271,9 @@ class Log:
         """Check the owner, and return the commands that make a write fail if the owner changes meanwhile."""
         if self.user_id is None:
             return []
-        ((owner,),) = yield from self.execute(commands.get_items(OPTIONS, ["owner"]))
-        check_owner({"owner": values.decode(owner)} if owner else {}, self.user_id, self.thread_id)
-        return [commands.expect_items(OPTIONS, {"owner": owner})]
+        stored, stat = yield from self.execute(commands.read(OPTIONS), commands.stat(MESSAGES))
+        owner = self._permitted_options(stored, bool(stat and stat[1])).get("owner")
+        return [commands.expect_items(OPTIONS, {"owner": values.dumps(owner) if owner else None})]
 
     def encode(self, items: Sequence[Any]) -> list[values.Item]:
         limits = message_limits(self._settings)

@@ -2,7 +2,7 @@
 
 import re
 
-from flow_memory.backends.interface import Namespace, path_of
+from flow_memory.backends.interface import OWNER_ENTRY, Namespace, path_of
 
 _ROOT = "flow-memory:{"
 
@@ -23,6 +23,9 @@ SUFFIXES = {
     "OWN_EXPIRY": "ttl:",
     "SET_ASIDE": "undo:",
 }
+OWNER_DIGESTS = SUFFIXES["DIGESTS"] + OWNER_ENTRY
+OWNERS_KIND, OWNERS_COMPLETE = "owners", "complete"
+"""The index by owner has the prefix of a namespace of this kind. An owner's digest follows it, or this name."""
 
 
 def prefix(namespace: Namespace) -> str:
@@ -38,8 +41,11 @@ def index_pattern(start: tuple[str, ...]) -> str:
 
 def indexed_namespace(key: bytes) -> Namespace | None:
     """Return the namespace that this key is the index of, or None if it is not an index."""
-    path, _, suffix = key.decode().removeprefix(_ROOT).partition("}:")
-    return Namespace.from_path(path) if suffix == SUFFIXES["INDEX"] else None
+    return namespace_of(key.decode()) if key.decode().partition("}:")[2] == SUFFIXES["INDEX"] else None
+
+
+def namespace_of(key: str) -> Namespace:
+    return Namespace.from_path(key.removeprefix(_ROOT).partition("}:")[0])
 
 
 def data_key(namespace_prefix: str, key: str) -> str:

@@ -17,11 +17,13 @@ from flow_memory.backends.command_table import writes
 from flow_memory.backends.interface import (
     FORMAT_VERSION,
     LIST,
+    OWNED_KIND,
     Clear,
     Command,
     Execute,
     Inspect,
     ListNamespaces,
+    ListOwned,
     Request,
 )
 from flow_memory.backends.redis import keys
@@ -29,6 +31,7 @@ from flow_memory.backends.redis.address import Address
 from flow_memory.backends.redis.connections import Send, Sender, pack_command
 from flow_memory.backends.redis.failures import Failure, classify
 from flow_memory.backends.redis.inspection import describe_servers, list_namespaces
+from flow_memory.backends.redis.owners import list_owned
 from flow_memory.backends.redis.scripts import arguments, script_for
 from flow_memory.backends.redis.topology import Exchanges, Topology
 from flow_memory.databases.errors import newer_format
@@ -70,6 +73,8 @@ class Requests:
         deadline = monotonic() + self._timeout
         if isinstance(request, ListNamespaces):
             return self._retry(request, deadline, lambda: list_namespaces(self._topology, request.start, self._timeout))
+        if isinstance(request, ListOwned):
+            return self._retry(request, deadline, lambda: list_owned(self._topology, request, self._timeout))
         if isinstance(request, Inspect):
             return self._retry(request, deadline, lambda: describe_servers(self._topology, deadline))
         return self._execute(request, deadline)
@@ -108,7 +113,7 @@ class Requests:
             request if isinstance(request, Execute) else Execute(request.namespace, ())
         )
         prefix = keys.prefix(namespace)
-        script = script_for(frozenset([command.op for command in commands]), frees)
+        script = script_for(frozenset([command.op for command in commands]), frees, namespace.kind == OWNED_KIND)
         sender.number += 1
         call = (b"1", prefix, namespace.lease_ms, sender.name, sender.number, stamp, *arguments(commands))
         # A large request carries the script's source. A server that lacked it would need the whole request again.

@@ -14,9 +14,10 @@ from flow_memory.backends.interface import (
     FORMAT_VERSION,
     HISTORY,
     IDEMPOTENCY_MS,
+    OWNER_ITEM,
     Command,
 )
-from flow_memory.backends.redis.keys import SUFFIXES
+from flow_memory.backends.redis.keys import OWNER_DIGESTS, OWNERS_KIND, SUFFIXES
 
 _SENDER_RECEIPT_MS = 300_000
 
@@ -35,23 +36,34 @@ def flags_line(effect: Effect) -> str:
 
 
 @cache
-def script_for(ops: frozenset[str], frees: bool = False) -> Script:
+def script_for(ops: frozenset[str], frees: bool = False, has_owner: bool = False) -> Script:
     """Build the script for these commands. With `frees`, Redis accepts it even when out of memory."""
     effect = min(max(COMMANDS[op].effect for op in ops), FREES if frees else GROWS)
     writes = effect != READS
     needed = sorted({name for op in ops for name in COMMANDS[op].lua}, key=_FILE_ORDER.index)
     if writes:
-        names = ["entry", "undo", "expiry", "receipts", *needed, "execute_writes"]
+        indexing = ["owner_index", "owner_writes"] if has_owner else []
+        names = ["entry", "undo", "expiry", "receipts", *indexing, *needed, "execute_writes"]
     else:
         names = ["entry", *needed, "execute_reads"]
+    source = _source(effect, names)
+    return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode(), writes)
+
+
+@cache
+def owner_lookup_script() -> bytes:
+    return _source(FREES, ["owner_index", "owner_lookup"])
+
+
+def _source(effect: Effect, names: list[str]) -> bytes:
     body = "\n".join((files(__package__) / "lua" / f"{name}.lua").read_text("utf-8") for name in names)
     constants: dict[str, object] = {name: f"KEYS[1] .. {suffix!r}" for name, suffix in SUFFIXES.items()}
     constants.update(VERSION=FORMAT_VERSION, IDEMPOTENCY_MS=IDEMPOTENCY_MS, SENDER_RECEIPT_MS=_SENDER_RECEIPT_MS)
     constants.update(HISTORY=repr(HISTORY), ATTEMPTS=repr(ATTEMPTS), COMPANIONS=repr(" ".join(COMPANIONS)))
-    constants.update(ERASED=repr(ERASED.decode()))
+    constants.update(ERASED=repr(ERASED.decode()), OWNERS_SUFFIX=repr(f":{OWNERS_KIND}}}:"))
+    constants.update(OWNER_DIGESTS=repr(OWNER_DIGESTS), OWNER_ITEM=repr(OWNER_ITEM))
     header = "".join(f"local {name} = {value}\n" for name, value in constants.items() if name in body)
-    source = (flags_line(effect) + header + body).encode()
-    return Script(source, sha1(source, usedforsecurity=False).hexdigest().encode(), writes)
+    return (flags_line(effect) + header + body).encode()
 
 
 def arguments(commands: Sequence[Command]) -> list[bytes | str | int]:

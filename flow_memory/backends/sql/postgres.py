@@ -21,7 +21,16 @@ import sqlalchemy as sa
 
 from flow_memory.backends import refusals
 from flow_memory.backends.command_table import writes
-from flow_memory.backends.interface import FORMAT_VERSION, Clear, Command, Execute, Inspect, ListNamespaces, Request
+from flow_memory.backends.interface import (
+    FORMAT_VERSION,
+    Clear,
+    Command,
+    Execute,
+    Inspect,
+    ListNamespaces,
+    ListOwned,
+    Request,
+)
 from flow_memory.backends.sql.postgres_rows import PostgresRows, Send
 from flow_memory.backends.sql.requests import answer
 from flow_memory.concurrency import store_workers
@@ -96,10 +105,16 @@ class PostgresBackend:
                 return [self.pool.inspect(timeout)]
             if isinstance(request, ListNamespaces):
                 return self.pool.run(lambda each: PostgresRows.namespaces(each.send, request.start), False, timeout)
+            if isinstance(request, ListOwned):
+                return self.pool.run(lambda each: PostgresRows.owned(each.send, request), False, timeout)
             if not writes(request):
                 return self.pool.run(lambda each: _read(each.send, request), False, timeout, started)
             with self._turn(request.namespace.path, started, timeout) as sender:
-                return self.pool.run(partial(_write, request, sender, timeout, {}), True, timeout, started)
+                reply = self.pool.run(partial(_write, request, sender, timeout, {}), True, timeout, started)
+            scrubs = isinstance(request, Clear) and request.scrub
+            while scrubs:
+                scrubs = self.pool.run(lambda each: PostgresRows.delete_expired(each.send), True, timeout)
+            return reply
 
     @contextmanager
     def _turn(self, path: str, started: float, timeout: float) -> Iterator[bytes]:

@@ -28,6 +28,7 @@ CREATE TABLE flow_memory._store_items (
 -- A search by `entry + 0` cannot use the primary key, which stale statistics could make the planner walk through.
 CREATE INDEX _store_items_by_digest ON flow_memory._store_items ((entry + 0), digest, position) WHERE name IS NULL;
 CREATE UNIQUE INDEX _store_items_by_name ON flow_memory._store_items ((entry + 0), name) WHERE name IS NOT NULL;
+CREATE INDEX _store_items_by_owner ON flow_memory._store_items (digest) WHERE name = 'owner';
 
 CREATE TABLE flow_memory._store_receipts (
     namespace text COLLATE "C",

@@ -15,9 +15,19 @@ from hashlib import sha256
 from itertools import count, islice
 from typing import Any
 
-from flow_memory.backends.interface import COMPANIONS, VALUE, Command, Namespace, path_of
+from flow_memory.backends.interface import (
+    COMPANIONS,
+    OWNED_KIND,
+    OWNER_ENTRY,
+    OWNER_ITEM,
+    VALUE,
+    Command,
+    ListOwned,
+    Namespace,
+    path_of,
+)
 from flow_memory.backends.refusals import refusal
-from flow_memory.backends.sql.rows import SWEPT_ITEMS, SWEPT_ROWS, Entry, Rows, item_columns, within
+from flow_memory.backends.sql.rows import SCRUBBED_ROWS, SWEPT_ITEMS, SWEPT_ROWS, Entry, Rows, item_columns, within
 
 Statement = tuple[str, Sequence[Any]]
 Send = Callable[[list[Statement]], list[Any]]
@@ -138,6 +148,34 @@ class PostgresRows(Rows):
                 AND (expiry IS NULL OR expiry > extract(epoch FROM statement_timestamp()) * 1000)
                 ORDER BY key LIMIT 1) AS e"""
         return within(start, send([(_translated(query), (first, first + ";", first + ";"))]))
+
+    @staticmethod
+    def owned(send: Send, request: ListOwned) -> list[Namespace]:
+        query = f"""
+            SELECT path FROM items, LATERAL (
+                SELECT coalesce(long_path, namespace) AS path FROM entries WHERE id = entry AND key = ?
+                AND (expiry IS NULL OR expiry > extract(epoch FROM statement_timestamp()) * 1000) LIMIT 1) AS e
+            WHERE name = '{OWNER_ITEM}' AND digest = ?"""
+        found = send([(_translated(query), (OWNER_ENTRY.encode(), request.owner))])
+        return within((request.project, OWNED_KIND), found)
+
+    @staticmethod
+    def delete_expired(send: Send) -> Any:
+        """Delete some expired entries, and return how many.
+
+        It takes their namespaces' locks, as postgres.sql does, since a write under way may have seen them live.
+        """
+        query = """
+            WITH due AS MATERIALIZED (
+                SELECT id, namespace FROM entries
+                WHERE expiry <= (extract(epoch FROM statement_timestamp()) * 1000)::bigint
+                ORDER BY expiry LIMIT ? FOR UPDATE SKIP LOCKED),
+            gone AS (
+                DELETE FROM entries WHERE id = ANY (ARRAY(SELECT id FROM due WHERE pg_try_advisory_xact_lock(
+                    ('x' || encode(sha256(convert_to(namespace, 'UTF8')), 'hex'))::bit(64)::bigint))) RETURNING id),
+            emptied AS (DELETE FROM items WHERE entry = ANY (ARRAY(SELECT id FROM gone)))
+            SELECT count(*) FROM gone"""
+        return send([(_translated(query), (SCRUBBED_ROWS,))])[0][0]
 
     # Statements
 

@@ -13,6 +13,8 @@ from flow_memory.backends.interface import IDEMPOTENCY_MS, KEEP_EXPIRY, Command,
 
 SWEPT_ROWS, SWEPT_ITEMS = 32, 100
 """How many more expired rows a write deletes than it added, at most."""
+SCRUBBED_ROWS = 200
+"""How many expired entries an erasure deletes in one transaction."""
 _ORDER = {False: "ORDER BY position", True: "ORDER BY position DESC"}  # by whether to start from the end
 
 

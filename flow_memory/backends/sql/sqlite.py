@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 from flow_memory.backends import refusals
 from flow_memory.backends.command_table import writes
-from flow_memory.backends.interface import FORMAT_VERSION, Clear, Execute, Inspect, ListNamespaces, Request
+from flow_memory.backends.interface import FORMAT_VERSION, Clear, Execute, Inspect, ListNamespaces, ListOwned, Request
 from flow_memory.backends.sql.requests import answer
-from flow_memory.backends.sql.sqlite_rows import SQLiteRows
+from flow_memory.backends.sql.sqlite_rows import IS_OWNER, SQLiteRows
 from flow_memory.concurrency import store_workers
 from flow_memory.databases.errors import DatabaseFailure
 from flow_memory.databases.sqlite import DamagedFile, FileFormat, SQLiteConnection, describe, path_in
@@ -35,20 +35,25 @@ _SCHEMA = (
 )
 
 
-def _add_stamp_column(connection: sqlite3.Connection) -> None:
-    """A file made by release 0.1 lacks this column. That release ignores it, so it can still share the file."""
+def _upgrade(connection: sqlite3.Connection) -> None:
+    """Add the column that release 0.1 lacks, and the index that 0.2 lacks. Both releases can still share the file."""
     has_column = "SELECT 1 FROM pragma_table_info('entries') WHERE name = 'stamp'"
     if not connection.execute(has_column).fetchone():
         connection.execute("BEGIN IMMEDIATE")
         if not connection.execute(has_column).fetchone():
             connection.execute("ALTER TABLE entries ADD COLUMN stamp BLOB")
         connection.execute("COMMIT")
+    connection.execute(f"CREATE INDEX IF NOT EXISTS items_by_owner ON items (digest) WHERE {IS_OWNER}")
 
 
-_FORMAT = FileFormat(b"FlMe", FORMAT_VERSION, _SCHEMA, _add_stamp_column)
+_FORMAT = FileFormat(b"FlMe", FORMAT_VERSION, _SCHEMA, _upgrade)
 
 
-def _answer(request: Execute | Clear | ListNamespaces, is_write: bool, connection: sqlite3.Connection) -> Any:
+def _answer(
+    request: Execute | Clear | ListNamespaces | ListOwned, is_write: bool, connection: sqlite3.Connection
+) -> Any:
+    if isinstance(request, ListOwned):
+        return SQLiteRows.owned(connection, request)
     if isinstance(request, ListNamespaces):
         return SQLiteRows.namespaces(connection, request.start)
     if isinstance(request, Clear):
@@ -89,6 +94,8 @@ class SQLiteBackend:
                 return [connection.transact(describe, started, timeout)]
             reply = connection.transact(partial(_answer, request, is_write), started, timeout)
             if isinstance(request, Clear) and request.scrub:
+                while connection.transact(SQLiteRows.delete_expired, started, timeout):
+                    started = time.monotonic()
                 connection.empty_log(started, timeout)
             return reply
         except JSONDecodeError:

@@ -6,10 +6,21 @@ from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
-from flow_memory.backends.interface import COMPANIONS, Command, Namespace, path_of
+from flow_memory.backends.interface import (
+    COMPANIONS,
+    OWNED_KIND,
+    OWNER_ENTRY,
+    OWNER_ITEM,
+    Command,
+    ListOwned,
+    Namespace,
+    path_of,
+)
 from flow_memory.backends.refusals import refusal
-from flow_memory.backends.sql.rows import SWEPT_ITEMS, SWEPT_ROWS, Entry, Rows, item_columns, within
+from flow_memory.backends.sql.rows import SCRUBBED_ROWS, SWEPT_ITEMS, SWEPT_ROWS, Entry, Rows, item_columns, within
 
+# With a plain `name = …` as an index's condition, SQLite would compile each statement that has `name = ?` at every use.
+IS_OWNER = f"CAST(name AS TEXT) = '{OWNER_ITEM}'"
 _SWEPT_BYTES = 1 << 20
 _LIVE = "(expiry IS NULL OR expiry > ?)"
 _COMPANION_KEYS = ", ".join("?" * len(COMPANIONS))
@@ -33,6 +44,21 @@ class SQLiteRows(Rows):
             (path, path + ";", time.time_ns() // 1_000_000),  # ";" comes right after the separator ":"
         )
         return within(start, found)
+
+    @staticmethod
+    def owned(connection: sqlite3.Connection, request: ListOwned) -> list[Namespace]:
+        found = connection.execute(
+            "SELECT namespace FROM items INDEXED BY items_by_owner CROSS JOIN entries ON id = entry "
+            f"WHERE {IS_OWNER} AND digest = ? AND key = ? AND {_LIVE}",
+            (request.owner, OWNER_ENTRY, time.time_ns() // 1_000_000),
+        )
+        return within((request.project, OWNED_KIND), found)
+
+    @staticmethod
+    def delete_expired(connection: sqlite3.Connection) -> int:
+        """Delete some expired entries, and return how many. The sweep may have taken the item that told their owner."""
+        statement = "DELETE FROM entries WHERE id IN (SELECT id FROM entries WHERE expiry <= ? LIMIT ?)"
+        return connection.execute(statement, (time.time_ns() // 1_000_000, SCRUBBED_ROWS)).rowcount
 
     # Entries
 

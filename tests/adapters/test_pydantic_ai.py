@@ -55,14 +55,15 @@ async def test_a_limit_keeps_the_system_prompt_and_whole_turns(flow_memory, limi
 
 
 @pytest.mark.slow
-async def test_inside_a_retried_prefect_flow_a_turn_is_saved_once(flow_store):
+@pytest.mark.parametrize("names_the_turn", [False, True])
+async def test_inside_a_retried_prefect_flow_a_turn_is_saved_once(flow_store, names_the_turn):
     agent, attempts = forecaster(capabilities=[PrefectDurability()]), []
 
     @flow(retries=1)
     async def chat(message_id, prompt):
-        history = MessageHistory("t", nodes.memory())
+        history = MessageHistory("t", nodes.memory(), idempotency_key=message_id if names_the_turn else None)
         result = await agent.run(prompt, message_history=await history.load())
-        await history.save(result.new_messages(), idempotency_key=message_id)
+        await history.save(result.new_messages(), idempotency_key=None if names_the_turn else message_id)
         attempts.append(prompt)
         assert len(attempts) > 1
 

@@ -74,7 +74,7 @@ def mcp(
 
     Args:
         agent: The agent, for the tools for facts.
-        user: The user whom the agent works for.
+        user: The user whom the agent works for. A collection that has an owner shows only this user's records.
         allow: A tool for facts to offer; repeat it for several. By default, all that the user has authorised.
         collection: A collection to offer; repeat it for several. --where limits the records that the tools reach.
         writes: Also offer the tools that put and remove records.
@@ -88,10 +88,14 @@ def mcp(
     except ImportError:
         raise InvalidInput("The MCP server needs the extra mcp. Install prefect-flow-memory[mcp].") from None
     memory, tools = where.memory(), []
+    facts = None if agent is None else memory.facts(user, agent)
     if collection:
+        from flow_memory.collections.tools import collection_tools  # SQLAlchemy takes long to import
+
         for name in collection:
             memory.collection(name).schema()  # a mistyped name stops the server now
-        tools = memory.collection_tools(collection, parsed_filter(matching), writes, on_error="raise")
+        user_id = facts.user_id if facts else None
+        tools = collection_tools(memory._collections, collection, parsed_filter(matching), writes, "raise", user_id)
     # MCP clients pass on few environment variables. This line reveals a store or project setting that was lost.
     output.complain(f"serving project {memory.project!r} from {memory.location}")
-    ToolServer(None if agent is None else memory.facts(user, agent), allow, tools).run()
+    ToolServer(facts, allow, tools).run()

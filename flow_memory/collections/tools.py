@@ -166,6 +166,7 @@ def collection_tools(
     where: Filter | None,
     writes: bool | Mapping[str, Iterable[str]],
     on_error: str,
+    user_id: str | None = None,
 ) -> list[Callable[..., Any]]:
     if not isinstance(names, Mapping):
         names = dict.fromkeys([names] if isinstance(names, str) else arguments.several(names, "names"))
@@ -177,12 +178,12 @@ def collection_tools(
     }
     if any(not isinstance(each, Mapping) for its in filters.values() for each in its):
         raise InvalidInput("where must be a filter, such as {'tenant': 'acme'}.")
-    if isinstance(writes, bool):
-        writes = dict.fromkeys(filters, "all") if writes else {}
+    if not isinstance(writes, Iterable):
+        writes = dict.fromkeys(filters, "all") if arguments.flag(writes, "writes") else {}
     writable = _checked_writes(project, writes, "writes")
     if others := [name for name in writable if name not in filters]:
         raise InvalidInput(unknown("writes has a collection that names lacks:", others[0], filters))
-    view = copy.deepcopy(View(filters, where, writable))
+    view = copy.deepcopy(View(filters, where, writable, user_id))
 
     def check(session: Session) -> None:
         """Raise now if a filter or a writable field does not fit its collection."""
@@ -202,7 +203,7 @@ def collection_tools(
 
 
 def _offered(project: Project, view: View, raises: bool) -> list[Callable[..., Any]]:
-    tools, writable = _Tools(project, view), (view.writable or {}).values()
+    tools, writable = _Tools(project, view), view.writable.values()
     offered: list[Callable[..., Any]] = [tools.open_search, tools.describe_collections]
     offered += [tools.put_records] if any(writable) else []
     offered += [tools.remove_record] if "all" in writable else []

@@ -206,9 +206,8 @@ def _linkable(session: Session, other: Tables) -> sa.FromClause:
     """Return the records that a write may link to. Outside a view's collections, its common filter and user apply."""
     if not session.view or other.name in session.view.filters:
         return Query(session, other).table
-    if owned := session.view.owner_filters(other.schema):
-        return filtered_records(session, other, owned)
+    owned = session.view.owner_filters(other.schema)
     if session.view.common:
         with suppress(InvalidInput):  # the filter names fields that this collection does not have
-            return filtered_records(session, other, [session.view.common])
-    return other.records
+            return filtered_records(session, other, [session.view.common, *owned])
+    return filtered_records(session, other, owned) if owned else other.records

@@ -18,8 +18,8 @@ class View:
     filters: Mapping[str, list[Any]]
     common: Any
     """The filter that applies to every collection, or None."""
-    writable: Mapping[str, Writable] | None = None
-    """For each collection, the fields that may change, or "all" to add and remove too. None allows every write."""
+    writable: Mapping[str, Writable]
+    """For each collection, the fields that may change, or "all" to add and remove too."""
     user_id: str | None = None
     """Whose records are shown, in the collections that have an owner."""
 
@@ -32,11 +32,11 @@ class View:
         return [owned_by(schema, self.user_id)] if schema.owner and self.user_id is not None else []
 
     def allows_all(self, name: str) -> bool:
-        return self.writable is None or self.writable.get(name) == "all"
+        return self.writable.get(name) == "all"
 
     def changeable(self, name: str, schema: Schema) -> list[str]:
         """Return the fields that may change in a stored record. The key and the user's id never do."""
-        fields = list(schema.fields if self.allows_all(name) else (self.writable or {}).get(name, ()))
+        fields = list(schema.fields if self.allows_all(name) else self.writable.get(name, ()))
         for field in fields:
             type_of(schema, field, name)
         return [field for field in fields if field not in (schema.key, self.owner_in(schema))]

@@ -1,7 +1,10 @@
 """A collection's owner, and the tools that keep to one user's records and to the fields that may change."""
 
 import json
+import os
+import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -127,6 +130,36 @@ def test_collection_tools_take_writes_by_field(memory, orders):
     for writes in ({"order": "all"}, {"orders": ["notes"]}):
         with pytest.raises(InvalidInput, match="Did you mean"):
             memory.collection_tools(["orders"], writes=writes)
+
+
+@ON_SQLITE
+def test_writes_can_be_a_number_as_any_flag_can(memory, orders):
+    assert [len(memory.collection_tools(["orders"], writes=writes)) for writes in (0, 1)] == [2, 4]
+    for writes in ("false", None):
+        with pytest.raises(InvalidInput, match="writes must"):
+            memory.collection_tools(["orders"], writes=writes)
+
+
+@pytest.mark.slow
+@ON_SQLITE
+async def test_an_mcp_server_for_one_user_keeps_to_their_records(memory, orders):
+    from mcp import Client, StdioServerParameters
+
+    parcels = memory.collection("parcels")
+    parcels.create({"user": str, "note": str}, owner="user")
+    parcels.put([{"user": "ada", "note": "x"}, {"user": "bo", "note": "x"}, {"user": "ada"}])
+    orders.create(ORDER | {"parcel": int}, key="id", links={"parcel": "parcels"})
+    orders.update(2, {"note": "x"})
+    orders.put([{"id": 4, "customer": "ada", "note": "x"}])
+    command = str(Path(sys.executable).with_name("flow-memory"))
+    arguments = [*"mcp --user ada --agent rex --collection orders --writes --where".split(), '{"note": "x"}']
+    async with Client(StdioServerParameters(command=command, args=arguments, env=dict(os.environ))) as client:
+        found = await client.call_tool("open_search", {"collection": "orders"})
+        assert [record["id"] for record in json.loads(found.content[0].text)["records"]] == [4]
+        await client.call_tool("remove_record", {"collection": "orders", "key": 2})
+        for parcel in (1, 2, 3):
+            await client.call_tool("put_records", {"collection": "orders", "records": {"id": 4, "parcel": parcel}})
+    assert orders.get(2) and orders.get(4)["parcel"] == 1
 
 
 @ON_SQLITE

@@ -175,7 +175,7 @@ async def _whole_answer(agent: "Agent[None, T]", prompt: str) -> T:
         async for step in run:
             if agent.is_call_tools_node(step):
                 _check_ending(step.model_response)
-                _drop_reasoning(step.model_response)
+                _drop_reasoning(step.model_response, prompt)
         assert run.result is not None
         return run.result.output
 
@@ -187,11 +187,13 @@ def _check_ending(response: "ModelResponse") -> None:
         raise _Unfinished(response.finish_reason)
 
 
-def _drop_reasoning(response: "ModelResponse") -> None:
+def _drop_reasoning(response: "ModelResponse", prompt: str) -> None:
     """Some chat templates put `<think>` in the prompt, so the answer has only the tag that ends the reasoning."""
+    # An answer may quote a prompt that has the tag. Then the tag ends the reasoning only on a line of its own.
+    end = re.compile("^</think>$" if "</think>" in prompt else "</think>", re.MULTILINE)
     for part in response.parts:
-        if part.part_kind == "text" and not part.content.lstrip().startswith("{"):
-            part.content = part.content.split("</think>", 1)[-1]
+        if part.part_kind == "text":
+            part.content = end.split(part.content, 1)[-1]
 
 
 def _pause(error: Exception, tries: int) -> float:

@@ -145,11 +145,18 @@ def test_only_an_answer_that_ended_normally_replaces_messages(flow_memory, reaso
 
 
 @pytest.mark.parametrize("reason", ["stop", "eos", None])
-@pytest.mark.parametrize("reasoning", ["", "Hm, {so}.\n</think>\n\n", "<think>Hm.</think>"])
+@pytest.mark.parametrize("reasoning", ["", "{so}, hm.</think>", "Hm, {so}.\n</think>\n\n", "<think>Hm.</think>"])
 def test_reasoning_is_no_part_of_an_answer(reasoning, reason):
     with ScriptedModel(ending(f"{reasoning}Seven", reason), ending(reasoning + '{"number": 7}', reason)) as server:
         assert ask(Settings(), server.model, "Give a number.", PRIVATE, str).strip() == "Seven"
         assert number_from(server.model) == 7
+
+
+@pytest.mark.parametrize("reasoning", ["", "They ask of </think>.\n</think>\n\n", "<think>Hm.</think>"])
+def test_an_answer_that_quotes_the_tag_stays_whole(reasoning):
+    summary = "Lives in Oslo, and asked why </think> is printed."
+    with ScriptedModel(reasoning + summary) as server:
+        assert ask(Settings(), server.model, "Summarise.", "Why is </think> printed?", str).strip() == summary
 
 
 def test_a_silent_model_times_out():

@@ -218,7 +218,7 @@ def _users_in(configurable: Mapping[str, Any]) -> tuple[Any, Any]:
     """Return the config's `user_id` and the context's. Only a run has a context: `get_state` and the like have none."""
     context = getattr(configurable.get(_RUNTIME), "context", None)
     in_context = context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None)
-    return configurable.get("user_id"), in_context
+    return configurable.get("user_id"), None if in_context == "" else in_context  # a common default for that field
 
 
 def _config(address: Address, checkpoint_id: str) -> RunnableConfig:

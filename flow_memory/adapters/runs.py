@@ -31,6 +31,11 @@ class RunMemory:
         user_of: UserOf | None,
         sources: Callable[[Any], Mapping[str, object]],
     ) -> None:
+        if not isinstance(memory, Memory | AsyncMemory | None):
+            raise InvalidInput(
+                f"The first argument is a {type(memory).__name__}. Pass a Memory, or leave it out. "
+                "The user is named in each run."
+            )
         if user_of is not None and not callable(user_of):
             raise InvalidInput(
                 "user_id must be a function that finds the user in a run's context. "

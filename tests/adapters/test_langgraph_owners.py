@@ -35,6 +35,12 @@ async def test_the_owner_is_taken_from_the_context(memory, context):
     assert memory.forget_user("ada").threads == [("langgraph", "t")]
 
 
+def test_an_empty_user_in_the_context_is_no_user(flow_memory):
+    clerk = agent(FlowMemorySaver(), context_schema=Context)
+    clerk.invoke({"messages": ["one"]}, config(user_id="ada"), context=Context(user_id=""))
+    assert flow_memory.threads("langgraph", user_id="ada") == ["t"]
+
+
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 @pytest.mark.parametrize("named", [{}, {"user_id": "ada"}])
 def test_a_run_stores_nothing_once_its_user_is_erased(memory, durability, named):

@@ -299,6 +299,9 @@ def test_building_needs_no_store_and_refuses_bad_arguments(framework, monkeypatc
     for bad in (["orders"], {"orders": "note"}):
         with pytest.raises(InvalidInput, match="collections must map"):
             framework(collections=bad)
+    for build in (framework.adapter.memory_tools, framework.adapter.memory_prompt):
+        with pytest.raises(InvalidInput, match="first argument is a str"):
+            build("ada")
 
 
 async def test_a_function_can_find_the_user(framework, memory):

@@ -64,6 +64,9 @@ class MessageHistory(History):
             self._warn("the run compacted its history, but new_messages() lacks that. Pass the result itself to save.")
         return items
 
+    def _reviser(self, items: list[Any]) -> Callable[[list[Any]], list[Any]] | None:
+        return compaction.unless_erased(items)
+
     def _items(self, given: Sequence[ModelMessage]) -> list[Any]:
         if not all(isinstance(message, ModelRequest | ModelResponse) for message in given):
             raise InvalidInput("save takes a run's result, or pydantic-ai's messages such as its new_messages().")

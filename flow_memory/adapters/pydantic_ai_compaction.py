@@ -31,6 +31,14 @@ def items_of(result: Any, serialize: Callable[[Any], list[Any]]) -> list[Any]:
     return items
 
 
+def unless_erased(items: list[Any]) -> Callable[[list[Any]], list[Any]] | None:
+    """If the items summarise earlier runs, return a function that drops the note unless those are still stored."""
+    if not (run_id := items[-1].get(_NOTE, {}).get("after_run")):
+        return None
+    plain = [*items[:-1], {name: value for name, value in items[-1].items() if name != _NOTE}]
+    return lambda stored: items if any(item.get("run_id") == run_id for item in stored) else plain
+
+
 def is_missing(items: list[Any]) -> bool:
     """Tell whether these messages come from a run that was compacted, and lack the compaction."""
     marks = ((item.get("metadata") or {}).get("__pydantic_ai__") or {} for item in items)

@@ -51,6 +51,10 @@ class ItemHistory(Summarizable):
         """Change the addition so that it leaves one copy of the items that were saved before."""
         yield from ()
 
+    def _reviser(self, items: list[Any]) -> Callable[[list[Any]], list[Any]] | None:
+        """If what to save depends on the stored items, return a function that is given those and returns it."""
+        return None
+
     def _without_repeated(self) -> Plan[Tail | None]:
         """Read the thread without the turn that is being repeated. Return None if no turn is."""
         yield from ()
@@ -80,11 +84,14 @@ class ItemHistory(Summarizable):
             return
         encoded = self._log.encode(items)
         self._warn_of_facts(items[0])
-        is_plain = not (self._log.max_messages or self._has_ids or self._turn or idempotency_key is not None)
+        revise = self._reviser(items)
+        is_plain = not (self._log.max_messages or self._has_ids or self._turn or revise or idempotency_key is not None)
         if is_plain and (yield from self._log.push(encoded)):
             return
 
         def adjust(addition: Addition) -> Plan[None]:
+            if revise:
+                addition.items = self._log.encode(revise(values.decode_list((yield from self._log.whole()).newest)))
             yield from self._drop_stored(addition, items)
             if self._log.max_messages:
                 if not any(message_info(item).role for item in items):

@@ -70,3 +70,15 @@ async def test_new_messages_alone_are_warned_of(flow_memory, caplog):
     for prompt in ("a", "compact"):
         await history.save((await run(history, prompt)).new_messages())
     assert caplog.text.count("Pass the result itself") == 1
+
+
+@pytest.mark.parametrize("starts_again", [False, True])
+async def test_a_compaction_does_not_bring_back_a_conversation_that_was_erased(flow_memory, starts_again):
+    history = MessageHistory("t", user_id="ada")
+    await history.save(await run(history, "a"))
+    slow = await run(history, "compact")
+    flow_memory.forget_user("ada")
+    if starts_again:
+        await history.save(await run(history, "anew"))
+    await history.save(slow)
+    assert outline(await history.load()).endswith("compact ok") and "Summary" not in flow_memory.export_user("ada")

@@ -62,10 +62,11 @@ def forget_user(self: WithCollections, user_id: Name, dry_run: bool = False) -> 
     for namespace in (yield from browser.namespaces(self, None, user_id)):
         if dry_run or (yield from browser.erase(namespace, user_id)):
             threads.append((namespace.names[0], namespace.names[1]))
+    records = yield Offload(lambda: _forget_records(self, user_id, dry_run))
     facts = yield from all_about(self, user_id)
     if not dry_run:
-        yield from forget_user_facts(self, user_id)  # last, so that its wipe of SQLite's log covers the threads too
-    records = yield Offload(lambda: _forget_records(self, user_id, dry_run))
+        # Last, so that agents stay blocked until the end, and the wipe of SQLite's log covers the threads too.
+        yield from forget_user_facts(self, user_id)
     return Forgotten(user_id, len(facts["facts"]), len(facts["history"]), facts["agents"], threads, dry_run, *records)
 
 

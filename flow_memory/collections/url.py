@@ -47,11 +47,11 @@ class WithCollections(Bound):
         return Project(self._settings, url)
 
     def _may_have_records(self) -> bool:
-        """False if there is no database, or if its SQLite file does not exist. Connecting would create that file."""
+        """False if collections were never used. It creates no file or table, so a read-only role can ask too."""
         url = collections_url(self._settings, self._backend.location)
         try:
             if url and url.lower().startswith("sqlite:"):
                 path_in(url).stat()
         except OSError as error:  # connecting reports any other cause
             return not isinstance(error, FileNotFoundError)
-        return url is not None
+        return url is not None and self._collections.database.may_have_tables(self._settings.timeout)

@@ -85,7 +85,15 @@ class PostgresPool(ABC):
     @abstractmethod
     def _unavailable(self, cause: str) -> Exception: ...
 
-    def run(self, work: Callable[[Attempt], T], writes: bool, timeout: float, started: float | None = None) -> T:
+    def run(
+        self,
+        work: Callable[[Attempt], T],
+        writes: bool,
+        timeout: float,
+        started: float | None = None,
+        *,
+        sets_up: bool = True,
+    ) -> T:
         """Call `work`, and again after a deadlock or a lost connection, until the time is up.
 
         The lost connection may have committed, so work that writes must leave a receipt and look for it first.
@@ -98,7 +106,7 @@ class PostgresPool(ABC):
             nonlocal attempt
             driver.seconds = max(deadline - time.monotonic(), timeout / 10)
             attempt = Attempt(connection, driver, driver.seconds, bool(attempt and attempt.in_doubt))
-            if not self._is_set_up:
+            if sets_up and not self._is_set_up:
                 if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
                     raise self._unavailable(f"the database's encoding is {encoding}. Create one in UTF8.")
                 self._set_up(connection)
@@ -155,13 +163,17 @@ class PostgresPool(ABC):
             pass
 
 
+def has_table(connection: sa.Connection, name: str) -> bool:
+    count = f"SELECT count(*) FROM pg_tables WHERE schemaname = '{SCHEMA}' AND tablename = '{name}'"
+    return bool(connection.exec_driver_sql(count).scalar())
+
+
 def create_tables(connection: sa.Connection, last_table: str, create: Callable[[], object]) -> None:
     """Make the schema and call `create`, unless `last_table` exists. Of workers that start at once, only one does."""
     execute = connection.exec_driver_sql
-    has_table = f"SELECT count(*) FROM pg_tables WHERE schemaname = '{SCHEMA}' AND tablename = '{last_table}'"
-    if not execute(has_table).scalar():
+    if not has_table(connection, last_table):
         execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({int.from_bytes(b'FlMc')})")
-        if not execute(has_table).scalar():
+        if not has_table(connection, last_table):
             # Not IF NOT EXISTS, which needs the right to create schemas even if this one is there.
             if not execute(f"SELECT count(*) FROM pg_namespace WHERE nspname = '{SCHEMA}'").scalar():
                 execute(f"CREATE SCHEMA {SCHEMA}")

@@ -132,3 +132,27 @@ def test_the_command_names_what_stays(memory, orders, capsys):
         "Erased 0 facts, 0 threads and 1 record of user 'ada'.",
         "Record '1' of 'orders' stays, because a record of 'parcels' links to it.",
     ]
+
+
+@ON_SQLITE
+def test_an_agent_stays_blocked_while_the_records_are_being_erased(memory, orders, tmp_path, monkeypatch):
+    memory.facts("ada", "rex").authorize([])
+    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.05")
+    with closing(sqlite3.connect(tmp_path / "records.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreUnavailable):
+            Memory().forget_user("ada")
+    assert memory.facts("ada", "rex").authorized() == []
+
+
+@pytest.mark.slow
+def test_a_read_only_role_exports_a_user_where_collections_were_never_used(postgres_server, postgres_url, project):
+    url = postgres_url()
+    Memory(url).facts("ada").add_memory("Likes tea")
+    postgres_server.run("ALTER ROLE CURRENT_USER SET default_transaction_read_only = on", url)
+    assert "Likes tea" in Memory(f"{url}?application_name=reader").export_user("ada")
+    postgres_server.run("SET default_transaction_read_only = off; COMMIT; ALTER ROLE CURRENT_USER RESET ALL", url)
+    notes = Memory(f"{url}?application_name=writer").collection("notes")
+    notes.create({"user": str, "text": str}, owner="user")
+    notes.put({"user": "ada", "text": "A kettle"})
+    assert "A kettle" in Memory(f"{url}?application_name=reader").export_user("ada")

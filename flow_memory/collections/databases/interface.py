@@ -107,6 +107,9 @@ class Database(Protocol):
     def expect_large_write(self) -> None:
         """Called in a write that may fill the disk, so that its space can be freed if it does."""
 
+    def may_have_tables(self, timeout: float) -> bool:
+        """False if the database was never used for collections. Unlike a transaction, this does not set it up."""
+
     def scrub(self, timeout: float) -> None:
         """Take deleted data out of the database's files. Call it outside a transaction."""
 

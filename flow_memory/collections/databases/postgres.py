@@ -11,7 +11,7 @@ from psycopg.sql import quote
 from flow_memory.collections.catalog import FORMAT_VERSION, catalog_statements
 from flow_memory.collections.databases.interface import READ_CATALOG, Sql, unavailable
 from flow_memory.collections.databases.postgres_sql import PostgresSql
-from flow_memory.databases.postgres import SCHEMA, Attempt, PostgresPool, create_tables, limit_waits
+from flow_memory.databases.postgres import SCHEMA, Attempt, PostgresPool, create_tables, has_table, limit_waits
 from flow_memory.errors import StoreUnavailable
 
 T = TypeVar("T")
@@ -116,6 +116,11 @@ class Postgres(PostgresPool):
 
     def expect_large_write(self) -> None:
         """Do nothing: the server frees the space of what is rolled back."""
+
+    def may_have_tables(self, timeout: float) -> bool:
+        return self._is_set_up or self.run(
+            lambda attempt: has_table(attempt.connection, "_catalog"), False, timeout, sets_up=False
+        )
 
     def scrub(self, timeout: float) -> None:
         """Do nothing: the files are the server's."""

@@ -134,6 +134,9 @@ class SQLite:
         with suppress(sqlite3.Error):  # the write itself may still fit
             self._writer.checkpoint()
 
+    def may_have_tables(self, timeout: float) -> bool:
+        return True  # callers look for the file first, which spares them importing this module
+
     def scrub(self, timeout: float) -> None:
         try:
             self._writer.vacuum(time.monotonic(), timeout)

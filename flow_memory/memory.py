@@ -152,7 +152,7 @@ class Memory(_Project[Thread]):
         """
         from flow_memory.collections.tools import collection_tools
 
-        return collection_tools(self._collections, names, where, writes, on_error)
+        return collection_tools(self, names, where, writes, on_error)
 
     def scope(self, scope: str, name: Name | None = None, *, notify: bool = False) -> Store:
         """A scope's store.
@@ -216,7 +216,7 @@ class AsyncMemory(_Project[AsyncThread]):
         """As `Memory.collection_tools`, and the functions are async."""
         from flow_memory.collections.tools import collection_tools
 
-        tools = await collections_workers.run(collection_tools, self._collections, names, where, writes, on_error)
+        tools = await collections_workers.run(collection_tools, self, names, where, writes, on_error)
         return [in_thread(collections_workers, tool) for tool in tools]
 
     def scope(self, scope: str, name: Name | None = None, *, notify: bool = False) -> AsyncStore:

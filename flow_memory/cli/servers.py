@@ -95,7 +95,7 @@ def mcp(
         for name in collection:
             memory.collection(name).schema()  # a mistyped name stops the server now
         user_id = facts.user_id if facts else None
-        tools = collection_tools(memory._collections, collection, parsed_filter(matching), writes, "raise", user_id)
+        tools = collection_tools(memory, collection, parsed_filter(matching), writes, "raise", user_id)
     # MCP clients pass on few environment variables. This line reveals a store or project setting that was lost.
     output.complain(f"serving project {memory.project!r} from {memory.location}")
     ToolServer(facts, allow, tools).run()

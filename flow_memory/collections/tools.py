@@ -18,6 +18,7 @@ from flow_memory.collections.declaration import checked_name
 from flow_memory.collections.filters import MOST_DEPTH, Query
 from flow_memory.collections.schema import Record
 from flow_memory.collections.session import Project, Session, logger
+from flow_memory.collections.url import WithCollections
 from flow_memory.collections.values import as_json, unknown
 from flow_memory.collections.view import View, Writable
 from flow_memory.engine.tools import Option, as_tool
@@ -161,13 +162,14 @@ def user_tools(
 
 
 def collection_tools(
-    project: Project,
+    memory: WithCollections,
     names: Iterable[Name] | Mapping[str, Filter | None],
     where: Filter | None,
     writes: bool | Mapping[str, Iterable[str]],
     on_error: str,
     user_id: str | None = None,
 ) -> list[Callable[..., Any]]:
+    project = memory._collections
     if not isinstance(names, Mapping):
         names = dict.fromkeys([names] if isinstance(names, str) else arguments.several(names, "names"))
     if not names:

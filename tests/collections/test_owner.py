@@ -152,7 +152,7 @@ async def test_an_mcp_server_for_one_user_keeps_to_their_records(memory, orders)
     orders.update(2, {"note": "x"})
     orders.put([{"id": 4, "customer": "ada", "note": "x"}])
     command = str(Path(sys.executable).with_name("flow-memory"))
-    arguments = [*"mcp --user ada --agent rex --collection orders --writes --where".split(), '{"note": "x"}']
+    arguments = ["mcp", "--user=ada", "--agent=rex", "--collection=orders", "--writes", "--where", '{"note": "x"}']
     async with Client(StdioServerParameters(command=command, args=arguments, env=dict(os.environ))) as client:
         found = await client.call_tool("open_search", {"collection": "orders"})
         assert [record["id"] for record in json.loads(found.content[0].text)["records"]] == [4]

@@ -320,6 +320,7 @@ CREATE INDEX _receipts_by_expiry ON flow_memory._receipts USING btree (collectio
 CREATE INDEX _store_entries_by_expiry ON flow_memory._store_entries USING btree (expiry) WHERE (expiry IS NOT NULL);
 CREATE INDEX _store_items_by_digest ON flow_memory._store_items USING btree (((entry + 0)), digest, "position") WHERE (name IS NULL);
 CREATE UNIQUE INDEX _store_items_by_name ON flow_memory._store_items USING btree (((entry + 0)), name) WHERE (name IS NOT NULL);
+CREATE INDEX _store_items_by_owner ON flow_memory._store_items USING btree (digest) WHERE (name = '\x6f776e6572'::bytea);
 CREATE INDEX _store_receipts_by_expiry ON flow_memory._store_receipts USING btree (expiry);
 ALTER TABLE ONLY flow_memory._1_vectors
     ADD CONSTRAINT _1_vectors__row_fkey FOREIGN KEY (_row) REFERENCES flow_memory._1_words(_row) ON DELETE CASCADE;

@@ -1,7 +1,8 @@
 """Reads LangGraph's checkpoints as plain data, for display and export, without importing the classes they name."""
 
 from base64 import b64decode
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -60,6 +61,28 @@ def latest_messages(namespace: Namespace) -> Plan[list[Any]]:
         for _, channel, value in values.decode(json)["writes"] if names_in(name)[0] == "" else ():
             written += _as_list(_decode(value)) if channel == "messages" else []
     return written or [(yield from _latest_state(namespace))]
+
+
+def timed_messages(namespace: Namespace) -> Plan[list[tuple[Any, datetime | None]]]:
+    """Read the graph's current messages, each with the time when it was first stored, or None if 0.2 stored it.
+
+    One of LangChain's messages is `{"type": ..., "data": its fields}`. A graph with no `messages` has none.
+    """
+    messages = yield from latest_messages(namespace)
+    return [(message, None) for message in messages]
+
+
+class LastStep(NamedTuple):
+    version: str
+    """Differs whenever the thread's messages may have changed."""
+    at: datetime | None
+    """None if release 0.2 stored the step."""
+
+
+def last_step(namespace: Namespace) -> Plan[LastStep | None]:
+    """Read one small item about the main graph's latest checkpoint. Return None if there is no checkpoint."""
+    ((head,),) = yield from execute(namespace, commands.get_items(LATEST, [""]))
+    return LastStep(values.decode(head)["id"], None) if head else None
 
 
 def exported_state(namespace: Namespace) -> Plan[dict[str, Any]]:

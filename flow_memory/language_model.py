@@ -7,6 +7,7 @@ import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
@@ -122,7 +123,7 @@ async def _answer(
         profile = dict(_PROFILE)
         while True:
             agent: Agent[None, T] = Agent(
-                model, instructions=instructions, output_type=outputs[0], retries=2, model_settings=options
+                _keep_tags(model), instructions=instructions, output_type=outputs[0], retries=2, model_settings=options
             )
             try:
                 async with asyncio.timeout(settings.model_timeout):
@@ -165,8 +166,23 @@ def _with_profile(model: Any, profile: Any) -> "Model":
     return OpenAIChatModel(model.model_name, provider=model.provider, profile=profile.copy())
 
 
+def _keep_tags(model: "Model") -> "Model":
+    """Copy the model so that it leaves `<think>` in its text. pydantic-ai would drop one that is never closed."""
+    from pydantic_ai.models.fallback import FallbackModel
+    from pydantic_ai.models.wrapper import WrapperModel
+
+    model = copy(model)
+    if isinstance(model, WrapperModel):
+        model.wrapped = _keep_tags(model.wrapped)
+    elif isinstance(model, FallbackModel):
+        model.models = list(map(_keep_tags, model.models))
+    elif model.profile.get("thinking_tags") == ("<think>", "</think>"):
+        vars(model)["profile"] = {**model.profile, "thinking_tags": ("<no-such-tag>", "</no-such-tag>")}
+    return model
+
+
 class _Unfinished(Exception):
-    """The answer did not end normally. The argument is pydantic-ai's finish reason, or None for one unknown to it."""
+    """The answer did not end normally. The argument is pydantic-ai's finish reason, "reasoning", or None if unknown."""
 
 
 async def _whole_answer(agent: "Agent[None, T]", prompt: str) -> T:
@@ -188,12 +204,19 @@ def _check_ending(response: "ModelResponse") -> None:
 
 
 def _drop_reasoning(response: "ModelResponse", prompt: str) -> None:
-    """Some chat templates put `<think>` in the prompt, so the answer has only the tag that ends the reasoning."""
-    # An answer may quote a prompt that has the tag. Then the tag ends the reasoning only on a line of its own.
-    end = re.compile("^</think>$" if "</think>" in prompt else "</think>", re.MULTILINE)
+    """Remove what is between `<think>` and `</think>`, and raise `_Unfinished` if that never ends.
+
+    Some chat templates put `<think>` in the prompt, so the answer has only the tag that ends the reasoning.
+    """
+    # An answer may quote a prompt that has a tag. Then only the answer's start, or a line of its own, makes it count.
+    start = r"\A\s*<think>" if "<think>" in prompt else "<think>"
+    end = "(?m)^</think>$" if "</think>" in prompt else "</think>"
     for part in response.parts:
         if part.part_kind == "text":
-            part.content = end.split(part.content, 1)[-1]
+            text = re.sub(f"(?s){start}.*?</think>", "", part.content)
+            if re.search(start, text):
+                raise _Unfinished("reasoning")
+            part.content = re.split(end, text, maxsplit=1)[-1]
 
 
 def _pause(error: Exception, tries: int) -> float:
@@ -239,6 +262,8 @@ def _explain(settings: Settings, error: Exception) -> str:
 
     if isinstance(error, _Unfinished) and error.args[0] == "content_filter":
         return "was stopped by its provider's content filter, so its answer was not used. Choose another model."
+    if isinstance(error, _Unfinished) and error.args[0] == "reasoning":
+        return "stopped in the middle of its reasoning, so it gave no answer. Try again, or choose another model."
     if isinstance(error, _Unfinished) and error.args[0] != "length":
         return "broke off its answer, so it was not used. Try again, or see its server's log."
     if isinstance(error, _Unfinished):

@@ -5,7 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pydantic import BaseModel
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.models.test import TestModel as CannedModel
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from flow_memory import FlowMemoryError, InvalidInput, language_model
 from flow_memory.language_model import ask, offered_models
@@ -157,6 +161,26 @@ def test_an_answer_that_quotes_the_tag_stays_whole(reasoning):
     summary = "Lives in Oslo, and asked why </think> is printed."
     with ScriptedModel(reasoning + summary) as server:
         assert ask(Settings(), server.model, "Summarise.", "Why is </think> printed?", str).strip() == summary
+
+
+def test_an_answer_that_quotes_both_tags_stays_whole():
+    summary = "Asked why <think> and </think> are printed, and what <think> means."
+    with ScriptedModel(f"<think>Hm.</think>{summary}") as server:
+        assert ask(Settings(), server.model, "Summarise.", "Why <think></think>?", str) == summary
+
+
+@pytest.mark.parametrize("given_as", ["address", "model", "wrapped"])
+def test_reasoning_that_never_ends_replaces_no_messages(flow_memory, given_as):
+    thread = flow_memory.thread("t")
+    thread.add([{"role": "user", "content": str(number)} for number in range(20)])
+    with ScriptedModel(ending("\n<think>The user counts, so", "stop")) as server:
+        model = server.model
+        if given_as != "address":
+            model = OpenAIChatModel("any", provider=OpenAIProvider(base_url=model.partition("@")[2], api_key=KEY))
+        with pytest.raises(FlowMemoryError, match="middle of its reasoning"):
+            thread.summarize(WrapperModel(FallbackModel(model)) if given_as == "wrapped" else model, keep_last=2)
+    assert (thread.retrieve().summary, thread.retrieve().message_count) == (None, 20)
+    assert given_as == "address" or model.profile["thinking_tags"] == ("<think>", "</think>")
 
 
 def test_a_silent_model_times_out():

@@ -57,7 +57,9 @@ class _Tools:
     def add_memory(
         self, content: str, category: str | None = None, owner: Option[Owner] = None, expires_at: str | None = None
     ) -> dict[str, Any]:
-        """Save one short fact under a category. Call get_memory first, and update a fact that exists instead.
+        """Save one short new fact under a category. It retires nothing, so call get_memory first to see what is known.
+
+        If something about the user has changed, call remember_user_fact with overrides=true instead.
 
         Args:
             content: One self-contained fact that will matter in later conversations. Never a password.
@@ -114,30 +116,34 @@ class _Tools:
     ) -> dict[str, Any]:
         """Remember something lasting about the user, for all their agents. Read first, and save one short fact a call.
 
+        If the result has a next_step, an outdated fact may still be stored. Follow it before you answer the user.
+
         Args:
             fact: One self-contained statement, such as "Lives in Lisbon". Never a password.
-            overrides: True when this changes something known before. The earlier fact is then retired; if it is
-                unclear which, none is, and the likely ones come back as candidates.
-            replaces: The item_id of the fact to retire. Repeat the call with it when a candidate is the one.
+            overrides: True when this changes or ends something known before. The earlier fact is then retired; if it
+                is unclear which, none is, and the likely ones come back as candidates.
+            replaces: The item_id of the earlier fact that is no longer true, from the candidates or from get_memory.
             expires_at: For a fact that stops being true, the ISO 8601 date or time when it does.
         """
         done = self._facts.remember_user_fact(fact, overrides or False, replaces=replaces, expires_at=expires_at)
-        return _outcome(done, expires_at)
+        return _outcome("remember_user_fact", done, overrides, replaces, expires_at)
 
     def remember_agent_fact(
         self, fact: str, overrides: Option[bool] = None, replaces: str | None = None, expires_at: str | None = None
     ) -> dict[str, Any]:
         """Remember a lesson about your own work, which no other agent sees. Facts about the user do not go here.
 
+        If the result has a next_step, an outdated note may still be stored. Follow it before you go on.
+
         Args:
             fact: One self-contained statement, such as "The tests run with make test". Read first.
             overrides: True when this changes one of your earlier notes. That note is then retired; if it is
                 unclear which, none is, and the likely ones come back as candidates.
-            replaces: The item_id of the note to retire. Repeat the call with it when a candidate is the one.
+            replaces: The item_id of the earlier note that is no longer true, from the candidates or from get_memory.
             expires_at: For a note that stops being true, the ISO 8601 date or time when it does.
         """
         done = self._facts.remember_agent_fact(fact, overrides or False, replaces=replaces, expires_at=expires_at)
-        return _outcome(done, expires_at)
+        return _outcome("remember_agent_fact", done, overrides, replaces, expires_at)
 
     def update_identity(self, attributes: Attributes) -> dict[str, str]:
         """Change who you are for this user, such as your name, role or tone. Other attributes stay as they are.
@@ -175,9 +181,22 @@ def _with_warning(item: MemoryItem, expires_at: str | None = None) -> dict[str, 
     return _as_json(item) | ({"warning": warning} if warning else {})
 
 
-def _outcome(result: Remembered, expires_at: str | None) -> dict[str, Any]:
-    return {
+def _outcome(
+    tool: str, result: Remembered, overrides: bool | None, replaces: str | None, expires_at: str | None
+) -> dict[str, Any]:
+    outcome = {
         "item": _with_warning(result.item, expires_at),
         "superseded": result.superseded and _as_json(result.superseded),
         "candidates": list(map(_as_json, result.candidates)),
+    }
+    # Any other `replaces` that retires nothing is a repeat of a call that did.
+    meant_to_retire = replaces == result.item.item_id if replaces else overrides
+    has_expired = expiry_warning(items.checked_moment(expires_at, "expires_at"))
+    if result.superseded or has_expired or not meant_to_retire:
+        return outcome
+    where = "Read the candidates" if result.candidates else "Look for the earlier fact with get_memory"
+    return outcome | {
+        "next_step": f"Not finished: the new fact is saved, but no earlier one was retired. {where}. If one is no "
+        f"longer true, call {tool} again now, with the same fact and with replaces set to that earlier one's item_id. "
+        "If all are still true, do nothing."
     }

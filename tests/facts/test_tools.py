@@ -127,6 +127,20 @@ def test_mistakes_and_warnings_can_go_back_to_the_model(flow_memory):
     assert "dict of texts" in update_identity([{"name": ["tone"], "value": "brief"}])["error"]
 
 
+@pytest.mark.parametrize("name", ["remember_user_fact", "remember_agent_fact"])
+def test_an_override_has_a_next_step_until_a_fact_is_retired(facts, name):
+    (remember,) = facts.tools([name])
+    assert "with get_memory" in remember("Has a dog named Rex", overrides=True)["next_step"]
+    assert "next_step" not in remember("Lives in Berlin")
+    assert "next_step" not in remember("Rex is ill", overrides=True, expires_at="2001-01-01")
+    unclear = remember("Rex died", overrides=True)
+    assert "Read the candidates" in unclear["next_step"] and f"call {name} again" in unclear["next_step"]
+    assert "next_step" in remember("Rex died", replaces=unclear["item"]["item_id"])
+    for _ in range(2):
+        assert "next_step" not in remember("Rex died", overrides=True, replaces=unclear["candidates"][0]["item_id"])
+    assert [item.content for item in facts.get_memory()] == ["Lives in Berlin", "Rex died"]
+
+
 def test_every_call_is_there_to_be_awaited():
     calls = [name for name in dir(Facts) if not name.startswith("_")]
     assert [name for name in calls if inspect.iscoroutinefunction(getattr(AsyncFacts, name, None))] == calls

@@ -21,6 +21,7 @@ from flow_memory.store.holds import Hold
 from flow_memory.store.queue import Job
 from flow_memory.store.stamps import KeyInfo, Version
 from flow_memory.store.store import AsyncStore, Store
+from flow_memory.threads.search import ThreadHit
 from flow_memory.threads.thread import AsyncThread, Thread, ThreadState
 from flow_memory.users import Forgotten
 
@@ -104,6 +105,7 @@ __all__ = [
     "Store",
     "StoreUnavailable",
     "Thread",
+    "ThreadHit",
     "ThreadState",
     "TimedOut",
     "Version",

@@ -20,6 +20,7 @@ from flow_memory.store.store import AsyncStore, Store
 from flow_memory.threads.browser import storage_keys, thread_ids
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY
 from flow_memory.threads.log import Log
+from flow_memory.threads.search import search_threads
 from flow_memory.threads.thread import AsyncThread, Thread
 from flow_memory.threads.window import Budget, TokenCounter
 from flow_memory.users import export_user, forget_user
@@ -114,6 +115,7 @@ class Memory(_Project[Thread]):
     _thread = Thread
     scopes = blocking(scope_names)
     threads = blocking(thread_ids)
+    search_threads = blocking(search_threads)
     storage_keys = blocking(storage_keys)
     users = blocking(_user_ids)
     export_user = blocking(export_user)
@@ -181,6 +183,7 @@ class AsyncMemory(_Project[AsyncThread]):
     _thread = AsyncThread
     scopes = awaitable(scope_names)
     threads = awaitable(thread_ids)
+    search_threads = awaitable(search_threads)
     storage_keys = awaitable(storage_keys)
     users = awaitable(_user_ids)
     export_user = awaitable(export_user)

@@ -9,9 +9,10 @@ from prefect.context import TaskRunContext
 from prefect.logging import get_run_logger
 
 from flow_memory.aliases import Name
+from flow_memory.codec.times import Moment
 from flow_memory.facts.compaction import CompactionReport
 from flow_memory.facts.facts import Facts
-from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, Moment, length_warning
+from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
 from flow_memory.facts.learn import Learned
 from flow_memory.facts.remember import Remembered
 from flow_memory.facts.users import compact_everyone

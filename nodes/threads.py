@@ -10,6 +10,7 @@ from prefect.logging import get_logger, get_run_logger
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.codec import arguments
+from flow_memory.codec.times import Moment
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, thread_path
 from flow_memory.threads.thread import ThreadState
@@ -37,6 +38,7 @@ def agent_memory(
     with_messages: bool = True,
     summarizer: Any = None,
     keep_last: int = 10,
+    at: Moment | Sequence[Moment | None] | None = None,
 ) -> ThreadState:
     """`"add"` to, `"retrieve"`, `"summarize"` or `"clear"` a thread, and give its state and context window.
 
@@ -63,7 +65,7 @@ def agent_memory(
         )
         _check_inputs(signal, message, summarizer)
         if signal == "add":
-            state = thread.add(cast(Any, message), idempotency_key=idempotency_key, with_messages=with_messages)
+            state = thread.add(cast(Any, message), at=at, idempotency_key=idempotency_key, with_messages=with_messages)
         elif signal == "summarize":
             state = thread.summarize(summarizer, keep_last, with_messages=with_messages)
         elif signal == "retrieve":

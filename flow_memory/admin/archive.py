@@ -1,13 +1,15 @@
 """The backup file: JSON Lines that end with a checksum. docs/stored-format.md describes it."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import partial
 from hashlib import sha256
 from typing import Any, BinaryIO, NamedTuple
 
 import orjson
 
-from flow_memory.backends.interface import DICTIONARY, LIST, VALUE
+from flow_memory.backends.interface import DICTIONARY, LIST, OWNED_KIND, VALUE
+from flow_memory.codec.times import time_of, with_time, without_time
 from flow_memory.codec.values import dumps
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
@@ -41,14 +43,16 @@ class Writer:
 
     def write(self, piece: Piece) -> None:
         for start, end in _line_ranges(piece.items):
+            items = piece.items[start:end]
             line = piece._asdict() | {
                 "kind": piece.kind.decode(),
-                "items": [orjson.Fragment(item) for item in piece.items[start:end]],
+                "items": [orjson.Fragment(without_time(item)) for item in items],
                 "names": [name.decode() for name in piece.names[start:end]],
                 "continued": piece.continued or start > 0,
                 "stamp": orjson.Fragment(piece.stamp) if piece.stamp else None,
             }
-            self.line(line)
+            times = list(map(time_of, items)) if piece.namespace[0] == OWNED_KIND else []
+            self.line(line | {"times": times} if any(times) else line)
 
     def seal(self) -> None:
         self.line({"sha256": self._checksum.hexdigest()})
@@ -110,12 +114,17 @@ def read_lines(file: BinaryIO, name: str, settings: Settings) -> Iterator[Piece 
 
 
 def _piece(data: dict[str, Any], previous: Piece | None) -> Piece:
+    items = [dumps(item) for item in data["items"]]
+    if "times" in data:
+        items = [
+            with_time(item, at and datetime.fromisoformat(at)) for item, at in zip(items, data["times"], strict=True)
+        ]
     piece = Piece(
         tuple(data["namespace"]),
         data["key"],
         data["kind"].encode(),
         data["expires_at_ms"],
-        [dumps(item) for item in data["items"]],
+        items,
         [name.encode() for name in data["names"]],
         data["continued"],
         orjson.dumps(data["stamp"]) if data.get("stamp") else None,

@@ -57,6 +57,13 @@ def utf8(text: str, what: str) -> bytes:
         ) from None
 
 
+def query(given: object) -> str:
+    """The words to search for, which are empty for None."""
+    if given is not None and not isinstance(given, str):
+        raise InvalidInput(f"query is a {type(given).__name__}. Pass text.")
+    return utf8(given or "", "query").decode().strip()
+
+
 def stored_key(key: str) -> str:
     """A single ~ starts the keys that Flow Memory keeps for itself, so a user's ~ is doubled."""
     return "~" + key if key.startswith("~") else key

@@ -11,6 +11,7 @@ from typing import Any
 
 from flow_memory.aliases import Name, Progress
 from flow_memory.codec import arguments
+from flow_memory.codec.times import Moment, checked_moment
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import Conflict, InvalidInput, NotFound
 from flow_memory.facts import categories, compaction, edits, file_import, identity, items, permissions, search
@@ -18,7 +19,7 @@ from flow_memory.facts.cache import cached, is_current, purge_caches
 from flow_memory.facts.compaction import CompactionReport, write_and_compact
 from flow_memory.facts.file_import import ImportReport
 from flow_memory.facts.files.document import MAX_EXPORT_BYTES, Document, format_named, is_export, size_limit
-from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, HistoryItem, MemoryItem, Moment, checked_category
+from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, HistoryItem, MemoryItem, checked_category
 from flow_memory.facts.layout import AGENTS, to_history_item
 from flow_memory.facts.learn import Learned, learn
 from flow_memory.facts.remember import Remembered, remember
@@ -76,7 +77,7 @@ class Facts(Bound):
         partitions = [partition for partition in self._repository.partitions if owner in (None, partition.owner)]
         if not partitions or limit == 0:
             return []
-        if query := search.checked_query(query):
+        if query := arguments.query(query):
             return search.search(self._repository, partitions, query, category, limit)
         return search.listed(self._repository, partitions, category)[-(limit or 0) :]
 
@@ -94,7 +95,7 @@ class Facts(Bound):
         item_id = self._item_id(item_id)
         may_read = self._permit("update_memory", writes_note=self._is_note(item_id))
         draft = items.checked_draft(self._settings, content, DEFAULT_CATEGORY if category is None else category)
-        seen = items.checked_moment(if_updated_at, "if_updated_at")
+        seen = checked_moment(if_updated_at, "if_updated_at")
         work = partial(edits.update, self._repository.partitions, item_id, draft.content, category, seen)
         item = write_and_compact(self._repository, work)
         return item if may_read else permissions.redacted(item, content, category or "")
@@ -142,7 +143,7 @@ class Facts(Bound):
         """Return text for a system prompt: the identity, the facts that best match the query, then the newest."""
         self._permit("get_memory")
         max_tokens = arguments.count(max_tokens, "max_tokens", least=0)
-        repository, query = self._repository, search.checked_query(query)
+        repository, query = self._repository, arguments.query(query)
         best = search.search(repository, repository.partitions, query, None, _PROMPT_CANDIDATES) if query else []
         newest = search.listed(repository, repository.partitions)[: -_PROMPT_CANDIDATES - 1 : -1]
         return search.prompt_text(self.identity(), dict.fromkeys(best + newest), max_tokens)
@@ -190,12 +191,12 @@ class Facts(Bound):
 
     def restore(self, item_id: str, *, retired_at: datetime | None = None) -> MemoryItem:
         """Bring back an item's latest version in the history, or the one retired at that time."""
-        item_id, wanted = self._item_id(item_id), items.checked_moment(retired_at, "retired_at")
+        item_id, wanted = self._item_id(item_id), checked_moment(retired_at, "retired_at")
         return write_and_compact(self._repository, partial(edits.restore, self._repository.partitions, item_id, wanted))
 
     def delete_version(self, item_id: str, retired_at: datetime) -> None:
         """Erase the one version in the history that was retired at that time."""
-        if (wanted := items.checked_moment(retired_at, "retired_at")) is None:
+        if (wanted := checked_moment(retired_at, "retired_at")) is None:
             raise InvalidInput("retired_at is None. Pass the retired_at of a version from history().")
         repository, item_id = self._repository, self._item_id(item_id)
         write_and_compact(repository, partial(edits.delete_version, repository.partitions, item_id, wanted))

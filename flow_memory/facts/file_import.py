@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from flow_memory.codec.times import checked_moment
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import FlowMemoryError
 from flow_memory.facts import identity, records
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.files.document import Document
-from flow_memory.facts.items import Draft, checked_category, checked_content, checked_moment, length_warning
+from flow_memory.facts.items import Draft, checked_category, checked_content, length_warning
 from flow_memory.facts.layout import IDS, Partition, has_expired, stamp, wording_key
 from flow_memory.facts.repository import Repository
 from flow_memory.settings import Settings

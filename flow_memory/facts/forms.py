@@ -47,7 +47,7 @@ def with_next_piece(facts: Facts, so_far: Document, piece: str, model: str) -> D
 
 def matching(facts: Facts, query: str, category: str | None, limit: int) -> list[MemoryItem]:
     """Return the facts that share a word with the query or are close to it in meaning, best first."""
-    repository, query = facts._repository, search.checked_query(query)
+    repository, query = facts._repository, arguments.query(query)
     return search.search(repository, repository.partitions[-1:], query, category, limit, is_strict=True)
 
 

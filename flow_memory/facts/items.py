@@ -4,9 +4,10 @@ import logging
 import re
 import unicodedata
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime
 
 from flow_memory.codec import arguments
+from flow_memory.codec.times import Moment, checked_moment
 from flow_memory.codec.values import refuse_oversized
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
@@ -14,9 +15,6 @@ from flow_memory.settings import Settings
 DEFAULT_CATEGORY = "general"
 ITEM_ID = re.compile(r"[0-9]{8}_[0-9a-f]{4,32}")
 _CATEGORY = re.compile(r"[a-z0-9_-]{2,50}")
-
-Moment = datetime | date | timedelta | str
-"""A time, its ISO 8601 text, or a span from now. Without a time zone it is UTC."""
 
 
 @dataclass(frozen=True)
@@ -95,30 +93,6 @@ def suggested_category(name: str) -> str | None:
     letters = "".join(each for each in decomposed if not unicodedata.combining(each))
     suggestion = name if _CATEGORY.fullmatch(name) else re.sub(r"[^a-z0-9_-]+", "_", letters).strip("_")[:50]
     return suggestion if _CATEGORY.fullmatch(suggestion) else None
-
-
-def checked_moment(given: object, what: str) -> datetime | None:
-    """Convert a `Moment` to a datetime in UTC. A date means the start of that day, or its end for `expires_at`."""
-    if given is None:
-        return None
-    try:
-        if isinstance(given, timedelta):
-            return datetime.now(UTC) + given
-        moment = _from_text(given.strip()) if isinstance(given, str) else given
-        if isinstance(moment, date) and moment == moment:  # pandas' NaT is a date that is not equal to itself
-            if not isinstance(moment, datetime):
-                moment = datetime.combine(moment, time.max if what == "expires_at" else time())
-            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        pass
-    raise InvalidInput(f"{what} is not a time. Pass a datetime, a timedelta, or text such as 2027-01-31T09:00:00Z.")
-
-
-def _from_text(text: str) -> date:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        return datetime.fromisoformat(text)
 
 
 def expiry_warning(expires_at: datetime | None) -> str | None:

@@ -43,7 +43,7 @@ def learn(repository: Repository, conversation: Any, model: Any, categories: lis
 
     partition = repository.partition("user")
     if hasattr(conversation, "_conversation"):
-        source, items = conversation._conversation(repository.user_id)
+        source, items, _ = conversation._conversation(repository.user_id)
     else:
         source, items = "", list(map(_as_item, arguments.several(conversation, "What to learn from")))
     learned, said = Learned(dry_run), {}

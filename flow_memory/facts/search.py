@@ -3,21 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
-from flow_memory.codec import arguments
 from flow_memory.engine.prompts import HEADINGS
-from flow_memory.errors import InvalidInput
 from flow_memory.facts.cache import cached, current_items, indexed, is_current
 from flow_memory.facts.items import MemoryItem
 from flow_memory.facts.layout import Partition
 from flow_memory.facts.repository import Repository
 from flow_memory.search.embeddings import load_embedder
 from flow_memory.search.index import rank, related
-
-
-def checked_query(query: object) -> str:
-    if query is not None and not isinstance(query, str):
-        raise InvalidInput(f"query is a {type(query).__name__}. Pass text.")
-    return arguments.utf8(query or "", "query").decode().strip()
 
 
 def listed(repository: Repository, partitions: Sequence[Partition], category: str | None = None) -> list[MemoryItem]:

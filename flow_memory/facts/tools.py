@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BeforeValidator, WithJsonSchema
 
+from flow_memory.codec.times import checked_moment
 from flow_memory.engine.tools import Option, as_tool
-from flow_memory.facts import items
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, expiry_warning, length_warning, suggested_category
 from flow_memory.facts.permissions import TOOL_NAMES, checked_tool_names
 from flow_memory.facts.remember import Remembered
@@ -177,7 +177,7 @@ def _category(given: str | None) -> str | None:
 
 
 def _with_warning(item: MemoryItem, expires_at: str | None = None) -> dict[str, Any]:
-    warning = expiry_warning(items.checked_moment(expires_at, "expires_at")) or length_warning(item.content)
+    warning = expiry_warning(checked_moment(expires_at, "expires_at")) or length_warning(item.content)
     return _as_json(item) | ({"warning": warning} if warning else {})
 
 
@@ -191,7 +191,7 @@ def _outcome(
     }
     # Any other `replaces` that retires nothing is a repeat of a call that did.
     meant_to_retire = replaces == result.item.item_id if replaces else overrides
-    has_expired = expiry_warning(items.checked_moment(expires_at, "expires_at"))
+    has_expired = expiry_warning(checked_moment(expires_at, "expires_at"))
     if result.superseded or has_expired or not meant_to_retire:
         return outcome
     where = "Read the candidates" if result.candidates else "Look for the earlier fact with get_memory"

@@ -20,6 +20,11 @@ _FIRST_PAGE = 64
 
 def ranked(indexes: Sequence[Vectors], keywords: Mapping[str, float], vector: bytes) -> Iterator[str]:
     """Yield the id of every item that has a vector or a keyword score, best first. No index may be empty."""
+    return _best_first(*scored(indexes, keywords, vector))
+
+
+def scored(indexes: Sequence[Vectors], keywords: Mapping[str, float], vector: bytes) -> tuple[list[str], Floats]:
+    """Return the ids that `ranked` yields, in no order, and their scores."""
     ids: list[str] = []
     parts = []
     without_vector = dict(keywords)
@@ -29,7 +34,7 @@ def ranked(indexes: Sequence[Vectors], keywords: Mapping[str, float], vector: by
     scores = KEYWORD_WEIGHT * np.concatenate(parts) + _z_scores(indexes, decoded(vector))
     # An item that has no vector yet counts as average in meaning.
     scores = np.append(scores, [KEYWORD_WEIGHT * each for each in without_vector.values()])
-    return _best_first([*ids, *without_vector], scores)
+    return [*ids, *without_vector], scores
 
 
 def _z_scores(indexes: Sequence[Vectors], query: Floats) -> Floats:

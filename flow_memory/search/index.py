@@ -59,6 +59,17 @@ def rank(indexes: Sequence[Index], query: str, vector: bytes | None) -> Iterator
     return (heapq.heappop(heap)[1] for _ in range(len(heap)))
 
 
+def scores_of(index: Index, query: str, vector: bytes | None) -> dict[str, float]:
+    """Return the scores by which `rank` orders the items, for a caller that adjusts them."""
+    scores = keyword_scores([index.keywords], query)
+    if vector and any(vector) and index.vectors and index.vectors.ids:
+        from flow_memory.search.hybrid import scored
+
+        ids, blended = scored([index.vectors], scores, vector)
+        return dict(zip(ids, blended.tolist(), strict=True))
+    return scores
+
+
 def related(indexes: Sequence[Index], query: str, vector: bytes) -> set[str]:
     """Return the items that match a keyword, or whose cosine with the query is above that of unrelated texts."""
     from flow_memory.search.vectors import decoded, product

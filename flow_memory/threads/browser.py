@@ -1,18 +1,22 @@
 """Lists, exports and erases threads, and reads one a page at a time, whether it holds messages or checkpoints."""
 
+from collections.abc import Iterable
+from datetime import datetime
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from flow_memory.aliases import Name
 from flow_memory.backends.interface import Clear, Command, ListOwned, Namespace
 from flow_memory.codec import arguments, values
+from flow_memory.codec.times import time_of
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, execute, follow, list_namespaces
 from flow_memory.errors import Conflict, NotFound
 from flow_memory.threads import keys
 from flow_memory.threads.erasure import mark_erased
-from flow_memory.threads.graph_state import exported_state, latest_messages
+from flow_memory.threads.graph_state import exported_state, last_step, latest_messages, timed_messages
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, MESSAGES, OPTIONS, checked_user, thread_namespace
+from flow_memory.threads.summaries import summary_time
 
 
 def namespaces(memory: Bound, storage_key: Name | None, user_id: Name | None) -> Plan[list[Namespace]]:
@@ -54,14 +58,30 @@ def list_threads(memory: Bound, storage_key: str | None = None, user_id: str | N
     return [(each.names[0], each.names[1]) for each in found]
 
 
+def last_time(namespace: Namespace) -> Plan[datetime | None]:
+    """Read the time of the thread's newest message, or of a graph's last step. None if that has no time."""
+    stored, items = yield from execute(namespace, commands.read(OPTIONS), commands.range_(MESSAGES, -1, -1))
+    options = values.decode_entry(stored) if stored else {}
+    if options.get("has_checkpoints"):
+        return step.at if (step := (yield from last_step(namespace))) else None
+    return time_of(items[0]) if items else summary_time(options)
+
+
 def exported(namespace: Namespace) -> Plan[dict[str, Any]]:
     """Read all that a thread holds, as JSON data."""
     stored, items = yield from execute(namespace, commands.read(OPTIONS), commands.range_(MESSAGES))
     options = values.decode_entry(stored) if stored else {}
     names = {"storage_key": namespace.names[0], "thread_id": namespace.names[1], "owner": options.get("owner")}
     if options.get("has_checkpoints"):
-        return names | (yield from exported_state(namespace))
-    return names | {"summary": options.get("summary"), "messages": values.decode_list(items)}
+        times = [at for _, at in (yield from timed_messages(namespace))]
+        state = yield from exported_state(namespace)
+        return names | state | {"times": _as_text(times if len(times) == len(state["messages"]) else [])}
+    contents = {"messages": values.decode_list(items), "times": _as_text(map(time_of, items))}
+    return names | {"summary": options.get("summary")} | contents
+
+
+def _as_text(times: Iterable[datetime | None]) -> list[str | None]:
+    return [at.isoformat() if at else None for at in times]
 
 
 class Extent(NamedTuple):

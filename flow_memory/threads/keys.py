@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from flow_memory.aliases import Name
-from flow_memory.backends.interface import OWNED_KIND, OWNER_ENTRY, Namespace, path_of
+from flow_memory.backends.interface import DEADLINES, OWNED_KIND, OWNER_ENTRY, Namespace, path_of
 from flow_memory.codec import arguments
 from flow_memory.errors import NotAllowed
 from flow_memory.settings import Settings
@@ -14,6 +14,8 @@ DEFAULT_STORAGE_KEY = "agent-memory"
 
 MESSAGES, OPTIONS, IDS = "messages", OWNER_ENTRY, "ids"
 CHECKPOINT_KEYS = LATEST, CHECKPOINTS, CHANNELS, WRITES = "latest", "checkpoints", "channels", "writes"
+# Named as a companion that release 0.2 knows, so that it expires and is deleted with the thread whoever writes that.
+VECTORS = DEADLINES + OPTIONS
 ALL_KEYS = (OPTIONS, MESSAGES, IDS, *CHECKPOINT_KEYS)
 
 

@@ -3,25 +3,39 @@
 import secrets
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import KEEP_EXPIRY, LIST, NO_EXPIRY, Command
 from flow_memory.codec import arguments, values
+from flow_memory.codec.times import with_time, without_time
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, execute, retry_on_conflict
-from flow_memory.errors import Conflict, WrongKind
+from flow_memory.errors import Conflict, StoreUnavailable, WrongKind
 from flow_memory.settings import Settings
 from flow_memory.threads import keys
-from flow_memory.threads.keys import ALL_KEYS, IDS, MESSAGES, OPTIONS, check_owner, checked_user, thread_namespace
+from flow_memory.threads.keys import (
+    ALL_KEYS,
+    IDS,
+    MESSAGES,
+    OPTIONS,
+    VECTORS,
+    check_owner,
+    checked_user,
+    thread_namespace,
+)
 from flow_memory.threads.messages import message_limits
+from flow_memory.threads.vectors import drop_vectors
 from flow_memory.threads.window import Window
 
 DEFAULT_MAX_MESSAGES = 50
 FIRST_PAGE = 32
 MAX_PAGE = 1000
+_OLDEST_READ = 8
 
 
 class Tail(NamedTuple):
@@ -107,15 +121,15 @@ class Log:
             raise WrongKind(f"Thread {self.thread_id!r} holds LangGraph's checkpoints. Use the graph's get_state.")
         return options
 
-    def _tail_reads(self, count: int) -> list[Command]:
+    def _tail_reads(self, count: int, oldest: int = 1) -> list[Command]:
         newest = [commands.range_(MESSAGES, -count, -1)] if count else []
-        return [commands.read(OPTIONS), commands.stat(MESSAGES), commands.range_(MESSAGES, 0, 0), *newest]
+        return [commands.read(OPTIONS), commands.stat(MESSAGES), commands.range_(MESSAGES, 0, oldest - 1), *newest]
 
     def _tail(self, replies: Sequence[Any]) -> Tail:
         stored, stat, head, *newest = replies
         length, ms_left = stat[1:3] if stat else (0, -1)
         options = self._checked_options(stored, length > 0)
-        return Tail(options, length, ms_left, head, newest[0] if newest else [], bool(stat))
+        return Tail(options, length, ms_left, head[:1], newest[0] if newest else [], bool(stat))
 
     def tail(self, count: int) -> Plan[Tail]:
         return self._tail((yield from self.execute(*self._tail_reads(count))))
@@ -165,9 +179,12 @@ class Log:
         adjust: Callable[[Addition], Plan[None]] | None = None,
     ) -> Plan[tuple[Tail, bool]]:
         """Append and trim atomically. Return the newest `count` items afterwards, and whether the thread changed."""
+        # At its limit a thread drops as many items as it gains, and their vectors are named for them.
+        oldest = 1 if self.max_messages == 0 else 1 + min(len(items), _OLDEST_READ)
 
         def attempt() -> Plan[tuple[Tail, bool]]:
-            before = yield from self.tail(0)
+            replies = yield from self.execute(*self._tail_reads(0, oldest))
+            before = self._tail(replies)
             given = without_none(max_messages=self.max_messages, ttl_ms=self._ttl_ms, owner=self.user_id)
             options = (before.options or _new_options(before)) | given
             # `life` is a random id that a clear discards, so idempotency keys from before a clear do not match.
@@ -181,11 +198,21 @@ class Log:
                 # A summary uses this counter to tell how many items were trimmed while it was being written.
                 # Changing it also makes a concurrent add retry, and so measure the current turn again.
                 options["added"] = options.get("added", 0) + len(addition.items) - addition.removed
-            steps, reads = self._add_commands(addition, is_pinned), self._tail_reads(count)
+            (steps, trimmed), reads = self._add_commands(addition, is_pinned), self._tail_reads(count)
+            steps += yield from self._drop_vectors(trimmed, replies[-1])
             after = self._tail((yield from self.execute(*steps, *reads))[len(steps) :])
-            return after, not (before.length == after.length == 1 and before.head == after.head)
+            is_same = before.length == after.length == 1 and without_time(before.head[0]) == without_time(after.head[0])
+            return after, not is_same
 
         return (yield from retry_on_conflict(attempt)) if items else ((yield from self.tail(count)), False)
+
+    def _drop_vectors(self, trimmed: range, oldest: list[bytes]) -> Plan[list[Command]]:
+        """Return the commands that delete the vectors of the items at these indexes. `oldest` were read already."""
+        if len(trimmed) > MAX_PAGE:  # the next search computes those that are still needed
+            return [commands.delete(VECTORS)]
+        if trimmed and trimmed.stop > len(oldest):
+            (oldest,) = yield from self.execute(commands.range_(MESSAGES, 0, trimmed.stop - 1))
+        return drop_vectors(oldest[trimmed.start : trimmed.stop]) if trimmed else []
 
     def edit(self, addition: Addition, stored: Mapping[int, bytes], changes: Mapping[int, bytes | None]) -> None:
         """Make an add first replace the `stored` items at these indexes, or remove those that are mapped to None."""
@@ -193,6 +220,7 @@ class Log:
             addition.steps.append(
                 commands.splice(MESSAGES, index, stored[index], values.stored_item(json) if json else None)
             )
+        addition.steps += drop_vectors(stored[index] for index in changes)
         removed = sorted(index for index, json in changes.items() if json is None)
         addition.removed += len(removed)
         _renumber(addition.options, removed)
@@ -203,8 +231,9 @@ class Log:
     def _encode_options(self, options: dict[str, Any]) -> values.Contents:
         return values.encode(message_limits(self._settings), options, f"The summary of thread {self.thread_id!r}")
 
-    def _add_commands(self, addition: Addition, is_pinned: Callable[[Any], object]) -> list[Command]:
-        before, options = addition.before, addition.options
+    def _add_commands(self, addition: Addition, is_pinned: Callable[[Any], object]) -> tuple[list[Command], range]:
+        """Return the commands of an add, and the indexes in `addition.before` among which are the trimmed items."""
+        before, options, trimmed = addition.before, addition.options, range(0)
         steps = [self._expect_options(before.options)]
         if not before.length:
             steps.append(commands.expect(MESSAGES, values.Contents(LIST, []) if before.has_list else None))
@@ -215,13 +244,14 @@ class Log:
             cap = options["max_messages"] and max(options["max_messages"], addition.min_kept + bool(pinned))
             limit, ttl_ms = self._settings.max_items, options["ttl_ms"] or KEEP_EXPIRY
             steps.append(commands.push(MESSAGES, addition.items, limit, ttl_ms, cap=cap, pinned=pinned))
-            if cap:
-                _renumber(options, range(bool(pinned), bool(pinned) + addition.length + len(addition.items) - cap))
+            if cap and (excess := addition.length + len(addition.items) - cap) > 0:
+                _renumber(options, range(bool(pinned), bool(pinned) + excess))
+                trimmed = range(bool(pinned), min(bool(pinned) + excess + addition.removed, before.length))
         if options != before.options:
             steps.append(commands.set_(OPTIONS, self._encode_options(options), addition.ttl_ms))
         if options["ttl_ms"]:
             steps += [commands.expire(key, options["ttl_ms"]) for key in (OPTIONS, IDS, MESSAGES)]
-        return steps
+        return steps, trimmed
 
     def whole_with_options(self) -> Plan[Tail]:
         """Read every item, and store options if there are none, so that a later clear shows as a change of `life`."""
@@ -232,12 +262,14 @@ class Log:
         yield from self._replace(tail, commands.set_(OPTIONS, self._encode_options(options), ttl_ms))
         return tail._replace(options=options)
 
-    def rewrite(self, tail: Tail, items: list[bytes], summary: str, form: Any) -> Plan[Tail]:
-        """Replace all items and store the summary. Raise `Conflict` if the thread has changed since `tail`."""
-        options = tail.options | {"summary": summary, "summary_form": form} | without_none(owner=self.user_id)
+    def rewrite(self, tail: Tail, items: list[bytes], summary: dict[str, Any]) -> Plan[Tail]:
+        """Replace all items, and store the summary's options. Raise `Conflict` if the thread is no longer `tail`."""
+        options = tail.options | summary | without_none(owner=self.user_id)
         _renumber(options, range(tail.length - len(items)))
         set_items = commands.set_(MESSAGES, values.Contents(LIST, list(map(values.stored_item, items))), KEEP_EXPIRY)
-        yield from self._replace(tail, commands.set_(OPTIONS, self._encode_options(options), KEEP_EXPIRY), set_items)
+        set_options = commands.set_(OPTIONS, self._encode_options(options), KEEP_EXPIRY)
+        removed = {*tail.newest, (tail.summary or "").encode()} - set(items)
+        yield from self._replace(tail, set_options, set_items, *drop_vectors(removed))
         return Tail(options, len(items), tail.ms_left, items[:1], items, True)
 
     def _replace(self, tail: Tail, *writes: Command) -> Plan[None]:
@@ -249,9 +281,13 @@ class Log:
 
         def attempt() -> Plan[Any]:
             *_, item = yield from self.execute(*(yield from self._owner_guard()), commands.pop(MESSAGES, "last"))
-            return values.decode(item) if item else None
+            return item
 
-        return retry_on_conflict(attempt)
+        if not (item := (yield from retry_on_conflict(attempt))):
+            return None
+        with suppress(StoreUnavailable):  # the caller must get the item, and the next search deletes the vector too
+            yield from self.execute(*drop_vectors([item]))
+        return values.decode(item)
 
     def clear(self, idempotency_key: Name | None = None) -> Plan[bool | None]:
         """Delete the thread. Return whether it existed, or None if this idempotency key was already used."""
@@ -275,12 +311,14 @@ class Log:
         owner = self._permitted_options(stored, bool(stat and stat[1])).get("owner")
         return [commands.expect_items(OPTIONS, {"owner": values.dumps(owner) if owner else None})]
 
-    def encode(self, items: Sequence[Any]) -> list[values.Item]:
+    def encode(self, items: Sequence[Any], times: Sequence[datetime | None] = ()) -> list[values.Item]:
+        """Encode items to be added, each with its time, which by default is now."""
         limits = message_limits(self._settings)
         encoded = [values.encode_item(limits, item, f"A message for thread {self.thread_id!r}") for item in items]
         size = sum([len(item.json) for item in encoded])
         values.check_call(limits, len(encoded), size, f"What is added to thread {self.thread_id!r}")
-        return encoded
+        times = times or [datetime.now(UTC)] * len(encoded)
+        return [values.Item(with_time(json, at), digest) for (json, digest), at in zip(encoded, times, strict=True)]
 
 
 def _new_options(tail: Tail) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any
 
 from flow_memory.codec import arguments
 from flow_memory.codec.exact import TAG, tagged
 from flow_memory.codec.jsonable import to_jsonable
+from flow_memory.codec.times import checked_past
 from flow_memory.codec.values import room_after
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
@@ -48,6 +50,15 @@ def checked_messages(settings: Settings, given: object, thread_id: str) -> list[
         _checked(settings, message, f"Message {number} for thread {thread_id!r}")
         for number, message in enumerate(several, 1)
     ]
+
+
+def checked_times(at: object, count: int) -> list[datetime | None]:
+    """Return the time of each of `count` messages, or nothing if no time is given."""
+    if not isinstance(at, list | tuple):
+        return [] if at is None else [checked_past(at, "at")] * count
+    if len(at) != count:
+        raise InvalidInput(f"at has {len(at)} times for {count} messages. Pass one time, or one for each message.")
+    return [checked_past(each, "at") for each in at]
 
 
 def _checked(settings: Settings, given: object, what: str) -> Message:

@@ -1,18 +1,21 @@
 """Replaces a thread's older messages with a summary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from flow_memory.codec import arguments, values
 from flow_memory.codec.exact import restored
 from flow_memory.codec.shapes import shape_of
+from flow_memory.codec.times import time_of, with_time
 from flow_memory.engine.plans import Bound, Offload, Plan, Resolve, follow, retry_on_conflict
 from flow_memory.engine.prompts import SUMMARY_HEADING
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 from flow_memory.threads.keys import check_owner
 from flow_memory.threads.log import Log, Tail
+from flow_memory.threads.vectors import vector_name
 from flow_memory.threads.window import MessageInfo, message_info, unanswered_calls
 
 _INSTRUCTIONS = (
@@ -43,11 +46,11 @@ class Summarizable(Bound):
     def _deserialize(self, items: list[Any]) -> list[Any]:
         return list(restored(items))
 
-    def _conversation(self, user_id: str) -> tuple[str, list[Any]]:
-        """Return the thread's path and items, for `learn`. Raise `NotAllowed` if it is another user's."""
+    def _conversation(self, user_id: str) -> tuple[str, list[Any], list[datetime | None]]:
+        """Return the thread's path, items and their times, for `learn`. Raise `NotAllowed` if it is another user's."""
         tail = follow(self._backend, self._log.whole())
         check_owner(tail.options, user_id, self._log.thread_id)
-        return self._log._namespace.path, values.decode_list(tail.newest)
+        return self._log._namespace.path, values.decode_list(tail.newest), list(map(time_of, tail.newest))
 
     def _fold(self, summarizer: Any, keep_last: int, whole_turns: bool) -> Plan[tuple[Tail, bool]]:
         """Summarise, unless the thread is cleared or summarised meanwhile. Return it, and whether it changed."""
@@ -75,6 +78,9 @@ class Summarizable(Bound):
             found = "blank text" if isinstance(text, str) else f"a {type(text).__name__}"
             raise InvalidInput(f"The summarizer gave {found}, so the thread is unchanged. Return the summary as text.")
         summary = text.strip().removeprefix(SUMMARY_HEADING)
+        at = time_of(before.newest[end - 1])
+        options = {"summary": summary, "summary_form": self._summary_item("", items)}
+        options["summary_at"] = [vector_name(summary.encode()), at and at.isoformat()]
         known: Tail | None = before
 
         def store() -> Plan[tuple[Tail, bool]]:
@@ -86,10 +92,16 @@ class Summarizable(Bound):
             later = tail.newest[has_system:]
             trimmed = before.length + tail.options.get("added", 0) - before.options.get("added", 0) - tail.length
             to_drop = _still_there(before.newest[first:end][max(trimmed, 0) :], later)
-            kept = [values.dumps(system)] * has_system + later[to_drop:]
-            return (yield from log.rewrite(tail, kept, summary, self._summary_item("", items))), True
+            kept = [with_time(values.dumps(system), time_of(before.head[0]))] * has_system + later[to_drop:]
+            return (yield from log.rewrite(tail, kept, options)), True
 
         return (yield from retry_on_conflict(store))
+
+
+def summary_time(options: Mapping[str, Any]) -> datetime | None:
+    """Return the time of the last message that was summarised. Its hash shows if release 0.2 wrote a later summary."""
+    name, at = options.get("summary_at", (None, None))
+    return datetime.fromisoformat(at) if at and name == vector_name(options["summary"].encode()) else None
 
 
 def _boundary(infos: Sequence[MessageInfo], latest: int, whole_turns: bool) -> int:

@@ -7,10 +7,11 @@ from typing import Any
 from flow_memory.aliases import Name
 from flow_memory.codec import arguments, values
 from flow_memory.codec.exact import restored
+from flow_memory.codec.times import Moment
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.engine.prompts import SUMMARY_HEADING, warn_of_facts
 from flow_memory.threads.log import FIRST_PAGE, Log, Tail
-from flow_memory.threads.messages import Message, checked_messages
+from flow_memory.threads.messages import Message, checked_messages, checked_times
 from flow_memory.threads.summaries import Summarizable
 from flow_memory.threads.window import Budget, Window, context_window, message_info
 
@@ -87,19 +88,22 @@ class _Thread(Summarizable):
         self,
         message: Mapping[str, Any] | Sequence[Mapping[str, Any]],
         *,
+        at: Moment | Sequence[Moment | None] | None = None,
         idempotency_key: Name | None = None,
         with_messages: bool = True,
     ) -> Plan[ThreadState]:
         """Add one message or several, and drop the oldest beyond `max_messages`, in one atomic step.
 
-        With `with_messages=False`, only as much is read back as the window needs.
+        Each keeps the time of the call or, to import a history, `at`: one time for all, or a list with one for each,
+        in which None means unknown. With `with_messages=False`, only as much is read back as the window needs.
         """
         messages = checked_messages(self._settings, message, self.thread_id)
         infos = list(map(message_info, messages))
         self._budget.cost(infos)  # a tokenizer that fails should do so before anything is stored
         warn_of_facts(self.thread_id, (text for each in infos if each.is_system for text in each.texts))
         count = self._first_page(with_messages)
-        tail, updated = yield from self._log.add(self._log.encode(messages), self._system_part, idempotency_key, count)
+        items = self._log.encode(messages, checked_times(at, len(messages)))
+        tail, updated = yield from self._log.add(items, self._system_part, idempotency_key, count)
         return (yield from self._state(tail, updated, with_messages))
 
     def _retrieve(self, *, with_messages: bool = True) -> Plan[ThreadState]:

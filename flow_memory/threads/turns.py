@@ -4,6 +4,7 @@ from typing import Any
 
 from flow_memory.aliases import Name
 from flow_memory.codec import arguments, values
+from flow_memory.codec.times import time_of, with_time, without_time
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan
 from flow_memory.errors import Conflict, InvalidInput
@@ -72,7 +73,7 @@ class TurnHistory(ItemHistory):
         infos = list(map(message_info, items))
         has_question = any(info.role == "user" or (not info.role and self._is_new_run) for info in infos)
         if self._has_saved:  # an object that was made outside the function that is retried
-            return copy if has_question and first == copy[min(copy)] else {}
+            return copy if has_question and without_time(first) == without_time(copy[min(copy)]) else {}
         stored = {index: message_info(values.decode(json)) for index, json in copy.items()}
         if has_question or not any(info.role in ("user", "") for info in stored.values()):
             return copy
@@ -85,7 +86,7 @@ class TurnHistory(ItemHistory):
         """Map each index of the copy to None, except that the system prompt stays for the sake of the other turns."""
         changes: dict[int, bytes | None] = dict.fromkeys(copy)
         if 0 in copy and len(copy) < tail.length and (system := self._system_part(values.decode(copy[0]))):
-            changes[0] = values.dumps(system)
+            changes[0] = with_time(values.dumps(system), time_of(copy[0]))
         return changes
 
     def _warn_if_seen(self, addition: Addition) -> Plan[None]:

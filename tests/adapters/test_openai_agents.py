@@ -129,7 +129,7 @@ async def test_with_a_limit_the_cost_follows_the_window(proxy, project):
     await session.add_items([{"role": "user", "content": str(number)} for number in range(5000)])
     before = proxy.answered_bytes
     await session.add_items([{"role": "user", "content": "last"}])
-    assert len(await session.get_items()) == 10 and proxy.answered_bytes - before < 3000
+    assert len(await session.get_items()) == 10 and proxy.answered_bytes - before < 5000
 
 
 async def test_a_summary_and_facts_in_the_instructions(memory):

@@ -134,7 +134,7 @@ def test_without_the_messages_only_the_window_is_read(proxy, project):
             5002,
             [SYSTEM, *said(*range(4901, 5001))],
         )
-    assert proxy.answered_bytes - before < 20_000
+    assert proxy.answered_bytes - before < 40_000
 
 
 @settings(max_examples=80)

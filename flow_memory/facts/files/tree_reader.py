@@ -6,11 +6,12 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from flow_memory.codec import arguments
+from flow_memory.codec.times import checked_moment
 from flow_memory.errors import InvalidInput
 from flow_memory.facts.files.collector import Collector, quoted, under
 from flow_memory.facts.files.document import FORMAT_VERSION
 from flow_memory.facts.files.tree import Value
-from flow_memory.facts.items import DEFAULT_CATEGORY, ITEM_ID, Draft, checked_moment
+from flow_memory.facts.items import DEFAULT_CATEGORY, ITEM_ID, Draft
 
 _CONTENT = ("content", "memory", "fact", "text")
 _DATES = ("created_at", "updated_at", "expires_at")

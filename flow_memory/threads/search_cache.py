@@ -1,0 +1,230 @@
+"""This process's copy of what was said in a user's threads, with its search index. Each search brings it up to date."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import count
+from typing import Any
+
+from flow_memory.backends.interface import Namespace
+from flow_memory.codec import values
+from flow_memory.codec.shapes import shape_of
+from flow_memory.codec.times import time_of
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Bound, Plan, execute
+from flow_memory.engine.speech import Speech, speech_of
+from flow_memory.search.embeddings import Embedder
+from flow_memory.search.index import Index
+from flow_memory.threads.graph_state import last_step, timed_messages
+from flow_memory.threads.keys import MESSAGES, OPTIONS
+from flow_memory.threads.summaries import summary_time
+from flow_memory.threads.vectors import drop_other_vectors, read_vectors, store_vectors, vector_name
+
+# The bytes that a cache takes for each thread, message and character, besides the vectors.
+_THREAD, _MESSAGE, _CHARACTER = 2000, 1000, 20
+_EMBED_BATCH = 128
+_NEWEST_COMPARED = 3
+_ids = map(str, count())
+
+
+@dataclass(slots=True, eq=False)
+class Said:
+    """A message that has words of the user or the assistant, or a summary."""
+
+    thread: "ThreadCopy"
+    name: str
+    """The name of its stored vector."""
+    role: str
+    text: str
+    at: datetime | None
+    id: str = field(default_factory=_ids.__next__)
+    position: int = 0
+    """Its index in `thread.said`."""
+
+
+@dataclass(eq=False)
+class ThreadCopy:
+    namespace: Namespace
+    said: list[Said] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
+    length: int = 0
+    newest: list[str] = field(default_factory=list)
+    """Hashes of the last items, or a graph's last step. With `options` and `length`, they show any change."""
+
+    def read(self, user_id: str | None) -> Plan[list[Said] | None]:
+        """Return all that is said in the thread now, or None if that is unchanged. Another user's thread is empty."""
+        reads = commands.stat(MESSAGES), commands.range_(MESSAGES, -_NEWEST_COMPARED, -1)
+        options, (stat, newest) = yield from self._permitted(user_id, *reads)
+        if options.get("has_checkpoints"):
+            return (yield from self._read_graph(options))
+        length = stat[1] if stat else 0
+        if (options, length, _names(newest)) == (self.options, self.length, self.newest):
+            return None
+        if options == self.options and length > self.length > 0:  # probably added to, and no more
+            overlap = len(self.newest)
+            options, (items,) = yield from self._permitted(user_id, commands.range_(MESSAGES, self.length - overlap))
+            if options == self.options and _names(items[:overlap]) == self.newest:
+                added = self._said_in(items[overlap:])
+                self.length, self.newest = self.length + len(items) - overlap, _names(items)
+                return self.said + added
+        options, (items,) = yield from self._permitted(user_id, commands.range_(MESSAGES))
+        said = self._said_in(items[1:] if _is_kept_for_its_prompt(options, items) else items)
+        if summary := options.get("summary"):
+            said.insert(0, Said(self, vector_name(summary.encode()), "summary", summary, summary_time(options)))
+        self.options, self.length, self.newest = options, len(items), _names(items)
+        return said
+
+    def _permitted(self, user_id: str | None, *reads: Any) -> Plan[tuple[dict[str, Any], list[Any]]]:
+        stored, *replies = yield from execute(self.namespace, commands.read(OPTIONS), *reads)
+        options = values.decode_entry(stored) if stored else {}
+        return (options, replies) if user_id in (None, options.get("owner")) else ({}, [[] for _ in reads])
+
+    def _read_graph(self, options: dict[str, Any]) -> Plan[list[Said] | None]:
+        step = yield from last_step(self.namespace)
+        if (options, newest := [step.version] if step else []) == (self.options, self.newest):
+            return None
+        messages = yield from timed_messages(self.namespace)
+        # Those were several requests, between which the thread could have been deleted, and started by another user.
+        if (yield from self._permitted(None))[0].get("life") != options["life"]:
+            messages, options = [], {}
+        speeches = ((speech_of(message), at) for message, at in messages)
+        said = [self._said(values.dumps(list(each)), each, at) for each, at in speeches if each.text]
+        self.options, self.length, self.newest = options, 0, newest
+        return said
+
+    def _said_in(self, items: Sequence[bytes]) -> list[Said]:
+        speeches = ((json, speech_of(values.decode(json))) for json in items)
+        return [self._said(json, speech, time_of(json)) for json, speech in speeches if speech.text]
+
+    def _said(self, stored: bytes, speech: Speech, at: datetime | None) -> Said:
+        return Said(self, vector_name(stored), speech.role, speech.text, at)
+
+
+def _names(items: Sequence[bytes]) -> list[str]:
+    return list(map(vector_name, items[-_NEWEST_COMPARED:]))
+
+
+def _is_kept_for_its_prompt(options: dict[str, Any], items: Sequence[bytes]) -> bool:
+    """pydantic-ai's first request has the system prompt, so it stays stored after its question counts as trimmed."""
+    is_trimmed = 0 < len(items) < options.get("added", 0)
+    return is_trimmed and any(part.name == "system" for part in shape_of(values.decode(items[0])).parts)
+
+
+class Cache:
+    """One user's threads or, for an operator, everybody's."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.said: dict[str, Said] = {}
+        self._threads: dict[Namespace, ThreadCopy] = {}
+        self._index = Index()
+        self._model: str | None = None
+        self._unindexed: dict[str, Said] = {}
+        self._without_vector: dict[str, Said] = {}
+        self._characters = 0
+
+    def size(self) -> int:
+        """Estimate the bytes of memory that this cache takes."""
+        vectors = self._index.vectors.size() if self._index.vectors else 0
+        return _THREAD * (len(self._threads) + 1) + _MESSAGE * len(self.said) + _CHARACTER * self._characters + vectors
+
+    def catch_up(self, namespaces: Sequence[Namespace], user_id: str | None) -> Plan[None]:
+        """Make the cache hold these threads and no others, as they are now."""
+        for gone in self._threads.keys() - set(namespaces):
+            self._replace(self._threads.pop(gone), [])
+        for namespace in namespaces:
+            thread = self._threads.get(namespace) or self._threads.setdefault(namespace, ThreadCopy(namespace))
+            if (said := (yield from thread.read(user_id))) is not None:
+                is_longer = bool(thread.said) and said[: len(thread.said)] == thread.said
+                self._replace(thread, said)
+                if user_id and thread.options and not is_longer:
+                    yield from drop_other_vectors(namespace, {each.name for each in said})
+
+    def _replace(self, thread: ThreadCopy, said: list[Said]) -> None:
+        """Give the thread these messages. Those that it had already keep their place in the index."""
+        old: dict[tuple[str, datetime | None], list[Said]] = {}
+        for each in thread.said:
+            old.setdefault((each.name, each.at), []).append(each)
+        thread.said = [same.pop() if (same := old.get((each.name, each.at))) else each for each in said]
+        for position, each in enumerate(thread.said):
+            each.position = position
+            if each.id not in self.said:
+                self.said[each.id] = self._unindexed[each.id] = self._without_vector[each.id] = each
+                self._characters += len(each.text)
+        for each in (each for left in old.values() for each in left):
+            for held in (self.said, self._unindexed, self._without_vector):
+                held.pop(each.id, None)
+            self._index.remove(each.id)
+            self._characters -= len(each.text)
+
+    def index(self, embedder: Embedder | None, max_items: int) -> Plan[Index]:
+        """Index the new messages. With an embedder, fetch their vectors, and compute and store those that lack."""
+        for each in self._unindexed.values():
+            self._index.put(each.id, each.text)
+        self._unindexed.clear()
+        if not embedder:
+            return self._index
+        if embedder.name != self._model:
+            self._model, self._index.vectors, self._without_vector = embedder.name, None, dict(self.said)
+        by_thread: dict[ThreadCopy, list[Said]] = {}
+        for each in self._without_vector.values():
+            by_thread.setdefault(each.thread, []).append(each)
+        for thread, waiting in by_thread.items():
+            for start in range(0, len(waiting), _EMBED_BATCH):
+                yield from self._add_vectors(thread, waiting[start : start + _EMBED_BATCH], embedder, max_items)
+        return self._index
+
+    def _add_vectors(self, thread: ThreadCopy, said: list[Said], embedder: Embedder, max_items: int) -> Plan[None]:
+        vectors = yield from read_vectors(thread.namespace, embedder.name, [each.name for each in said])
+        if texts := {each.name: each.text for each in said if each.name not in vectors}:
+            made = dict(zip(texts, embedder.embed(list(texts.values())), strict=True))
+            yield from store_vectors(thread.namespace, thread.options, embedder.name, made, max_items)
+            vectors |= made
+        for each in said:
+            self._index.set_vector(each.id, vectors[each.name])
+            del self._without_vector[each.id]
+
+
+_Key = tuple[str, str, str | None, frozenset[str] | None]  # the store's location, the project, the user, storage keys
+
+
+class _Caches:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[_Key, tuple[Cache, int]] = OrderedDict()
+        self._total = 0
+
+    @contextmanager
+    def locked(self, memory: Bound, user_id: str | None, storage_keys: frozenset[str] | None) -> Iterator[Cache]:
+        """Yield a cache. Afterwards, evict the least recently used others while they are over the limit together."""
+        key = (memory._backend.location, memory._settings.project, user_id, storage_keys)
+        with self._lock:
+            cache, _ = self._kept.setdefault(key, (Cache(), 0))
+            self._kept.move_to_end(key)
+        with cache.lock:
+            yield cache
+            size = cache.size()
+        with self._lock:
+            if key in self._kept:
+                self._total += size - self._kept[key][1]
+                self._kept[key] = (self._kept[key][0], size)
+            while self._total > memory._settings.cache_bytes and len(self._kept) > 1:
+                self._total -= self._kept.popitem(last=False)[1][1]
+
+    def drop(self, user_id: str) -> None:
+        """Remove an erased user's words from this process's memory at once."""
+        with self._lock:
+            for key in [key for key in self._kept if key[2] in (user_id, None)]:
+                self._total -= self._kept.pop(key)[1]
+
+
+caches = _Caches()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a lock that another thread held during the fork
+    os.register_at_fork(after_in_child=caches.reset)

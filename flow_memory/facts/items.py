@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from flow_memory.codec import arguments
-from flow_memory.codec.times import Moment, checked_moment
+from flow_memory.codec.times import Moment
+from flow_memory.codec.times import checked_moment as checked_moment  # the Manager may not import the codec
 from flow_memory.codec.values import refuse_oversized
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings

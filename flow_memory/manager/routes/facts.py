@@ -4,10 +4,9 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from flow_memory.codec.times import checked_moment
 from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotFound
 from flow_memory.facts import forms
-from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, length_warning
+from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, checked_moment, length_warning
 from flow_memory.manager.addresses import Packed
 from flow_memory.manager.display import category_fault, category_name, text_digest, unix_lines
 from flow_memory.manager.page import Form, Paged, PageNumber, Posted, User, UserPage

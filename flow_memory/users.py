@@ -1,4 +1,4 @@
-"""Exports and erases everything that is kept about one user: their facts, and the threads and records that they own."""
+"""Exports and erases everything that is kept about one user: their facts, and their threads, records and items."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,11 +34,14 @@ class Forgotten:
     """The number of records, in all the collections that have an owner."""
     kept: Sequence[tuple[str, Any, str]] = ()
     """The user's records that stay because others link to them: each one's collection, key and a linking collection."""
+    items: int = 0
+    """The number of items in LangGraph's store, `FlowMemoryBaseStore`."""
 
 
 def export_user(self: WithCollections, user_id: Name) -> Plan[str]:
-    """Return JSON text with a user's facts and history, their agents' identities, and their threads and records."""
+    """Return JSON text with a user's facts, history, agents' identities, threads, records and LangGraph items."""
     from flow_memory.facts.users import all_about
+    from flow_memory.graph_store.users import export_items
 
     user_id = arguments.name(self._settings, user_id, "user_id")
     facts, threads = (yield from all_about(self, user_id)), []
@@ -47,15 +50,17 @@ def export_user(self: WithCollections, user_id: Name) -> Plan[str]:
             threads.append(thread)
     data = {"user_export_version": EXPORT_VERSION, "user_id": user_id, "exported_at": datetime.now(UTC)}
     owned = {"threads": threads, "records": (yield Offload(lambda: _export_records(self, user_id)))}
+    owned["items"] = yield from export_items(self, user_id)
     return orjson.dumps(data | facts | owned, option=orjson.OPT_INDENT_2).decode() + "\n"
 
 
 def forget_user(self: WithCollections, user_id: Name, dry_run: bool = False) -> Plan[Forgotten]:
-    """Erase a user's facts, their threads under any storage key, and their records. After a failure, call it again.
+    """Erase a user's facts, threads under any storage key, records and LangGraph items. After a failure, call it again.
 
     A record that others link to stays, with a warning, and is listed in the result's `kept`.
     """
     from flow_memory.facts.users import all_about, forget_user_facts
+    from flow_memory.graph_store.users import forget_items
     from flow_memory.threads.search_cache import caches
 
     user_id, dry_run = arguments.name(self._settings, user_id, "user_id"), arguments.flag(dry_run, "dry_run")
@@ -63,13 +68,15 @@ def forget_user(self: WithCollections, user_id: Name, dry_run: bool = False) -> 
     for namespace in (yield from browser.namespaces(self, None, user_id)):
         if dry_run or (yield from browser.erase(namespace, user_id)):
             threads.append((namespace.names[0], namespace.names[1]))
-    records = yield Offload(lambda: _forget_records(self, user_id, dry_run))
+    items = yield from forget_items(self, user_id, dry_run)
+    records, kept = yield Offload(lambda: _forget_records(self, user_id, dry_run))
     facts = yield from all_about(self, user_id)
     if not dry_run:
         caches.drop(user_id)
         # Last, so that agents stay blocked until the end, and the wipe of SQLite's log covers the threads too.
         yield from forget_user_facts(self, user_id)
-    return Forgotten(user_id, len(facts["facts"]), len(facts["history"]), facts["agents"], threads, dry_run, *records)
+    counts = len(facts["facts"]), len(facts["history"])
+    return Forgotten(user_id, *counts, facts["agents"], threads, dry_run, records, kept, items)
 
 
 def _export_records(memory: WithCollections, user_id: str) -> dict[str, Any]:

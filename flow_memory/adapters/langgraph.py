@@ -19,6 +19,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from flow_memory.adapters.langgraph_store import FlowMemoryBaseStore
 from flow_memory.adapters.langgraph_turns import turn_input
 from flow_memory.aliases import Duration, Name
 from flow_memory.errors import InvalidInput
@@ -26,7 +27,7 @@ from flow_memory.memory import AsyncMemory, Memory, default_memory
 from flow_memory.threads import checkpoints
 from flow_memory.threads.checkpoints import Address, Channel, Checkpoints, Run, Typed
 
-__all__ = ["FlowMemorySaver", "turn_input"]
+__all__ = ["FlowMemoryBaseStore", "FlowMemorySaver", "turn_input"]
 
 # Keys of a run's own copy of `configurable`. LangGraph leaves keys with this prefix out of what it stores and streams.
 _RUNTIME, _RUNS = "__pregel_runtime", "__pregel_flow_memory_runs"

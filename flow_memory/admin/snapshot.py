@@ -22,6 +22,7 @@ from flow_memory.codec.arguments import users_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound
 from flow_memory.errors import Conflict, WrongKind
+from flow_memory.graph_store import layout as graph_store
 from flow_memory.store.holds import TAKEN
 from flow_memory.store.scopes import SCOPES
 
@@ -54,7 +55,7 @@ class Snapshot:
     def pieces(self) -> Iterator[Piece]:
         if (found := self._send(self._read_all(()))[0]) is not None:
             yield from self._pieces_in(found)
-        elif self._namespace.kind in SCOPES:
+        elif self._namespace.kind in (*SCOPES, graph_store.KIND):
             yield from self._large_scope()
         else:  # a thread, or a user's facts, has few keys
             yield from self._in_pages(self._keys, skipped=())

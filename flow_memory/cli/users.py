@@ -8,7 +8,7 @@ from flow_memory.users import Forgotten
 
 
 def export_user(user: str, file: Path | None = None, /, *, where: Where = HERE) -> None:
-    """Write a user's facts, history, identities, threads and records as JSON, to a new file or to standard output.
+    """Write a user's facts, history, identities, threads, records and items as JSON, to a new file or standard output.
 
     Args:
         user: The user's id.
@@ -24,7 +24,7 @@ def export_user(user: str, file: Path | None = None, /, *, where: Where = HERE) 
 def forget_user(
     user: str, /, *, dry_run: bool = False, yes: Yes = False, where: Where = HERE, as_json: AsJson = False
 ) -> None:
-    """Erase a user's facts, and every thread and record that they own, for good.
+    """Erase a user's facts, and every thread, record and LangGraph item that they own, for good.
 
     Args:
         user: The user's id.
@@ -33,10 +33,9 @@ def forget_user(
     memory = where.memory()
 
     def summary(done: Forgotten) -> str:
-        facts, threads = output.counted(done.facts, "fact"), output.counted(len(done.threads), "thread")
-        if done.records:
-            return f"{facts}, {threads} and {output.counted(done.records, 'record')} of user {user!r}"
-        return f"{facts} and {threads} of user {user!r}"
+        amounts = [output.counted(done.facts, "fact"), output.counted(len(done.threads), "thread")]
+        amounts += [output.counted(*each) for each in ((done.records, "record"), (done.items, "item")) if each[0]]
+        return f"{', '.join(amounts[:-1])} and {amounts[-1]} of user {user!r}"
 
     if not (yes or dry_run):
         confirm(summary(memory.forget_user(user, dry_run=True)))

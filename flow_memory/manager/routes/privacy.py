@@ -36,6 +36,8 @@ def download(page: User) -> Response:
 def ask_to_erase(page: User) -> Response:
     kept = _kept(page)
     amounts = [counted(len(kept[name]), one, many) for name, one, many in _COUNTED]
+    if kept["items"]:
+        amounts.insert(-1, counted(len(kept["items"]), "saved note"))
     linked = ""
     if kept["records"]:
         planned = page.memory.forget_user(page.user_id, dry_run=True)

@@ -148,10 +148,9 @@ def best_matches(
             _caches.enforce_limit(name, cache.estimate(), settings.cache_bytes)
             return embedded, cache.best(query, vector, among, count)
 
-    scores: dict[str, float]
     embedded, scores = yield Offload(ranked)
     yield from _store_vectors(namespace, embedded, model)
-    return scores
+    return dict(scores)
 
 
 def _entry(item: Stored, model: str | None, texts_at: TextsAt) -> _Entry:

@@ -111,10 +111,10 @@ class _Caches:
             while self._total > limit and len(self._kept) > 1:
                 self._total -= self._kept.popitem(last=False)[1].size
 
-    def drop(self, keys: Collection[str]) -> None:
-        """Drop each cache that holds one of these items."""
+    def drop(self, namespace: Namespace) -> None:
+        """Drop the project's caches. Any of them may still hold items that were deleted after its last search."""
         with self._lock:
-            for name in [name for name, cache in self._kept.items() if not cache.entries.keys().isdisjoint(keys)]:
+            for name in [name for name in self._kept if namespace in name]:
                 self._total -= self._kept.pop(name).size
 
 

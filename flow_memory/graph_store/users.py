@@ -23,7 +23,7 @@ def forget_items(memory: Bound, user_id: str, dry_run: bool) -> Plan[int]:
         keys = [item.key for item in sorted(items, key=lambda item: item.about.owner is not None)]
         for start in range(0, len(keys), layout.PAGE):
             yield from writes.apply(namespace, dict.fromkeys(keys[start : start + layout.PAGE]))
-        drop_caches(set(keys))
+        drop_caches(namespace)
     return len(items)
 
 

@@ -291,7 +291,7 @@ def test_the_command_line_exports_and_erases_one_users_items(store, memory, real
     assert memory.forget_user("ada", dry_run=True).items == 3
     assert main(["forget-user", "ada", "--yes"]) == 0
     assert "0 threads and 3 items of user 'ada'" in capsys.readouterr().out
-    assert not any(layout.item_key(ADA, "owned") in cache.entries for cache in ranking._caches._kept.values())
+    assert not any(layout.namespace_of(memory._settings) in name for name in ranking._caches._kept)
     assert keys(store.search(())) == ["eve's", "k", "k"] and len(stored_keys(memory)) == 5
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from flow_memory.adapters.langgraph import FlowMemoryBaseStore
+
 
 def test_a_user_sees_only_their_own_records_as_text(memory, ada):
     assert "No records" in ada.get("/records").text and 'href="/records' in ada.get("/facts").text
@@ -19,6 +21,14 @@ def test_the_pages_run_on_from_one_collection_to_the_next(memory, ada):
     pages = [re.findall(r"note-(\w+)", ada.get(f"/records?page={number}").text) for number in (1, 2, 3)]
     assert list(map(len, pages)) == [50, 50, 5]
     assert [note for page in pages for note in page] == [*(f"a{n}" for n in range(30)), *(f"c{n}" for n in range(75))]
+
+
+def test_erasing_everything_counts_the_items_of_langgraphs_store(memory, ada):
+    store = FlowMemoryBaseStore(memory, owner=lambda namespace: namespace[0])
+    store.put(("ada",), "drink", {"text": "Drinks tea"})
+    asked = ada.get("/everything/erase")
+    assert "1 saved note" in asked.text and "Drinks tea" in ada.get("/everything").text
+    assert "are erased" in ada.answer(asked).text and store.search(()) == []
 
 
 def test_erasing_everything_counts_the_records_and_says_that_a_linked_one_stays(memory, ada):

@@ -17,7 +17,7 @@ from flow_memory.facts.facts import Facts
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import HistoryItem, MemoryItem, checked_content
 from flow_memory.facts.layout import AGENTS, TOOLS, WRITES, stamp
-from flow_memory.facts.permissions import TOOL_NAMES
+from flow_memory.facts.permissions import PERMISSIONS
 
 
 def checked_name(memory: Bound, given: str, what: str) -> str:
@@ -111,7 +111,7 @@ def choose_tools(facts: Facts, names: list[str], shown: list[str]) -> None:
 
     def work(transaction: Transaction) -> Plan[None]:
         chosen = yield from transaction.get(TOOLS, agent_id)
-        if (list(TOOL_NAMES) if chosen is None else chosen) != shown:
+        if (list(PERMISSIONS) if chosen is None else chosen) != shown:
             raise Conflict("These permissions have changed meanwhile.")
         transaction.set(TOOLS, agent_id, names)
 
@@ -120,7 +120,7 @@ def choose_tools(facts: Facts, names: list[str], shown: list[str]) -> None:
 
 def blocks(authorized: dict[str, list[str]]) -> dict[str, list[str]]:
     """Of the tools allowed to each agent, return the entries of the agents that may not use them all."""
-    return {agent_id: names for agent_id, names in authorized.items() if set(TOOL_NAMES) - set(names)}
+    return {agent_id: names for agent_id, names in authorized.items() if set(PERMISSIONS) - set(names)}
 
 
 def put_back_blocks(facts: Facts, authorized: dict[str, list[str]]) -> None:

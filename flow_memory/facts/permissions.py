@@ -20,18 +20,21 @@ TOOL_NAMES = (
     "remember_agent_fact",
     "update_identity",
 )
+"""The tools for facts."""
+PERMISSIONS = (*TOOL_NAMES, "search_conversations")
+"""The tools that a user can allow. A stored choice lists those allowed, so it refuses a tool that is added later."""
 
 
-def checked_tool_names(names: Iterable[str], what: str) -> list[str]:
+def checked_tool_names(names: Iterable[str], what: str, known: tuple[str, ...] = TOOL_NAMES) -> list[str]:
     if isinstance(names, str) or not isinstance(names, Iterable):
         raise InvalidInput(f"{what} must be a list of tool names, such as ['get_memory'].")
-    chosen = {arguments.choice(name, f"A tool in {what}", TOOL_NAMES) for name in names}
-    return [name for name in TOOL_NAMES if name in chosen]
+    chosen = {arguments.choice(name, f"A tool in {what}", known) for name in names}
+    return [name for name in known if name in chosen]
 
 
 def authorize(repository: Repository, tool_names: Iterable[str] | None) -> None:
     agent_id = repository.require_agent("authorize")
-    names = None if tool_names is None else checked_tool_names(tool_names, "tool_names")
+    names = None if tool_names is None else checked_tool_names(tool_names, "tool_names", PERMISSIONS)
     repository.transact(set_items_work(TOOLS, {agent_id: names}))
 
 
@@ -52,7 +55,7 @@ def require(repository: Repository, tool: str, *, writes_note: bool = False) -> 
     if not is_listed:
         with suppress(StoreUnavailable):  # a full store refuses this write, and reading must still work
             repository.execute(commands.set_items(AGENTS, {agent_id: values.item_of(True)}, commands.NO_LIMIT))
-    if tool not in (chosen := values.decode(json) if json else TOOL_NAMES):
+    if tool not in (chosen := values.decode(json) if json else PERMISSIONS):
         raise NotAllowed(f"The user has not authorised agent {agent_id!r} to use {tool}. Ask them to allow it.")
     if writes_note and repository.user_id and "remember_agent_fact" not in chosen:
         raise NotAllowed(

@@ -64,7 +64,7 @@ def test_by_keyboard_alone(memory, visit):
     page.get_by_role("switch", name="Delete facts").press("Space")
     with page.expect_navigation():
         page.keyboard.press("Enter")
-    assert len(rex.authorized()) == 6 and "delete_memory" not in rex.authorized()
+    assert len(rex.authorized()) == 7 and "delete_memory" not in rex.authorized()
 
 
 def test_import_and_export_need_no_script(memory, visit):

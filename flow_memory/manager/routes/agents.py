@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Response
 
 from flow_memory.errors import Conflict, InvalidInput, NotFound
 from flow_memory.facts import forms
-from flow_memory.facts.permissions import TOOL_NAMES
+from flow_memory.facts.permissions import PERMISSIONS
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.display import counted, data_digest, text_digest
 from flow_memory.manager.page import Posted, User, UserPage
@@ -22,6 +22,7 @@ _TOOLS = {
     "remember_user_fact": ("Remember things about you", "Store a fact about you, and retire one that it replaces."),
     "remember_agent_fact": ("Keep its own notes", "Store a fact that no other agent sees."),
     "update_identity": ("Change its identity", "Set attributes such as its name and tone."),
+    "search_conversations": ("Search your conversations", "Find what was said earlier, also to your other agents."),
 }
 
 
@@ -43,7 +44,7 @@ def tools(page: Agent) -> Response:
 def choose_tools(page: Agent, form: Posted) -> Response:
     shown = form["seen"].split() if "seen" in form else _allowed(page)
     try:
-        forms.choose_tools(page.facts, [name for name in TOOL_NAMES if form[name]], shown)
+        forms.choose_tools(page.facts, [name for name in PERMISSIONS if form[name]], shown)
     except Conflict:
         return page.render("tools.html", 409, tools=_TOOLS, allowed=_allowed(page), conflict=True)
     return page.redirect(page.url("tools"), "Permissions saved. They hold from the agent's next call.")
@@ -51,7 +52,7 @@ def choose_tools(page: Agent, form: Posted) -> Response:
 
 def _allowed(page: UserPage) -> list[str]:
     chosen = page.facts.authorized()
-    return list(TOOL_NAMES) if chosen is None else chosen
+    return list(PERMISSIONS) if chosen is None else chosen
 
 
 @router.get("/agent/remove")

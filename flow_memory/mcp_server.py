@@ -15,10 +15,11 @@ from flow_memory import __version__
 from flow_memory.errors import FlowMemoryError, StoreUnavailable, describe
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.tools import bound_tool, offered_tools
+from flow_memory.threads.tools import Conversations, conversation_tools
 
 _OF_FACTS = "Long-term memory. Read it before you answer, and save what will matter later, one short fact a call."
 _OF_COLLECTIONS = "Collections of records. Call describe_collections first, and then open_search."
-_READING = {"get_memory", "open_search", "describe_collections"}
+_READING = {"get_memory", "open_search", "describe_collections", "search_conversations"}
 _POLL_SECONDS = 2
 
 
@@ -26,7 +27,11 @@ class ToolServer(MCPServer):
     """Serves the tools. The user can change an agent's permissions at any time, so each listing and call reads them."""
 
     def __init__(
-        self, facts: Facts | None, allow: Iterable[str] | None = None, of_collections: Sequence[Callable[..., Any]] = ()
+        self,
+        facts: Facts | None,
+        allow: Iterable[str] | None = None,
+        of_collections: Sequence[Callable[..., Any]] = (),
+        conversations: Conversations = False,
     ) -> None:
         instructions = " ".join([_OF_FACTS] * bool(facts) + [_OF_COLLECTIONS] * bool(of_collections))
         self._bus = InMemorySubscriptionBus()
@@ -36,8 +41,9 @@ class ToolServer(MCPServer):
         )
         self._facts = facts
         of_facts = [bound_tool(facts, name, raises=True) for name in offered_tools(facts, allow)] if facts else []
-        self._of_facts = {tool.__name__ for tool in of_facts}
-        for tool in (*of_facts, *of_collections):
+        of_threads = conversation_tools(facts, facts.user_id, conversations, facts._permit) if facts else []
+        self._with_switch = {tool.__name__ for tool in (*of_facts, *of_threads)}
+        for tool in (*of_facts, *of_threads, *of_collections):
             name = tool.__name__
             # Even adding a fact can change one that is stored, by giving it an expiry.
             hints = ToolAnnotations(
@@ -63,7 +69,7 @@ class ToolServer(MCPServer):
 
     async def list_tools(self) -> list[Tool]:
         chosen = await anyio.to_thread.run_sync(self._facts.authorized) if self._facts else None
-        hidden = set() if chosen is None else self._of_facts - set(chosen)
+        hidden = set() if chosen is None else self._with_switch - set(chosen)
         return [tool for tool in await super().list_tools() if tool.name not in hidden]
 
 

@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 from flow_memory.adapters.runs import RunMemory, Tool, UserOf, Writable
 from flow_memory.aliases import Name
 from flow_memory.memory import AsyncMemory, Memory
+from flow_memory.threads.tools import Conversations
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
@@ -33,14 +34,17 @@ def memory_tools(
     agent_id: Name | None = None,
     user_id: UserOf | None = None,
     collections: Writable | None = None,
+    conversations: Conversations = False,
 ) -> list[BaseTool]:
     """Return the tools for facts and `collections`, for `create_agent` or a `ToolNode`. They act for each run's user.
 
     That is the `user_id` of the config's `configurable` or of the `context`, or what the function `user_id` finds in an
     object that has `.config` and `.context`. In a run with no user, a tool raises `NotAllowed`.
     `collections` maps each name to the fields that the model may change.
+    `conversations` adds `search_conversations`, over the user's threads: True for all, or a list of storage keys.
     """
-    return [_structured(tool) for tool in RunMemory(memory, agent_id, user_id, _sources).tools(collections, Run)]
+    runs = RunMemory(memory, agent_id, user_id, _sources)
+    return [_structured(tool) for tool in runs.tools(collections, conversations, Run)]
 
 
 def memory_prompt(

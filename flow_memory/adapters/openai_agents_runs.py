@@ -10,6 +10,7 @@ from flow_memory.adapters.runs import RunMemory, UserOf, Writable
 from flow_memory.aliases import Name
 from flow_memory.errors import FlowMemoryError
 from flow_memory.memory import AsyncMemory, Memory
+from flow_memory.threads.tools import Conversations
 
 
 def memory_tools(
@@ -18,11 +19,13 @@ def memory_tools(
     agent_id: Name | None = None,
     user_id: UserOf | None = None,
     collections: Writable | None = None,
+    conversations: Conversations = False,
 ) -> list[Tool]:
     """Return the tools for facts and `collections`, for `Agent(tools=)`. They act for the user of each run.
 
     That is the `user_id` of the run's `context`, or what the function `user_id` finds in the `RunContextWrapper`.
     A run with no user raises `NotAllowed`. `collections` maps each name to the fields that the model may change.
+    `conversations` adds `search_conversations`, over the user's threads: True for all, or a list of storage keys.
     """
     runs = RunMemory(memory, agent_id, user_id, _sources)
 
@@ -32,7 +35,7 @@ def memory_tools(
 
     return [
         function_tool(tool, is_enabled=require_user, failure_error_function=_raise_ours)
-        for tool in runs.tools(collections, RunContextWrapper)
+        for tool in runs.tools(collections, conversations, RunContextWrapper)
     ]
 
 

@@ -9,6 +9,7 @@ from pydantic_ai import RunContext, Tool, ToolDefinition
 from flow_memory.adapters.runs import RunMemory, UserOf, Writable
 from flow_memory.aliases import Name
 from flow_memory.memory import AsyncMemory, Memory
+from flow_memory.threads.tools import Conversations
 
 
 def memory_tools(
@@ -17,11 +18,13 @@ def memory_tools(
     agent_id: Name | None = None,
     user_id: UserOf | None = None,
     collections: Writable | None = None,
+    conversations: Conversations = False,
 ) -> list[Tool[Any]]:
     """Return the tools for facts and `collections`, for `Agent(tools=)`. They act for the user of each run.
 
     That is the `user_id` of the run or of its `deps`, or what the function `user_id` finds in the `RunContext`.
     A run with no user raises `NotAllowed`. `collections` maps each name to the fields that the model may change.
+    `conversations` adds `search_conversations`, over the user's threads: True for all, or a list of storage keys.
     """
     runs = RunMemory(memory, agent_id, user_id, _sources)
 
@@ -29,7 +32,7 @@ def memory_tools(
         # PrefectDurability's cache key has the definition, but leaves out any deps that it cannot hash.
         return replace(definition, metadata={**(definition.metadata or {}), "user_id": runs.facts(context).user_id})
 
-    return [Tool(tool, takes_ctx=True, prepare=name_user) for tool in runs.tools(collections, RunContext)]
+    return [Tool(tool, takes_ctx=True, prepare=name_user) for tool in runs.tools(collections, conversations, RunContext)]
 
 
 def memory_prompt(

@@ -1,7 +1,7 @@
 """Tools and a prompt that take their user from each run of an agent. Each framework's module builds on these."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from flow_memory.aliases import Name
@@ -9,6 +9,7 @@ from flow_memory.errors import FlowMemoryError, InvalidInput, NotAllowed, StoreU
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.tools import bound_tool, offered_tools
 from flow_memory.memory import AsyncMemory, Memory, default_memory
+from flow_memory.threads.tools import Conversations, conversation_tools
 
 Tool = Callable[..., Any]
 UserOf = Callable[[Any], Name | None]
@@ -56,13 +57,25 @@ class RunMemory:
         except NotAllowed:
             return ""
 
-    def tools(self, collections: Writable | None, context_type: type) -> list[Tool]:
+    def tools(self, collections: Writable | None, conversations: Conversations, context_type: type) -> list[Tool]:
         """Return functions that take the framework's context first, and then the model's arguments."""
+        conversations = list(conversations) if isinstance(conversations, Iterator) else conversations
+
+        def tools_of(memory: Memory | AsyncMemory, user_id: Name) -> dict[str, Tool]:
+            """Build one user's tools, which reads nothing."""
+            facts = Facts(memory, user_id, self._agent_id)
+            tools = [bound_tool(facts, name, raises=True) for name in offered_tools(facts, None)]
+            if collections:
+                from flow_memory.collections.tools import user_tools  # SQLAlchemy takes long to import
+
+                tools += user_tools(memory, user_id, collections, raises=True)
+            tools += conversation_tools(memory, user_id, conversations, facts._permit)
+            return {tool.__name__: tool for tool in tools}
 
         def with_context(template: Tool) -> Tool:
             def tool(context: Any, *args: Any, **kwargs: Any) -> Any:
                 memory = self._memory()
-                bound = self._tools_of(memory, self._user(context), collections)[template.__name__]
+                bound = tools_of(memory, self._user(context))[template.__name__]
                 self._last_used = memory
                 try:
                     return bound(*args, **kwargs)
@@ -81,7 +94,7 @@ class RunMemory:
 
         # The names and arguments are the same for every user and store. These tools are described, and never called.
         memory = self._given or Memory(_UNOPENED, collections_url=_UNOPENED)
-        return [with_context(template) for template in self._tools_of(memory, "anyone", collections).values()]
+        return [with_context(template) for template in tools_of(memory, "anyone").values()]
 
     def _user(self, context: Any) -> Name:
         if self._user_of:
@@ -95,16 +108,6 @@ class RunMemory:
             both = " and ".join(f"{user!r} in {place}" for place, user in users.items())
             raise NotAllowed(f"This run names two users: {both}. Give one, or choose with user_id=.")
         return next(iter(users.values()))
-
-    def _tools_of(self, memory: Memory | AsyncMemory, user_id: Name, collections: Writable | None) -> dict[str, Tool]:
-        """Build one user's tools, which reads nothing."""
-        facts = Facts(memory, user_id, self._agent_id)
-        tools = [bound_tool(facts, name, raises=True) for name in offered_tools(facts, None)]
-        if collections:
-            from flow_memory.collections.tools import user_tools  # SQLAlchemy takes long to import
-
-            tools += user_tools(memory, user_id, collections, raises=True)
-        return {tool.__name__: tool for tool in tools}
 
     def _memory(self) -> Memory | AsyncMemory:
         """Choose at each call, since an agent is usually built outside the flow whose block names the store."""

@@ -68,6 +68,8 @@ def mcp(
     collection: list[str] | None = None,
     matching: Filter = None,
     writes: bool = False,
+    conversations: bool = False,
+    storage_key: list[str] | None = None,
     where: Where = HERE,
 ) -> None:
     """Serve an agent's tools for facts, for collections or for both over MCP, on standard input and output.
@@ -78,7 +80,11 @@ def mcp(
         allow: A tool for facts to offer; repeat it for several. By default, all that the user has authorised.
         collection: A collection to offer; repeat it for several. --where limits the records that the tools reach.
         writes: Also offer the tools that put and remove records.
+        conversations: Also offer search_conversations, over the threads that the user owns.
+        storage_key: With --conversations, a set of threads to search; repeat it for several. By default, all.
     """
+    if (conversations or storage_key) and not (conversations and agent and user):
+        raise InvalidInput("To offer search_conversations, pass --conversations, --user and --agent.")
     if agent is None and (user is not None or allow or not collection):
         raise InvalidInput("Pass --agent for the tools for facts, --collection for those for collections, or both.")
     if not collection and (matching is not None or writes):
@@ -98,4 +104,4 @@ def mcp(
         tools = collection_tools(memory, collection, parsed_filter(matching), writes, "raise", user_id)
     # MCP clients pass on few environment variables. This line reveals a store or project setting that was lost.
     output.complain(f"serving project {memory.project!r} from {memory.location}")
-    ToolServer(facts, allow, tools).run()
+    ToolServer(facts, allow, tools, storage_key or conversations).run()

@@ -1,6 +1,6 @@
 """Lists, exports and erases threads, and reads one a page at a time, whether it holds messages or checkpoints."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -11,12 +11,16 @@ from flow_memory.codec import arguments, values
 from flow_memory.codec.times import time_of
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, execute, follow, list_namespaces
-from flow_memory.errors import Conflict, NotFound
+from flow_memory.engine.speech import speech_of
+from flow_memory.errors import Conflict, InvalidInput, NotFound
 from flow_memory.threads import keys
 from flow_memory.threads.erasure import mark_erased
 from flow_memory.threads.graph_state import exported_state, last_step, latest_messages, timed_messages
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, MESSAGES, OPTIONS, checked_user, thread_namespace
 from flow_memory.threads.summaries import summary_time
+
+_OPENING_ITEMS = 10
+_LINE_CHARACTERS = 200
 
 
 def namespaces(memory: Bound, storage_key: Name | None, user_id: Name | None) -> Plan[list[Namespace]]:
@@ -56,15 +60,6 @@ def list_threads(memory: Bound, storage_key: str | None = None, user_id: str | N
     """List the storage key and id of each thread, sorted."""
     found = follow(memory._backend, namespaces(memory, storage_key, user_id))
     return [(each.names[0], each.names[1]) for each in found]
-
-
-def last_time(namespace: Namespace) -> Plan[datetime | None]:
-    """Read the time of the thread's newest message, or of a graph's last step. None if that has no time."""
-    stored, items = yield from execute(namespace, commands.read(OPTIONS), commands.range_(MESSAGES, -1, -1))
-    options = values.decode_entry(stored) if stored else {}
-    if options.get("has_checkpoints"):
-        return step.at if (step := (yield from last_step(namespace))) else None
-    return time_of(items[0]) if items else summary_time(options)
 
 
 def exported(namespace: Namespace) -> Plan[dict[str, Any]]:
@@ -114,10 +109,38 @@ class ThreadBrowser:
         return Extent(stat[1], None if stat[2] < 0 else stat[2], options.get("owner"), options.get("summary"))
 
     def items(self, first: int = 0, last: int = -1) -> list[Any]:
+        return [item for item, _ in self.timed_items(first, last)]
+
+    def timed_items(self, first: int = 0, last: int = -1) -> list[tuple[Any, datetime | None]]:
+        """Return a range of items, each with its time. A graph that has no messages gives its state."""
         options, (items,) = self._read(commands.range_(MESSAGES, first, last))
         if options.get("has_checkpoints"):
-            return follow(self._backend, latest_messages(self._namespace))[first : last + 1 or None]
-        return values.decode_list(items or [])
+            timed = follow(self._backend, timed_messages(self._namespace))
+            timed = timed or [(state, None) for state in follow(self._backend, latest_messages(self._namespace))]
+            return timed[first : last + 1 or None]
+        return [(values.decode(json), time_of(json)) for json in items or []]
+
+    def last_time(self) -> datetime | None:
+        """Return the time of the newest message, or of a graph's last step. None if that has no time."""
+        options, (items,) = self._read(commands.range_(MESSAGES, -1, -1))
+        if options.get("has_checkpoints"):
+            return step.at if (step := follow(self._backend, last_step(self._namespace))) else None
+        return time_of(items[0]) if items else summary_time(options)
+
+    def first_line(self) -> str:
+        """Return the start of the user's first message, or else of the assistant's or of the summary, as one line."""
+        try:
+            speeches = [each for each in map(speech_of, self.items(0, _OPENING_ITEMS - 1)) if each.text]
+        except InvalidInput:  # a graph's thread can be listed without the extra that reads it
+            return ""
+        first = min(speeches, key=lambda each: each.role != "user").text if speeches else self._read()[0].get("summary")
+        line = " ".join((first or "").split(maxsplit=_LINE_CHARACTERS))
+        return line[:_LINE_CHARACTERS] + "…" * (len(line) > _LINE_CHARACTERS)
+
+    def number_of(self, is_wanted: Callable[[str], bool]) -> int | None:
+        """Return the position, from 1, of the last item whose spoken text is wanted."""
+        said = enumerate(map(speech_of, self.items()), 1)
+        return max((number for number, speech in said if is_wanted(speech.text)), default=None)
 
     def _version_and_checks(self) -> tuple[str, list[Command]]:
         """Return a hash of the thread, and the commands that raise `Conflict` if it changes."""

@@ -1,18 +1,25 @@
 """Threads, read as conversations: all of them by the operator, and their own by a user."""
 
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 
 from flow_memory.errors import Conflict, NotFound
 from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.display import counted, pretty, visible
+from flow_memory.manager.display import counted, pretty, text_digest, visible
 from flow_memory.manager.page import PAGE_SIZE, OperatorPage, Paged, PageNumber, Pages, Posted, Search, UserPage
 from flow_memory.store.editor.scope import digest
 from flow_memory.threads.browser import Extent, ThreadBrowser, list_threads
+from flow_memory.threads.listing import Names, best_hits, matching_part, newest_first
+from flow_memory.threads.search import ThreadHit
 from flow_memory.threads.transcript import turns
 
 router = APIRouter(prefix="/threads")
+
+# Sorting by time and searching the messages read every thread, so a longer list does them only when asked.
+_READ_UP_TO = 2000
+_MATCH_CHARACTERS = 200
 
 
 def _page(request: Request) -> OperatorPage | UserPage:
@@ -33,14 +40,41 @@ def _thread(page: Either, storage_key: Packed, thread_id: Packed) -> ThreadBrows
 Thread = Annotated[ThreadBrowser, Depends(_thread)]
 
 
+class _Row(NamedTuple):
+    names: Names
+    extent: Extent
+    last_time: datetime | None
+    line: str
+    """The part of `hit` that matches, or else the thread's first line."""
+    hit: ThreadHit | None
+
+
 @router.get("")
-def listing(page: Either, q: Search = "", number: PageNumber = 1) -> Response:
-    everything = list_threads(page.memory, user_id=_user(page))
-    paged = Paged([names for names in everything if any(q.casefold() in name.casefold() for name in names)], number)
-    rows = [
-        (names, extent) for names in paged.rows if (extent := ThreadBrowser(page.memory, *names, _user(page)).extent())
-    ]
-    return page.render("threads.html", section="threads", query=q, rows=rows, pages=paged.pages)
+def listing(page: Either, q: Search = "", key: Packed = "", read: str = "", number: PageNumber = 1) -> Response:
+    """List the threads whose names have `q`, newest first, and then those in which it was said, best first."""
+    everything = list_threads(page.memory, key or None, _user(page))
+    found = [names for names in everything if any(q.casefold() in name.casefold() for name in names)]
+    hits: dict[Names, ThreadHit] = {}
+    if is_read := bool(read) or len(everything) <= _READ_UP_TO:
+        hits = best_hits(page.memory, q, _user(page), key or None) if q.strip() else {}
+        found = list(dict.fromkeys([*newest_first(page.memory, found, _user(page)), *hits]))
+    paged, rows = Paged(found, number), []
+    for names in paged.rows:
+        thread, hit = ThreadBrowser(page.memory, *names, _user(page)), hits.get(names)
+        if extent := thread.extent():
+            line = matching_part(hit.text, q, _MATCH_CHARACTERS) if hit else thread.first_line()
+            rows.append(_Row(names, extent, thread.last_time(), line, hit))
+    context = {"query": q, "key": key, "read": read, "is_read": is_read}
+    return page.render("threads.html", section="threads", rows=rows, pages=paged.pages, **context)
+
+
+@router.get("/{storage_key}/{thread_id}/said/{seen}")
+def go_to_message(page: Either, thread: Thread, seen: str) -> Response:
+    """Open the conversation at the message whose text has that digest. A summary is at the top of every page."""
+    length, number = _existing(thread).length, thread.number_of(lambda text: text_digest(text) == seen)
+    wanted = max(length - number, 0) // PAGE_SIZE + 1 if number else None
+    address = url("threads", *thread.names, page=wanted, back=page.back(url("threads")))
+    return page.redirect(f"{address}#message-{number}" if number else address)
 
 
 @router.get("/{storage_key}/{thread_id}")
@@ -51,10 +85,11 @@ def conversation(page: Either, thread: Thread, number: PageNumber = 1) -> Respon
     end = extent.length - pages.start
     first = max(0, end - PAGE_SIZE)
     start = max(0, first - PAGE_SIZE)
-    items = thread.items(start, end + PAGE_SIZE)
+    timed = thread.timed_items(start, end + PAGE_SIZE)
+    items, times = [item for item, _ in timed], {number: at for number, (_, at) in enumerate(timed, start + 1)}
     shown = [turn for turn in turns(items, start + 1) if first < turn.number <= end]
     digests = dict(enumerate(map(_digest, items), start + 1))
-    return _render(page, thread, entry=extent, turns=shown, digests=digests, pages=pages, json=None)
+    return _render(page, thread, entry=extent, turns=shown, digests=digests, times=times, pages=pages, json=None)
 
 
 @router.get("/{storage_key}/{thread_id}/messages/{number}")

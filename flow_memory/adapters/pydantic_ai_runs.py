@@ -32,7 +32,9 @@ def memory_tools(
         # PrefectDurability's cache key has the definition, but leaves out any deps that it cannot hash.
         return replace(definition, metadata={**(definition.metadata or {}), "user_id": runs.facts(context).user_id})
 
-    return [Tool(tool, takes_ctx=True, prepare=name_user) for tool in runs.tools(collections, conversations, RunContext)]
+    return [
+        Tool(tool, takes_ctx=True, prepare=name_user) for tool in runs.tools(collections, conversations, RunContext)
+    ]
 
 
 def memory_prompt(

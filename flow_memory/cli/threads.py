@@ -44,7 +44,9 @@ def threads(
     memory = where.memory()
     if (search, since, until) != (None, None, None):
         if thread_id is not None:
-            raise InvalidInput(f"A search is of all threads. Leave out {thread_id!r}, or quote it with the other words.")
+            raise InvalidInput(
+                f"A search is of all threads. Leave out {thread_id!r}, or quote it with the other words."
+            )
         storage_keys = None if storage_key is None else [storage_key]
         found = excerpts(memory, search, user, since=since, until=until, storage_keys=storage_keys, limit=limit)
         return _show_hits([each.hit for each in found], search, as_json)
@@ -73,7 +75,9 @@ def _show_hits(hits: list[ThreadHit], query: str | None, as_json: bool) -> None:
         (hit.storage_key, hit.thread_id, _time(hit.at), hit.role, matching_part(hit.text, query, _MATCH_CHARACTERS))
         for hit in hits
     )
-    output.report_rows(as_json, hits, ("Storage key", "Thread", "Time", "Role", "Message"), cells, "No message matches.")
+    output.report_rows(
+        as_json, hits, ("Storage key", "Thread", "Time", "Role", "Message"), cells, "No message matches."
+    )
 
 
 def _time(at: datetime | None) -> str:

@@ -195,8 +195,9 @@ def _outcome(
     if result.superseded or has_expired or not meant_to_retire:
         return outcome
     where = "Read the candidates" if result.candidates else "Look for the earlier fact with get_memory"
+    # The arguments are spelt out, since a small model otherwise sends the candidate's text as the fact.
+    call = f"{tool}(fact={result.item.content!r}, replaces=<the earlier fact's item_id>)"
     return outcome | {
         "next_step": f"Not finished: the new fact is saved, but no earlier one was retired. {where}. If one is no "
-        f"longer true, call {tool} again now, with the same fact and with replaces set to that earlier one's item_id. "
-        "If all are still true, do nothing."
+        f"longer true, call {call} now. If all are still true, do nothing."
     }

@@ -61,7 +61,10 @@ def conversation_tools(
             shown.update(map(_identity, [*before, hit, *after]))
             if position < start:
                 continue
-            around = {"before": [_said(each, query) for each in before], "after": [_said(each, query) for each in after]}
+            around = {
+                "before": [_said(each, query) for each in before],
+                "after": [_said(each, query) for each in after],
+            }
             excerpt = {"conversation": hit.thread_id, **_said(hit, query), **around}
             if result["hits"] and len(str([*result["hits"], excerpt])) > _RESULT_CHARACTERS:
                 return result | {"next_offset": position}

@@ -56,9 +56,11 @@ class Answer:
 class Framework:
     """An agent that answers with the prompt that it was sent and the result of its tool."""
 
-    def __init__(self, memory=None, *, collections=None, max_tokens=1000, prompted=True, **options):
+    def __init__(
+        self, memory=None, *, collections=None, conversations=False, max_tokens=1000, prompted=True, **options
+    ):
         options = {"agent_id": "support", **options}
-        tools = self.adapter.memory_tools(memory, collections=collections, **options)
+        tools = self.adapter.memory_tools(memory, collections=collections, conversations=conversations, **options)
         own = {"instructions": "Be brief."} if self.adapter is for_agents else {}
         prompt = self.adapter.memory_prompt(memory, max_tokens=max_tokens, **options, **own)
         self.agent = self.build(tools, prompt if prompted else None)
@@ -320,6 +322,28 @@ async def test_each_users_permissions_apply_at_each_call(framework, memory):
     refused, _ = [await agent.ask(add, Login(user)) for user in PETS]
     assert refused.prompt == "Be brief." and "has not authorised" in refused.result
     assert [len(memory.facts(user).get_memory()) for user in PETS] == [1, 2]
+
+
+async def test_each_user_searches_their_own_conversations_if_they_allow_it(framework, memory):
+    for user, pet in PETS.items():
+        memory.thread(user, user_id=user).add({"role": "user", "content": pet})
+        memory.thread(user, user_id=user, storage_key="other").add({"role": "user", "content": "Has a secret"})
+    agent = framework(conversations=iter(["agent-memory"]))
+    search = call("search_conversations", query="has", since="2020-01-01", until="null", offset="")
+    answers = [await agent.ask(search, Login(user)) for user in PETS]
+    assert_each_has_their_own(answers)
+    assert "secret" not in str(answers)
+    assert "since is not a time" in (await agent.ask(call("search_conversations", since="May"), Login("ada"))).result
+    memory.facts("ada", "support").authorize(TOOL_NAMES)  # all that release 0.2 could store
+    assert "has not authorised" in (await agent.ask(search, Login("ada"))).result
+    memory.facts("ada", "support").authorize(["search_conversations"])
+    assert pets_in((await agent.ask(search, Login("ada"))).result) == ["ada"]
+
+
+async def test_an_unclear_override_tells_the_model_how_to_finish(framework, memory):
+    memory.facts("bob").add_memory("Has a dog named Rex")
+    answer = await framework().ask(call("remember_user_fact", fact="Rex died", overrides=True), Login("bob"))
+    assert "next_step" in answer.result and "replaces=" in answer.result
 
 
 async def test_a_mistake_goes_to_the_model_and_a_store_that_is_down_ends_the_run(framework, memory, monkeypatch):

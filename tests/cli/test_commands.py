@@ -43,11 +43,29 @@ def test_put_reads_standard_input(cli, monkeypatch):
 
 
 @also_on_postgres
+def test_threads_are_searched_by_words_and_dates(cli, flow_memory):
+    for user, day in (("ada", "2026-03-01"), ("bob", "2026-04-01")):
+        opening = [{"role": "assistant", "content": "Hello"}, {"role": "user", "content": f"A refund\nfor {user}"}]
+        flow_memory.thread(user, user_id=user).add(opening, at=day)
+    (listed,) = cli("threads", "--user", "ada", "--json")
+    assert (listed["last_at"], listed["first_line"]) == ("2026-03-01T00:00:00+00:00", "A refund for ada")
+
+    def found(*options):
+        return [hit["thread_id"] for hit in cli("threads", *options, "--json")]
+
+    assert sorted(found("--search", "refunds")) == ["ada", "bob"]
+    assert set(found("--search", "refund", "--user", "ada")) == set(found("--until", "2026-03-01")) == {"ada"}
+    assert found("--since", "2026-01-01", "--limit", "1") == ["bob"]
+    assert "No message matches" in cli("threads", "--search", "refund", "--storage-key", "other")
+    assert "Leave out 'ada'" in cli("threads", "ada", "--search", "refund", status=1)
+    assert "--user and --agent" in cli("mcp", "--agent", "rex", "--conversations", status=1)
+
+
 def test_threads_are_listed_and_printed(cli, flow_memory):
     flow_memory.thread("t").add({"role": "user", "content": "Hi"})
     flow_memory.thread("u", storage_key="other").add({"role": "user", "content": ["Ho"]})
-    assert cli("threads").split()[3:] == ["agent-memory", "t", "other", "u"]
-    assert cli("threads", "--storage-key", "other", "--json") == [{"storage_key": "other", "thread_id": "u"}]
+    assert [line.split()[:2] for line in cli("threads").splitlines()[1:]] == [["agent-memory", "t"], ["other", "u"]]
+    assert [each["thread_id"] for each in cli("threads", "--storage-key", "other", "--json")] == ["u"]
     assert cli("threads", "t").split()[2:] == ["user", "Hi"]
     assert "no thread 'u'" in cli("threads", "u", status=1)
 
@@ -78,6 +96,7 @@ def test_control_characters_never_reach_the_terminal(cli, flow_memory, monkeypat
     flow_memory.thread(HOSTILE).add({"role": "user", "content": HOSTILE})
     flow_memory.facts("ada").add_memory(HOSTILE)
     printed = [cli("get", HOSTILE, "--group", HOSTILE), cli("keys", "--group", HOSTILE), cli("scopes"), cli("threads")]
+    printed.append(cli("threads", "--since", "2020-01-01"))
     printed += [cli("threads", HOSTILE), cli("facts", "list", "--user", "ada"), cli("get", HOSTILE, status=1)]
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     printed += [cli("facts", "export", "--user", "ada", "--format", each) for each in ("json", "yaml", "md", "txt")]

@@ -134,7 +134,9 @@ def test_an_override_has_a_next_step_until_a_fact_is_retired(facts, name):
     assert "next_step" not in remember("Lives in Berlin")
     assert "next_step" not in remember("Rex is ill", overrides=True, expires_at="2001-01-01")
     unclear = remember("Rex died", overrides=True)
-    assert "Read the candidates" in unclear["next_step"] and f"call {name} again" in unclear["next_step"]
+    assert (
+        "Read the candidates" in unclear["next_step"] and f"{name}(fact='Rex died', replaces=" in unclear["next_step"]
+    )
     assert "next_step" in remember("Rex died", replaces=unclear["item"]["item_id"])
     for _ in range(2):
         assert "next_step" not in remember("Rex died", overrides=True, replaces=unclear["candidates"][0]["item_id"])

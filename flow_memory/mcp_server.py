@@ -14,7 +14,7 @@ from mcp.types import Tool, ToolAnnotations
 from flow_memory import __version__
 from flow_memory.errors import FlowMemoryError, StoreUnavailable, describe
 from flow_memory.facts.facts import Facts
-from flow_memory.facts.tools import bound_tool, offered_tools
+from flow_memory.facts.tools import bound_tool, offered_tools, permission_check
 from flow_memory.threads.tools import Conversations, conversation_tools
 
 _OF_FACTS = "Long-term memory. Read it before you answer, and save what will matter later, one short fact a call."
@@ -41,7 +41,7 @@ class ToolServer(MCPServer):
         )
         self._facts = facts
         of_facts = [bound_tool(facts, name, raises=True) for name in offered_tools(facts, allow)] if facts else []
-        of_threads = conversation_tools(facts, facts.user_id, conversations, facts._permit) if facts else []
+        of_threads = conversation_tools(facts, facts.user_id, conversations, permission_check(facts)) if facts else []
         self._with_switch = {tool.__name__ for tool in (*of_facts, *of_threads)}
         for tool in (*of_facts, *of_threads, *of_collections):
             name = tool.__name__

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from flow_memory.aliases import Name
 from flow_memory.errors import FlowMemoryError, InvalidInput, NotAllowed, StoreUnavailable, describe
 from flow_memory.facts.facts import Facts
-from flow_memory.facts.tools import bound_tool, offered_tools
+from flow_memory.facts.tools import bound_tool, offered_tools, permission_check
 from flow_memory.memory import AsyncMemory, Memory, default_memory
 from flow_memory.threads.tools import Conversations, conversation_tools
 
@@ -69,7 +69,7 @@ class RunMemory:
                 from flow_memory.collections.tools import user_tools  # SQLAlchemy takes long to import
 
                 tools += user_tools(memory, user_id, collections, raises=True)
-            tools += conversation_tools(memory, user_id, conversations, facts._permit)
+            tools += conversation_tools(memory, user_id, conversations, permission_check(facts))
             return {tool.__name__: tool for tool in tools}
 
         def with_context(template: Tool) -> Tool:

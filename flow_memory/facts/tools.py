@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, WithJsonSchema
 from flow_memory.codec.times import checked_moment
 from flow_memory.engine.tools import Option, as_tool
 from flow_memory.facts.items import DEFAULT_CATEGORY, MemoryItem, expiry_warning, length_warning, suggested_category
-from flow_memory.facts.permissions import TOOL_NAMES, checked_tool_names
+from flow_memory.facts.permissions import TOOL_NAMES, checked_tool_names, require
 from flow_memory.facts.remember import Remembered
 from flow_memory.facts.repository import Repository
 
@@ -164,6 +164,11 @@ def offered_tools(facts: ToolTarget, allow: Iterable[str] | None) -> list[str]:
 def bound_tool(facts: ToolTarget, name: str, raises: bool) -> Callable[..., Any]:
     repository = facts._repository
     return as_tool(getattr(_Tools(facts), name), raises, [repository.location, repository.namespace, facts.agent_id])
+
+
+def permission_check(facts: ToolTarget) -> Callable[[str], object]:
+    """Return a function that raises `NotAllowed` if the user refuses the agent the tool that it names."""
+    return lambda tool: require(facts._repository, tool)
 
 
 def _as_json(item: MemoryItem) -> dict[str, Any]:

@@ -15,7 +15,8 @@ _NEVER = datetime.min.replace(tzinfo=UTC)
 
 def newest_first(memory: Bound, threads: list[Names], user_id: str | None) -> list[Names]:
     """Sort threads by their last time, which reads each one. Those that have none come last."""
-    return sorted(threads, key=lambda names: ThreadBrowser(memory, *names, user_id).last_time() or _NEVER, reverse=True)
+    times = {names: ThreadBrowser(memory, *names, user_id).last_time() or _NEVER for names in threads}
+    return sorted(times, key=times.__getitem__, reverse=True)
 
 
 def best_hits(memory: Bound, query: str, user_id: str | None, storage_key: str | None) -> dict[Names, ThreadHit]:

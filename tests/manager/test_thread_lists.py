@@ -54,6 +54,7 @@ def test_an_earlier_choice_of_tools_leaves_the_search_of_conversations_off(memor
     ada, is_on = Client(memory).signed_in("ada"), 'name="search_conversations" checked'
     assert is_on in ada.get("/tools?agent=rex").text
     memory.facts("ada", "rex").authorize(TOOL_NAMES)
-    assert is_on not in (page := ada.get("/tools?agent=rex")).text
+    page = ada.get("/tools?agent=rex")
+    assert is_on not in page.text
     ada.answer(page, search_conversations="on")
     assert memory.facts("ada", "rex").authorized() == ["search_conversations"]

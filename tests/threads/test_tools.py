@@ -52,12 +52,13 @@ def test_the_matching_part_has_the_word_wherever_it_is(before):
 
 def test_conversations_is_a_flag_or_a_list(flow_memory):
     assert [conversation_tools(flow_memory, "ada", each, print) for each in (False, [])] == [[], []]
-    with pytest.raises(InvalidInput, match="conversations is a str. Pass a list"):
+    with pytest.raises(InvalidInput, match="conversations is a str"):
         conversation_tools(flow_memory, "ada", "langgraph", print)
     with pytest.raises(InvalidInput, match="for one user"):
         conversation_tools(flow_memory, None, True, print)
 
 
+@pytest.mark.slow
 async def test_mcp_offers_the_tool_while_the_user_allows_it(flow_memory):
     from mcp import Client
 

@@ -64,7 +64,7 @@ def listing(page: Either, q: Search = "", key: Packed = "", read: str = "", numb
         if extent := thread.extent():
             line = matching_part(hit.text, q, _MATCH_CHARACTERS) if hit else thread.first_line()
             rows.append(_Row(names, extent, thread.last_time(), line, hit))
-    context = {"query": q, "key": key, "read": read, "is_read": is_read}
+    context: dict[str, Any] = {"query": q, "key": key, "read": read, "is_read": is_read}
     return page.render("threads.html", section="threads", rows=rows, pages=paged.pages, **context)
 
 

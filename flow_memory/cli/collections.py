@@ -78,7 +78,7 @@ def search(
     where: Where = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Find records by words, best first.
+    """Find records by words, best first. Of a long text, the table shows the part that matches.
 
     Args:
         name: The collection.
@@ -86,8 +86,17 @@ def search(
         limit: The most records to show.
         min_score: Leave out the records that score less than this, from 0 to 1.
     """
-    hits = where.memory().collection(name).search(query, parsed_filter(matching), limit, min_score)
-    _show(as_json, hits, [hit.record for hit in hits], [hit.score for hit in hits])
+    from flow_memory.collections.keywords import searched_text  # imported late, as SQLAlchemy is slow to import
+
+    collection = where.memory().collection(name)
+    hits = collection.search(query, parsed_filter(matching), limit, min_score)
+    searched, records = collection.schema().search, [dict(hit.record) for hit in hits]
+    for hit, record in zip(hits, records, strict=True):
+        for field in searched:
+            before, passage, after = searched_text(record[field]).partition(hit.passage)
+            if passage and (before or after):
+                record[field] = f"{'… ' if before else ''}{passage}{' …' if after else ''}"
+    _show(as_json, hits, records, [hit.score for hit in hits])
 
 
 @app.command(name="import")

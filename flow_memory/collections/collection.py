@@ -13,13 +13,14 @@ from flow_memory.codec.values import dumps
 from flow_memory.collections import migration, operations, queries
 from flow_memory.collections.declaration import checked_name, declared
 from flow_memory.collections.file_import import import_records
+from flow_memory.collections.passages import unsplit_rows
 from flow_memory.collections.results import Hit, RecordsImported
 from flow_memory.collections.schema import Record, Schema, checked_key, schema_from_json, schema_to_json
 from flow_memory.collections.search import LONGEST_QUERY, MOST_HITS, QueryVector, search, searchable
 from flow_memory.collections.session import Project, Session, logger
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import as_json, checked_value
-from flow_memory.collections.vectors import catch_up, count_waiting, embed
+from flow_memory.collections.vectors import catch_up, count_waiting, embed_all
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.search.embeddings import load_embedder
 
@@ -164,7 +165,11 @@ class Collection:
         expand: Fields = None,
         return_as: Any = None,
     ) -> list[Hit]:
-        """Rank the records that match `where` by keywords and, with the extra `semantic`, by meaning."""
+        """Rank the records that match `where` by keywords and, with the extra `semantic`, by meaning.
+
+        Return the best `limit` hits that score at least `min_score`. A long text is searched in parts, and each hit's
+        `passage` is the part that matches best.
+        """
         if not isinstance(query, str) or not query.strip():
             raise InvalidInput("query must be text that is not blank. To list records by a filter alone, use find.")
         if len(query) > LONGEST_QUERY or (limit := arguments.count(limit, "limit", least=0)) > MOST_HITS:
@@ -175,31 +180,32 @@ class Collection:
         query = checked_value(self._settings, str, query.replace("\0", " "), "query")
         embedder, hits = load_embedder(self._settings), list[Hit]()
         vector = embedder.embed([query])[0] if embedder else b""
-        unembedded, has_caught_up = 0, False
+        unembedded, is_behind, has_caught_up = 0, False, False
 
         def find(session: Session, tables: Tables) -> list[Record]:
-            nonlocal unembedded
+            nonlocal unembedded, is_behind
             unembedded = count_waiting(session, tables, embedder.name) if embedder else 0
             embedded = QueryVector(embedder.name, vector, not unembedded) if embedder and any(vector) else None
-            if has_caught_up or not unembedded:
+            is_behind = bool(embedder and (unembedded or unsplit_rows(session, tables, embedder.name)))
+            if has_caught_up or not is_behind:
                 hits[:] = search(session, searchable(tables), query, embedded, where, limit, least)
             return [hit.record for hit in hits]
 
         records = self._records(find, expand, return_as)
-        if embedder and unembedded:
-            catch_up(self._project, self.name, embedder, unembedded)
+        if embedder and is_behind:
+            catch_up(self._project, self.name, embedder, vector, unembedded)
             has_caught_up = True
             records = self._records(find, expand, return_as)
-        return [Hit(record, hit.score) for record, hit in zip(records, hits, strict=True)]
+        return [Hit(record, hit.score, hit.passage) for record, hit in zip(records, hits, strict=True)]
 
     def embed(self, *, progress: Progress | None = None) -> int:
-        """Embed the records that have no vector from the current model, and return how many there were."""
+        """Embed the records that lack a vector or passages from the current model, and return how many there were."""
         if not (embedder := load_embedder(self._settings)):
             raise InvalidInput(
                 "There is no embedding model. Install the extra `semantic`, and check FLOW_MEMORY_EMBEDDINGS."
             )
-        unembedded = self._read(lambda session, tables: count_waiting(session, searchable(tables), embedder.name))
-        return embed(self._project, self.name, embedder, unembedded, _checked_progress(progress))
+        self._read(lambda _, tables: searchable(tables))
+        return embed_all(self._project, self.name, embedder, _checked_progress(progress))
 
     def import_file(
         self,

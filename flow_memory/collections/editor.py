@@ -10,6 +10,7 @@ from flow_memory.collections import queries
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.filters import MOST_CONDITIONS, Query
 from flow_memory.collections.operations import no_progress, put
+from flow_memory.collections.results import Hit
 from flow_memory.collections.schema import Record
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables
@@ -61,10 +62,10 @@ class CollectionEditor:
         """Count the matching records, but stop at `most`."""
         return self.collection._read(lambda session, tables: _count_up_to(session, tables, where, most))
 
-    def best(self, query: str, where: Filter | None, limit: int) -> list[Record]:
+    def best(self, query: str, where: Filter | None, limit: int) -> list[Hit]:
         """Search, and drop weak hits. With embeddings, every record would otherwise match every query a little."""
         least = _MIN_SCORE if load_embedder(self._project.settings) else None
-        return [hit.record for hit in self.collection.search(query, where, limit, least)]
+        return self.collection.search(query, where, limit, least)
 
     def referrers(self, key: Any, most: int) -> list[Referrers]:
         """Return the links that prevent a record's removal, each counted up to `most`."""

@@ -23,8 +23,16 @@ BOUNDARY = "|"
 
 
 def texts_of(schema: Schema, record: Record) -> list[str]:
-    values = (record[name] for name in schema.search)
-    parts = (part for value in values for part in (value if isinstance(value, list) else [value]))
+    return [text for name in schema.search for text in _texts_in(record[name])]
+
+
+def searched_text(value: object) -> str:
+    """Return a field's text as search reads it. A list has an item on each line."""
+    return value if type(value) is str else "\n".join(_texts_in(value))
+
+
+def _texts_in(value: object) -> list[str]:
+    parts = value if isinstance(value, list) else [value]
     return [text for part in parts if part is not None and (text := _text_in(part)).strip()]
 
 
@@ -110,10 +118,27 @@ def best_rows(
     hits = sa.union_all(*parts).subquery()
     sums = sa.select(hits.c.row, sa.func.sum(hits.c.weight).label("weight")).group_by(hits.c.row).subquery()
     words, (fixed, per_term) = tables.words, scores.length_factors(mean_length)
-    damping = sa.literal(1 + fixed, sa.Double) + sa.literal(per_term, sa.Double) * words.c.length
+    length = sa.case((words.c.length > scores.LONG_TEXT, round(mean_length)), else_=words.c.length)
+    damping = sa.literal(1 + fixed, sa.Double) + sa.literal(per_term, sa.Double) * length
     statement = sa.select(words.c._row).join_from(sums, words, words.c._row == sums.c.row).where(*allowed(words.c._row))
     statement = statement.order_by(sums.c.weight.op("/")(damping).desc(), words.c._row).limit(count)
     return list(session.execute(statement).scalars())
+
+
+def rows_with_spellings(
+    session: Session, tables: Tables, words: Mapping[str, str], allowed: Allowed, count: int
+) -> list[int]:
+    """Return the ids of the rows that have the most of these words, accents included. `words` is keyed by term."""
+    records, sql, parts = tables.records, session.sql, []
+    columns = map(tables.compared, tables.schema.search)
+    fields = [sql.json_text(each) if isinstance(each.type, sa.JSON) else each for each in columns]
+    for term, word in words.items():
+        matches = sql.rows_with_terms(tables.words, [term]).subquery()
+        has_word = sa.or_(*(sql.position(word, sql.folded_for(word, field)) > 0 for field in fields))
+        parts.append(sa.select(matches.c.row).join(records, records.c._row == matches.c.row).where(has_word))
+    hits, row, length = sa.union_all(*parts).subquery(), tables.words.c._row, tables.words.c.length
+    statement = sa.select(row).join(hits, hits.c.row == row).where(*allowed(row)).group_by(row, length)
+    return list(session.execute(statement.order_by(sa.func.count().desc(), length, row).limit(count)).scalars())
 
 
 def rows_with_phrase(

@@ -222,6 +222,20 @@ def _index_text(session: Session, old: Schema, new: Tables) -> None:
         last = page[-1]._row
 
 
+def add_passages(session: Session, name: str) -> None:
+    """Give a collection its table of passages, which only those that have a long text need."""
+    session.lock_definitions([name])
+    if (old := session.lock(name)).has_passages or not old.schema.search:
+        return
+    new = replace(old, has_passages=True)
+    # Release 0.2 leaves these two behind when it drops a collection, whose id is then used again.
+    _execute_all(session, [session.sql.drop_table(new.passages.name)])
+    session.execute(SIGNS.delete().where(SIGNS.c.collection == -new.id))
+    new.passages.create(session.connection)
+    session.execute(COLLECTIONS.update().where(COLLECTIONS.c.id == new.id).values(definition=new.definition))
+    session.revise_catalog()
+
+
 def drop(session: Session, names: Collection[str]) -> list[str]:
     """Drop the collections, and return the names of those that existed. Links among them do not prevent it."""
     session.lock_definitions(names)
@@ -234,7 +248,7 @@ def drop(session: Session, names: Collection[str]) -> list[str]:
     for tables in dropped:
         _execute_all(session, map(session.sql.drop_table, [*tables.table_names, tables.own_name("fts")]))
         for table in (RECEIPTS, SIGNS):
-            session.execute(table.delete().where(table.c.collection == tables.id))
+            session.execute(table.delete().where(table.c.collection.in_([tables.id, -tables.id])))
         session.execute(COLLECTIONS.delete().where(COLLECTIONS.c.id == tables.id))
     session.revise_catalog()
     return existing

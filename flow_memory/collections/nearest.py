@@ -28,10 +28,13 @@ _FEW = 2000
 _MOST_INDEXED_DIMENSIONS = 4000
 
 
-def vector_index(session: Session, tables: Tables, model: str) -> "_PgvectorIndex | _SignIndex":
+def vector_index(
+    session: Session, tables: Tables, model: str, *, of_passages: bool = False
+) -> "_PgvectorIndex | _SignIndex":
+    """Return the index of the records' vectors, or that of their passages'."""
     if not tables.uses_pgvector:
-        return _SignIndex(session, tables, model)
-    return (_PgvectorIndex if session.database.has_pgvector else _TextSignIndex)(session, tables, model)
+        return _SignIndex(session, tables, model, of_passages)
+    return (_PgvectorIndex if session.database.has_pgvector else _TextSignIndex)(session, tables, model, of_passages)
 
 
 def _as_text(vector: bytes) -> str:
@@ -43,10 +46,13 @@ def _best(cosines: dict[int, float], count: int) -> dict[int, float]:
 
 
 class _Index:
-    def __init__(self, session: Session, tables: Tables, model: str) -> None:
+    def __init__(self, session: Session, tables: Tables, model: str, of_passages: bool) -> None:
         self._session, self._tables, self._model = session, tables, model
-        self._row, self._vector = tables.vectors.c._row, tables.vectors.c.vector
-        self._is_embedded = sa.and_(tables.vectors.c.model == model, self._vector.is_not(None))
+        self._table = tables.passages if of_passages else tables.vectors
+        self._signs_id = -tables.id if of_passages else tables.id
+        self._index_prefix = "passages_hnsw" if of_passages else "hnsw"
+        self._row, self._vector = self._table.c._row, self._table.c.vector
+        self._is_embedded = sa.and_(self._table.c.model == model, self._vector.is_not(None))
 
 
 class _CachedSigns(NamedTuple):
@@ -64,7 +70,7 @@ class _SignIndex(_Index):
 
     def cosines(self, vector: bytes, rows: Sequence[int]) -> dict[int, float]:
         # Check the model in Python. In the WHERE clause it would make SQLite scan the whole index on `model`.
-        statement = sa.select(self._row, self._tables.vectors.c.model, self._vector)
+        statement = sa.select(self._row, self._table.c.model, self._vector)
         found = self._session.execute(statement.where(self._session.sql.among(self._row, rows))).all()
         vectors = {row: self._loaded(each) for row, model, each in found if each and model == self._model}
         cosines = product(matrix_of(list(vectors.values())), decoded(vector)).tolist() if vectors else []
@@ -77,7 +83,7 @@ class _SignIndex(_Index):
         cosines = self.cosines(vector, rows)
         if len(cosines) < 0.9 * len(rows):  # the signs are stale: many of their rows were removed or rewritten
             signs = signs.among(present := self._present())
-            self._tables.caches["signs"] = cached._replace(signs=cached.signs.among(present))
+            self._tables.caches["signs", self._signs_id] = cached._replace(signs=cached.signs.among(present))
             cosines = self.cosines(vector, signs.nearest(vector, wanted))
         return _best(cosines, count)
 
@@ -89,25 +95,25 @@ class _SignIndex(_Index):
             return None
         cached = self._current(vector, recentres=True)
         signs = cached.signs.among(self._present())
-        row = {"collection": tables.id, "model": self._model, "change": cached.change, "size": len(signs.ids)}
+        row = {"collection": self._signs_id, "model": self._model, "change": cached.change, "size": len(signs.ids)}
 
         def save(session: Session) -> None:
             if session.lock(tables.name).life == tables.life:
                 session.allow_for(len(signs.ids))
-                session.execute(SIGNS.delete().where(SIGNS.c.collection == tables.id))
+                session.execute(SIGNS.delete().where(SIGNS.c.collection == self._signs_id))
                 session.execute(SIGNS.insert(), row | {"data": signs.to_bytes()})
 
         return save
 
     def _saved(self, column: Expression) -> "sa.Select[int, Any]":
         return sa.select(SIGNS.c.change, column).where(
-            SIGNS.c.collection == self._tables.id, SIGNS.c.model == self._model
+            SIGNS.c.collection == self._signs_id, SIGNS.c.model == self._model
         )
 
     def _current(self, vector: bytes, *, recentres: bool = False) -> _CachedSigns:
         """Return up-to-date signs, starting from this process's copy, the saved copy, or else all the vectors."""
         change = self._session.last_change(self._tables)
-        cached: _CachedSigns | None = self._tables.caches.get("signs")
+        cached: _CachedSigns | None = self._tables.caches.get(("signs", self._signs_id))
         most_behind = max(_FEW, len(cached.signs.ids)) if cached else 0
         if not cached or cached.model != self._model or not 0 <= change - cached.change <= most_behind:
             saved = self._session.execute(self._saved(SIGNS.c.data)).first()
@@ -117,13 +123,13 @@ class _SignIndex(_Index):
         if not cached or (cached.signs.has_drifted() and (recentres or len(cached.signs.ids) <= _FEW)):
             empty = Signs.about_mean(self._pages(0), len(decoded(vector)))
             cached = _CachedSigns(self._model, change, empty.updated(self._pages(0)))
-        self._tables.caches["signs"] = cached
+        self._tables.caches["signs", self._signs_id] = cached
         return cached
 
     def _pages(self, after: int) -> Iterator[Page]:
         """Yield the vectors stored after a change number. Each vector uses up a number, which bounds a page's size."""
-        change, last = self._tables.vectors.c.change, self._session.last_change(self._tables)
-        first = sa.select(sa.func.min(change)).where(self._tables.vectors.c.model == self._model)
+        change, last = self._table.c.change, self._session.last_change(self._tables)
+        first = sa.select(sa.func.min(change)).where(self._table.c.model == self._model)
         while after < last and (start := self._session.execute(first.where(change > after)).scalar()):
             after = start + 10_000
             statement = sa.select(self._row, self._vector).where(self._is_embedded, change.between(start, after))
@@ -131,7 +137,7 @@ class _SignIndex(_Index):
                 yield [each[0] for each in found], [self._loaded(each[1]) for each in found]
 
     def _present(self) -> Ids:
-        return self._ids(sa.select(self._row).where(self._tables.vectors.c.model == self._model))
+        return self._ids(sa.select(self._row).where(self._table.c.model == self._model))
 
     def _ids(self, rows: sa.Select[Any]) -> Ids:
         """Fetch the ids as one comma-separated text, which is ten times faster than fetching a row for each."""
@@ -176,7 +182,7 @@ class _PgvectorIndex(_Index):
             session.connection.exec_driver_sql(f"SET LOCAL hnsw.ef_search = {breadth}")
             near = self._ranked(vector, sa.cast(self._vector, HalfVector(dimensions)))
             is_indexed = sa.func.vector_dims(self._vector) == sa.literal_column(str(dimensions))
-            found = near.add_columns(self._tables.vectors.c.model).where(is_indexed).limit(breadth).subquery().c
+            found = near.add_columns(self._table.c.model).where(is_indexed).limit(breadth).subquery().c
             passing = sa.select(found._row, found.distance).where(found.model == self._model, *allowed(found._row))
             if len(cosines := self._read(passing)) >= count:
                 return _best(cosines, count)
@@ -184,7 +190,7 @@ class _PgvectorIndex(_Index):
         return self._read(exact.order_by(self._row).limit(count))
 
     def _index_name(self, dimensions: int) -> str:
-        return self._tables.own_name(f"hnsw_{dimensions}")
+        return self._tables.own_name(f"{self._index_prefix}_{dimensions}")
 
     def _has_index(self, dimensions: int) -> bool:
         name = self._index_name(dimensions)
@@ -194,7 +200,7 @@ class _PgvectorIndex(_Index):
 
     def upkeep(self, vector: bytes) -> Upkeep | None:
         """Return a write that builds the HNSW index, once there are too many vectors to compare them all."""
-        tables, dimensions = self._tables, len(decoded(vector))
+        dimensions = len(decoded(vector))
         if dimensions > _MOST_INDEXED_DIMENSIONS or self._has_index(dimensions):
             return None
         size = self._session.execute(sa.select(sa.func.count()).where(self._is_embedded)).scalar_one()
@@ -203,9 +209,9 @@ class _PgvectorIndex(_Index):
             session.allow_for(50 * size)
             session.connection.exec_driver_sql(
                 "SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL max_parallel_maintenance_workers = 0;"
-                f"CREATE INDEX IF NOT EXISTS {self._index_name(dimensions)} ON {tables.vectors.name} USING hnsw "
+                f"CREATE INDEX IF NOT EXISTS {self._index_name(dimensions)} ON {self._table.name} USING hnsw "
                 f"((vector::halfvec({dimensions})) halfvec_ip_ops) WHERE vector_dims(vector) = {dimensions};"
-                f"ANALYZE {tables.vectors.name}"
+                f"ANALYZE {self._table.name}"
             )
 
         return build if size > _FEW else None

@@ -106,7 +106,7 @@ def _remove_traces(session: Session, tables: Tables, user_id: str, keys: list[An
     if tables.schema.search:  # even with no keys, for the words of records that were removed earlier
         session.sql.purge_words(session.connection, tables.words)
     if keys:
-        session.execute(SIGNS.delete().where(SIGNS.c.collection == tables.id))
+        session.execute(SIGNS.delete().where(SIGNS.c.collection.in_([tables.id, -tables.id])))
     # The receipts themselves stay, or a retried write would bring the records back.
     own, erased = RECEIPTS.c.collection == tables.id, set(as_json(keys))
     session.execute(RECEIPTS.delete().where(own, RECEIPTS.c.expiry < int(time.time())))

@@ -13,6 +13,8 @@ class Hit:
     record: Any
     score: float
     """From 0 to 1. Above 0.9, the record contains the query, or a code from the query, word for word."""
+    passage: str = ""
+    """The part of a long text that matches best. A short record gives its searched fields, one on each line."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ _PLAIN_TYPES: dict[type, Any] = {int: sa.BigInteger, float: sa.Double, bool: sa.
 # A definition names its owner field among `columns`, under a name that no field can have. Release 0.2 fails on an
 # unknown entry anywhere else, and keeps this one when it adds to the collection.
 _OWNER = "$owner"
+_PASSAGES = "$passages"  # likewise, and present once the collection has that table
 
 
 def plain_name(wanted: str, taken: Container[str]) -> str:
@@ -57,7 +58,8 @@ class Tables:
     columns: dict[str, str]  # field name -> column name
     uses_pgvector: bool
     life: str
-    """A random version id, which is replaced whenever the definition changes."""
+    """A random version id, which is replaced whenever the schema changes."""
+    has_passages: bool = False
     caches: dict[object, Any] = field(default_factory=dict, init=False)
     """This process's cached statements and search data. Threads share it without a lock."""
 
@@ -66,12 +68,14 @@ class Tables:
         """Build the tables from the collection's row in the catalog."""
         data = orjson.loads(entry.definition)
         schema = schema_from_json(data["schema"] | {"owner": data["columns"].pop(_OWNER, None)})
-        return cls(sql, entry.id, entry.name, entry.table_name, **data | {"schema": schema})
+        data |= {"schema": schema, "has_passages": bool(data["columns"].pop(_PASSAGES, None))}
+        return cls(sql, entry.id, entry.name, entry.table_name, **data)
 
     @cached_property
     def definition(self) -> str:
         schema = schema_to_json(self.schema)
         columns = self.columns | ({_OWNER: schema.pop("owner")} if self.schema.owner else {})
+        columns |= {_PASSAGES: self.own_name("passages")} if self.has_passages else {}
         data = {"schema": schema, "columns": columns, "uses_pgvector": self.uses_pgvector, "life": self.life}
         return orjson.dumps(data).decode()
 
@@ -81,7 +85,8 @@ class Tables:
     @property
     def table_names(self) -> list[str]:
         """Its tables, in the order in which they are dropped. Readers lock them in that order, to avoid deadlocks."""
-        return [*map(self.own_name, ("vectors", "words") if self.schema.search else ()), self.table_name]
+        parts = ["passages"] * self.has_passages + (["vectors", "words"] if self.schema.search else [])
+        return [*map(self.own_name, parts), self.table_name]
 
     @cached_property
     def records(self) -> sa.Table:
@@ -98,14 +103,31 @@ class Tables:
     @cached_property
     def vectors(self) -> sa.Table:
         """The table of vectors, with a row for each row of `words`. `model` is empty until the text is embedded."""
-        return self._child_table(
-            "vectors",
-            self.words,
+        return self._child_table("vectors", self.words, *self._vector_columns("vectors"))
+
+    @cached_property
+    def passages(self) -> sa.Table:
+        """The vectors of long texts' passages. They are deleted with the text's own vector, by any release."""
+        return sa.Table(
+            self.own_name("passages"),
+            sa.MetaData(),
+            sa.Column("_row", self.sql.row_id, primary_key=True, autoincrement=False),
+            sa.Column(
+                "record", self.sql.row_id, sa.ForeignKey(self.vectors.c._row, ondelete="CASCADE"), nullable=False
+            ),
+            sa.Column("start", sa.Integer, nullable=False),
+            *self._vector_columns("passages"),
+            sa.Index(self.own_name("passages_by_record"), "record", "model", "start"),
+            implicit_returning=False,
+        )
+
+    def _vector_columns(self, part: str) -> list[sa.schema.SchemaItem]:
+        return [
             sa.Column("model", self.sql.text, nullable=False),
             sa.Column("change", sa.BigInteger, nullable=False),
             sa.Column("vector", HalfVector() if self.uses_pgvector else sa.LargeBinary()),
-            sa.Index(self.own_name("vectors_by_model"), "model", "change"),
-        )
+            sa.Index(self.own_name(f"{part}_by_model"), "model", "change"),
+        ]
 
     def _child_table(self, part: str, parent: sa.Table, *parts: sa.schema.SchemaItem) -> sa.Table:
         owner = sa.ForeignKey(parent.c._row, ondelete="CASCADE")

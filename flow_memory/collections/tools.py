@@ -16,6 +16,7 @@ from flow_memory.collections import operations, queries
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.declaration import checked_name
 from flow_memory.collections.filters import MOST_DEPTH, Query
+from flow_memory.collections.keywords import searched_text
 from flow_memory.collections.schema import Record
 from flow_memory.collections.session import Project, Session, logger
 from flow_memory.collections.url import WithCollections
@@ -26,6 +27,7 @@ from flow_memory.errors import InvalidInput, LimitExceeded, NotAllowed
 
 MOST_RECORDS = 50
 MOST_CHARACTERS = 20_000
+_AROUND_PASSAGE = 2000
 
 _CUT = "… [cut: {:,} characters in all]"
 _WAS_CUT = re.compile(r"… \[cut: [\d,]+ characters in all\]")
@@ -62,6 +64,7 @@ class _Tools:
         Args:
             collection: The collection's name, from describe_collections.
             query: What to look for, in a few words, or an exact code or name. The best come first, scored 0 to 1.
+                A long text is cut to the part that matches, so ask again in other words for another part.
             where: A filter in JSON, such as {"status": "open", "total": {"$gte": 100}, "customer_id.country": "PT"}.
                 A value means equal, and null missing. Operators are $ne, $gt, $gte, $lt, $lte, $in, $nin, $contains,
                 $startswith, $and, $or and $not. A dot follows a link. Dates are ISO 8601.
@@ -75,13 +78,15 @@ class _Tools:
         offset = arguments.count(offset or 0, "offset", least=0)
         if query is None:
             records = source.find(where, order_by=order_by, limit=limit, offset=offset, expand=expand)
-            shown, total = _fit_to_limit(records), source.count(where)
+            shown, total = _fit_to_limit(records, [{}] * len(records)), source.count(where)
             more = {"next_offset": offset + len(shown)} if offset + len(shown) < total else {}
             return {"records": shown, "total": total} | more
         if order_by:
             raise InvalidInput("A query's results come best first. Leave out either order_by or query.")
         hits = source.search(query, where, offset + limit + 1, expand=expand)[offset:]
-        shown = _fit_to_limit([hit.record for hit in hits[:limit]])
+        searched = source.schema().search
+        passages = [dict.fromkeys(searched, hit.passage) for hit in hits]
+        shown = _fit_to_limit([hit.record for hit in hits[:limit]], passages)
         more = {"next_offset": offset + len(shown)} if len(shown) < len(hits) else {}
         return {"records": shown, "scores": [round(hit.score, 3) for hit in hits[: len(shown)]]} | more
 
@@ -246,11 +251,20 @@ def _parsed(given: Any, what: str) -> Any:
     return parse_json(given, what, keeps_digits=True) if isinstance(given, str) else given
 
 
-def _fit_to_limit(records: list[Record]) -> list[Any]:
-    """Shorten long values, and then drop records from the end, until the result fits. At least one record is kept."""
+def _fit_to_limit(records: list[Record], passages: list[dict[str, str]]) -> list[Any]:
+    """Shorten long values, and then drop records from the end, until the result fits. At least one record is kept.
+
+    `passages` has, for each record, the text that must be kept of each field, if the field has it.
+    """
     data, longest = as_json(records), MOST_CHARACTERS
     while True:
-        shown = [{name: _cut(value, longest) for name, value in record.items()} for record in data]
+        shown = [
+            {
+                name: _around(kept.get(name, ""), value, longest) or _cut(value, longest)
+                for name, value in record.items()
+            }
+            for record, kept in zip(data, passages, strict=False)
+        ]
         size = len(dumps(shown).decode())
         if size <= MOST_CHARACTERS or longest < 10:
             return shown
@@ -258,6 +272,16 @@ def _fit_to_limit(records: list[Record]) -> list[Any]:
             data = data[: max(1, min(len(data) - 1, len(data) * MOST_CHARACTERS // size))]
         else:
             longest = longest * 2 // 3
+
+
+def _around(passage: str, value: Any, longest: int) -> str | None:
+    """Shorten a long value that has the passage to that, and to as much on each side as `longest` allows."""
+    text = searched_text(value) if passage else ""
+    room = max(min(longest, _AROUND_PASSAGE), len(passage))
+    if len(text) <= room + 40 or (found := text.find(passage)) < 0:
+        return None
+    start = max(0, min(found - (room - len(passage)) // 2, len(text) - room))
+    return ("… " if start else "") + text[start : start + room] + _CUT.format(len(text))
 
 
 def _cut(value: Any, longest: int) -> Any:

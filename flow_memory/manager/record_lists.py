@@ -33,6 +33,7 @@ TESTS = {
 }
 _MOST_COLUMNS = 12
 _MOST_SCANNED_FIELDS = 100
+_LONGEST_IN_CELL = 80
 _LONGEST_IN_ADDRESS = 1500
 _MISSING = "."  # stands for a missing value in a URL; `pack` escapes every real dot
 
@@ -88,6 +89,8 @@ class Listing:
         self.is_ranked = bool(self.query and schema.search)
         self.kept = {name: asked[name] for name in ("q", "field", "test", "value", "where", "sort") if asked.get(name)}
         self.is_filtered = "field" in self.kept or "where" in self.kept
+        self.passages: dict[Any, str] = {}
+        """By a record's key, the part that a search matched, if the table's cells are too short to show it."""
 
     def where(self) -> Filter | None:
         """One filter that matches the records of all the pages."""
@@ -118,7 +121,12 @@ class Listing:
         """The search results. A record whose key is the query comes first, since keys are seldom searched fields."""
         by_key = self._editor.collection.find(self._filtered({"$or": self._by_key()}))
         hits = self._editor.best(self.query, self._filtered(), MOST_HITS)
-        return [*by_key, *(record for record in hits if record not in by_key)][:MOST_HITS]
+        key = self._schema.key
+        self.passages = {hit.record[key]: hit.passage for hit in hits if self._is_clipped(hit.record)}
+        return [*by_key, *(hit.record for hit in hits if hit.record not in by_key)][:MOST_HITS]
+
+    def _is_clipped(self, record: Record) -> bool:
+        return any(len(as_text(record[field] or "")) > _LONGEST_IN_CELL for field in self._schema.search)
 
     def _by_key(self) -> list[Filter]:
         key = self._schema.key

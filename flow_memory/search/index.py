@@ -4,7 +4,8 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from flow_memory.search.keywords import Keywords, keyword_scores
+from flow_memory.search.accents import exact_first
+from flow_memory.search.keywords import Keywords, accent_matches, keyword_scores
 
 if TYPE_CHECKING:
     from flow_memory.search.vectors import Vectors
@@ -48,7 +49,11 @@ class Index:
 
 def rank(indexes: Sequence[Index], query: str, vector: bytes | None) -> Iterator[str]:
     """Yield item ids, best first and ties by id. Without a query vector, yield only the items that match a keyword."""
-    scores = keyword_scores([index.keywords for index in indexes], query)
+    keywords = [index.keywords for index in indexes]
+    return exact_first(_by_score(indexes, keyword_scores(keywords, query), vector), accent_matches(keywords, query))
+
+
+def _by_score(indexes: Sequence[Index], scores: dict[str, float], vector: bytes | None) -> Iterator[str]:
     embedded = [index.vectors for index in indexes if index.vectors and index.vectors.ids]
     if vector and any(vector) and embedded:
         from flow_memory.search.hybrid import ranked

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from flow_memory.search.accents import Accents, Match, accents_in, match
 from flow_memory.search.scores import rarity
 from flow_memory.search.terms import STOP_WORDS, query_terms, terms, trigrams
 
@@ -21,6 +22,7 @@ class Keywords:
     def __init__(self) -> None:
         self.lengths: dict[str, int] = {}
         self.total_length = 0
+        self.accents: dict[str, Accents] = {}  # only of the items that have any
         self._terms: dict[str, tuple[str, ...]] = {}
         self._counts: dict[str, dict[str, int]] = {}
         self._spellings: dict[str, set[str]] = {}
@@ -30,6 +32,8 @@ class Keywords:
         self._terms[item_id] = tuple(counts)
         self.lengths[item_id] = counts.total()
         self.total_length += counts.total()
+        if accents := accents_in(content):
+            self.accents[item_id] = accents
         for term, count in counts.items():
             if term not in self._counts:
                 self._counts[term] = {}
@@ -39,6 +43,7 @@ class Keywords:
 
     def remove(self, item_id: str) -> None:
         self.total_length -= self.lengths.pop(item_id, 0)
+        self.accents.pop(item_id, None)
         for term in self._terms.pop(item_id, ()):
             del self._counts[term][item_id]
             if not self._counts[term]:
@@ -47,6 +52,9 @@ class Keywords:
                     self._spellings[trigram].remove(term)
                     if not self._spellings[trigram]:
                         del self._spellings[trigram]
+
+    def items_with(self, term: str) -> Iterable[str]:
+        return self._counts.get(term, ())
 
     def matches(self, term: str) -> list[tuple[float, dict[str, int]]]:
         """Return (likeness, count in each item) for each similar term, from the least alike to the term itself."""
@@ -84,3 +92,19 @@ def keyword_scores(indexes: Sequence[Keywords], query: str) -> dict[str, float]:
         for item_id, strength in strengths.items():
             scores[item_id] = scores.get(item_id, 0) + weight * strength
     return scores
+
+
+def accent_matches(indexes: Sequence[Keywords], query: str) -> dict[str, Match]:
+    """Return how each item that has a term of the query spells it, or nothing if none of the terms has accents."""
+    wanted, asked = query_terms(query), accents_in(query)
+    accented = (term for index in indexes for accents in index.accents.values() for term in accents)
+    if {*wanted}.isdisjoint(asked) and {*wanted}.isdisjoint(accented):
+        return {}
+    matches: dict[str, Match] = {}
+    for index in indexes:
+        shared: dict[str, list[str]] = {}
+        for term in wanted:
+            for item_id in index.items_with(term):
+                shared.setdefault(item_id, []).append(term)
+        matches |= {item_id: match(its, asked, index.accents.get(item_id, {})) for item_id, its in shared.items()}
+    return matches

@@ -50,6 +50,7 @@ _HAN = regex.compile(r"\p{Han}")
 _HANGUL = regex.compile(r"\p{Hangul}")
 # Accents and vowel marks that writers often omit. In Indic scripts a mark is a required vowel, so it stays.
 _OPTIONAL = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Hebrew}\p{Arabic}])\p{M}+|\p{Default_Ignorable_Code_Point}|ـ")
+_INVISIBLE = regex.compile(r"(?!\u200b)\p{Default_Ignorable_Code_Point}|ـ")
 _CONTRACTION = regex.compile(r"\b(?:can|won)'t\b|(?<=\w)(?:n't|'(?:s|re|ve|ll|d|m))\b")
 _ACRONYM = regex.compile(r"\b[A-Z]{2,3}\b")
 _PLAIN = str.maketrans(
@@ -87,6 +88,25 @@ def query_terms(query: str) -> list[str]:
     found = _split(query)
     significant = [term for term in found if term.is_significant or term.text in acronyms]
     return list(dict.fromkeys(term.text for term in significant or found))
+
+
+def spelled_terms(text: str) -> Iterator[tuple[str, str, str]]:
+    """Yield (term, word, accents) for each word of a script that has spaces, in no order.
+
+    `word` keeps its accents, in lower case. `accents` is the word up to its last accent, so "cafés" agrees with "café".
+    """
+    for word in set(text.split()):
+        yield from _spelled(word) if len(word) < 30 else _spelled.__wrapped__(word)
+
+
+@lru_cache(maxsize=20_000)
+def _spelled(text: str) -> tuple[tuple[str, str, str], ...]:
+    written = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text.replace("™", " ")).casefold().replace("’", "'"))
+    found = []
+    for word in (token[0] for token in _TOKEN.finditer(_CONTRACTION.sub(" ", written)) if not token["unspaced"]):
+        ends = (each.end() for each in _CHARACTER.finditer(word) if _folded(each[0]) != each[0])
+        found.append((_stem(_folded(word)), word, "" if word.isascii() else word[: max(ends, default=0)]))
+    return tuple(found)
 
 
 def trigrams(term: str) -> set[str]:

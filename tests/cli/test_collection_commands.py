@@ -26,6 +26,9 @@ def test_the_command_line(contacts, tmp_path, capsys):
     shown = run("collections", "find", "contacts", "--order-by", "-age", "--limit", "1")
     assert "Buys ice" in shown and "1 of 4 records" in shown
     assert "ana" in run("collections", "search", "contacts", "frozen")
+    contacts.update("bo", {"notes": "Calls often. " * 500 + "Wants a kayak."})
+    shown = run("collections", "search", "contacts", "kayak")
+    assert "… Calls often." in shown and "Wants a kayak." in shown and shown.count("Calls") < 50
     assert "Did you mean 'contacts'" in run("collections", "find", "contact", status=1)
     run("collections", "export", "contacts", tmp_path / "out.csv")
     assert "Would add 4 records" in run(

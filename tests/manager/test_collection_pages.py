@@ -74,6 +74,13 @@ def test_filters_and_searches_narrow_the_list_and_its_export(people, operator):
     assert found == [["bo"], ["ana"], []]
 
 
+def test_a_search_shows_the_part_of_a_long_text_that_matches(people, operator):
+    people.create({"name": str, "note": str}, key="name", search=["note"])
+    people.update("ana", {"note": "Calls often. " * 500 + "Wants a <b>kayak</b>."})
+    for query in ("q=kayak", "q=kayak&sort=age"):
+        assert "Wants a &lt;b&gt;kayak&lt;/b&gt;." in operator.get(f"{PEOPLE}?{query}").text
+
+
 @pytest.mark.parametrize(
     "query", ["field=age&value=x", "field=nope", "field=age&test=x&value=1", "where=[", "where=1", "sort=more"]
 )

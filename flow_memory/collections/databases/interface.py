@@ -40,6 +40,9 @@ class Sql(Protocol):
         Numbers compare exactly, and a float counts as its shortest decimal form. `values.number_from` reads one.
         """
 
+    def json_text(self, column: Expression) -> Expression:
+        """Return the JSON as text in which letters are not escaped."""
+
     def json_number(self, number: float) -> Expression:
         """Return a literal that can be compared with a numeric `json_value`."""
 

@@ -51,6 +51,9 @@ class PostgresSql:
             return sa.case((sa.func.jsonb_typeof(value) == "boolean", sa.cast(value, sa.Boolean)))
         return sa.case((sa.func.jsonb_typeof(value) == "number", sa.cast(value, sa.Numeric)))
 
+    def json_text(self, column: Expression) -> Expression:
+        return sa.cast(_at(column, ()), sa.Text)
+
     def json_number(self, number: float) -> Expression:
         return sa.literal(Decimal(repr(number)), sa.Numeric)
 

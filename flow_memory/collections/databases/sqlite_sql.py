@@ -40,6 +40,9 @@ class SQLiteSql:
         result: Any = {str: sa.Text, bool: sa.Boolean}.get(kind)
         return sa.func.json_value(column, _json(steps), kind.__name__, type_=result)
 
+    def json_text(self, column: Expression) -> Expression:
+        return sa.cast(column, sa.Text)
+
     def json_number(self, number: float) -> Expression:
         return sa.literal(_sortable(number))
 

@@ -19,6 +19,7 @@ from flow_memory.graph_store.layout import VALUE, VECTORS, Labels, Stored
 from flow_memory.search.embeddings import Embedder, load_embedder
 from flow_memory.search.index import Index, rank
 from flow_memory.search.keywords import keyword_scores
+from flow_memory.search.passages import split
 from flow_memory.search.scores import score
 
 TextsAt = Callable[[Any, str], list[str]]
@@ -156,7 +157,7 @@ def best_matches(
 def _entry(item: Stored, model: str | None, texts_at: TextsAt) -> _Entry:
     value, stored, fields = item.parts[VALUE], item.parts[VECTORS], item.about.fields
     texts = ["\n".join(_lines(value))] if fields is None else [text for at in fields for text in texts_at(value, at)]
-    texts = [text for text in texts if text.strip()]
+    texts = [passage for text in texts for _, passage in split(text)]
     is_usable = stored and stored["model"] == model and len(stored["vectors"]) == len(texts)
     return _Entry(item._replace(parts={}), texts, list(map(b64decode, stored["vectors"])) if is_usable else None)
 

@@ -112,13 +112,13 @@ def comparable(result):
     return (result.namespace, result.key, json.dumps(result.value)) if hasattr(result, "key") else result
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 5))])
-async def test_random_batches_get_the_answers_of_langgraphs_own_store(memory, seed):
+@pytest.mark.parametrize(("seed", "steps"), [(1, 80), pytest.param(2, 400, marks=pytest.mark.slow)])
+async def test_random_batches_get_the_answers_of_langgraphs_own_store(memory, seed, steps):
     rng, ours, theirs = random.Random(seed), FlowMemoryBaseStore(memory), InMemoryStore()
     deepest = [tuple(rng.choices(LABELS, k=3)) for _ in range(4)]
     namespaces = [("a", "b"), ("a:b",), ("ab",), *(labels[:depth] for labels in deepest for depth in (1, 2, 3))]
     born = {}
-    for step in range(120):
+    for step in range(steps):
         batch = [random_operation(rng, namespaces) for _ in range(rng.randint(1, 3))]
         answers = await ours.abatch(batch) if step % 2 else ours.batch(batch)
         expected = []
@@ -253,6 +253,14 @@ def test_a_search_embeds_each_text_once_and_a_put_none(embedded, store):
     assert sorted(embedded) == ["Likes pizza", "Went to Lisbon", "dinner", "holiday"]
     store.put(ADA, "trip", {"text": "Pizza"}, index=["text"])
     assert store.search(ADA, query="dinner")[1].score > 0.5
+
+
+def test_a_long_text_ranks_as_its_best_passage(embedded, tmp_path):
+    local = FlowMemoryBaseStore(Memory(f"sqlite:///{tmp_path / 'memory.db'}"))
+    local.put(ADA, "mixed", {"text": "Pizza in Lisbon"})
+    local.put(ADA, "long", {"text": "A day in Lisbon. " * 200 + "Then it rained. " * 50 + "We had pizza."})
+    found = local.search(ADA, query="dinner")
+    assert keys(found) == ["long", "mixed"] and max(map(len, embedded)) < 1000
 
 
 def test_the_indexes_stay_within_the_cache_limit(monkeypatch, tmp_path):

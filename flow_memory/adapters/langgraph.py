@@ -25,7 +25,8 @@ from flow_memory.aliases import Duration, Name
 from flow_memory.errors import InvalidInput
 from flow_memory.memory import AsyncMemory, Memory, default_memory
 from flow_memory.threads import checkpoints
-from flow_memory.threads.checkpoints import Address, Channel, Checkpoints, Run, Typed
+from flow_memory.threads.checkpoints import Address, Channel, Checkpoints, Run
+from flow_memory.threads.pieces import Typed
 
 __all__ = ["FlowMemoryBaseStore", "FlowMemorySaver", "turn_input"]
 
@@ -146,7 +147,7 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
     def _address(self, config: RunnableConfig) -> Address:
         given = config.get("configurable", {})
         space = given.get("checkpoint_ns", "")
-        address = self._store.address(given.get("thread_id"), space, self._user_id, *_users_in(given))
+        address = self._store.address(given.get("thread_id"), space, self._user_id, *self._users_in(given))
         if _RUNTIME not in given:
             return address
         # A run's config is all that LangGraph passes to each of its calls, so the run's record is kept in it.
@@ -156,9 +157,15 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
             given[_RUNS] = runs = runs | {thread: run}
         return address._replace(run=runs[thread])
 
+    def _users_in(self, configurable: Mapping[str, Any]) -> tuple[Any, str | None]:
+        """Return the config's `user_id` and the context's. Only a run has a context: `get_state` has none."""
+        context = getattr(configurable.get(_RUNTIME), "context", None)
+        given = context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None)
+        return configurable.get("user_id"), self._store.user_in_context(given)
+
     def _thread_and_user(self, config: RunnableConfig | None) -> tuple[str | None, str | None]:
         given = (config or {}).get("configurable", {})
-        address = self._store.address(given.get("thread_id", "any"), "", self._user_id, *_users_in(given))
+        address = self._store.address(given.get("thread_id", "any"), "", self._user_id, *self._users_in(given))
         return address.thread_id if "thread_id" in given else None, address.user_id
 
     def _to_prune(self, thread_ids: Sequence[str], strategy: str) -> Sequence[Address]:
@@ -208,18 +215,11 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
             for index, channel, value in call["writes"]:
                 # A task's first write wins, except that errors and interrupts (negative indexes) are replaced.
                 if index < 0 or (call["task"], index) not in writes:
-                    writes[call["task"], index] = (call["path"], channel, checkpoints.unpacked(value))
+                    writes[call["task"], index] = (call["path"], channel, value)
         ordered = sorted(writes.items(), key=lambda each: (each[1][0], *each[0]))
         pending = [(task, channel, load(value)) for (task, _), (_, channel, value) in ordered]
         parent = _config(address, found.parent) if found.parent else None
         return CheckpointTuple(_config(address, found.id), body["checkpoint"], body["metadata"], parent, pending)
-
-
-def _users_in(configurable: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Return the config's `user_id` and the context's. Only a run has a context: `get_state` and the like have none."""
-    context = getattr(configurable.get(_RUNTIME), "context", None)
-    in_context = context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None)
-    return configurable.get("user_id"), None if in_context == "" else in_context  # a common default for that field
 
 
 def _config(address: Address, checkpoint_id: str) -> RunnableConfig:

@@ -1,13 +1,13 @@
 """Stores LangGraph's checkpoints in a thread. Their values are bytes, made by the graph's own serialiser.
 
-A step writes one checkpoint and the channels that changed. It reads nothing, so its cost does not grow with the thread.
+A step writes one checkpoint, and the new pieces of the channels that changed. It reads nothing.
 """
 
 import secrets
-from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from flow_memory.aliases import Duration, Name
@@ -15,16 +15,16 @@ from flow_memory.backends.interface import Command, Namespace, names_in, path_of
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, execute, list_namespaces, retry_on_conflict
-from flow_memory.engine.transactions import fetch, scan, scan_names
-from flow_memory.errors import Conflict, LimitExceeded, NotAllowed, WrongKind
-from flow_memory.threads import keys
+from flow_memory.engine.runtime import runtime
+from flow_memory.engine.transactions import scan_names
+from flow_memory.errors import Conflict, InvalidInput, LimitExceeded, NotAllowed, WrongKind
+from flow_memory.threads import graph_times, keys
+from flow_memory.threads.checkpoint_pruning import prune
 from flow_memory.threads.erasure import was_erased
 from flow_memory.threads.keys import CHANNELS, CHECKPOINTS, LATEST, MESSAGES, OPTIONS, WRITES
 from flow_memory.threads.log import Log, without_none
 from flow_memory.threads.messages import message_limits
-
-Typed = tuple[str, bytes]
-"""A serialised value: the name of its encoding, and its bytes."""
+from flow_memory.threads.pieces import GENERATION, Pieces, Stored, Typed, joined, read_pieces, whole
 
 _FIRST_WRITES = 4
 _CACHE_SIZE = 1000
@@ -36,6 +36,10 @@ class Run:
 
     life: str | None = None
     owner: str | None = None
+    pieces: dict[bytes | None, set[str]] = field(default_factory=dict)
+    """For each generation of the thread's pieces, the names of those that are known to be stored."""
+    times: tuple[str | None, graph_times.Times] = (None, [])
+    """The id of the main graph's checkpoint that was last read or stored, and the times of its messages."""
 
     def note(self, options: Mapping[str, Any]) -> None:
         self.life, self.owner = options.get("life"), options.get("owner")
@@ -65,7 +69,7 @@ class Checkpoint(NamedTuple):
     body: Typed
     channels: dict[str, Typed]
     writes: list[dict[str, Any]]
-    """One entry for each `add_writes`, in order: its `task`, `path`, and `writes` of [index, channel, value]."""
+    """One entry for each `add_writes`, in order: its `task`, `path`, and `writes` of (index, channel, value)."""
 
 
 class _Known(NamedTuple):
@@ -73,6 +77,7 @@ class _Known(NamedTuple):
 
     options: dict[str, Any]
     latest: bytes | None
+    generation: bytes | None
 
 
 class Checkpoints(Bound):
@@ -80,6 +85,8 @@ class Checkpoints(Bound):
         super().__init__(memory._settings, memory._backend)
         self._storage_key = arguments.name(self._settings, storage_key, "storage_key")
         self._ttl_ms = None if ttl is None else arguments.milliseconds(ttl, "ttl")
+        self._limits = message_limits(self._settings)
+        self._has_warned = False
         self._known: dict[tuple[str, str], _Known] = {}
 
     def address(self, thread_id: Any, space: str, *user_ids: Any) -> Address:
@@ -89,12 +96,28 @@ class Checkpoints(Bound):
         keys.require_user(self._settings, user_id := next(iter(users), None))
         return Address(arguments.name(self._settings, thread_id, "thread_id"), space, user_id)
 
+    def user_in_context(self, given: Any) -> str | None:
+        """Return the user that a run's context names. The field is the application's own, so it may hold anything."""
+        try:
+            return None if isinstance(given, str) and not given else keys.checked_user(self._settings, given)
+        except (InvalidInput, LimitExceeded) as error:
+            if not self._has_warned:
+                self._has_warned = True
+                runtime().warn(
+                    f"The graph's context gives its thread no owner: {error} Or put a user_id in the config's "
+                    "`configurable`. A thread with no owner is open to every user, and forget_user does not erase it."
+                )
+            return None
+
     def _namespace(self, thread_id: str) -> Namespace:
         return keys.thread_namespace(self._settings, self._storage_key, thread_id)
 
     def _refresh(self, address: Address) -> Plan[_Known]:
-        reads = commands.read(OPTIONS), commands.get_items(LATEST, [address.space]), commands.stat(MESSAGES)
-        stored, (latest,), messages = yield from execute(self._namespace(address.thread_id), *reads)
+        return self._checked(address, (yield from execute(self._namespace(address.thread_id), *_reads_of(address))))
+
+    def _checked(self, address: Address, replies: Sequence[Any]) -> _Known:
+        """Check the replies to `_reads_of` against the caller, and cache them."""
+        stored, (latest,), (generation,), messages = replies
         options = values.decode_entry(stored) if stored else {}
         keys.check_owner(options, address.user_id, address.thread_id)
         keys.require_owner(self._settings, options, False, address.thread_id)
@@ -102,7 +125,7 @@ class Checkpoints(Bound):
             address.run.note(options)
         if messages:
             raise WrongKind(f"Thread {address.thread_id!r} holds messages, not checkpoints. Use another storage_key.")
-        return self._cache(address, _Known(options, latest))
+        return self._cache(address, _Known(options, latest, generation))
 
     def _cache(self, address: Address, known: _Known) -> _Known:
         if len(self._known) > _CACHE_SIZE:
@@ -110,7 +133,9 @@ class Checkpoints(Bound):
         self._known[address[:2]] = known
         return known
 
-    def _write(self, address: Address, steps: Callable[[_Known], tuple[list[Command], bytes | None]]) -> Plan[None]:
+    def _write(
+        self, address: Address, steps: Callable[[_Known, Pieces], tuple[list[Command], bytes | None]]
+    ) -> Plan[None]:
         """Send the commands from `steps`, which also returns the new latest checkpoint if it stores one."""
         cached, run = self._known.get(address[:2]), address.run or Run()
         if cached and address.user_id not in (None, cached.options.get("owner")):
@@ -127,92 +152,129 @@ class Checkpoints(Bound):
                 keys.check_owner(known.options, owner, address.thread_id)
             new = {"life": secrets.token_hex(8), "max_messages": 0, "ttl_ms": None, "has_checkpoints": True}
             options: dict[str, Any] = (known.options or new) | without_none(ttl_ms=self._ttl_ms, owner=owner)
-            writes, latest = steps(known)
-            sent = [_expect_options(known, "life", "ttl_ms", "owner"), *writes]
+            writes, latest = steps(known, pieces := Pieces())
+            of_pieces, generation = pieces.writes(known.generation, run.pieces.get(known.generation, ()))
+            sent = [_expect_options(known, "life", "ttl_ms", "owner"), *of_pieces, *writes]
             if options != known.options:
                 sent.append(commands.set_(OPTIONS, values.encode(self._settings, options, "The thread's owner")))
             if options["ttl_ms"]:
                 sent += [commands.expire(key, options["ttl_ms"]) for key in (OPTIONS, *keys.CHECKPOINT_KEYS)]
             yield from execute(self._namespace(address.thread_id), *sent)
             run.note(options)
-            self._cache(address, _Known(options, latest or self._known.get(address[:2], known).latest))
+            run.pieces.setdefault(generation, set()).update(pieces.contents)
+            self._cache(address, _Known(options, latest or self._known.get(address[:2], known).latest, generation))
 
         return retry_on_conflict(attempt)
 
-    def _item(self, data: Any, address: Address) -> values.Item:
-        item = values.item_of(data)
-        if len(item.json) > (most := message_limits(self._settings).max_call_bytes):
+    def _within_limit(self, address: Address, *parts: Typed) -> None:
+        most = self._limits.max_call_bytes * 3 // 4  # base64 adds a third
+        if sum(len(data) for _, data in parts) > most:
             raise LimitExceeded(
-                f"A value of thread {address.thread_id!r} is over {most * 3 // 4:,} bytes. "
+                f"A value of thread {address.thread_id!r} is over {most:,} bytes. "
                 "Keep a reference to it in the state, or raise FLOW_MEMORY_MAX_MESSAGE_BYTES."
             )
-        return item
 
     def _put(
         self, address: Address, checkpoint_id: str, parent: str | None, body: Typed, channels: Mapping[str, Channel]
     ) -> Plan[None]:
-        name = path_of(address.space, checkpoint_id)
+        self._within_limit(address, body)
+        name, now, run = path_of(address.space, checkpoint_id), _now(), address.run or Run()
+        has_times = not address.space and graph_times.CHANNEL in channels
+        times = (yield from self._times_at(address._replace(run=run), parent)) if has_times else []
 
-        def steps(known: _Known) -> tuple[list[Command], bytes | None]:
+        def stored_value(channel: str, pieces: Pieces) -> Stored:
+            nonlocal times
+            self._within_limit(address, value := channels[channel].serialised())
+            stored = pieces.stored(value)
+            if has_times and channel == graph_times.CHANNEL and (times := graph_times.carried_over(times, value, now)):
+                stored[2:] = [dict(*stored[2:], times=pieces.stored(graph_times.serialised(times)))]
+            return stored
+
+        def steps(known: _Known, pieces: Pieces) -> tuple[list[Command], bytes | None]:
             latest: Any = values.decode(known.latest) if known.latest else {"id": "", "channels": {}}
             stored, new = {}, {}
-            for channel, (version, serialised, is_new) in channels.items():
+            for channel, (version, _, is_new) in channels.items():
                 stored[channel] = latest["channels"].get(channel)
                 if is_new or version is None or not stored[channel] or stored[channel][0] != version:
                     stored[channel] = [version, path_of(address.space, checkpoint_id, channel)]
-                    new[stored[channel][1]] = self._item(_packed(serialised()), address)
+                    new[stored[channel][1]] = values.item_of(stored_value(channel, pieces))
             ids = {"space": address.space, "id": checkpoint_id, "parent": parent}
-            record = ids | {"body": _packed(body), "channels": stored}
+            record = values.item_of(ids | {"body": whole(body), "channels": stored})
             sent = [commands.expect_items(LATEST, {address.space: known.latest})]
-            sent.append(commands.set_items(CHECKPOINTS, {name: self._item(record, address)}, commands.NO_LIMIT))
+            sent.append(commands.set_items(CHECKPOINTS, {name: record}, commands.NO_LIMIT))
             sent += [commands.set_items(CHANNELS, new, commands.NO_LIMIT)] if new else []
             if checkpoint_id < latest["id"]:
                 return sent, known.latest
-            head = values.item_of({"id": checkpoint_id, "channels": stored})
+            head = values.item_of({"id": checkpoint_id, "channels": stored, "at": now})
             return [*sent, commands.set_items(LATEST, {address.space: head}, commands.NO_LIMIT)], head.json
 
-        return self._write(address, steps)
+        yield from self._write(address._replace(run=run), steps)
+        if not address.space:
+            run.times = checkpoint_id, times
+
+    def _times_at(self, address: Address, checkpoint_id: str | None) -> Plan[graph_times.Times]:
+        """Return the times of a checkpoint's messages, or of the latest's if it is gone. A run has them already."""
+        assert address.run
+        if address.run.times[0] != checkpoint_id and not (yield from self._get(address, checkpoint_id)):
+            yield from self._get(address, None)
+        return address.run.times[1]
 
     def _add_writes(
-        self, address: Address, checkpoint_id: str, task: str, path: str, writes: Iterable[tuple[int, str, Typed]]
+        self, address: Address, checkpoint_id: str, task: str, path: str, writes: Sequence[tuple[int, str, Typed]]
     ) -> Plan[None]:
-        data = {"task": task, "path": path, "writes": [[index, name, _packed(value)] for index, name, value in writes]}
-        add = commands.add_numbered(WRITES, path_of(address.space, checkpoint_id, ""), self._item(data, address))
-        return self._write(address, lambda _: ([add], None))
+        self._within_limit(address, *(value for _, _, value in writes))
+
+        def steps(known: _Known, pieces: Pieces) -> tuple[list[Command], None]:
+            stored = [[index, name, pieces.stored(value)] for index, name, value in writes]
+            call = values.item_of({"task": task, "path": path, "writes": stored, "at": _now()})
+            return [commands.add_numbered(WRITES, path_of(address.space, checkpoint_id, ""), call)], None
+
+        return self._write(address, steps)
 
     def _get(self, address: Address, checkpoint_id: str | None) -> Plan[Checkpoint | None]:
         """Read a checkpoint, or the latest if no id is given. Return None if there is none."""
         return retry_on_conflict(lambda: self._read(address, checkpoint_id), seconds=2)
 
     def _read(self, address: Address, checkpoint_id: str | None) -> Plan[Checkpoint | None]:
-        known, namespace = (yield from self._refresh(address)), self._namespace(address.thread_id)
-        latest = values.decode(known.latest) if known.latest else {"id": None, "channels": {}}
-        if not (wanted := checkpoint_id or latest["id"]):
+        namespace = self._namespace(address.thread_id)
+        # Ask for what the cache says is the latest checkpoint. If that is out of date, the reply tells what is.
+        known = self._known.get(address[:2])
+        for _ in range(2):
+            wanted, likely = _wanted(known, checkpoint_id)
+            reads = _reads_of(address) + _checkpoint_reads(address.space, wanted, likely)
+            *replies, (json,), found, calls = yield from execute(namespace, *reads)
+            known = self._checked(address, replies)
+            if _wanted(known, checkpoint_id) == (wanted, likely):
+                break
+        assert known
+        if not json:
+            if known.latest and not checkpoint_id:
+                raise Conflict(f"The latest checkpoint of thread {address.thread_id!r} is missing.")
             return None
-        # For the latest checkpoint the channels are known already, so they are fetched in the same request.
-        likely = [name for _, name in latest["channels"].values()] if wanted == latest["id"] else []
-        not_cleared, prefix = _expect_options(known, "life"), path_of(address.space, wanted, "")
-
-        def get_writes(start: int, stop: int) -> Command:
-            return commands.get_items(WRITES, [f"{prefix}{number}" for number in range(start, stop)])
-
-        reads = commands.get_items(CHECKPOINTS, [path_of(address.space, wanted)]), commands.get_items(CHANNELS, likely)
-        _, (json,), found, calls = yield from execute(namespace, not_cleared, *reads, get_writes(0, _FIRST_WRITES))
-        if not json and checkpoint_id:
-            return None
-        record, channels = values.decode(json or b"null"), dict(zip(likely, found, strict=True))
+        record, channels = values.decode(json), dict(zip(likely, found, strict=True))
+        not_cleared = _expect_options(known, "life")
         while calls[-1]:  # writes are numbered from 0, so read on until a number is missing
-            calls += (yield from execute(namespace, not_cleared, get_writes(len(calls), 4 * len(calls))))[1]
+            more = _get_writes(address.space, wanted, len(calls), 4 * len(calls))
+            calls += (yield from execute(namespace, not_cleared, more))[1]
             del calls[calls.index(None) + 1 if None in calls else len(calls) :]
-        names = {channel: name for channel, (_, name) in record["channels"].items()} if record else {}
+        names = {channel: name for channel, (_, name) in record["channels"].items()}
         if rest := [name for name in names.values() if name not in channels]:
             _, found = yield from execute(namespace, not_cleared, commands.get_items(CHANNELS, rest))
             channels |= zip(rest, found, strict=True)
-        if not record or not all(channels[name] for name in names.values()):
+        if not all(channels[name] for name in names.values()):
             raise Conflict(f"A checkpoint of thread {address.thread_id!r} was removed while it was read.")
-        stored = {channel: unpacked(values.decode(channels[name])) for channel, name in names.items()}
+        stored = {channel: values.decode(channels[name]) for channel, name in names.items()}
         writes = values.decode_list([*filter(None, calls)])
-        return Checkpoint(address, wanted, record["parent"], unpacked(record["body"]), stored, writes)
+        written = [value for call in writes for _, _, value in call["writes"]]
+        pieces = yield from read_pieces(namespace, [*stored.values(), *written])
+        if run := address.run:
+            run.pieces.setdefault(known.generation, set()).update(pieces)
+            if not address.space:
+                run.times = wanted, graph_times.stored_times(stored.get(graph_times.CHANNEL), pieces)
+        for call in writes:
+            call["writes"] = [(index, channel, joined(value, pieces)) for index, channel, value in call["writes"]]
+        state = {channel: joined(value, pieces) for channel, value in stored.items()}
+        return Checkpoint(address, wanted, record["parent"], joined(record["body"], {}), state, writes)
 
     def _find(self, candidates: Iterator[tuple[str, Address]], accept: Callable[[Checkpoint], Any]) -> Plan[Any]:
         """Read the next candidates until `accept` returns something for one, and return that, or None at the end."""
@@ -238,37 +300,9 @@ class Checkpoints(Bound):
         yield from Log(self._settings, self._storage_key, address.thread_id, user_id=address.user_id).clear()
 
     def _prune(self, address: Address, needs_parent: Callable[[Typed], bool]) -> Plan[None]:
-        """Delete all but the latest checkpoint of the graph and of each subgraph, and the ancestors that they need."""
-        namespace = self._namespace(address.thread_id)
-
         def attempt() -> Plan[None]:
             yield from self._refresh(address)
-            heads = yield from scan(namespace, LATEST)
-            names = {}
-            for key in (CHECKPOINTS, CHANNELS, WRITES):
-                names[key] = yield from scan_names(namespace, key)
-            newest = {space: values.decode(head)["id"] for space, head in heads.items()}
-            kept, channels = set(), set[str]()
-            for space, checkpoint_id in newest.items():
-                while checkpoint_id:
-                    (json,) = (yield from fetch(namespace, CHECKPOINTS, [path_of(space, checkpoint_id)])).values()
-                    if not json:
-                        break
-                    record = values.decode(json)
-                    kept.add((space, checkpoint_id))
-                    channels.update(name for _, name in record["channels"].values())
-                    checkpoint_id = record["parent"] if needs_parent(unpacked(record["body"])) else None
-
-            def is_old(name: str) -> bool:
-                space, checkpoint_id, *_ = names_in(name)
-                return (space, checkpoint_id) not in kept and checkpoint_id < newest.get(space, "")
-
-            deletions = []
-            for key, found in names.items():
-                if old := [name for name in found if is_old(name) and not (key == CHANNELS and name in channels)]:
-                    deletions.append(commands.delete_items(key, old))
-            if deletions:
-                yield from execute(namespace, commands.expect_items(LATEST, heads), *deletions)
+            yield from prune(self._namespace(address.thread_id), needs_parent)
 
         return retry_on_conflict(attempt)
 
@@ -287,9 +321,29 @@ def _expect_options(known: _Known, *names: str) -> Command:
     return commands.expect_items(OPTIONS, expected)
 
 
-def _packed(value: Typed) -> list[str]:
-    return [value[0], b64encode(value[1]).decode()]
+def _reads_of(address: Address) -> list[Command]:
+    """Make the commands that read what is `_Known`, and whether the thread holds messages instead."""
+    latest, generation = commands.get_items(LATEST, [address.space]), commands.get_items(WRITES, [GENERATION])
+    return [commands.read(OPTIONS), latest, generation, commands.stat(MESSAGES)]
 
 
-def unpacked(data: Sequence[str]) -> Typed:
-    return data[0], b64decode(data[1])
+def _wanted(known: _Known | None, checkpoint_id: str | None) -> tuple[str, list[str]]:
+    """Return the id of the checkpoint to read, and the names of its channels' values if they are known."""
+    if checkpoint_id or not (known and known.latest):
+        return checkpoint_id or "", []
+    latest = values.decode(known.latest)
+    return latest["id"], [name for _, name in latest["channels"].values()]
+
+
+def _checkpoint_reads(space: str, checkpoint_id: str, channels: list[str]) -> list[Command]:
+    record = commands.get_items(CHECKPOINTS, [path_of(space, checkpoint_id)])
+    return [record, commands.get_items(CHANNELS, channels), _get_writes(space, checkpoint_id, 0, _FIRST_WRITES)]
+
+
+def _get_writes(space: str, checkpoint_id: str, start: int, stop: int) -> Command:
+    prefix = path_of(space, checkpoint_id, "")
+    return commands.get_items(WRITES, [f"{prefix}{number}" for number in range(start, stop)])
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

@@ -41,6 +41,16 @@ def test_an_empty_user_in_the_context_is_no_user(flow_memory):
     assert flow_memory.threads("langgraph", user_id="ada") == ["t"]
 
 
+@pytest.mark.parametrize("user_id", [1.5, {"tenant": "a"}, "x" * 5000], ids=["float", "dict", "too long"])
+def test_a_user_in_the_context_that_is_no_id_is_warned_of_once(flow_memory, caplog, user_id):
+    steps = graph(FlowMemorySaver(), FIELDS, count=lambda _: {"n": 1})
+    assert steps.invoke({}, config(), context=Context(user_id)) == {"n": 1}
+    assert ThreadBrowser(flow_memory, "langgraph", "t").extent().owner is None
+    steps.invoke({}, config(user_id="ada"), context=Context(user_id))
+    assert flow_memory.threads("langgraph", user_id="ada") == ["t"]
+    assert caplog.text.count("put a user_id in the config") == 1
+
+
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 @pytest.mark.parametrize("named", [{}, {"user_id": "ada"}])
 def test_a_run_stores_nothing_once_its_user_is_erased(memory, durability, named):

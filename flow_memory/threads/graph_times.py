@@ -1,0 +1,53 @@
+"""Keeps the time when each of a graph's messages was first stored, beside the list of messages."""
+
+from collections import Counter
+from difflib import SequenceMatcher
+from typing import Any
+from zlib import crc32
+
+from flow_memory.threads.msgpack_parts import ENCODING, LISTS, is_message, library, parts_of
+from flow_memory.threads.pieces import Stored, Typed, extra, joined
+
+CHANNEL = "messages"
+
+Times = list[tuple[int, int | None]]
+"""For each message in order, its key and its time in Unix milliseconds. The time is None if release 0.2 stored it."""
+
+
+def _keys(value: Typed) -> list[int]:
+    """Make a key for each message, from its id if it has one, so that an edited message keeps its time."""
+    if value[0] != ENCODING or value[1][0] not in LISTS:
+        return []
+    return [crc32(_id_of(message) or message) for message in parts_of(value[1])[1]]
+
+
+def _id_of(message: bytes) -> bytes | None:
+    msgpack, in_object = library(), is_message(message)
+    data = parts_of(message)[1][0] if in_object else message
+    fields = msgpack.unpackb(data, ext_hook=lambda _, inner: inner, option=msgpack.OPT_NON_STR_KEYS)
+    fields = fields[2] if in_object else fields  # an object is [module, class, fields]
+    return str(name).encode() if isinstance(fields, dict) and (name := fields.get("id")) else None
+
+
+def stored_times(stored: Stored | None, pieces: dict[str, Any]) -> Times:
+    """Read the times of a stored list of messages, given what `read_pieces` found."""
+    if stored and (times := extra(stored, "times")):
+        return [(key, at) for key, at in library().unpackb(joined(times, pieces)[1])]
+    return [(key, None) for key in _keys(joined(stored, pieces))] if stored else []
+
+
+def carried_over(earlier: Times, messages: Typed, now: int) -> Times:
+    """Give each message the time that it had in the step before, or `now` if it is new."""
+    old, new = [key for key, _ in earlier], _keys(messages)
+    if new[: len(old)] == old:
+        return earlier + [(key, now) for key in new[len(old) :]]
+    counts, known = Counter(new), dict(earlier)
+    times: Times = [(key, known.get(key, now) if counts[key] == 1 else now) for key in new]
+    # Equal messages without ids, such as "yes", are told apart by their neighbours.
+    for start, new_start, length in SequenceMatcher(None, old, new).get_matching_blocks():
+        times[new_start : new_start + length] = earlier[start : start + length]
+    return times
+
+
+def serialised(times: Times) -> Typed:
+    return ENCODING, library().packb(times)

@@ -1,0 +1,174 @@
+"""Stores a graph's long values in pieces that are named for their contents, so that a thread holds each piece once.
+
+A value is cut between the items of its lists, at any depth. Where it is cut depends only on the items there, so after
+a message is added, edited or removed, the other pieces stay the same. The names are in turn stored in groups, so a
+step adds few names, however long the list.
+
+A *reference* is `#` and the digest of some bytes, `*` and the digest of a group of references, or bytes in base64.
+"""
+
+import secrets
+from base64 import b64decode, b64encode
+from collections.abc import Container, Iterable, Iterator, Sequence
+from hashlib import sha256
+from typing import Any
+from zlib import crc32
+
+from flow_memory.backends.interface import Command, Namespace
+from flow_memory.codec import values
+from flow_memory.engine import commands
+from flow_memory.engine.plans import Plan
+from flow_memory.engine.transactions import fetch
+from flow_memory.errors import Conflict
+from flow_memory.threads.keys import CHANNELS, WRITES
+from flow_memory.threads.msgpack_parts import ENCODING, is_message, parts_of
+
+Typed = tuple[str, bytes]
+"""A serialised value: the name of its encoding, and its bytes."""
+
+Stored = list[Any]
+"""[encoding, base64], and where they apply a dictionary of the value's `pieces` and its messages' `times`."""
+
+GENERATION = ""
+"""The item of `WRITES` that changes whenever pieces may be deleted. Release 0.2 fails on it, rather than skip them."""
+
+# Release 0.2 passes this to the serialiser as an encoding, and the serialiser's error repeats it.
+_IN_PIECES = "pieces (upgrade flow-memory to read this thread)"
+_BYTES, _GROUP, _PRUNED = "#", "*", "pruned "
+_SMALLEST_CUT, _PIECE_BYTES, _MOST_PIECES, _MOST_DEPTH = 2048, 512, 4096, 12
+_GROUP_SIZE, _MOST_UNGROUPED = 8, 24
+
+
+class Pieces:
+    """The pieces of the values that one request stores."""
+
+    def __init__(self) -> None:
+        self.contents: dict[str, bytes | list[str]] = {}
+
+    def stored(self, value: Typed) -> Stored:
+        """Return the form in which to store the value, and keep its pieces if it is long."""
+        encoding, data = value
+        if encoding == ENCODING and len(data) >= _SMALLEST_CUT:
+            # A very long value has larger pieces. Their size doubles, so that it is seldom cut anew.
+            size = max(_PIECE_BYTES, 1 << (len(data) // _MOST_PIECES).bit_length())
+            if references := self._cut(data, size, _MOST_DEPTH):
+                return [_IN_PIECES, "", {"pieces": references}]
+        return whole(value)
+
+    def _cut(self, data: bytes, size: int, depth: int) -> list[str]:
+        """Return the references that make up the data, or none if it has no parts."""
+        header, parts = parts_of(data)
+        if not parts:
+            return []
+        references, pending = [], b""
+        for part in parts:
+            if len(part) >= max(size, _SMALLEST_CUT):
+                inner = self._cut(part, size, depth - 1) if depth and not is_message(part) else []
+                references += [self._add(pending)] if pending else []
+                references += inner or [self._add(part)]
+                pending = b""
+                continue
+            pending += part
+            if len(pending) >= 4 * size or (len(pending) >= size // 4 and crc32(part) % size < len(part)):
+                references.append(self._add(pending))
+                pending = b""
+        return [_base64(header), *self._grouped(references), *([_base64(pending)] if pending else [])]
+
+    def _add(self, data: bytes) -> str:
+        if len(data) < _PIECE_BYTES // 4:
+            return _base64(data)
+        self.contents[name := _BYTES + _digest(data)] = data
+        return name
+
+    def _grouped(self, references: list[str]) -> list[str]:
+        """Replace runs of references with groups, and runs of those in turn. The last run may grow, so it stays."""
+        if len(references) <= _MOST_UNGROUPED:
+            return references
+        groups, run = [], list[str]()
+        for reference in references:
+            run.append(reference)
+            if len(run) >= _MOST_UNGROUPED or (len(run) > 2 and crc32(reference.encode()) % _GROUP_SIZE == 0):
+                groups.append(_GROUP + _digest(" ".join(run).encode()))
+                self.contents[groups[-1]], run = run, []
+        return self._grouped(groups) + run
+
+    def writes(self, generation: bytes | None, present: Container[str]) -> tuple[list[Command], bytes | None]:
+        """Return the commands that store the pieces, and the generation after them.
+
+        `present` names the pieces that were seen in this generation, which need not be sent again.
+        """
+        if not self.contents:
+            return [], generation
+        sent = [commands.expect_items(WRITES, {GENERATION: generation})]
+        if not generation or _PRUNED.encode() in generation:
+            started = values.item_of(secrets.token_hex(8))
+            sent.append(commands.set_items(WRITES, {GENERATION: started}, commands.NO_LIMIT))
+            generation, present = started.json, ()
+        new = {
+            name: values.item_of(_base64(piece) if isinstance(piece, bytes) else piece)
+            for name, piece in self.contents.items()
+            if name not in present
+        }
+        return [*sent, commands.set_items(CHANNELS, new, commands.NO_LIMIT)] if new else sent, generation
+
+
+def pruning_generation() -> values.Item:
+    """Make the generation under which pieces are deleted. The next write that uses any piece starts another."""
+    return values.item_of(_PRUNED + secrets.token_hex(8))
+
+
+def is_piece(name: str) -> bool:
+    """Tell whether an item of a thread is a piece or their generation. The name of any other item is a path."""
+    return ":" not in name
+
+
+def whole(value: Typed) -> Stored:
+    return [value[0], _base64(value[1])]
+
+
+def extra(stored: Stored, name: str) -> Any:
+    return stored[2].get(name) if len(stored) > 2 else None
+
+
+def read_pieces(
+    namespace: Namespace, stored: Iterable[Stored], found: dict[str, Any] | None = None, *, names_only: bool = False
+) -> Plan[dict[str, Any]]:
+    """Read the pieces of these values and their times, by name, adding to those `found` by an earlier call.
+
+    Raise `Conflict` if one has been deleted.
+    """
+    found = {} if found is None else found
+    with_times = [each for value in stored for each in (value, extra(value, "times")) if each]
+    references = [reference for value in with_times for reference in extra(value, "pieces") or ()]
+    while names := {each for each in references if each[0] in (_BYTES, _GROUP) and each not in found}:
+        found |= dict.fromkeys(names)
+        wanted, references = [name for name in names if name[0] == _GROUP or not names_only], []
+        for name, json in (yield from fetch(namespace, CHANNELS, wanted)).items():
+            if not json:
+                raise Conflict(f"A checkpoint of thread {namespace.names[1]!r} was removed while it was read.")
+            found[name] = values.decode(json)
+            references += found[name] if name[0] == _GROUP else ()
+    return found
+
+
+def joined(stored: Stored, pieces: dict[str, Any]) -> Typed:
+    """Return the value as it was serialised, given what `read_pieces` found."""
+
+    def contents(references: Sequence[str]) -> Iterator[bytes]:
+        for reference in references:
+            if reference[0] == _GROUP:
+                yield from contents(pieces[reference])
+            else:
+                yield b64decode(pieces[reference] if reference[0] == _BYTES else reference)
+
+    if stored[0] == _IN_PIECES:
+        return ENCODING, b"".join(contents(extra(stored, "pieces")))
+    return stored[0], b64decode(stored[1])
+
+
+def _base64(data: bytes) -> str:
+    return b64encode(data).decode()
+
+
+def _digest(data: bytes) -> str:
+    return _base64(sha256(data).digest()[:18])

@@ -1,0 +1,225 @@
+import random
+from base64 import b64decode
+from pathlib import Path
+from typing import Annotated
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langgraph.channels import DeltaChannel
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.graph import add_messages
+
+from flow_memory import Memory
+from flow_memory.adapters.langgraph import FlowMemorySaver
+from flow_memory.admin.backup import backup
+from flow_memory.admin.restore import restore
+from flow_memory.engine.plans import follow
+from flow_memory.engine.transactions import scan
+from flow_memory.threads import checkpoint_pruning, checkpoints
+from flow_memory.threads.graph_state import last_step, timed_messages
+from flow_memory.threads.keys import CHECKPOINT_KEYS, thread_namespace
+from flow_memory.threads.pieces import Pieces, joined, whole
+from tests.adapters.test_langgraph import agent, config, graph
+from tests.servers import wait_until
+
+CHAT = {"messages": Annotated[list, add_messages]}
+SERDE = JsonPlusSerializer()
+
+
+@pytest.fixture
+def memory(tmp_path):
+    return Memory(f"sqlite:///{tmp_path}/memory.db")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Holds the saver's time, in seconds."""
+    seconds = [0]
+    monkeypatch.setattr(checkpoints, "_now", lambda: seconds[0] * 1000)
+    return seconds
+
+
+def text(seed, size=700):
+    return random.Random(seed).randbytes(size // 2).hex()
+
+
+def said(name, size=700):
+    return HumanMessage(text(name, size), id=name)
+
+
+def chat(saver, fields=CHAT):
+    return graph(saver, fields, listen=lambda _: {})
+
+
+def read(memory, plan, *arguments):
+    return follow(memory._backend, plan(thread_namespace(memory._settings, "langgraph", "t"), *arguments))
+
+
+def stored_bytes(memory):
+    return sum(len(name) + len(json) for key in CHECKPOINT_KEYS for name, json in read(memory, scan, key).items())
+
+
+def seconds(memory):
+    return [at and at.timestamp() for _, at in read(memory, timed_messages)]
+
+
+def ids(state):
+    return [message.id for message in state.values["messages"]]
+
+
+def test_any_value_is_put_together_exactly():
+    chance = random.Random(1)
+
+    def value(depth):
+        kind = chance.randrange(8 if depth else 5)
+        if kind < 5:
+            size = chance.choice([0, 10, 300, 3000])
+            return [text(size, size), chance.randbytes(size), [0.1] * size, [""] * size, said("a", size)][kind]
+        items = [value(depth - 1) for _ in range(chance.choice([1, 3, 12]))]
+        return [items, {(at, "key"): item for at, item in enumerate(items)}, AIMessage("", extra=items)][kind - 5]
+
+    for _ in range(25):
+        pieces, serialised = Pieces(), SERDE.dumps_typed([value(2), value(1)])
+        stored = pieces.stored(serialised)
+        found = {name: each if name[0] == "*" else whole(("", each))[1] for name, each in pieces.contents.items()}
+        assert joined(stored, found) == serialised
+
+
+@pytest.mark.parametrize("item", [said, text, lambda name: {"role": "user", "content": name}])
+def test_a_change_anywhere_in_a_long_list_makes_few_new_pieces(item):
+    items, pieces = [item(str(number)) for number in range(1000)], Pieces()
+    pieces.stored(SERDE.dumps_typed({"nested": items}))
+    for changed in ([*items, item("new")], items[1:], [*items[:500], item("new"), *items[501:]]):
+        before = set(pieces.contents)
+        stored = pieces.stored(SERDE.dumps_typed({"nested": changed}))
+        assert len(str([stored, *(pieces.contents[name] for name in set(pieces.contents) - before)])) < 6000
+
+
+@pytest.mark.slow
+def test_edits_removals_forks_and_subgraphs_give_the_history_of_langgraphs_own_saver(real_url, project):
+    def history(saver):
+        def answer(state):
+            return {"messages": [AIMessage(text(state["messages"][-1].id), id=state["messages"][-1].id + "+")]}
+
+        chance, steps = random.Random(2), graph(saver, CHAT, inner=graph(None, CHAT, answer=answer))
+        state = steps.invoke({"messages": [said(f"first {number}") for number in range(30)]}, config())
+        for turn in map(str, range(10)):
+            states = [each for each in steps.get_state_history(config(), limit=12) if not each.next]
+            state = chance.choice(states) if chance.random() < 0.3 else states[0]
+            edited, removed = chance.sample(ids(state), 2)
+            change = [HumanMessage(text(f"edit {turn}"), id=edited), RemoveMessage(removed)]
+            if chance.random() < 0.5:
+                steps.invoke({"messages": [*change, said(turn)]}, state.config)
+            else:
+                steps.update_state(state.config, {"messages": change}, as_node="inner")
+        found = sorted(saver.list(config()), key=lambda each: each.checkpoint["id"])
+        return [(each.checkpoint["channel_values"], [write[1:] for write in each.pending_writes]) for each in found]
+
+    assert history(FlowMemorySaver(Memory(real_url))) == history(InMemorySaver())
+
+
+@pytest.mark.slow
+def test_an_agents_storage_grows_in_step_with_its_turns(memory):
+    clerk, sizes = agent(FlowMemorySaver(memory), lambda: text("result")), [0]
+    for turn in range(30):
+        clerk.invoke({"messages": [text(turn)]}, config())
+        if turn % 10 == 9:
+            sizes.append(stored_bytes(memory))
+    assert sizes[3] - sizes[2] < 1.25 * (sizes[2] - sizes[1])
+
+
+def test_pruning_deletes_removed_messages_which_an_export_had_until_then(memory, tmp_path):
+    steps, given = chat(saver := FlowMemorySaver(memory)), config(user_id="ada")
+    steps.invoke({"messages": [said(name) for name in "abcd"] + [said("large", 50_000)]}, given)
+    steps.invoke({"messages": [RemoveMessage("large")]}, given)
+    assert text("large", 50_000) in str(memory.export_user("ada"))
+    saver.prune(["t"])
+    assert stored_bytes(memory) < 10_000
+    backup(memory, tmp_path / "backup", lambda *_: None)
+    restore(other := Memory(f"sqlite:///{tmp_path}/other.db"), tmp_path / "backup", lambda *_: None)
+    result = chat(FlowMemorySaver(other)).invoke({"messages": [said("e")]}, given)
+    assert result["messages"] == [said(name) for name in "abcde"]
+
+
+@pytest.mark.parametrize("strategy", ["keep_latest", "delete"])
+def test_a_run_stores_again_the_pieces_that_were_deleted_under_it(memory, strategy):
+    rows = [text(number) for number in range(5)]
+    steps = graph(
+        FlowMemorySaver(memory),
+        {"rows": list},
+        drop=lambda _: {"rows": []},
+        prune=lambda _: FlowMemorySaver(memory).prune(["t"], strategy=strategy),
+        again=lambda _: {"rows": rows},
+    )
+    steps.invoke({"rows": rows}, config(), durability="sync")
+    assert steps.get_state(config()).values == {"rows": rows}
+
+
+def test_pruning_spares_a_piece_that_a_write_has_just_used_again(memory, monkeypatch):
+    rows, saver = [text(number) for number in range(5)], FlowMemorySaver(memory)
+    steps = graph(saver, {"rows": list}, drop=lambda _: {"rows": []})
+    steps.invoke({"rows": rows}, config())
+    latest, pieces_in = steps.get_state(config()).config, checkpoint_pruning._pieces_in
+
+    def with_a_write_meanwhile(*arguments):
+        monkeypatch.setattr(checkpoint_pruning, "_pieces_in", pieces_in)
+        saver.put_writes(latest, [("rows", rows)], "task")
+        return pieces_in(*arguments)
+
+    monkeypatch.setattr(checkpoint_pruning, "_pieces_in", with_a_write_meanwhile)
+    saver.prune(["t"])
+    assert saver.get_tuple(config()).pending_writes == [("task", "rows", rows)]
+
+
+@pytest.mark.slow
+def test_the_pieces_expire_with_the_thread(real_url, project):
+    saver = FlowMemorySaver(memory := Memory(real_url), ttl=0.2)
+    chat(saver).invoke({"messages": [said(name) for name in "abcd"]}, config())
+    saver.prune(["t"])
+    wait_until(lambda: memory.storage_keys() == [])
+
+
+def each_added(messages, updates):
+    for update in updates:
+        messages = add_messages(messages, update)
+    return messages
+
+
+@pytest.mark.parametrize("channel", [add_messages, DeltaChannel(each_added, snapshot_frequency=2)])
+def test_a_message_keeps_the_time_when_it_was_first_stored(memory, clock, channel):
+    steps = chat(FlowMemorySaver(memory), {"messages": Annotated[list, channel]})
+    for clock[0], change in enumerate([[said("a"), said("b")], [said("c")], [RemoveMessage("a"), said("d")]], 1):
+        steps.invoke({"messages": change}, config())
+    before, clock[0] = read(memory, last_step), 4
+    steps.update_state(config(), {"messages": [HumanMessage("edited", id="b"), said("e")]})
+    assert [each["data"]["content"] for each, _ in read(memory, timed_messages)] == ["edited", *map(text, "cde")]
+    assert seconds(memory) == [1, 2, 3, 4]
+    assert read(memory, last_step).version != before.version and read(memory, last_step).at.timestamp() == 4
+
+
+def test_equal_messages_without_ids_keep_their_own_times_through_trimming_and_pruning(memory, clock):
+    steps = chat(saver := FlowMemorySaver(memory), {"messages": Annotated[list, lambda old, new: (old + new)[-3:]]})
+    for clock[0], content in enumerate(["yes", "so?", "yes", "and?", "yes"], 1):
+        steps.invoke({"messages": [{"role": "user", "content": content}]}, config())
+    saver.prune(["t"])
+    assert seconds(memory) == [3, 4, 5]
+
+
+def test_a_long_thread_of_release_0_2_opens_and_goes_on(memory, clock):
+    """The backup has the turns `a` to `d` of `chat`, stored by release 0.2."""
+    restore(memory, Path(__file__).parents[1] / "formats/release_0_2/long_graph.jsonl", lambda *_: None)
+    steps, clock[0] = chat(saver := FlowMemorySaver(memory)), 5
+    assert steps.invoke({"messages": [said("e")]}, config())["messages"] == [said(name) for name in "abcde"]
+    assert seconds(memory) == [None, None, None, None, 5]
+    finished = [state for state in steps.get_state_history(config()) if not state.next]
+    assert ["".join(ids(state)) for state in finished] == ["abcde", "abcd", "abc", "ab", "a"]
+    steps.invoke({"messages": [said("f")]}, finished[2].config)
+    saver.prune(["t"])
+    assert ids(steps.get_state(config())) == list("abcf") and seconds(memory) == [None, None, None, 5]
+
+
+def test_a_value_in_pieces_tells_release_0_2_to_upgrade():
+    stored = Pieces().stored(SERDE.dumps_typed([said(name) for name in "abcd"]))
+    with pytest.raises(NotImplementedError, match="upgrade flow-memory"):
+        SERDE.loads_typed((stored[0], b64decode(stored[1])))  # as 0.2 reads every value

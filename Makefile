@@ -37,7 +37,7 @@ lint: $(VENV)/.dev
 		&& $(BIN)/lint-imports $(CURDIR)/pyproject.toml --no-cache
 
 bench: $(VENV)/.dev
-	for each in store patterns postgres limits flows sessions langgraph_store command; do $(BIN)/python -m benchmarks.$$each || exit; done
+	for each in store patterns postgres limits flows sessions saver langgraph_store command; do $(BIN)/python -m benchmarks.$$each || exit; done
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix --quiet --exit-zero .

@@ -48,7 +48,10 @@ def measure_speed(backend, url, model, users, thread_count):
     user_id = f"{thread_count} threads"
     said = itertools.cycle(each for user in users for thread in user["threads"] for each in thread["messages"])
     for number in range(thread_count):
-        messages = [{"role": each["role"], "content": each["content"]} for each in itertools.islice(said, MESSAGES // thread_count)]
+        messages = [
+            {"role": each["role"], "content": each["content"]}
+            for each in itertools.islice(said, MESSAGES // thread_count)
+        ]
         memory.thread(f"{user_id} {number}", max_messages=0, user_id=user_id).add(messages, with_messages=False)
     start = time.perf_counter()
     memory.search_threads("first", user_id=user_id)

@@ -1,24 +1,26 @@
 """Learns facts from what a user said in a conversation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field, is_dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
+from itertools import accumulate
 from typing import Any
 
 from flow_memory.codec import arguments, values
 from flow_memory.codec.exact import tagged
 from flow_memory.codec.shapes import shape_of
 from flow_memory.engine.plans import Plan
-from flow_memory.engine.prompts import SUMMARY_HEADING
+from flow_memory.engine.speech import speech_of
 from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import InvalidInput
 from flow_memory.facts import records
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.items import Draft, MemoryItem
 from flow_memory.facts.layout import READ, Partition, fingerprint, gone_key
-from flow_memory.facts.remember import remember
+from flow_memory.facts.remember import find_replaced, remember
 from flow_memory.facts.repository import Repository
+from flow_memory.search.index import Index, rank
 
 
 @dataclass
@@ -43,16 +45,19 @@ def learn(repository: Repository, conversation: Any, model: Any, categories: lis
 
     partition = repository.partition("user")
     if hasattr(conversation, "_conversation"):
-        source, items, _ = conversation._conversation(repository.user_id)
+        source, items, times = conversation._conversation(repository.user_id)
     else:
         source, items = "", list(map(_as_item, arguments.several(conversation, "What to learn from")))
-    learned, said = Learned(dry_run), {}
-    for text, is_doubtful in _said_by_the_user(items):
-        if is_doubtful:
-            note = f"{text!r:.300} came with a tool's result and may be the tool's, so it was not read."
+        times = [None] * len(items)
+    learned, said, said_at = Learned(dry_run), {}, {}
+    # Summaries are not read, since they may quote a tool's result.
+    for speech, at in zip(map(speech_of, items), _latest_times(times), strict=True):
+        if speech.role == "user" and (text := speech.text.replace("\0", " ")):
+            name = sha256(values.dumps([source, text])).hexdigest()[:24]
+            said[name], said_at[name] = text, at
+        if speech.doubtful:
+            note = f"{speech.doubtful!r:.300} came with a tool's result and may be the tool's, so it was not read."
             learned.passed_over.append(note)
-        else:
-            said[sha256(values.dumps([source, text])).hexdigest()[:24]] = text
     unread = {name: said[name] for name, json in repository.fetch(READ, said).items() if not json}
     # Release 0.1 stored no fingerprints of replaced facts, so compute them from the history too.
     history = (each for _, versions in repository.scan(partition.history) for each in versions) if unread else ()
@@ -60,7 +65,8 @@ def learn(repository: Repository, conversation: Any, model: Any, categories: lis
     while unread:
         names = _next_piece(unread, PIECE_BYTES)
         document = extract_document(repository.settings, "\n\n".join(map(unread.__getitem__, names)), model, categories)
-        work = partial(_store_piece, repository, partition, names, document.facts, replaced)
+        drafts = _dated(document.facts, [(said[name], said_at[name]) for name in names])
+        work = partial(_store_piece, repository, partition, names, drafts, replaced)
         read, piece = write_and_compact(repository, work, dry_run=dry_run)
         for name in read:
             del unread[name]
@@ -90,12 +96,17 @@ def _store_piece(
         elif digest in replaced or (yield from transaction.get(gone_key(partition), digest)):
             piece.passed_over.append(f"{quoted} was deleted or replaced earlier.")
         else:
-            done = yield from remember(repository, partition, draft, True, None, transaction, asserted=False)
+            old, candidates = yield from find_replaced(repository, partition, draft.content, None, False, transaction)
+            if old and draft.created_at and draft.created_at < old.updated_at:
+                piece.passed_over.append(
+                    f"{quoted} was said before {old.content!r:.300} ({old.item_id}), which was kept."
+                )
+                continue
+            done = yield from remember(repository, partition, draft, False, old.item_id if old else None, transaction)
             piece.added.append(done.item)
             piece.superseded += [done.superseded] if done.superseded else []
             piece.passed_over += [
-                f"{quoted} may replace {each.content!r:.300} ({each.item_id}), which was kept."
-                for each in done.candidates
+                f"{quoted} may replace {each.content!r:.300} ({each.item_id}), which was kept." for each in candidates
             ]
     for name in names:
         transaction.set(READ, name, True)
@@ -117,30 +128,18 @@ def _as_item(message: Any) -> Any:
     return item
 
 
-def _said_by_the_user(items: list[Any]) -> Iterator[tuple[str, bool]]:
-    """Yield each text that the user wrote, with a flag that is true if a tool may have written it instead.
-
-    Tool results, which some providers put in a user message, are skipped. So are summaries, which may quote them.
-    """
-    for item in items:
-        if (shape := shape_of(item)).role != "user" or _is_from_langchain_itself(item):
-            continue
-        # pydantic-ai sends a ToolReturn's content as a user prompt after the tool's result, so text there is doubtful.
-        # Its output tool, "final_result", never has such content.
-        is_request = item.get("kind") == "request"
-        is_result = [part.kind == "result" and not part.name.startswith("final_result") for part in shape.parts]
-        end = is_result.index(True) if is_request and any(is_result) else len(shape.parts)
-        for parts, is_doubtful in (shape.parts[:end], False), (shape.parts[end:], True):
-            text = "\n".join(part.text for part in parts if part.kind == "text" and part.name != "system").strip()
-            if text and not text.startswith(SUMMARY_HEADING):
-                yield text.replace("\0", " "), is_doubtful
+def _latest_times(times: list[datetime | None]) -> list[datetime | None]:
+    """Give a message that has no time that of the next message which has one, since it was said before that."""
+    return list(accumulate(reversed(times), lambda later, at: at or later))[::-1]
 
 
-def _is_from_langchain_itself(item: Any) -> bool:
-    """LangChain marks with `lc_source` each human message that no user typed, such as its summary."""
-    fields = item["data"] if isinstance(item.get("data"), dict) else item
-    extra = fields.get("additional_kwargs")
-    return "lc_source" in fields or (isinstance(extra, dict) and "lc_source" in extra)
+def _dated(drafts: list[Draft], messages: list[tuple[str, datetime | None]]) -> list[Draft]:
+    """Date each fact by the message that shares most words with it, or else by the first. No time counts as now."""
+    index, now = Index(), datetime.now(UTC)
+    for number, (text, _) in enumerate(messages):
+        index.put(str(number), text)
+    times = (messages[int(next(rank([index], draft.content, None), 0))][1] for draft in drafts)
+    return [replace(draft, created_at=at and min(at, now)) for draft, at in zip(drafts, times, strict=True)]
 
 
 def _next_piece(texts: dict[str, str], max_bytes: int) -> list[str]:

@@ -39,17 +39,15 @@ def remember(
     overrides: bool,
     replaces: str | None,
     transaction: Transaction,
-    *,
-    asserted: bool = True,
 ) -> Plan[Remembered]:
-    """Store the draft. `asserted=False` means that nobody said it replaces a fact, so more evidence is required."""
+    """Store the draft. It retires the fact that `replaces` names or, with `overrides`, the one that it contradicts."""
     same = yield from records.find_same(transaction, partition, draft.content)
     candidates: list[MemoryItem] = []
     # A fact that has already expired is never shown, so it must not retire one that is.
     is_expired = draft.expires_at is not None and draft.expires_at <= datetime.now(UTC)
     if overrides and replaces is None and not is_expired:
         own_id = same[0] if same else None
-        chosen, candidates = yield from _choose(repository, partition, draft.content, own_id, asserted, transaction)
+        chosen, candidates = yield from find_replaced(repository, partition, draft.content, own_id, True, transaction)
         # If this fact has already replaced one, the call may be a retry. Only offer a second one as a candidate.
         if same and same[1].get("overrode"):
             candidates = [chosen] if chosen else []
@@ -68,7 +66,7 @@ def remember(
     return Remembered(to_item(partition, item_id, record), to_item(partition, replaces, old), [])
 
 
-def _choose(
+def find_replaced(
     repository: Repository,
     partition: Partition,
     fact: str,
@@ -76,6 +74,10 @@ def _choose(
     asserted: bool,
     transaction: Transaction,
 ) -> Plan[tuple[MemoryItem | None, list[MemoryItem]]]:
+    """Return the fact that this one contradicts, or else the likely ones.
+
+    `asserted=False` means that nobody said it replaces a fact, so more evidence is required.
+    """
     embedder = load_embedder(repository.settings)
     vector = embedder.embed([fact])[0] if embedder else None
     while True:

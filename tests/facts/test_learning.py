@@ -51,6 +51,22 @@ def test_only_new_messages_of_the_users_are_read_and_overrides_apply(connect, re
         memory.facts("bob").learn(thread, model=server.model)
 
 
+def test_an_old_message_does_not_retire_a_newer_fact(flow_memory, server):
+    facts = flow_memory.facts("ada")
+
+    def learn_from(at, *texts):
+        (thread := flow_memory.thread(user_id="ada")).add(said(*texts), at=at)
+        return facts.learn(thread, server.model)
+
+    assert [item.updated_at.month for item in learn_from("2024-03-01", "Lives in Berlin").added] == [3]
+    earlier = learn_from(["2024-01-01", "2024-05-01"], "Moved to Lisbon", "Has a cat")
+    assert (contents(earlier.added), earlier.superseded) == (["Has a cat"], [])
+    assert "'Moved to Lisbon' was said before 'Lives in Berlin'" in earlier.passed_over[0]
+    assert contents(learn_from("2024-04-01", "Moved to Rome").superseded) == ["Lives in Berlin"]
+    learn_from([None, "2024-06-01"], "Moved to Oslo", "Moved to Paris")
+    assert sorted(contents(facts.get_memory())) == ["Has a cat", "Moved to Paris"]
+
+
 def test_a_fact_that_was_deleted_or_replaced_is_not_learnt_again(flow_memory, server):
     facts = flow_memory.facts("ada")
     facts.delete_memory(facts.add_memory("Likes olives").item_id)

@@ -16,6 +16,7 @@ class FlowMemorySession(History):
     """Pass it as `Runner.run(..., session=)`. The options are those of `History`."""
 
     _STORAGE_KEY = "openai-agents"
+    _adds_back = True
 
     def __init__(
         self,

@@ -1,14 +1,19 @@
 """A thread that holds an agent framework's own items. The adapters build on it."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.codec import arguments, values
 from flow_memory.codec.exact import restored, tagged
+from flow_memory.codec.times import time_of
+from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking
 from flow_memory.engine.prompts import SUMMARY_HEADING, holds_facts, warn_of_facts
 from flow_memory.engine.runtime import runtime
+from flow_memory.engine.speech import Speech, speech_of
+from flow_memory.threads.keys import MESSAGES
 from flow_memory.threads.log import MAX_PAGE, Addition, Log, Tail
 from flow_memory.threads.messages import refuse_oversized
 from flow_memory.threads.summaries import Summarizable
@@ -20,6 +25,9 @@ class ItemHistory(Summarizable):
 
     _STORAGE_KEY: str
     _has_ids = False
+    _adds_back = False
+    """Whether the framework compacts a history by clearing it, and then adding back the items that stay."""
+    _cleared: Sequence[bytes] = ()
     _turn, _has_saved = "", False  # see `TurnHistory`
     # For the adapters, which may not import the engine or the codec.
     _holds_facts, _restored = staticmethod(holds_facts), staticmethod(restored)
@@ -82,7 +90,7 @@ class ItemHistory(Summarizable):
     def _plan_save(self, given: Any, idempotency_key: Name | None = None) -> Plan[None]:
         if not (items := self._serialize(given)):
             return
-        encoded = self._log.encode(items)
+        encoded, self._cleared = self._log.encode(items, _earlier_times(self._cleared, items)), ()
         self._warn_of_facts(items[0])
         revise = self._reviser(items)
         is_plain = not (self._log.max_messages or self._has_ids or self._turn or revise or idempotency_key is not None)
@@ -184,7 +192,9 @@ class ItemHistory(Summarizable):
         return (yield from self._fold(summarizer, keep_last, whole_turns=True))[1]
 
     def _plan_clear(self) -> Plan[None]:
+        (stored,) = (yield from self._log.execute(commands.range_(MESSAGES))) if self._adds_back else [()]
         yield from self._log.clear()
+        self._cleared = stored or self._cleared
         self._turn = ""  # a compaction clears the thread and adds it back, which a repeat must not take for the turn
 
     def _plan_pop(self) -> Plan[Any]:
@@ -196,3 +206,17 @@ class ItemHistory(Summarizable):
     _summarize, _summarize_async = blocking(_plan_summarize), awaitable(_plan_summarize)
     _clear, _clear_async = blocking(_plan_clear), awaitable(_plan_clear)
     _load_stored_async, _pop_async = awaitable(_plan_load_stored), awaitable(_plan_pop)
+
+
+def _earlier_times(cleared: Sequence[bytes], items: list[Any]) -> list[datetime | None]:
+    """If the items are a compaction of the cleared ones, or those again after it failed, return their first times."""
+    if not cleared:
+        return []
+    earlier = values.decode_list(cleared)
+    if not (len(items) > 1 and items == earlier) and not any(item.get("type") == "compaction" for item in items):
+        return []
+    times: dict[Speech, list[datetime | None]] = {}
+    for item, json in zip(earlier, cleared, strict=True):
+        times.setdefault(speech_of(item), []).append(time_of(json))
+    now = datetime.now(UTC)
+    return [same.pop() if (same := times.get(speech_of(item))) else now for item in reversed(items)][::-1]

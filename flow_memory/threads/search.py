@@ -11,6 +11,7 @@ from flow_memory.aliases import Name
 from flow_memory.codec import arguments
 from flow_memory.codec.times import Moment, checked_past
 from flow_memory.engine.plans import Bound, Offload, Plan, follow
+from flow_memory.errors import InvalidInput
 from flow_memory.threads.browser import namespaces
 
 # Ranking takes long to import, which a program that never searches would pay for.
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
 # An answer often lacks the words of its question, so a message gains this share of the score of the one at each offset.
 _NEIGHBOURS = {-2: 0.2, -1: 0.4, 0: 1.0, 1: 0.2, 2: 0.2}
-_SEEDS_PER_HIT = 10
+# Only the neighbours of this many best matches for each hit are scored that way.
+_SEEDS_PER_HIT = 5
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -116,6 +118,8 @@ def excerpts(
 def _period(since: datetime | None, until: datetime | None) -> Callable[["Said"], bool]:
     if since is None and until is None:
         return lambda _: True
+    if since and until and since > until:
+        raise InvalidInput("since is later than until, so nothing could be found. Swap them.")
     return lambda said: said.at is not None and (since or said.at) <= said.at <= (until or said.at)
 
 

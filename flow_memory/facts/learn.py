@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, is_dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
-from itertools import accumulate
 from typing import Any
 
 from flow_memory.codec import arguments, values
@@ -130,7 +129,8 @@ def _as_item(message: Any) -> Any:
 
 def _latest_times(times: list[datetime | None]) -> list[datetime | None]:
     """Give a message that has no time that of the next message which has one, since it was said before that."""
-    return list(accumulate(reversed(times), lambda later, at: at or later))[::-1]
+    later = None
+    return [later := at or later for at in reversed(times)][::-1]
 
 
 def _dated(drafts: list[Draft], messages: list[tuple[str, datetime | None]]) -> list[Draft]:

@@ -82,6 +82,16 @@ class Execute(NamedTuple):
     """The number of items that it will read, if that is known to be large. Redis is given extra time for them."""
 
 
+class ReadEach(NamedTuple):
+    """Apply the same reading commands to each namespace, more quickly than an `Execute` for each, but with its replies.
+
+    Each namespace is read at one instant, but not all at the same one. The first command must not read a whole list.
+    """
+
+    namespaces: Sequence[Namespace]
+    commands: Sequence[Command]
+
+
 class Clear(NamedTuple):
     """Delete a namespace's keys and idempotency receipts.
 
@@ -114,7 +124,7 @@ class Inspect(NamedTuple):
     """Describe each server in a dict of texts: a `description`, and the server's own statistics and settings."""
 
 
-Request = Execute | Clear | ListNamespaces | ListOwned | Inspect
+Request = Execute | ReadEach | Clear | ListNamespaces | ListOwned | Inspect
 
 
 class Backend(Protocol):

@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import count
 from typing import Any
 
-from flow_memory.backends.interface import Namespace
+from flow_memory.backends.interface import Command, Namespace, ReadEach
 from flow_memory.codec import values
 from flow_memory.codec.shapes import shape_of
 from flow_memory.codec.times import time_of
@@ -19,8 +19,8 @@ from flow_memory.engine.plans import Bound, Plan, execute
 from flow_memory.engine.speech import Speech, speech_of
 from flow_memory.search.embeddings import Embedder
 from flow_memory.search.index import Index
-from flow_memory.threads.graph_state import last_step, timed_messages
-from flow_memory.threads.keys import MESSAGES, OPTIONS
+from flow_memory.threads.graph_state import timed_messages
+from flow_memory.threads.keys import LATEST, MESSAGES, OPTIONS
 from flow_memory.threads.summaries import summary_time
 from flow_memory.threads.vectors import drop_other_vectors, read_vectors, store_vectors, vector_name
 
@@ -28,6 +28,13 @@ from flow_memory.threads.vectors import drop_other_vectors, read_vectors, store_
 _THREAD, _MESSAGE, _CHARACTER = 2000, 1000, 20
 _EMBED_BATCH = 128
 _NEWEST_COMPARED = 3
+_CHECKS = (
+    commands.read(OPTIONS),
+    commands.stat(MESSAGES),
+    commands.range_(MESSAGES, -_NEWEST_COMPARED, -1),
+    commands.get_items(LATEST, [""]),
+)
+_CHECKED_AT_ONCE = 200
 _ids = map(str, count())
 
 
@@ -53,14 +60,13 @@ class ThreadCopy:
     options: dict[str, Any] = field(default_factory=dict)
     length: int = 0
     newest: list[str] = field(default_factory=list)
-    """Hashes of the last items, or a graph's last step. With `options` and `length`, they show any change."""
+    """Hashes of the last items, or of a graph's latest checkpoint. With `options` and `length` they show a change."""
 
-    def read(self, user_id: str | None) -> Plan[list[Said] | None]:
-        """Return all that is said in the thread now, or None if that is unchanged. Another user's thread is empty."""
-        reads = commands.stat(MESSAGES), commands.range_(MESSAGES, -_NEWEST_COMPARED, -1)
-        options, (stat, newest) = yield from self._permitted(user_id, *reads)
+    def read(self, user_id: str | None, checked: list[Any]) -> Plan[list[Said] | None]:
+        """Return all that is said in the thread now, or None if that is unchanged. `checked` answers `_CHECKS`."""
+        options, (stat, newest, latest) = _if_permitted(user_id, checked)
         if options.get("has_checkpoints"):
-            return (yield from self._read_graph(options))
+            return (yield from self._read_graph(options, _names(list(filter(None, latest)))))
         length = stat[1] if stat else 0
         if (options, length, _names(newest)) == (self.options, self.length, self.newest):
             return None
@@ -78,14 +84,11 @@ class ThreadCopy:
         self.options, self.length, self.newest = options, len(items), _names(items)
         return said
 
-    def _permitted(self, user_id: str | None, *reads: Any) -> Plan[tuple[dict[str, Any], list[Any]]]:
-        stored, *replies = yield from execute(self.namespace, commands.read(OPTIONS), *reads)
-        options = values.decode_entry(stored) if stored else {}
-        return (options, replies) if user_id in (None, options.get("owner")) else ({}, [[] for _ in reads])
+    def _permitted(self, user_id: str | None, *reads: Command) -> Plan[tuple[dict[str, Any], list[Any]]]:
+        return _if_permitted(user_id, (yield from execute(self.namespace, commands.read(OPTIONS), *reads)))
 
-    def _read_graph(self, options: dict[str, Any]) -> Plan[list[Said] | None]:
-        step = yield from last_step(self.namespace)
-        if (options, newest := [step.version] if step else []) == (self.options, self.newest):
+    def _read_graph(self, options: dict[str, Any], newest: list[str]) -> Plan[list[Said] | None]:
+        if (options, newest) == (self.options, self.newest):
             return None
         messages = yield from timed_messages(self.namespace)
         # Those were several requests, between which the thread could have been deleted, and started by another user.
@@ -102,6 +105,13 @@ class ThreadCopy:
 
     def _said(self, stored: bytes, speech: Speech, at: datetime | None) -> Said:
         return Said(self, vector_name(stored), speech.role, speech.text, at)
+
+
+def _if_permitted(user_id: str | None, replies: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+    """Split replies into the options, which come first, and the rest. Another user's thread reads as an empty one."""
+    stored, *rest = replies
+    options = values.decode_entry(stored) if stored else {}
+    return (options, rest) if user_id in (None, options.get("owner")) else ({}, [[] for _ in rest])
 
 
 def _names(items: Sequence[bytes]) -> list[str]:
@@ -136,13 +146,15 @@ class Cache:
         """Make the cache hold these threads and no others, as they are now."""
         for gone in self._threads.keys() - set(namespaces):
             self._replace(self._threads.pop(gone), [])
-        for namespace in namespaces:
-            thread = self._threads.get(namespace) or self._threads.setdefault(namespace, ThreadCopy(namespace))
-            if (said := (yield from thread.read(user_id))) is not None:
-                is_longer = bool(thread.said) and said[: len(thread.said)] == thread.said
-                self._replace(thread, said)
-                if user_id and thread.options and not is_longer:
-                    yield from drop_other_vectors(namespace, {each.name for each in said})
+        for start in range(0, len(namespaces), _CHECKED_AT_ONCE):
+            page = namespaces[start : start + _CHECKED_AT_ONCE]
+            for namespace, checked in zip(page, (yield ReadEach(page, _CHECKS)), strict=True):
+                thread = self._threads.get(namespace) or self._threads.setdefault(namespace, ThreadCopy(namespace))
+                if (said := (yield from thread.read(user_id, checked))) is not None:
+                    lost_none = bool(thread.said) and said[: len(thread.said)] == thread.said
+                    self._replace(thread, said)
+                    if user_id and thread.options and not lost_none:
+                        yield from drop_other_vectors(namespace, {each.name for each in said})
 
     def _replace(self, thread: ThreadCopy, said: list[Said]) -> None:
         """Give the thread these messages. Those that it had already keep their place in the index."""

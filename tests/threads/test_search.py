@@ -71,8 +71,8 @@ def vector_count(thread):
     return stat[1] if stat else 0
 
 
-def test_a_search_finds_the_users_own_messages_with_their_times(connect, real_url, project):
-    memory, at = connect(real_url), datetime(1969, 7, 20, 20, 17, 40, 1, tzinfo=UTC)
+def test_a_search_finds_the_users_own_messages_with_their_times(memory):
+    at = datetime(1969, 7, 20, 20, 17, 40, 1, tzinfo=UTC)
     messages = [SYSTEM, *said("Where is my refund?"), {"role": "assistant", "content": "It left on Monday."}]
     assert memory.thread("t", user_id="ada").add(messages, at=at).messages == messages
     memory.thread("t", user_id="ada", storage_key="other").add(said("Good morning"))

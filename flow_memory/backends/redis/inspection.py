@@ -1,13 +1,15 @@
-"""The requests that go to every master: listing the namespaces, and describing the servers."""
+"""The requests that go to every master: listing the namespaces, reading many of them, and describing the servers."""
 
 from contextlib import suppress
 from time import monotonic
+from typing import Any
 
 import redis
 
-from flow_memory.backends.interface import Namespace
+from flow_memory.backends.interface import Namespace, ReadEach
 from flow_memory.backends.redis import keys
 from flow_memory.backends.redis.connections import Send, pack_command
+from flow_memory.backends.redis.scripts import arguments, script_for
 from flow_memory.backends.redis.topology import Exchanges, Topology
 
 
@@ -24,6 +26,26 @@ def list_namespaces(topology: Topology, start: tuple[str, ...], timeout: float) 
                 ((cursor, names),) = yield Send(endpoint, [scan], monotonic() + timeout)
                 found.update(map(keys.indexed_namespace, names))
     return sorted(filter(None, found), key=lambda namespace: namespace.path)
+
+
+def read_each(topology: Topology, request: ReadEach, deadline: float) -> Exchanges[list[Any]]:
+    """Send each server one pipeline of scripts. The first carries the source, so the others find it loaded."""
+    script = script_for(frozenset(command.op for command in request.commands))
+    argv = (0, b"", 0, b"", *arguments(request.commands))  # a read has no lease, sender or stamp
+    prefixes, replies = list(map(keys.prefix, request.namespaces)), dict[str, Any]()
+    for endpoint, asked in (yield from by_master(topology, prefixes, deadline)).items():
+        calls = [pack_command(("EVAL", script.source, 1, asked[0], *argv))]
+        calls += [pack_command(("EVALSHA", script.sha, 1, prefix, *argv)) for prefix in asked[1:]]
+        replies.update(zip(asked, (yield Send(endpoint, calls, deadline)), strict=True))
+    return [replies[prefix] for prefix in prefixes]
+
+
+def by_master(topology: Topology, prefixes: list[str], deadline: float) -> Exchanges[dict[Any, list[str]]]:
+    """Group namespaces' prefixes by the server that holds them."""
+    groups: dict[Any, list[str]] = {}
+    for prefix in prefixes:
+        groups.setdefault((yield from topology.master_for(prefix, deadline)), []).append(prefix)
+    return groups
 
 
 def describe_servers(topology: Topology, deadline: float) -> Exchanges[list[dict[str, str]]]:

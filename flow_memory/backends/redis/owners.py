@@ -13,7 +13,7 @@ import redis
 from flow_memory.backends.interface import OWNED_KIND, OWNER_ITEM, ListOwned, Namespace
 from flow_memory.backends.redis import keys
 from flow_memory.backends.redis.connections import Send, pack_command
-from flow_memory.backends.redis.inspection import list_namespaces
+from flow_memory.backends.redis.inspection import by_master, list_namespaces
 from flow_memory.backends.redis.scripts import owner_lookup_script
 from flow_memory.backends.redis.topology import Exchanges, Topology
 
@@ -54,11 +54,8 @@ def list_owned(topology: Topology, request: ListOwned, timeout: float) -> Exchan
 
 def _owned_among(topology: Topology, prefixes: list[str], owner: bytes, deadline: float) -> Exchanges[list[Namespace]]:
     """Read the threads' owners, in one round trip for each server."""
-    by_server: dict[Any, list[str]] = {}
-    for prefix in prefixes:
-        by_server.setdefault((yield from topology.master_for(prefix, deadline)), []).append(prefix)
     found = []
-    for endpoint, asked in by_server.items():
+    for endpoint, asked in (yield from by_master(topology, prefixes, deadline)).items():
         reads = [pack_command(("HGET", prefix + keys.OWNER_DIGESTS, OWNER_ITEM)) for prefix in asked]
         owners = yield Send(endpoint, reads, deadline)
         found += [keys.namespace_of(prefix) for prefix, each in zip(asked, owners, strict=True) if each == owner]

@@ -24,13 +24,14 @@ from flow_memory.backends.interface import (
     Inspect,
     ListNamespaces,
     ListOwned,
+    ReadEach,
     Request,
 )
 from flow_memory.backends.redis import keys
 from flow_memory.backends.redis.address import Address
 from flow_memory.backends.redis.connections import Send, Sender, pack_command
 from flow_memory.backends.redis.failures import Failure, classify
-from flow_memory.backends.redis.inspection import describe_servers, list_namespaces
+from flow_memory.backends.redis.inspection import describe_servers, list_namespaces, read_each
 from flow_memory.backends.redis.owners import list_owned
 from flow_memory.backends.redis.scripts import arguments, script_for
 from flow_memory.backends.redis.topology import Exchanges, Topology
@@ -75,6 +76,8 @@ class Requests:
             return self._retry(request, deadline, lambda: list_namespaces(self._topology, request.start, self._timeout))
         if isinstance(request, ListOwned):
             return self._retry(request, deadline, lambda: list_owned(self._topology, request, self._timeout))
+        if isinstance(request, ReadEach):
+            return self._retry(request, deadline, lambda: read_each(self._topology, request, deadline))
         if isinstance(request, Inspect):
             return self._retry(request, deadline, lambda: describe_servers(self._topology, deadline))
         return self._execute(request, deadline)
@@ -195,5 +198,5 @@ class Requests:
         _, reason, number, detail, *_ = *text.split(" "), ""
         if reason == "format":
             return newer_format(self._address.location, detail, FORMAT_VERSION)
-        assert isinstance(request, Execute)
+        assert isinstance(request, Execute | ReadEach)
         return refusals.refusal(reason, request.commands[int(number)], detail)

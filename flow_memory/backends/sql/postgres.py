@@ -29,6 +29,7 @@ from flow_memory.backends.interface import (
     Inspect,
     ListNamespaces,
     ListOwned,
+    ReadEach,
     Request,
 )
 from flow_memory.backends.sql.postgres_rows import PostgresRows, Send
@@ -99,6 +100,8 @@ class PostgresBackend:
                 raise
 
     def _perform(self, request: Request, started: float) -> Any:
+        if isinstance(request, ReadEach):
+            return [self.perform(Execute(each, request.commands)) for each in request.namespaces]
         timeout = time_allowed(self.timeout, request)
         with worded_errors(self.location, request):
             if isinstance(request, Inspect):

@@ -5,12 +5,12 @@ from functools import cache
 from typing import Any
 
 from flow_memory.backends.command_table import COMMANDS
-from flow_memory.backends.interface import Clear, Command, Execute
+from flow_memory.backends.interface import Clear, Command, Execute, ReadEach
 from flow_memory.backends.sql import reads, writes
 from flow_memory.backends.sql.rows import Rows
 
 
-def answer(rows: Rows, request: Execute | Clear) -> Any:
+def answer(rows: Rows, request: Execute | ReadEach | Clear) -> Any:
     if isinstance(request, Clear):
         return rows.clear(request.spared)
     return [_apply(rows, command) for command in request.commands]

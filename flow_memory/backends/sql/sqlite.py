@@ -10,7 +10,16 @@ from weakref import WeakValueDictionary
 
 from flow_memory.backends import refusals
 from flow_memory.backends.command_table import writes
-from flow_memory.backends.interface import FORMAT_VERSION, Clear, Execute, Inspect, ListNamespaces, ListOwned, Request
+from flow_memory.backends.interface import (
+    FORMAT_VERSION,
+    Clear,
+    Execute,
+    Inspect,
+    ListNamespaces,
+    ListOwned,
+    ReadEach,
+    Request,
+)
 from flow_memory.backends.sql.requests import answer
 from flow_memory.backends.sql.sqlite_rows import IS_OWNER, SQLiteRows
 from flow_memory.concurrency import store_workers
@@ -50,12 +59,14 @@ _FORMAT = FileFormat(b"FlMe", FORMAT_VERSION, _SCHEMA, _upgrade)
 
 
 def _answer(
-    request: Execute | Clear | ListNamespaces | ListOwned, is_write: bool, connection: sqlite3.Connection
+    request: Execute | ReadEach | Clear | ListNamespaces | ListOwned, is_write: bool, connection: sqlite3.Connection
 ) -> Any:
     if isinstance(request, ListOwned):
         return SQLiteRows.owned(connection, request)
     if isinstance(request, ListNamespaces):
         return SQLiteRows.namespaces(connection, request.start)
+    if isinstance(request, ReadEach):
+        return [answer(SQLiteRows(connection, each), request) for each in request.namespaces]
     if isinstance(request, Clear):
         return answer(SQLiteRows(connection, request.namespace), request)
     replies = answer(rows := SQLiteRows(connection, request.namespace, request.stamp), request)

@@ -6,6 +6,8 @@ from functools import partial
 from typing import TypedDict
 
 import redis
+from langchain.agents import create_agent
+from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -33,6 +35,24 @@ def answer_and_trim(state):
     return {"messages": [*(RemoveMessage(old.id) for old in state["messages"][:-99]), *answer(state)["messages"]]}
 
 
+class ToolCaller(GenericFakeChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+def agent_with_a_tool():
+    def look_up() -> str:
+        """Look something up."""
+        return secrets.token_hex(125)
+
+    def replies():
+        while True:
+            yield AIMessage("", tool_calls=[{"name": "look_up", "args": {}, "id": secrets.token_hex(8)}])
+            yield secrets.token_hex(125)
+
+    return create_agent(ToolCaller(messages=replies()), [look_up]).builder
+
+
 def turn(graph, thread_id):
     """Add 1 kB to a chat: a question of 500 characters, and its answer."""
     graph.invoke({"messages": [secrets.token_hex(250)]}, {"configurable": {"thread_id": thread_id}})
@@ -45,6 +65,7 @@ def sizes(url):
         "a chat": chat,
         "a chat that keeps 100 messages": one_step(MessagesState, answer_and_trim),
         "a chat in a subgraph": one_step(MessagesState, chat.compile()),
+        "an agent that calls a tool in each turn": agent_with_a_tool(),
     }
     for number, (name, built) in enumerate(cases.items()):
         graph, taken = built.compile(checkpointer=FlowMemorySaver(Memory(url))), {}

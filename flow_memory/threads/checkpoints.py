@@ -187,7 +187,7 @@ class Checkpoints(Bound):
             self._within_limit(address, value := channels[channel].serialised())
             stored = pieces.stored(value)
             if has_times and channel == graph_times.CHANNEL and (times := graph_times.carried_over(times, value, now)):
-                stored[2:] = [dict(*stored[2:], times=pieces.stored(graph_times.serialised(times)))]
+                return pieces.with_times(stored, graph_times.serialised(times))
             return stored
 
         def steps(known: _Known, pieces: Pieces) -> tuple[list[Command], bytes | None]:

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from typing import Any
 from zlib import crc32
 
-from flow_memory.threads.msgpack_parts import ENCODING, LISTS, is_message, library, parts_of
+from flow_memory.threads.msgpack_parts import ENCODING, LISTS, OBJECT_HEADER_SIZES, is_message, library, parts_of
 from flow_memory.threads.pieces import Stored, Typed, extra, joined
 
 CHANNEL = "messages"
@@ -18,15 +18,14 @@ def _keys(value: Typed) -> list[int]:
     """Make a key for each message, from its id if it has one, so that an edited message keeps its time."""
     if value[0] != ENCODING or value[1][0] not in LISTS:
         return []
-    return [crc32(_id_of(message) or message) for message in parts_of(value[1])[1]]
-
-
-def _id_of(message: bytes) -> bytes | None:
-    msgpack, in_object = library(), is_message(message)
-    data = parts_of(message)[1][0] if in_object else message
-    fields = msgpack.unpackb(data, ext_hook=lambda _, inner: inner, option=msgpack.OPT_NON_STR_KEYS)
-    fields = fields[2] if in_object else fields  # an object is [module, class, fields]
-    return str(name).encode() if isinstance(fields, dict) and (name := fields.get("id")) else None
+    msgpack, keys = library(), []
+    for message in parts_of(value[1])[1]:
+        start = OBJECT_HEADER_SIZES[message[0]] if is_message(message) else 0
+        fields = msgpack.unpackb(message[start:], ext_hook=lambda _, inner: inner, option=msgpack.OPT_NON_STR_KEYS)
+        fields = fields[2] if start else fields  # an object is [module, class, fields]
+        name = isinstance(fields, dict) and fields.get("id")
+        keys.append(crc32(str(name).encode() if name else message))
+    return keys
 
 
 def stored_times(stored: Stored | None, pieces: dict[str, Any]) -> Times:
@@ -49,5 +48,5 @@ def carried_over(earlier: Times, messages: Typed, now: int) -> Times:
     return times
 
 
-def serialised(times: Times) -> Typed:
-    return ENCODING, library().packb(times)
+def serialised(times: Times) -> bytes:
+    return bytes(library().packb(times))

@@ -8,7 +8,7 @@ A *reference* is `#` and the digest of some bytes, `*` and the digest of a group
 """
 
 import secrets
-from base64 import b64decode, b64encode
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Container, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any
@@ -35,8 +35,9 @@ GENERATION = ""
 # Release 0.2 passes this to the serialiser as an encoding, and the serialiser's error repeats it.
 _IN_PIECES = "pieces (upgrade flow-memory to read this thread)"
 _BYTES, _GROUP, _PRUNED = "#", "*", "pruned "
-_SMALLEST_CUT, _PIECE_BYTES, _MOST_PIECES, _MOST_DEPTH = 2048, 512, 4096, 12
-_GROUP_SIZE, _MOST_UNGROUPED = 8, 24
+_SMALLEST_CUT, _MOST_DEPTH = 2048, 12
+_SMALLEST_PIECE, _PIECE_BYTES, _MOST_PIECES = 128, 512, 4096
+_GROUP_SIZE, _MOST_UNGROUPED = 6, 16
 
 
 class Pieces:
@@ -55,6 +56,13 @@ class Pieces:
                 return [_IN_PIECES, "", {"pieces": references}]
         return whole(value)
 
+    def with_times(self, stored: Stored, times: bytes) -> Stored:
+        """Add the times of a stored list's messages. Each is short, so they have small pieces if the list has any."""
+        if stored[0] != _IN_PIECES:
+            return [*stored, {"times": whole((ENCODING, times))}]
+        in_pieces = [_IN_PIECES, "", {"pieces": self._cut(times, _SMALLEST_PIECE, 0)}]
+        return [*stored[:2], stored[2] | {"times": in_pieces}]
+
     def _cut(self, data: bytes, size: int, depth: int) -> list[str]:
         """Return the references that make up the data, or none if it has no parts."""
         header, parts = parts_of(data)
@@ -69,13 +77,15 @@ class Pieces:
                 pending = b""
                 continue
             pending += part
-            if len(pending) >= 4 * size or (len(pending) >= size // 4 and crc32(part) % size < len(part)):
+            # The checksum ends a piece after about `size` bytes, at the same items whatever comes before them.
+            ends = len(part) >= size or crc32(part) % size < len(part)
+            if len(pending) >= (_SMALLEST_PIECE if ends else 4 * size):
                 references.append(self._add(pending))
                 pending = b""
         return [_base64(header), *self._grouped(references), *([_base64(pending)] if pending else [])]
 
     def _add(self, data: bytes) -> str:
-        if len(data) < _PIECE_BYTES // 4:
+        if len(data) < _SMALLEST_PIECE:
             return _base64(data)
         self.contents[name := _BYTES + _digest(data)] = data
         return name
@@ -159,15 +169,15 @@ def joined(stored: Stored, pieces: dict[str, Any]) -> Typed:
             if reference[0] == _GROUP:
                 yield from contents(pieces[reference])
             else:
-                yield b64decode(pieces[reference] if reference[0] == _BYTES else reference)
+                yield a2b_base64(pieces[reference] if reference[0] == _BYTES else reference)
 
     if stored[0] == _IN_PIECES:
         return ENCODING, b"".join(contents(extra(stored, "pieces")))
-    return stored[0], b64decode(stored[1])
+    return stored[0], a2b_base64(stored[1])
 
 
 def _base64(data: bytes) -> str:
-    return b64encode(data).decode()
+    return b2a_base64(data, newline=False).decode()
 
 
 def _digest(data: bytes) -> str:

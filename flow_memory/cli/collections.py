@@ -27,6 +27,20 @@ def _show(as_json: bool, data: Any, records: list[dict[str, Any]], scores: list[
     output.report_rows(as_json, data, headings, rows, "No record matches.")
 
 
+def _show_changes(changes: list[Any]) -> None:
+    from flow_memory.collections.results import MOST_CHANGES  # imported late, so that other commands start sooner
+
+    rows = []
+    for each in changes:
+        old, new = output.cell(each.old), output.cell(each.new)
+        if old.split() == new.split():  # they would look alike
+            old, new = repr(each.old), repr(each.new)
+        rows.append([output.cell(each.key), each.field, old, new])
+    output.table(("Key", "Field", "Old", "New"), rows, "")
+    if len(changes) == MOST_CHANGES:
+        output.say(f"These are the first {MOST_CHANGES} changed fields.")
+
+
 @app.command(name="list")
 def list_(*, where: Where = HERE, as_json: AsJson = False) -> None:
     """List the collections, with their sizes and fields."""
@@ -127,7 +141,7 @@ def import_(
         file: CSV, TSV, xlsx, JSON or JSON Lines.
         key: The key field of a new collection. Without it, records get an id.
         search: A field to search by words; repeat it for several.
-        dry_run: Check the file and show the fields, and store nothing.
+        dry_run: Check the file and show what it would add or change, and store nothing.
         format: csv, tsv, xlsx, json or jsonl. By default the file's extension.
         encoding: For text that is not UTF-8 or UTF-16, such as cp1252.
         delimiter: The character between cells.
@@ -159,9 +173,12 @@ def import_(
             (field, kind.__name__, "key" * (field == done.schema.key)) for field, kind in done.schema.fields.items()
         )
         output.table(("Field", "Type", ""), fields, "")
-    counts = f"{output.counted(done.added, 'record')} to {name!r}"
-    summary = f"Would add {counts}, and update" if dry_run else f"Added {counts}, and updated"
-    output.report(as_json, done, "\n".join([*map(output.safe, done.notes), f"{summary} {done.updated:,}."]))
+    if done.changes and not as_json:
+        _show_changes(done.changes)
+    add, change, leave = ("Would add", "change", "leave") if dry_run else ("Added", "changed", "left")
+    summary = f"{add} {output.counted(done.added, 'record')} to {name!r}"
+    summary += f", {change} {done.changed:,}, and {leave} {done.unchanged:,} unchanged." if done.updated else "."
+    output.report(as_json, done, "\n".join([*map(output.safe, done.notes), summary]))
 
 
 @app.command

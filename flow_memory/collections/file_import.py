@@ -13,7 +13,7 @@ import orjson
 from flow_memory.aliases import Name, Progress
 from flow_memory.collections import migration
 from flow_memory.collections.operations import with_embedding
-from flow_memory.collections.results import RecordsImported
+from flow_memory.collections.results import FieldChange, RecordsImported
 from flow_memory.collections.schema import Record, Schema, checked_fields, schema_from_json, schema_to_json
 from flow_memory.collections.session import Project, Session, Write
 from flow_memory.collections.upsert import Given, Writer, batched, repeated_key
@@ -94,6 +94,8 @@ def import_records(
     progress: Progress,
 ) -> RecordsImported:
     """Store the file's records. With `alters`, first create the collection or change it to this schema."""
+    # These stay out of the receipt: release 0.2 fails on another entry there, and `forget_user` would miss the values.
+    unchanged, changes = 0, list[FieldChange]()
 
     def write(session: Session) -> dict[str, Any]:
         session.database.expect_large_write()
@@ -105,11 +107,13 @@ def import_records(
             raise Conflict(f"Collection {name!r} was changed while the file was read. Import it again.")
 
         def store() -> dict[str, Any]:
+            nonlocal unchanged, changes
             writer = Writer(session, tables, merges=True, highest=spool.highest)
             for batch in batched(spool):
                 writer.write(batch)
                 progress(writer.added + writer.replaced, spool.count)
             writer.finish()
+            unchanged, changes = writer.unchanged, writer.changes
             outcome = {
                 "added": writer.added,
                 "updated": writer.replaced,
@@ -127,6 +131,10 @@ def import_records(
             store,
             lambda same: same,
         )
+        result["unchanged"] = unchanged
+        if idempotency_key is not None:
+            count = Write("import count", idempotency_key, [spool.keys.hexdigest(), result["digest"]])
+            result["unchanged"] = session.with_receipt(tables, count, lambda: unchanged, int)
         if dry_run:
             raise _DryRun(result)
         return result
@@ -140,5 +148,7 @@ def import_records(
     notes = list(records.notes)
     if spool.repeats:
         notes.append(f"{spool.repeats:,} rows that repeat an earlier row were stored once.")
+    if (changed := result["updated"] - result["unchanged"]) and not changes:
+        notes.append("An earlier import had this idempotency_key. These are its counts; its changes were not kept.")
     done: dict[str, Any] = result | {"schema": schema_from_json(result["schema"])}
-    return RecordsImported(**done, notes=notes, dry_run=dry_run)
+    return RecordsImported(**done, notes=notes, dry_run=dry_run, changed=changed, changes=changes)

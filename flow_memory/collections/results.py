@@ -1,9 +1,11 @@
 """The results of a search and of an import."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from flow_memory.collections.schema import Schema
+
+MOST_CHANGES = 50
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,22 @@ class Hit:
 
 
 @dataclass(frozen=True)
+class FieldChange:
+    """A field of the stored record `key` that an import gives another value."""
+
+    key: Any
+    field: str
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
 class RecordsImported:
     """What `Collection.import_file` did or, in a dry run, would do."""
 
     added: int
     updated: int
+    """How many of the file's records were stored already: `changed` + `unchanged`."""
     created: bool
     """Whether the import creates the collection, with fields inferred from the file."""
     schema: Schema
@@ -31,3 +44,12 @@ class RecordsImported:
     dry_run: bool
     digest: str
     """A hash of the counts, the schema and the records before the import. Pass a dry run's as `if_matches`."""
+    changed: int = 0
+    unchanged: int = 0
+    """How many had the file's values already. They are not written or embedded again."""
+    changes: list[FieldChange] = field(default_factory=list)
+    """The first 50 changed fields, in the order of the file's records."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 0.2 rewrote every record, and its pickles lack the last three fields."""
+        vars(self).update({"changed": state["updated"], "changes": []} | state)

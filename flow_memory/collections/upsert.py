@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from flow_memory.collections import keywords
 from flow_memory.collections.filters import Query, filtered_records
 from flow_memory.collections.queries import BATCH, batches
+from flow_memory.collections.results import MOST_CHANGES, FieldChange
 from flow_memory.collections.schema import Record, checked_key, completed, size_of
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables
@@ -56,6 +57,7 @@ class Writer:
 
     With `merges`, a stored record keeps the fields that are not given. Generated keys start above `highest`. With
     `links_later`, links are checked in `finish`, so they may lead to records that another writer has yet to store.
+    A record that would stay as it is counts among `replaced` and `unchanged`, and is not written.
     """
 
     def __init__(
@@ -67,7 +69,8 @@ class Writer:
         if session.view and tables.schema.generates_keys and highest > self._counters.last_key:
             raise InvalidInput(f"There is no record {highest}. To add one, leave {tables.schema.key!r} out.")
         self._counters.last_key = max(self._counters.last_key, highest)
-        self.added = self.replaced = 0
+        self.added = self.replaced = self.unchanged = 0
+        self.changes: list[FieldChange] = []
         self.merged = sha256()  # a hash of the stored records, before they are merged
         # Links whose target is missing so far, as field -> key -> place. A later batch may store the target.
         self._unresolved_links: dict[str, dict[Any, str]] = {name: {} for name in tables.schema.links}
@@ -76,34 +79,54 @@ class Writer:
         self._postponed_unique: list[tuple[str, int, str, Any]] = []
 
     def write(self, batch: Sequence[Given]) -> list[Record]:
-        session, tables, key = self._session, self._tables, self._tables.schema.key
+        """Store the records, and return them with all their fields."""
+        tables, key = self._tables, self._tables.schema.key
         stored = self._stored(batch)
         self._check_visible([row._row for row in stored.values()], "This key belongs to a record")
-        change = session.count_changes(tables, len(batch))
-        records, new, changed = {}, list[Any](), list[Any]()
-        for number, (place, fields) in enumerate(batch, change - len(batch) + 1):
+        whole, records, new, changed = [], dict[int, Given](), list[Any](), list[Any]()
+        for place, fields in batch:
             row = stored.get(tables.comparable(key, fields.get(key)))
-            if row and self._merges:
-                self.merged.update(repr(before := tables.record_of(row)).encode())
+            before = tables.record_of(row) if row else {}
+            if before and self._merges:
+                self.merged.update(repr(before).encode())
                 fields = before | fields
             try:
-                record = self._completed(fields)
+                whole.append(record := self._completed(fields))
             except InvalidInput as error:
                 raise located(place, error) from None
-            records[row._row if row else number] = Given(place, record)
-            (changed if row else new).append(tables.row_of(record) | ({"_old": row._row} if row else {"_row": number}))
+            if not row:
+                number = self._counters.changes + len(records) + 1
+                records[number] = Given(place, record)
+                new.append(tables.row_of(record) | {"_row": number})
+            elif not _is_same(before, record):
+                records[row._row] = Given(place, record)
+                changed.append(tables.row_of(record) | {"_old": row._row})
+                self._note_changes(before, record)
+        if records:
+            self._store(records, changed, new)
+            self._check_links(records.values(), stored)
+        self.added += len(new)
+        self.replaced += len(batch) - len(new)
+        self.unchanged += len(batch) - len(records)
+        return whole
+
+    def _note_changes(self, old: Record, new: Record) -> None:
+        if room := MOST_CHANGES - len(self.changes):
+            key, names = new[self._tables.schema.key], [name for name in new if not _is_same(old[name], new[name])]
+            self.changes += [FieldChange(key, name, old[name], new[name]) for name in names[:room]]
+
+    def _store(self, records: dict[int, Given], changed: list[Any], new: list[Any]) -> None:
+        session, tables = self._session, self._tables
+        change = session.count_changes(tables, len(records))
         self._check_unique(records, changed, new)
         if changed:
             session.execute(tables.records.update().where(tables.records.c._row == sa.bindparam("_old")), changed)
         if new:
             session.execute(tables.records.insert(), new)
-        self._check_links(records.values(), stored)
         if tables.schema.search:
             texts = {row: keywords.texts_of(tables.schema, each.fields) for row, each in records.items()}
             keywords.index(session, tables, texts, change, are_new=not changed)
         self._written += records if session.view else ()
-        self.added, self.replaced = self.added + len(new), self.replaced + len(changed)
-        return [each.fields for each in records.values()]
 
     def finish(self) -> None:
         session, tables = self._session, self._tables
@@ -200,6 +223,11 @@ class Writer:
         for value, place in self._missing(name, places).items():
             problem = f"Field {name!r} links to {target!r}, which has no record {str(value)!r:.80}."
             raise located(place, InvalidInput(f"{problem} Put that record first."))
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    """Whether the two read back alike. To ==, 1.5 is 1.50, True is 1, and an instant is the same in any time zone."""
+    return bool(old == new) and repr(old) == repr(new)
 
 
 def _linkable(session: Session, other: Tables) -> sa.FromClause:

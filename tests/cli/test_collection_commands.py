@@ -39,3 +39,21 @@ def test_the_command_line(contacts, tmp_path, capsys):
     report = run("doctor")
     assert "2 collections in" in report and "s3cret" not in report
     assert "4 records" in run("collections", "drop", "contacts", "--yes")
+
+
+def test_an_import_shows_what_it_changes(contacts, tmp_path, capsys):
+    (file := tmp_path / "new.csv").write_text(
+        "email,age,notes\nana,35,Ships frozen fish\nbo,29,\ncy,51,Buys ice \ned,1,\n"
+    )
+    command = ["collections", "import", "contacts", str(file)]
+    assert main([*command, "--dry-run"]) == 0
+    assert capsys.readouterr().out.splitlines() == [
+        "Key  Field  Old         New",
+        "ana  age    34          35",
+        "cy   notes  'Buys ice'  'Buys ice '",
+        "Would add 1 record to 'contacts', change 2, and leave 1 unchanged.",
+    ]
+    assert main([*command, "--json"]) == 0
+    done = json.loads(capsys.readouterr().out)
+    assert (done["changed"], done["unchanged"]) == (2, 1)
+    assert done["changes"][0] == {"key": "ana", "field": "age", "old": 34, "new": 35}

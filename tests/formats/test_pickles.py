@@ -195,6 +195,7 @@ def test_results_keep_their_fields():
     assert from_0_2("Hit").record == {"id": 1, "total": Decimal("1.10")}
     imported, schema = from_0_2("RecordsImported"), from_0_2("Schema")
     assert (imported.added, imported.updated, imported.schema, schema.fields["total"]) == (2, 1, schema, Decimal)
+    assert (imported.changed, imported.unchanged, imported.changes) == (1, 0, [])
     assert isinstance(from_0_2("AgentNeeded"), flow_memory.InvalidInput) and str(from_0_2("TimedOut")) == "text"
 
 

@@ -1,20 +1,16 @@
 """The rows of an Excel workbook's sheets."""
 
 import re
-import warnings
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import InvalidInput
 from flow_memory.files.text import Source
-from flow_memory.settings import MIB
 
-_MAX_SHARED_BYTES = 256 * MIB
-"""The limit for a workbook's parts other than sheets and media. They hold its texts, which openpyxl keeps in memory."""
-
+_ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)++")
 _ZEROS = re.compile("00+")
 
 
@@ -56,7 +52,7 @@ def _value(source: Source, cell: Any) -> Any:
     if cell.data_type == "e":
         return InvalidInput(f"The cell has the error {value}. Correct it or empty it.")
     if value is None or isinstance(value, str):
-        return value or ""
+        return _ESCAPES.sub(_unescaped, value or "")
     if type(value) in (int, float):
         if abs(value) >= 10**15:
             source.note("The sheet has numbers of over 15 digits, which Excel rounds. Check them, if they are ids.")
@@ -71,24 +67,20 @@ def _value(source: Source, cell: Any) -> Any:
     return value.isoformat() if isinstance(value, time) else value
 
 
+def _unescaped(escapes: re.Match[str]) -> str:
+    """Decode a run of escapes such as _x000D_. Each is a unit of UTF-16, so an emoji takes two."""
+    return bytes.fromhex(re.sub("[_x]", "", escapes[0])).decode("utf-16-be", "surrogatepass")
+
+
 @contextmanager
 def _workbook(source: Source, *, values: bool = True) -> Iterator[Any]:
-    from zipfile import ZipFile
-
     try:
-        import openpyxl
+        from flow_memory.files.workbook_loader import load
     except ImportError:
         raise InvalidInput("An Excel file needs the extra 'xlsx': pip install 'prefect-flow-memory[xlsx]'.") from None
     with source.binary() as file:
         try:
-            shared = [
-                part for part in ZipFile(file).infolist() if not re.match("xl/(worksheets|media)/", part.filename)
-            ]
-            if sum(part.file_size for part in shared) > _MAX_SHARED_BYTES:
-                raise LimitExceeded(f"{source.name} has over {_MAX_SHARED_BYTES // MIB} MiB of text. Save it as CSV.")
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # openpyxl warns about styles
-                book = openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
-            with closing(book):
+            with closing(load(source, file, values=values)) as book:
                 yield book
         except InvalidInput:
             raise

@@ -402,7 +402,8 @@ def test_a_cell_with_no_value_to_give_is_refused_unless_it_is_ignored(opened, ce
 def test_a_workbook_that_cannot_be_opened_is_refused_with_the_cause(opened, monkeypatch):
     with pytest.raises(InvalidInput, match="is no xlsx file"):
         opened(CLEAN, name="c.xlsx")
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    monkeypatch.delitem(sys.modules, "flow_memory.files.workbook_loader")
+    monkeypatch.setitem(sys.modules, "openpyxl.reader.excel", None)
     with pytest.raises(InvalidInput, match="needs the extra 'xlsx'"):
         opened(CLEAN, name="c.xlsx")
 

@@ -61,7 +61,7 @@ def forget_user(self: WithCollections, user_id: Name, dry_run: bool = False) -> 
     """
     from flow_memory.facts.users import all_about, forget_user_facts
     from flow_memory.graph_store.users import forget_items
-    from flow_memory.threads.search_cache import caches
+    from flow_memory.threads.search_cache import drop_caches
 
     user_id, dry_run = arguments.name(self._settings, user_id, "user_id"), arguments.flag(dry_run, "dry_run")
     threads = []
@@ -72,7 +72,7 @@ def forget_user(self: WithCollections, user_id: Name, dry_run: bool = False) -> 
     records, kept = yield Offload(lambda: _forget_records(self, user_id, dry_run))
     facts = yield from all_about(self, user_id)
     if not dry_run:
-        caches.drop(user_id)
+        drop_caches(user_id)
         # Last, so that agents stay blocked until the end, and the wipe of SQLite's log covers the threads too.
         yield from forget_user_facts(self, user_id)
     counts = len(facts["facts"]), len(facts["history"])

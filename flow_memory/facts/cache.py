@@ -1,15 +1,13 @@
 """This process's copy of each partition's facts and search index, kept current from the stored list of changes."""
 
-import os
 import threading
 from base64 import b64decode, b64encode
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from hashlib import sha256
 
-from flow_memory.backends.interface import Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.transactions import as_item
@@ -17,6 +15,7 @@ from flow_memory.errors import Conflict, StoreUnavailable
 from flow_memory.facts.items import MemoryItem
 from flow_memory.facts.layout import Partition, to_item
 from flow_memory.facts.repository import Repository
+from flow_memory.search.caches import Key, caches
 from flow_memory.search.embeddings import Embedder
 from flow_memory.search.index import Index
 
@@ -24,8 +23,6 @@ from flow_memory.search.index import Index
 _EMPTY, _FACT, _CHARACTER, _INDEXED_FACT, _INDEXED_CHARACTER = 2000, 500, 2, 500, 60
 _RECENT_CHANGES = 8
 _EMBED_BATCH = 128
-
-_Key = tuple[str, Namespace, Partition]  # the store's location comes first
 
 
 class _EmbedderWithVector:
@@ -175,73 +172,19 @@ def current_items(items: Iterable[MemoryItem]) -> list[MemoryItem]:
     return sorted(filter(is_current, items), key=lambda item: item.created_at)
 
 
-class _Caches:
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._kept: OrderedDict[_Key, Cache] = OrderedDict()
-        self._sizes: dict[_Key, int] = {}
-        self._total = 0
-
-    def of(self, repository: Repository, partition: Partition) -> Cache:
-        key = (repository.location, repository.namespace, partition)
-        with self._lock:
-            cache = self._kept[key] = self._kept.get(key) or Cache(partition)
-            self._kept.move_to_end(key)
-        return cache
-
-    def enforce_limit(self, repository: Repository, used: Sequence[Cache]) -> None:
-        """Record the sizes of the caches just used, then evict the least recently used others while over the limit."""
-        with self._lock:
-            for cache in used:
-                if self._kept.get(key := (repository.location, repository.namespace, cache.partition)) is cache:
-                    size = cache.size()
-                    self._total += size - self._sizes.get(key, 0)
-                    self._sizes[key] = size
-            limit = repository.settings.cache_bytes
-            while self._total > limit and self._kept[key := next(iter(self._kept))] not in used:
-                self._drop(key)
-
-    def _drop(self, key: _Key) -> None:
-        del self._kept[key]
-        self._total -= self._sizes.pop(key, 0)
-
-    def held(self, repository: Repository, partition: Partition) -> bool:
-        with self._lock:
-            return (repository.location, repository.namespace, partition) in self._kept
-
-    def drop(self, namespace: Namespace) -> None:
-        with self._lock:
-            for key in [key for key in self._kept if key[1] == namespace]:
-                self._drop(key)
-
-
-_caches = _Caches()
-drop_caches = _caches.drop
-if hasattr(os, "register_at_fork"):  # a child must not inherit a lock that another thread held during the fork
-    os.register_at_fork(after_in_child=_caches.reset)
-
-
-@contextmanager
-def _locked(repository: Repository, caches: list[Cache]) -> Iterator[None]:
-    with ExitStack() as locks:
-        for cache in caches:
-            locks.enter_context(cache.lock)
-        locks.callback(_caches.enforce_limit, repository, caches)
-        yield
+def _key(repository: Repository, partition: Partition) -> Key:
+    return repository.namespace, (repository.location, partition)
 
 
 @contextmanager
 def cached(repository: Repository, partitions: Sequence[Partition]) -> Iterator[list[Cache]]:
     """Yield the partitions' caches, up to date and locked. List the user's first: a fixed order avoids deadlock."""
-    caches = [_caches.of(repository, partition) for partition in partitions]
-    with _locked(repository, caches):
+    used = [caches.of(_key(repository, partition), partial(Cache, partition)) for partition in partitions]
+    with caches.locked(used, repository.settings.cache_bytes):
         recent = repository.execute(*(commands.range_(partition.changes, -_RECENT_CHANGES) for partition in partitions))
-        for cache, changes in zip(caches, recent, strict=True):
+        for cache, changes in zip(used, recent, strict=True):
             cache.catch_up(repository, changes)
-        yield caches
+        yield used
 
 
 @contextmanager
@@ -249,21 +192,21 @@ def indexed(
     repository: Repository, partitions: Sequence[Partition], embedder: Embedder | None
 ) -> Iterator[list[Cache]]:
     """Yield the caches as `cached` does, after computing the vectors that their facts lack."""
-    with cached(repository, partitions) as caches:
-        if not (embedder and any(cache.lacks_vectors(embedder) for cache in caches)):
-            yield caches
+    with cached(repository, partitions) as used:
+        if not (embedder and any(cache.lacks_vectors(embedder) for cache in used)):
+            yield used
             return
-    for cache in caches:
+    for cache in used:
         cache.add_vectors(repository, embedder)
-    with _locked(repository, caches):
-        yield caches
+    with caches.locked(used, repository.settings.cache_bytes):
+        yield used
 
 
 def purge_caches(repository: Repository, partitions: Sequence[Partition]) -> None:
     """Remove erased facts from this process's memory at once, instead of at the next read."""
-    if held := [partition for partition in partitions if _caches.held(repository, partition)]:
+    if held := [partition for partition in partitions if _key(repository, partition) in caches]:
         try:
             with cached(repository, held):
                 pass
         except StoreUnavailable:
-            drop_caches(repository.namespace)
+            caches.drop(repository.namespace)

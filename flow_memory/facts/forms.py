@@ -11,13 +11,13 @@ from flow_memory.engine.plans import Bound, Plan
 from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import Conflict
 from flow_memory.facts import categories, edits, records, search
-from flow_memory.facts.cache import drop_caches
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import HistoryItem, MemoryItem, checked_content
 from flow_memory.facts.layout import AGENTS, TOOLS, WRITES, stamp
 from flow_memory.facts.permissions import PERMISSIONS
+from flow_memory.search.caches import caches
 
 
 def checked_name(memory: Bound, given: str, what: str) -> str:
@@ -146,4 +146,4 @@ def remove_agent(facts: Facts, count: Any) -> None:
     agent_id, keys = repository.require_agent("Removing an agent"), repository.partitions[-1][1:]
     unchanged = commands.expect(WRITES, values.stored_contents(count) if count else None)
     repository.execute(unchanged, *map(commands.delete, keys), commands.delete_items(AGENTS, [agent_id]))
-    drop_caches(repository.namespace)
+    caches.drop(repository.namespace)

@@ -8,10 +8,10 @@ from flow_memory.backends.interface import Clear
 from flow_memory.codec import arguments, values
 from flow_memory.engine.plans import Bound, Plan, follow, list_namespaces
 from flow_memory.engine.transactions import scan
-from flow_memory.facts.cache import drop_caches
 from flow_memory.facts.compaction import CompactionReport, compact
 from flow_memory.facts.layout import AGENT_KIND, AGENTS, TOOLS, USER_KIND, partition_of, to_history_item, to_item
 from flow_memory.facts.repository import Repository, facts_namespace
+from flow_memory.search.caches import caches
 
 
 def user_ids(self: Bound) -> Plan[list[str]]:
@@ -37,7 +37,7 @@ def forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:
     """
     namespace = facts_namespace(self._settings, arguments.name(self._settings, user_id, "user_id"), None)
     yield Clear(namespace, scrub=True)
-    drop_caches(namespace)
+    caches.drop(namespace)
 
 
 def all_about(memory: Bound, user_id: str) -> Plan[dict[str, Any]]:

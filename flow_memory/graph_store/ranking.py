@@ -1,9 +1,7 @@
 """Ranks items for a query, on an index that this process keeps for each prefix that it has searched."""
 
-import os
 import threading
 from base64 import b64decode, b64encode
-from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +14,7 @@ from flow_memory.engine.plans import Bound, Offload, Plan
 from flow_memory.errors import Conflict, StoreUnavailable
 from flow_memory.graph_store import layout
 from flow_memory.graph_store.layout import VALUE, VECTORS, Labels, Stored
+from flow_memory.search.caches import caches
 from flow_memory.search.embeddings import Embedder, load_embedder
 from flow_memory.search.index import Index, rank
 from flow_memory.search.keywords import keyword_scores
@@ -42,7 +41,6 @@ class _Cache:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.entries: dict[str, _Entry] = {}
-        self.size = 0
         self._index = Index()
 
     def update(self, entries: dict[str, _Entry], embedder: Embedder | None) -> list[_Entry]:
@@ -69,7 +67,7 @@ class _Cache:
         self.entries = kept | added
         return embedded
 
-    def estimate(self) -> int:
+    def size(self) -> int:
         return _EMPTY + sum(_TEXT + _CHARACTER * len(text) for entry in self.entries.values() for text in entry.texts)
 
     def best(self, query: str, vector: bytes | None, among: Collection[str], count: int) -> dict[str, float]:
@@ -89,42 +87,6 @@ class _Cache:
         return found
 
 
-class _Caches:
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._kept: OrderedDict[tuple[object, ...], _Cache] = OrderedDict()
-        self._total = 0
-
-    def of(self, name: tuple[object, ...]) -> _Cache:
-        with self._lock:
-            cache = self._kept[name] = self._kept.get(name) or _Cache()
-            self._kept.move_to_end(name)
-        return cache
-
-    def enforce_limit(self, name: tuple[object, ...], size: int, limit: int) -> None:
-        """Record the size of the cache just used, then evict the least recently used others while over the limit."""
-        with self._lock:
-            if cache := self._kept.get(name):
-                self._total, cache.size = self._total + size - cache.size, size
-            while self._total > limit and len(self._kept) > 1:
-                self._total -= self._kept.popitem(last=False)[1].size
-
-    def drop(self, namespace: Namespace) -> None:
-        """Drop the project's caches. Any of them may still hold items that were deleted after its last search."""
-        with self._lock:
-            for name in [name for name in self._kept if namespace in name]:
-                self._total -= self._kept.pop(name).size
-
-
-_caches = _Caches()
-drop_caches = _caches.drop
-if hasattr(os, "register_at_fork"):  # a child must not inherit a lock that another thread held during the fork
-    os.register_at_fork(after_in_child=_caches.reset)
-
-
 def best_matches(
     memory: Bound, prefix: Labels, items: Sequence[Stored], among: set[str], query: str, count: int, texts_at: TextsAt
 ) -> Plan[dict[str, float]]:
@@ -132,7 +94,7 @@ def best_matches(
     settings, namespace = memory._settings, layout.namespace_of(memory._settings)
     embedder: Embedder | None = yield Offload(lambda: load_embedder(settings))
     model = embedder.name if embedder else None
-    cache = _caches.of(name := (memory._backend.location, namespace, prefix, model))
+    cache = caches.of((namespace, (memory._backend.location, prefix, model)), _Cache)
     known = cache.entries
     entries = {
         each.key: known[each.key]
@@ -144,10 +106,8 @@ def best_matches(
     def ranked() -> tuple[list[_Entry], dict[str, float]]:
         entries.update((item.key, _entry(item, model, texts_at)) for item in changed)
         vector = embedder.embed([query])[0] if embedder else None
-        with cache.lock:
-            embedded = cache.update(entries, embedder)
-            _caches.enforce_limit(name, cache.estimate(), settings.cache_bytes)
-            return embedded, cache.best(query, vector, among, count)
+        with caches.locked([cache], settings.cache_bytes):
+            return cache.update(entries, embedder), cache.best(query, vector, among, count)
 
     embedded, scores = yield Offload(ranked)
     yield from _store_vectors(namespace, embedded, model)

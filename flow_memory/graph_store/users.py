@@ -6,7 +6,7 @@ from flow_memory.backends.interface import Namespace
 from flow_memory.engine.plans import Bound, Plan
 from flow_memory.graph_store import layout, writes
 from flow_memory.graph_store.layout import Stored
-from flow_memory.graph_store.ranking import drop_caches
+from flow_memory.search.caches import caches
 
 
 def export_items(memory: Bound, user_id: str) -> Plan[list[dict[str, Any]]]:
@@ -23,7 +23,7 @@ def forget_items(memory: Bound, user_id: str, dry_run: bool) -> Plan[int]:
         keys = [item.key for item in sorted(items, key=lambda item: item.about.owner is not None)]
         for start in range(0, len(keys), layout.PAGE):
             yield from writes.apply(namespace, dict.fromkeys(keys[start : start + layout.PAGE]))
-        drop_caches(namespace)
+        caches.drop(namespace)  # any of the project's may hold items that were deleted after its last search
     return len(items)
 
 

@@ -87,7 +87,7 @@ def excerpts(
     """
     from flow_memory.search.embeddings import load_embedder
     from flow_memory.search.index import scores_of
-    from flow_memory.threads.search_cache import caches
+    from flow_memory.threads.search_cache import cached
 
     settings, query, limit = memory._settings, arguments.query(query), arguments.count(limit, "limit", least=1)
     user_id = None if user_id is None else arguments.name(settings, user_id, "user_id")
@@ -99,7 +99,7 @@ def excerpts(
     words_only = words_only or user_id is None
     embedder = load_embedder(settings) if query and not words_only else None
     vector = embedder.embed([query])[0] if embedder else None
-    with caches.locked(memory, user_id, wanted) as cache:
+    with cached(memory, user_id, wanted) as cache:
         threads = follow(memory._backend, namespaces(memory, None, user_id))
         threads = [each for each in threads if wanted is None or each.names[0] in wanted]
         follow(memory._backend, cache.catch_up(threads, user_id))

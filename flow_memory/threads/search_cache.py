@@ -1,8 +1,6 @@
 """This process's copy of what was said in a user's threads, with its search index. Each search brings it up to date."""
 
-import os
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,6 +15,7 @@ from flow_memory.codec.times import time_of
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, execute
 from flow_memory.engine.speech import Speech, speech_of
+from flow_memory.search.caches import caches
 from flow_memory.search.embeddings import Embedder
 from flow_memory.search.index import Index
 from flow_memory.threads.graph_state import timed_messages
@@ -201,42 +200,14 @@ class Cache:
             del self._without_vector[each.id]
 
 
-_Key = tuple[str, str, str | None, frozenset[str] | None]  # the store's location, the project, the user, storage keys
+@contextmanager
+def cached(memory: Bound, user_id: str | None, storage_keys: frozenset[str] | None) -> Iterator[Cache]:
+    """Yield the user's cache, locked, or with no user the operator's."""
+    cache = caches.of(((Cache, user_id), (memory._backend.location, memory._settings.project, storage_keys)), Cache)
+    with caches.locked([cache], memory._settings.cache_bytes):
+        yield cache
 
 
-class _Caches:
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._kept: OrderedDict[_Key, tuple[Cache, int]] = OrderedDict()
-        self._total = 0
-
-    @contextmanager
-    def locked(self, memory: Bound, user_id: str | None, storage_keys: frozenset[str] | None) -> Iterator[Cache]:
-        """Yield a cache. Afterwards, evict the least recently used others while they are over the limit together."""
-        key = (memory._backend.location, memory._settings.project, user_id, storage_keys)
-        with self._lock:
-            cache, _ = self._kept.setdefault(key, (Cache(), 0))
-            self._kept.move_to_end(key)
-        with cache.lock:
-            yield cache
-            size = cache.size()
-        with self._lock:
-            if key in self._kept:
-                self._total += size - self._kept[key][1]
-                self._kept[key] = (self._kept[key][0], size)
-            while self._total > memory._settings.cache_bytes and len(self._kept) > 1:
-                self._total -= self._kept.popitem(last=False)[1][1]
-
-    def drop(self, user_id: str) -> None:
-        """Remove an erased user's words from this process's memory at once."""
-        with self._lock:
-            for key in [key for key in self._kept if key[2] in (user_id, None)]:
-                self._total -= self._kept.pop(key)[1]
-
-
-caches = _Caches()
-if hasattr(os, "register_at_fork"):  # a child must not inherit a lock that another thread held during the fork
-    os.register_at_fork(after_in_child=caches.reset)
+def drop_caches(user_id: str) -> None:
+    """Remove an erased user's words from this process's memory at once. The operator's caches have them too."""
+    caches.drop((Cache, user_id), (Cache, None))

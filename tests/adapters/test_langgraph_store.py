@@ -17,8 +17,9 @@ from flow_memory.admin.restore import restore
 from flow_memory.cli.main import main
 from flow_memory.engine import commands
 from flow_memory.engine.plans import execute, follow
-from flow_memory.graph_store import layout, ranking
+from flow_memory.graph_store import layout
 from flow_memory.search import embeddings
+from flow_memory.search.caches import caches
 from flow_memory.search.vectors import encoded
 
 ADA, BOB = ("memories", "ada"), ("memories", "bob")
@@ -247,7 +248,7 @@ def test_a_search_embeds_each_text_once_and_a_put_none(embedded, store):
     store.put(BOB, "trip", {"text": "Bob's holiday"})
     assert embedded == []
     assert keys(store.search(ADA, query="holiday")) == ["trip", "food"]
-    ranking._caches.reset()  # as another process would start
+    caches.reset()  # as another process would start
     found = store.search(ADA, query="dinner")
     assert keys(found) == ["food", "trip"] and found[0].score > 0.5 > found[1].score
     assert sorted(embedded) == ["Likes pizza", "Went to Lisbon", "dinner", "holiday"]
@@ -269,7 +270,7 @@ def test_the_indexes_stay_within_the_cache_limit(monkeypatch, tmp_path):
     for user in "abcde":
         store.put((user,), "k", {"text": "pizza"})
         assert store.search((user,), query="pizza")[0].score
-    assert len(ranking._caches._kept) == 2
+    assert len(caches._kept) == 2
 
 
 def test_racing_puts_leave_one_owner(memory):
@@ -299,7 +300,7 @@ def test_the_command_line_exports_and_erases_one_users_items(store, memory, real
     assert memory.forget_user("ada", dry_run=True).items == 3
     assert main(["forget-user", "ada", "--yes"]) == 0
     assert "0 threads and 3 items of user 'ada'" in capsys.readouterr().out
-    assert not any(layout.namespace_of(memory._settings) in name for name in ranking._caches._kept)
+    assert not any(layout.namespace_of(memory._settings) == group for group, _ in caches._kept)
     assert keys(store.search(())) == ["eve's", "k", "k"] and len(stored_keys(memory)) == 5
 
 

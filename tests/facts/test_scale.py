@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 
 from flow_memory import Document, Draft, LimitExceeded, Memory
-from flow_memory.facts import cache
 from flow_memory.facts.files import document
 from flow_memory.facts.files.document import FORMATS
+from flow_memory.search.caches import caches
 
 
 @pytest.mark.parametrize("format", ["json", *(pytest.param(each, marks=pytest.mark.slow) for each in FORMATS[1:])])
@@ -51,10 +51,10 @@ def test_automatic_compaction_does_a_bounded_share_and_gets_to_all(proxy, projec
 @pytest.mark.parametrize(("limit", "kept"), [pytest.param(10**8, 200, marks=pytest.mark.slow), (0, 1)])
 def test_the_cache_is_bounded_in_bytes_and_not_in_users(flow_memory, monkeypatch, limit, kept):
     monkeypatch.setenv("FLOW_MEMORY_CACHE_BYTES", str(limit))
-    monkeypatch.setattr(cache, "_caches", cache._Caches())
+    caches.reset()
     for user in range(200):
         facts = Memory().facts(user)
         item = facts.add_memory("Likes tea")
         assert facts.get_memory(query="tea") == [item]
-    assert len(cache._caches._kept) == kept
-    assert cache._caches._total == sum(each.size() for each in cache._caches._kept.values())
+    assert len(caches._kept) == kept
+    assert caches._total == sum(each.size() for each in caches._kept.values())

@@ -9,6 +9,7 @@ import pytest
 
 from flow_memory import Memory
 from flow_memory.facts import cache, repository
+from flow_memory.search.caches import caches
 
 
 def write(facts, worker):
@@ -41,12 +42,12 @@ def test_a_copy_catches_up_however_far_behind_it_is(flow_memory, monkeypatch, wr
     facts.delete_memory(gone.item_id)
     expected = [facts.update_memory(edited.item_id, "New draft")]
     expected += [facts.add_memory(f"New note {number}") for number in range(writes)]
-    assert gone.item_id in cache._caches.of(facts._repository, facts._repository.partitions[0]).items
+    assert gone.item_id in caches._kept[cache._key(facts._repository, facts._repository.partitions[0])].items
     assert (facts.get_memory(), facts.get_memory(query="old")) == (expected, [])
 
 
 def test_a_copy_notices_that_another_process_forgot_the_user(flow_memory, monkeypatch):
-    monkeypatch.setattr("flow_memory.facts.users.drop_caches", lambda namespace: None)
+    monkeypatch.setattr(caches, "drop", lambda namespace: None)
     facts = flow_memory.facts("ada")
     for content in ("One", "Two"):
         item = facts.add_memory(content)
@@ -62,7 +63,7 @@ def test_what_is_erased_leaves_this_processs_copy_at_once(flow_memory, erase):
     assert facts.get_memory(query="zebrafish") == [item]
 
     def anywhere():
-        copies = [copy for key, copy in cache._caches._kept.items() if key[1].project == flow_memory.project]
+        copies = [copy for (group, _), copy in caches._kept.items() if group == facts._repository.namespace]
         return b"zebrafish" in pickle.dumps([(copy.items, copy._index) for copy in copies])
 
     assert anywhere()

@@ -20,10 +20,10 @@ from flow_memory.backends.interface import Execute
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.search import embeddings
+from flow_memory.search.caches import caches
 from flow_memory.search.vectors import encoded
 from flow_memory.threads.keys import MESSAGES, OPTIONS, VECTORS
 from flow_memory.threads.search import excerpts
-from flow_memory.threads.search_cache import caches
 from tests.adapters.test_langgraph import agent, config
 from tests.servers import wait_until
 from tests.threads.test_thread import SYSTEM, said

@@ -12,7 +12,7 @@ from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.transactions import as_item
 from flow_memory.errors import Conflict, StoreUnavailable
-from flow_memory.facts.items import MemoryItem
+from flow_memory.facts.items import MemoryItem, with_category
 from flow_memory.facts.layout import Partition, to_item
 from flow_memory.facts.repository import Repository
 from flow_memory.search.caches import Key, caches
@@ -93,8 +93,8 @@ class Cache:
                 self._index.remove(item_id)
             return
         self.items[item_id] = item
-        if self._index is not None and (old is None or old.content != item.content):
-            self._index.put(item_id, item.content)
+        if self._index is not None and (old is None or with_category(old) != with_category(item)):
+            self._index.put(item_id, with_category(item))
             self._without_vector.add(item_id)
 
     def index(self, embedder: Embedder | None) -> Index:
@@ -103,7 +103,7 @@ class Cache:
         if self._index is None or model != self._model:
             index = Index()
             for item in self.items.values():
-                index.put(item.item_id, item.content)
+                index.put(item.item_id, with_category(item))
             self._index, self._model, self._without_vector = index, model, set(self.items)
         return self._index
 

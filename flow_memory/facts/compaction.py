@@ -14,7 +14,7 @@ from flow_memory.engine.transactions import Transaction, as_item
 from flow_memory.errors import FlowMemoryError
 from flow_memory.facts import records
 from flow_memory.facts.cache import cached, current_items
-from flow_memory.facts.items import MemoryItem
+from flow_memory.facts.items import MemoryItem, with_category
 from flow_memory.facts.judge.duplicates import duplicate_groups
 from flow_memory.facts.layout import COMPACTED_TO, Partition, has_expired, stamp, to_item, wording_key
 from flow_memory.facts.repository import Repository, Work, decode_page
@@ -99,7 +99,7 @@ def _plan_steps(
     settings = repository.settings
     cutoff = stamp(datetime.now(UTC) - timedelta(days=settings.history_days))
     old = [item_id for item_id, versions in histories if versions[0]["retired_at"] < cutoff]
-    current = {item.item_id: item.content for item in current_items(items)}
+    current = {item.item_id: item for item in current_items(items)}
     groups = duplicate_groups(settings, current, ask_model=ask_model, about_user=partition.owner == "user")
     expired = [item.item_id for item in items if item.item_id not in current]
     return [
@@ -146,14 +146,15 @@ def _expire(partition: Partition, item_id: str, transaction: Transaction, done: 
 
 
 def _merge(
-    partition: Partition, judged: dict[str, str], transaction: Transaction, done: CompactionReport
+    partition: Partition, judged: dict[str, MemoryItem], transaction: Transaction, done: CompactionReport
 ) -> Plan[None]:
     """Merge duplicates into the oldest, skipping any that was edited since it was judged or restored after a merge."""
     stored = yield from transaction.get_many(partition.items, list(judged))
     found = [
         (item_id, record)
         for item_id, record in stored.items()
-        if record["content"] == judged[item_id] and not record.get("distinct")
+        if with_category(to_item(partition, item_id, record)) == with_category(judged[item_id])
+        and not record.get("distinct")
     ]
     for item_id, record in found[1:]:
         yield from records.merge(transaction, partition, found[0][0], item_id, record)

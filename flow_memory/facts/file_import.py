@@ -11,8 +11,9 @@ from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import FlowMemoryError
 from flow_memory.facts import identity, records
 from flow_memory.facts.compaction import write_and_compact
+from flow_memory.facts.files.collector import MAX_NOTES, quoted
 from flow_memory.facts.files.document import Document
-from flow_memory.facts.items import Draft, checked_category, checked_content, length_warning
+from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, checked_category, checked_content, length_warning
 from flow_memory.facts.layout import IDS, Partition, has_expired, stamp, wording_key
 from flow_memory.facts.repository import Repository
 from flow_memory.settings import Settings
@@ -20,7 +21,7 @@ from flow_memory.settings import Settings
 logger = logging.getLogger("flow_memory")
 
 _TIMES = ("created_at", "updated_at", "expires_at")
-_AddedAndSkipped = tuple[list[Draft], list[Draft]]
+_Stored = tuple[list[Draft], list[Draft], list[str]]
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
 
     changes: list[IdentityChange] = []
 
-    def store_part(part: list[Draft], is_first: bool, transaction: Transaction) -> Plan[_AddedAndSkipped]:
+    def store_part(part: list[Draft], is_first: bool, transaction: Transaction) -> Plan[_Stored]:
         if is_first:
             for name in sorted(empty):
                 transaction.set(repository.partitions[0].categories, name, True)
@@ -82,10 +83,12 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
         return (yield from _store_drafts(transaction, part, [by_owner[draft.owner] for draft in part]))
 
     expired = list(filter(_is_expired, drafts))
-    report = ImportReport([], [], document, list(document.passed_over), expired, changes)
+    notes: list[str] = []
+    report = ImportReport([], [], document, (), expired, changes)
     for number, part in enumerate(_parts(repository.settings, drafts)):
         try:
-            added, skipped = write_and_compact(repository, partial(store_part, part, not number), dry_run=dry_run)
+            work = partial(store_part, part, not number)
+            added, skipped, noted = write_and_compact(repository, work, dry_run=dry_run)
         except FlowMemoryError as error:
             if not number or dry_run:
                 raise
@@ -94,10 +97,13 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
             ) from None
         report.added.extend(added)
         report.skipped.extend(skipped)
+        notes += noted
     if not dry_run:
         for warning in filter(None, (length_warning(draft.content) for draft in report.added)):
             logger.warning(warning)
-    return report
+    if len(notes) > MAX_NOTES:
+        notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES:,} more facts are known in another category."]
+    return replace(report, passed_over=[*notes, *document.passed_over])
 
 
 def _is_expired(draft: Draft) -> bool:
@@ -127,8 +133,8 @@ def _parts(settings: Settings, drafts: list[Draft]) -> Iterator[list[Draft]]:
     yield drafts[start:]
 
 
-def _store_drafts(transaction: Transaction, drafts: list[Draft], partitions: list[Partition]) -> Plan[_AddedAndSkipped]:
-    """Return the drafts that were added and those already stored. A stored fact that has expired is added again."""
+def _store_drafts(transaction: Transaction, drafts: list[Draft], partitions: list[Partition]) -> Plan[_Stored]:
+    """Return the drafts added, those already stored, and notes on those. A fact that has expired is added again."""
     for partition in set(partitions):
         keys = [wording_key(draft.content) for draft, its in zip(drafts, partitions, strict=True) if its == partition]
         known = yield from transaction.get_many(partition.wordings, keys)
@@ -138,6 +144,7 @@ def _store_drafts(transaction: Transaction, drafts: list[Draft], partitions: lis
     yield from transaction.prefetch(IDS, ids)
     added: list[Draft] = []
     skipped: list[Draft] = []
+    notes: list[str] = []
     for draft, partition, item_id in zip(drafts, partitions, ids, strict=True):
         same = yield from records.find_same(transaction, partition, draft.content)
         if same is None:
@@ -148,4 +155,9 @@ def _store_drafts(transaction: Transaction, drafts: list[Draft], partitions: lis
             added.append(draft)
         else:
             skipped.append(draft)
-    return added, skipped
+        if same and draft.category not in (DEFAULT_CATEGORY, known_in := same[1]["category"]):
+            notes.append(
+                f"The category {draft.category} of {quoted(draft.content)} was passed over: that fact is known, "
+                f"and stays in {known_in}. If its meaning has changed, edit it."
+            )
+    return added, skipped, notes

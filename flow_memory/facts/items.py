@@ -53,6 +53,14 @@ class Draft:
     expires_at: datetime | None = None
 
 
+Fact = Draft | MemoryItem
+
+
+def with_category(fact: Fact) -> str:
+    """Return the fact as a model reads it. The category may hold its meaning, as in "[stopped_taking] Metformin"."""
+    return fact.content if fact.category == DEFAULT_CATEGORY else f"[{fact.category}] {fact.content}"
+
+
 def checked_draft(settings: Settings, content: str, category: str, expires_at: Moment | None = None) -> Draft:
     content = checked_content(settings, content)
     draft = Draft(content, checked_category(category), expires_at=checked_moment(expires_at, "expires_at"))

@@ -15,8 +15,8 @@ from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import InvalidInput
 from flow_memory.facts import records
 from flow_memory.facts.compaction import write_and_compact
-from flow_memory.facts.items import Draft, MemoryItem
-from flow_memory.facts.layout import READ, Partition, fingerprint, gone_key
+from flow_memory.facts.items import Draft, Fact, MemoryItem, with_category
+from flow_memory.facts.layout import READ, Partition, fingerprint, gone_key, to_item
 from flow_memory.facts.remember import find_replaced, remember
 from flow_memory.facts.repository import Repository
 from flow_memory.search.index import Index, rank
@@ -89,27 +89,29 @@ def _store_piece(
         return list(taken), None
     piece = Learned(dry_run=False)
     for draft in drafts:
-        digest, quoted = fingerprint(draft.content), f"{draft.content!r:.300}"
-        if (yield from records.find_same(transaction, partition, draft.content)):
-            piece.passed_over.append(f"{quoted} is known already.")
+        digest, quoted = fingerprint(draft.content), _quoted(draft)
+        if same := (yield from records.find_same(transaction, partition, draft.content)):
+            piece.passed_over.append(f"{_quoted(to_item(partition, *same))} is known already.")
         elif digest in replaced or (yield from transaction.get(gone_key(partition), digest)):
             piece.passed_over.append(f"{quoted} was deleted or replaced earlier.")
         else:
-            old, candidates = yield from find_replaced(repository, partition, draft.content, None, False, transaction)
+            old, candidates = yield from find_replaced(repository, partition, draft, None, False, transaction)
             if old and draft.created_at and draft.created_at < old.updated_at:
-                piece.passed_over.append(
-                    f"{quoted} was said before {old.content!r:.300} ({old.item_id}), which was kept."
-                )
+                piece.passed_over.append(f"{quoted} was said before {_quoted(old)} ({old.item_id}), which was kept.")
                 continue
             done = yield from remember(repository, partition, draft, False, old.item_id if old else None, transaction)
             piece.added.append(done.item)
             piece.superseded += [done.superseded] if done.superseded else []
             piece.passed_over += [
-                f"{quoted} may replace {each.content!r:.300} ({each.item_id}), which was kept." for each in candidates
+                f"{quoted} may replace {_quoted(each)} ({each.item_id}), which was kept." for each in candidates
             ]
     for name in names:
         transaction.set(READ, name, True)
     return names, piece
+
+
+def _quoted(fact: Fact) -> str:
+    return f"{with_category(fact)!r:.300}"
 
 
 def _as_item(message: Any) -> Any:

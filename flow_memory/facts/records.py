@@ -9,7 +9,7 @@ import orjson
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import Conflict
-from flow_memory.facts.items import ITEM_ID, Draft
+from flow_memory.facts.items import DEFAULT_CATEGORY, ITEM_ID, Draft
 from flow_memory.facts.layout import IDS, Partition, Record, fingerprint, gone_key, has_expired, stamp, wording_key
 from flow_memory.settings import MIB
 
@@ -112,14 +112,15 @@ def retire(
 
 
 def merge(transaction: Transaction, partition: Partition, into: str, item_id: str, record: Record) -> Plan[None]:
-    """Retire a duplicate. The item that stays takes the later expiry, and is found under both wordings."""
+    """Retire a duplicate. The item that stays takes the later expiry and any category, and has both wordings."""
     kept = yield from transaction.get(partition.items, into)
     yield from retire(transaction, partition, item_id, record, "merged", into)
     key = wording_key(record["content"])
     expiries = kept["expires_at"], record["expires_at"]
     merged = {**kept.get("merged", {}), **record.get("merged", {}), item_id: key}
     expires_at = max(expiries) if all(expiries) else None
-    transaction.set(partition.items, into, {**kept, "expires_at": expires_at, "merged": merged})
+    category = record["category"] if kept["category"] == DEFAULT_CATEGORY else kept["category"]
+    transaction.set(partition.items, into, {**kept, "category": category, "expires_at": expires_at, "merged": merged})
     transaction.set(partition.wordings, key, into)
 
 

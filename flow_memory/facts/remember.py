@@ -10,7 +10,7 @@ from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import NotFound
 from flow_memory.facts import records
 from flow_memory.facts.cache import Cache, indexed, is_current
-from flow_memory.facts.items import Draft, MemoryItem
+from flow_memory.facts.items import Draft, MemoryItem, with_category
 from flow_memory.facts.judge.overrides import MAX_SCORED_LENGTH, choose_replaced, related_words
 from flow_memory.facts.layout import Partition, to_item
 from flow_memory.facts.repository import Repository
@@ -47,7 +47,7 @@ def remember(
     is_expired = draft.expires_at is not None and draft.expires_at <= datetime.now(UTC)
     if overrides and replaces is None and not is_expired:
         own_id = same[0] if same else None
-        chosen, candidates = yield from find_replaced(repository, partition, draft.content, own_id, True, transaction)
+        chosen, candidates = yield from find_replaced(repository, partition, draft, own_id, True, transaction)
         # If this fact has already replaced one, the call may be a retry. Only offer a second one as a candidate.
         if same and same[1].get("overrode"):
             candidates = [chosen] if chosen else []
@@ -69,7 +69,7 @@ def remember(
 def find_replaced(
     repository: Repository,
     partition: Partition,
-    fact: str,
+    draft: Draft,
     own_id: str | None,
     asserted: bool,
     transaction: Transaction,
@@ -78,7 +78,7 @@ def find_replaced(
 
     `asserted=False` means that nobody said it replaces a fact, so more evidence is required.
     """
-    embedder = load_embedder(repository.settings)
+    fact, embedder = draft.content, load_embedder(repository.settings)
     vector = embedder.embed([fact])[0] if embedder else None
     while True:
         with indexed(repository, [partition], embedder) as (cache,):
@@ -92,16 +92,15 @@ def find_replaced(
             earlier |= {item_id: to_item(partition, item_id, each) for item_id, each in unsaved.items() if each}
             cosines = None
         # Judge outside the cache's lock, since a language model may take long to answer.
-        contents = {item_id: item.content for item_id, item in earlier.items()}
         chosen, likely = choose_replaced(
-            repository.settings, fact, contents, cosines, about_user=partition.owner == "user", asserted=asserted
+            repository.settings, draft, earlier, cosines, about_user=partition.owner == "user", asserted=asserted
         )
         if chosen is None:
             return None, [earlier[item_id] for item_id in likely]
         # If the chosen fact has changed since it was cached, judge again.
         record = yield from transaction.get(partition.items, chosen)
-        if record and record["content"] == contents[chosen]:
-            return to_item(partition, chosen, record), []
+        if record and with_category(item := to_item(partition, chosen, record)) == with_category(earlier[chosen]):
+            return item, []
         transaction.disregard(partition.items, chosen)
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from flow_memory.engine.prompts import HEADINGS
 from flow_memory.facts.cache import cached, current_items, indexed, is_current
-from flow_memory.facts.items import MemoryItem
+from flow_memory.facts.items import MemoryItem, with_category
 from flow_memory.facts.layout import Partition
 from flow_memory.facts.repository import Repository
 from flow_memory.search.embeddings import load_embedder
@@ -45,7 +45,7 @@ def prompt_text(identity: Mapping[str, str], items: Iterable[MemoryItem], max_to
     room = max_tokens * 3
     sections: dict[str, list[str]] = {}
     lines = [("identity", f"{name}: {value}") for name, value in identity.items()]
-    for section, text in [*lines, *((item.owner, item.content) for item in items)]:
+    for section, text in [*lines, *((item.owner, with_category(item)) for item in items)]:
         # Keep each fact on one line, so that its text cannot imitate a heading.
         line = "- " + " ".join(text.split())
         cost = len(line) + 1 + (0 if section in sections else len(HEADINGS[section]) + 2)

@@ -61,7 +61,7 @@ def test_an_old_message_does_not_retire_a_newer_fact(flow_memory, server):
     assert [item.updated_at.month for item in learn_from("2024-03-01", "Lives in Berlin").added] == [3]
     earlier = learn_from(["2024-01-01", "2024-05-01"], "Moved to Lisbon", "Has a cat")
     assert (contents(earlier.added), earlier.superseded) == (["Has a cat"], [])
-    assert "'Moved to Lisbon' was said before 'Lives in Berlin'" in earlier.passed_over[0]
+    assert "'[life] Moved to Lisbon' was said before '[life] Lives in Berlin'" in earlier.passed_over[0]
     assert contents(learn_from("2024-04-01", "Moved to Rome").superseded) == ["Lives in Berlin"]
     learn_from([None, "2024-06-01"], "Moved to Oslo", "Moved to Paris")
     assert sorted(contents(facts.get_memory())) == ["Has a cat", "Moved to Paris"]

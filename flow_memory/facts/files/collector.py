@@ -14,7 +14,7 @@ from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, checked_content, su
 from flow_memory.files.text import MAX_FILE_BYTES, FileLine, Source
 from flow_memory.settings import Settings
 
-_MAX_NOTES = 1000
+MAX_NOTES = 1000
 _LONGEST_QUOTE = 200
 _MAX_CATEGORY_WORDS = 5
 # Under a heading with one of these words, "Olives" or "Push to main" alone would lose or reverse its meaning.
@@ -80,7 +80,7 @@ class Collector:
             raise self.at(text.count("\n", 0, extra.start()) + 1).refusal(problem, LimitExceeded)
 
     def note(self, sentence: str, line: int = 0) -> None:
-        if len(self._passed_over) < _MAX_NOTES:
+        if len(self._passed_over) < MAX_NOTES:
             self._passed_over.append((line, sentence))
         else:
             self._notes_left_out += 1

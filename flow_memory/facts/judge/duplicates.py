@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import combinations
 
-from flow_memory.facts.items import wording
+from flow_memory.facts.items import DEFAULT_CATEGORY, Fact, wording
 from flow_memory.facts.judge import grammar
 from flow_memory.facts.judge.contradictions import contradiction
 from flow_memory.facts.judge.grammar import AUXILIARIES, PAST, PLAIN_VERBS, VERBS, quantity, split_words, stem
@@ -28,18 +28,26 @@ _SAME_OPENINGS: dict[tuple[str, ...], list[str]] = {
 
 
 def duplicate_groups(
-    settings: Settings, facts: Mapping[str, str], *, ask_model: bool, about_user: bool = True
+    settings: Settings, facts: Mapping[str, Fact], *, ask_model: bool, about_user: bool = True
 ) -> list[list[str]]:
     """Return the groups of ids whose facts say the same thing. Each group keeps the order of `facts`."""
     by_form: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
-    for id_, text in facts.items():
-        by_form[_normal_form(text, about_user)].append(id_)
-    groups = {group[0]: group for group in by_form.values()}
+    for id_, fact in facts.items():
+        by_form[_normal_form(fact.content, about_user)].append(id_)
+    groups = {group[0]: group for alike in by_form.values() for group in _by_category(alike, facts)}
     if ask_model and settings.judge_model:
         indexes = {id_: index for index, id_ in enumerate(facts)}
         for first, second in _judged_same(settings, {id_: facts[id_] for id_ in groups}):
             groups[first] = sorted(groups[first] + groups.pop(second), key=indexes.__getitem__)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def _by_category(ids: list[str], facts: Mapping[str, Fact]) -> list[list[str]]:
+    """Keep two categories apart, since the same words may mean the opposite in each. `general` adds no meaning."""
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for id_ in ids:
+        groups[facts[id_].category].append(id_)
+    return list(groups.values()) if len(groups.keys() - {DEFAULT_CATEGORY}) > 1 else [ids]
 
 
 def _normal_form(text: str, about_user: bool) -> tuple[str, ...]:
@@ -69,9 +77,9 @@ def _normal_form(text: str, about_user: bool) -> tuple[str, ...]:
     return ("", *opening, *rest)
 
 
-def _judged_same(settings: Settings, facts: Mapping[str, str]) -> list[tuple[str, str]]:
+def _judged_same(settings: Settings, facts: Mapping[str, Fact]) -> list[tuple[str, str]]:
     """Ask the model for pairs of duplicates. No fact joins two pairs, since a chain of near matches drifts."""
-    pairs, taken, found = _unclear_pairs(facts), set[str](), []
+    pairs, taken, found = _unclear_pairs({id_: fact.content for id_, fact in facts.items()}), set[str](), []
     for start in range(0, len(pairs), _PAIRS_PER_CALL):
         batch = pairs[start : start + _PAIRS_PER_CALL]
         from flow_memory.facts.judge import model  # slow to import

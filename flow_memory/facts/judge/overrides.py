@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import product, starmap
 
+from flow_memory.facts.items import Fact
 from flow_memory.facts.judge import score
 from flow_memory.facts.judge.contradictions import Contradiction, contradiction
 from flow_memory.facts.judge.grammar import FOREIGN_NEGATIONS, RELATIONS, quantity, spelt_out, stem
@@ -28,8 +29,8 @@ _DENIAL = re.compile(r"\b(?:no longer|does not|do not|never|stopped)\b|^no ")
 
 def choose_replaced(
     settings: Settings,
-    fact: str,
-    earlier: Mapping[str, str],
+    new: Fact,
+    earlier: Mapping[str, Fact],
     cosines: Sequence[float] | None,
     *,
     about_user: bool = True,
@@ -40,7 +41,7 @@ def choose_replaced(
     `cosines` are in the order of `earlier`. `asserted` means that the caller says some fact is replaced. A score only
     tells which fact that would be, so without `asserted` it takes a contradiction or the model to retire one.
     """
-    ids, texts = list(earlier), list(earlier.values())
+    fact, ids, texts = new.content, list(earlier), [each.content for each in earlier.values()]
     rows = score.features(fact[:MAX_SCORED_LENGTH], [text[:MAX_SCORED_LENGTH] for text in texts], cosines)
     scores = [score.probability(each, score.WITH_MEANING if cosines else score.BY_WORDS) for each in rows]
     threshold = THRESHOLD_WITH_MEANING if cosines else THRESHOLD_BY_WORDS
@@ -52,7 +53,7 @@ def choose_replaced(
     if settings.judge_model and ranked and (asserted or close):
         from flow_memory.facts.judge import model  # slow to import
 
-        index = model.replaced(settings, fact, [texts[at] for at in ranked])
+        index = model.replaced(settings, new, [earlier[ids[at]] for at in ranked])
         if index is not None:
             return ids[ranked[index]], []
     if not asserted:

@@ -1,11 +1,12 @@
 import pytest
 
+from flow_memory import Draft
 from flow_memory.facts.judge.duplicates import duplicate_groups
 from flow_memory.settings import Settings
 
 
 def groups(*facts, **options):
-    return duplicate_groups(Settings(), {fact: fact for fact in facts}, ask_model=False, **options)
+    return duplicate_groups(Settings(), {fact: Draft(fact) for fact in facts}, ask_model=False, **options)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ SETTINGS = Settings()
 
 def choose(new, *earlier, similarities=None, **options):
     cosines = similarities and [similarities.get(fact, 0) for fact in earlier]
-    return choose_replaced(SETTINGS, new, {fact: fact for fact in earlier}, cosines, **options)
+    return choose_replaced(SETTINGS, Draft(new), {fact: Draft(fact) for fact in earlier}, cosines, **options)
 
 
 def pairs(name):

@@ -11,7 +11,7 @@ from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
-from flow_memory.errors import FlowMemoryError, InvalidInput
+from flow_memory.errors import FlowMemoryError, ForDeveloper, InvalidInput
 from flow_memory.settings import Settings
 
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ def ask(
     try:
         from pydantic_ai.models import Model
     except ImportError:
-        raise InvalidInput("A language model needs the extra 'ai': pip install 'prefect-flow-memory[ai]'.") from None
+        raise InvalidInput(
+            "A language model needs the extra 'ai'.", ForDeveloper("Run `pip install 'prefect-flow-memory[ai]'`.")
+        ) from None
     if not isinstance(model, str | Model):
         raise InvalidInput(f"The model is a {type(model).__name__}. {_HOW_TO_NAME}")
     label = _label(model) if isinstance(model, str) else model.model_name
@@ -62,9 +64,9 @@ def ask(
     except FlowMemoryError:
         raise
     except Exception as error:
-        problem = _explain(settings, error)
+        problem, remedy = _explain(settings, error)
     # Raise outside `except`, so that the provider's error, which may quote the key or the prompt, is not chained.
-    raise FlowMemoryError(f"The model {label!r} {problem}")
+    raise FlowMemoryError(f"The model {label!r} {problem}", remedy)
 
 
 def offered_models(settings: Settings) -> dict[str, str]:
@@ -238,7 +240,7 @@ async def _open_model(settings: Settings, model: str, stack: AsyncExitStack) -> 
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
     except (ImportError, UserError) as error:
         # These errors name a missing package or variable. They are safe to show, since nothing has been sent yet.
-        raise InvalidInput(f"The model {name!r} cannot be used. {error}") from None
+        raise InvalidInput(f"The model {name!r} cannot be used.", ForDeveloper(error)) from None
     # By default the client reads OpenAI's key, ids and headers from the environment. Keep them from this address.
     key = (settings.model_api_key or "").strip() or "none"
     inherited = (line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
@@ -257,43 +259,51 @@ async def _open_model(settings: Settings, model: str, stack: AsyncExitStack) -> 
     return OpenAIChatModel(name, provider=provider, profile=_PROFILE)
 
 
-def _explain(settings: Settings, error: Exception) -> str:
+def _explain(settings: Settings, error: Exception) -> tuple[str, str]:
+    """Return the problem and its remedy."""
     from pydantic_ai import exceptions
 
     if isinstance(error, _Unfinished) and error.args[0] == "content_filter":
-        return "was stopped by its provider's content filter, so its answer was not used. Choose another model."
+        return "was stopped by its provider's content filter, so its answer was not used.", "Choose another model."
     if isinstance(error, _Unfinished) and error.args[0] == "reasoning":
-        return "stopped in the middle of its reasoning, so it gave no answer. Try again, or choose another model."
+        return "stopped in the middle of its reasoning, so it gave no answer.", "Try again, or choose another model."
     if isinstance(error, _Unfinished) and error.args[0] != "length":
-        return "broke off its answer, so it was not used. Try again, or see its server's log."
+        return "broke off its answer, so it was not used.", "Try again, or see its server's log."
     if isinstance(error, _Unfinished):
         return (
-            "did not finish its answer in the tokens that it was given. "
-            "Raise FLOW_MEMORY_MODEL_MAX_TOKENS if it thinks first, or choose another: a very small one may never stop."
+            "did not finish its answer in the tokens that it was given.",
+            ForDeveloper(
+                "Raise FLOW_MEMORY_MODEL_MAX_TOKENS if it thinks first, or choose another: "
+                "a very small one may never stop."
+            ),
         )
     if isinstance(error, TimeoutError):
         return (
-            f"did not finish an answer in {settings.model_timeout:g} seconds. "
-            "Raise FLOW_MEMORY_MODEL_TIMEOUT, or choose another model: a very small one may never stop."
+            f"did not finish an answer in {settings.model_timeout:g} seconds.",
+            ForDeveloper("Raise FLOW_MEMORY_MODEL_TIMEOUT, or choose another model: a very small one may never stop."),
         )
     if isinstance(error, exceptions.ModelHTTPError):
         status = error.status_code
         if status in (401, 403):
-            return f"refused the key (HTTP {status}). Check its provider's key, or FLOW_MEMORY_MODEL_API_KEY."
+            return f"refused the key (HTTP {status}).", ForDeveloper(
+                "Check its provider's key, or FLOW_MEMORY_MODEL_API_KEY."
+            )
         if status == 404:
-            return "was not found (HTTP 404). Check its name, and its address, which usually ends in /v1."
+            return "was not found (HTTP 404).", "Check its name, and its address, which usually ends in /v1."
         if status == 429:
-            return "is over its rate limit or quota (HTTP 429). Try again later."
+            return "is over its rate limit or quota (HTTP 429).", "Try again later."
         if status >= 500:
-            return f"had a server error (HTTP {status}). Try again later."
+            return f"had a server error (HTTP {status}).", "Try again later."
         if (named := _named_options(error)) and "context" not in str(error.body).lower():
             return (
-                f"refused the request (HTTP {status}) over {' and '.join(sorted(named))}. "
-                "Pass a pydantic-ai Model that is set up for it, or for a limit set FLOW_MEMORY_MODEL_MAX_TOKENS."
+                f"refused the request (HTTP {status}) over {' and '.join(sorted(named))}.",
+                ForDeveloper(
+                    "Pass a pydantic-ai Model that is set up for it, or for a limit set FLOW_MEMORY_MODEL_MAX_TOKENS."
+                ),
             )
-        return f"refused the request (HTTP {status}). Use a chat model with a context of 4,096 tokens or more."
+        return f"refused the request (HTTP {status}).", "Use a chat model with a context of 4,096 tokens or more."
     if isinstance(error, exceptions.ModelConnectionError):
-        return "cannot be reached. Check its address, and that its server is running."
+        return "cannot be reached.", "Check its address, and that its server is running."
     if isinstance(error, exceptions.UnexpectedModelBehavior | exceptions.ModelAPIError | ValueError):
-        return "gave no answer of the form asked for. Try again, or choose a more capable model."
-    return f"failed with {type(error).__name__}. Check that it works with pydantic-ai on its own."
+        return "gave no answer of the form asked for.", "Try again, or choose a more capable model."
+    return f"failed with {type(error).__name__}.", "Check that it works with pydantic-ai on its own."

@@ -2,7 +2,7 @@
 
 from flow_memory.backends.command_table import COMMANDS
 from flow_memory.backends.interface import Command
-from flow_memory.errors import Conflict, FlowMemoryError, LimitExceeded, StoreUnavailable, WrongKind
+from flow_memory.errors import Conflict, FlowMemoryError, ForDeveloper, LimitExceeded, StoreUnavailable, WrongKind
 
 _HOLDS = {"list": "a list", "dictionary": "a dictionary", "value": "another type of value"}
 
@@ -23,8 +23,8 @@ def refusal(reason: str, command: Command, detail: str = "") -> FlowMemoryError:
             )
         case "items":
             return LimitExceeded(
-                f"Key {key} would hold more than {int(detail):,} items. "
-                "Remove some, spread them over several keys, or raise FLOW_MEMORY_MAX_ITEMS."
+                f"Key {key} would hold more than {int(detail):,} items.",
+                ForDeveloper("Remove some, spread them over several keys, or raise FLOW_MEMORY_MAX_ITEMS."),
             )
         case "overflow":
             return LimitExceeded(

@@ -178,7 +178,7 @@ def import_(
     add, change, leave = ("Would add", "change", "leave") if dry_run else ("Added", "changed", "left")
     summary = f"{add} {output.counted(done.added, 'record')} to {name!r}"
     summary += f", {change} {done.changed:,}, and {leave} {done.unchanged:,} unchanged." if done.updated else "."
-    output.report(as_json, done, "\n".join([*map(output.safe, done.notes), summary]))
+    output.report(as_json, done, "\n".join([*map(output.safe, map(output.explain, done.notes)), summary]))
 
 
 @app.command

@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except FlowMemoryError as error:
-        problem = str(error)
+        problem = output.explain(error)
     except OSError as error:
         problem = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
     except UnicodeEncodeError:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+
+from flow_memory.errors import FlowMemoryError, Option, Remedy, worded
 
 MOST_ROWS = 200
 """How many rows a table of keys or holds shows. JSON has them all."""
@@ -37,6 +40,20 @@ def say(text: str) -> None:
 
 def complain(text: str) -> None:
     print(safe(f"flow-memory: {text}"), file=sys.stderr)
+
+
+def explain(message: FlowMemoryError | str) -> str:
+    """Word an error or a note for the command line, where an option is a flag."""
+    return worded(message, _remedy)
+
+
+def _remedy(given: Remedy) -> str:
+    if not isinstance(given, Option):
+        return given
+    flag = "--" + given.name.replace("_", "-")
+    values = given.value if isinstance(given.value, list) else [given.value]
+    flags = (flag if value is None else f"{flag} {shlex.quote(str(value))}" for value in values)
+    return given.sentence(f"Pass {' '.join(flags)}")
 
 
 def warn(text: str) -> None:

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from flow_memory.aliases import Duration, Name
 from flow_memory.backends.interface import KEEP_EXPIRY, path_of
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import ForDeveloper, InvalidInput, LimitExceeded
 from flow_memory.settings import LONGEST_TTL, Settings
 
 _OF_NUMPY_KIND: dict[str, Callable[[Any], object]] = {"b": bool, "i": int, "u": int, "f": float}
@@ -34,13 +34,13 @@ def name(settings: Settings, given: object, what: str) -> str:
             given = str(int(given))
         else:
             found = "None" if given is None else f"a {type(given).__name__}"
-            raise InvalidInput(f"{what} is {found}. Pass text, an integer or a UUID.")
+            raise InvalidInput(f"{what} is {found}.", ForDeveloper("Pass text, an integer or a UUID."))
     if not given:
-        raise InvalidInput(f"{what} is empty. Pass text of at least one character.")
+        raise InvalidInput(f"{what} is empty.", ForDeveloper("Pass text of at least one character."))
     if len(given) > settings.max_key_length:
         raise LimitExceeded(
-            f"{what} {given[:30]!r}… has {len(given):,} characters. "
-            f"Pass at most {settings.max_key_length:,}, or raise FLOW_MEMORY_MAX_KEY_LENGTH."
+            f"{what} {given[:30]!r}… has {len(given):,} characters.",
+            ForDeveloper(f"Pass at most {settings.max_key_length:,}, or raise FLOW_MEMORY_MAX_KEY_LENGTH."),
         )
     if not given.isascii():
         utf8(given, what)
@@ -126,7 +126,7 @@ def choice(given: object, what: str, options: tuple[str, ...]) -> str:
     if isinstance(given, str) and (chosen := given.strip().lower()) in options:
         return chosen
     found = repr(given) if isinstance(given, str) and len(given) <= 20 else f"this {type(given).__name__}"
-    raise InvalidInput(f"{what} cannot be {found}. Pass one of {', '.join(map(repr, options))}.")
+    raise InvalidInput(f"{what} cannot be {found}.", ForDeveloper(f"Pass one of {', '.join(map(repr, options))}."))
 
 
 def receipt_id(settings: Settings, action: str, key: str, idempotency_key: Name | None) -> str:

@@ -8,7 +8,7 @@ since an older worker would not keep it in step.
 
 from datetime import UTC, date, datetime, time, timedelta
 
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import ForDeveloper, InvalidInput
 
 Moment = datetime | date | timedelta | str
 """A time, its ISO 8601 text, or a span from now. Without a time zone it is UTC."""
@@ -49,7 +49,9 @@ def checked_moment(given: object, what: str) -> datetime | None:
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         pass
-    raise InvalidInput(f"{what} is not a time. Pass a datetime, a timedelta, or text such as 2027-01-31T09:00:00Z.")
+    raise InvalidInput(
+        f"{what} is not a time.", ForDeveloper("Pass a datetime, a timedelta, or text such as 2027-01-31T09:00:00Z.")
+    )
 
 
 def checked_past(given: object, what: str) -> datetime | None:

@@ -11,7 +11,7 @@ import orjson
 
 from flow_memory.backends.interface import DICTIONARY, LIST, VALUE
 from flow_memory.codec.jsonable import to_jsonable
-from flow_memory.errors import LimitExceeded, StoreUnavailable
+from flow_memory.errors import ForDeveloper, LimitExceeded, StoreUnavailable
 from flow_memory.settings import Settings
 
 # orjson would drop a dataclass's _fields and ignore an OrderedDict's order.
@@ -210,8 +210,8 @@ def _check_size(settings: Settings, data: object, json: bytes, what: str) -> Non
     size = len(data.encode()) if isinstance(data, str) else len(json)
     if size > settings.max_value_bytes:
         raise LimitExceeded(
-            f"{what} has {size:,} bytes, and the limit is {settings.max_value_bytes:,}. "
-            "Split it, store a reference to it, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
+            f"{what} has {size:,} bytes, and the limit is {settings.max_value_bytes:,}.",
+            ForDeveloper("Split it, store a reference to it, or raise FLOW_MEMORY_MAX_VALUE_BYTES."),
         )
 
 

@@ -17,7 +17,7 @@ from flow_memory.collections.schema import Record, checked_key, completed, size_
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import instant
-from flow_memory.errors import Conflict, InvalidInput, NotAllowed
+from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotAllowed
 from flow_memory.settings import MIB
 
 _WORTH_ANALYZING = 5000
@@ -31,8 +31,8 @@ class Given(NamedTuple):
     fields: Record
 
 
-def located(place: str, error: Exception) -> Exception:
-    return type(error)(f"{place}: {error}") if place else error
+def located(place: str, error: FlowMemoryError) -> FlowMemoryError:
+    return error.at(place) if place else error
 
 
 def repeated_key(first: str, second: str, key: str) -> InvalidInput:

@@ -14,7 +14,7 @@ from flow_memory.codec import arguments
 from flow_memory.codec.json_text import Written
 from flow_memory.codec.jsonable import to_jsonable
 from flow_memory.codec.values import dumps, room_after
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import ForDeveloper, InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 
 TYPES: dict[str, type] = {each.__name__: each for each in (str, int, float, bool, Decimal, date, datetime, list, dict)}
@@ -50,8 +50,8 @@ def checked_json(settings: Settings, value: object, what: str) -> Any:
 
 def too_large(settings: Settings, what: str) -> LimitExceeded:
     return LimitExceeded(
-        f"{what} is over the limit of {settings.max_value_bytes:,} bytes for a record. "
-        "Store a reference to it, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
+        f"{what} is over the limit of {settings.max_value_bytes:,} bytes for a record.",
+        ForDeveloper("Store a reference to it, or raise FLOW_MEMORY_MAX_VALUE_BYTES."),
     )
 
 

@@ -4,18 +4,21 @@ from datetime import datetime
 
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction
-from flow_memory.errors import Conflict, NotFound
+from flow_memory.errors import Conflict, ForDeveloper, NotFound
 from flow_memory.facts import records
 from flow_memory.facts.items import Draft, MemoryItem
 from flow_memory.facts.layout import Partition, stamp, to_item
 
 
 def not_found(item_id: str) -> NotFound:
-    return NotFound(f"There is no item {item_id!r} among the facts that you can see. Look its id up with get_memory.")
+    return NotFound(
+        f"There is no item {item_id!r} among the facts that you can see.",
+        ForDeveloper("Look its id up with get_memory."),
+    )
 
 
 def _no_such_version(item_id: str) -> NotFound:
-    return NotFound(f"The history has no such version of item {item_id!r}. Look it up with history().")
+    return NotFound(f"The history has no such version of item {item_id!r}.", ForDeveloper("Look it up with history()."))
 
 
 def add(partition: Partition, draft: Draft, transaction: Transaction) -> Plan[MemoryItem]:

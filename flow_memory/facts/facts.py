@@ -13,7 +13,7 @@ from flow_memory.aliases import Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.codec.times import Moment, checked_moment
 from flow_memory.engine.plans import Bound
-from flow_memory.errors import Conflict, InvalidInput, NotFound
+from flow_memory.errors import Conflict, ForDeveloper, InvalidInput, NotFound
 from flow_memory.facts import categories, compaction, edits, file_import, identity, items, permissions, search
 from flow_memory.facts.cache import cached, is_current, purge_caches
 from flow_memory.facts.compaction import CompactionReport, write_and_compact
@@ -314,7 +314,7 @@ class Facts(Bound):
 
     def _existing_category(self, name: str) -> str:
         if (name := checked_category(name)) not in self.categories():
-            raise NotFound(f"There is no category {name!r}. List them with categories().")
+            raise NotFound(f"There is no category {name!r}.", ForDeveloper("List them with categories()."))
         return name
 
     def _remember(

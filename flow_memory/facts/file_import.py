@@ -92,8 +92,8 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
         except FlowMemoryError as error:
             if not number or dry_run:
                 raise
-            raise type(error)(
-                f"{error} The first {len(report.added):,} facts were stored; import again for the rest."
+            raise error.followed_by(
+                f"The first {len(report.added):,} facts were stored; import again for the rest."
             ) from None
         report.added.extend(added)
         report.skipped.extend(skipped)

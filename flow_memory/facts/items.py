@@ -10,7 +10,7 @@ from flow_memory.codec import arguments
 from flow_memory.codec.times import Moment
 from flow_memory.codec.times import checked_moment as checked_moment  # the Manager may not import the codec
 from flow_memory.codec.values import refuse_oversized
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import ForDeveloper, InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 
 DEFAULT_CATEGORY = "general"
@@ -73,7 +73,7 @@ def checked_content(settings: Settings, content: object) -> str:
     """Validate a fact's text, and return it without surrounding whitespace."""
     refuse_oversized(settings, content, "The fact")
     if not isinstance(content, str) or not content.strip():
-        raise InvalidInput("A fact is text that is not empty. Pass one short sentence.")
+        raise InvalidInput("A fact is text that is not empty.", ForDeveloper("Pass one short sentence."))
     size = len(arguments.utf8(content, "The fact"))
     if size > settings.max_value_bytes:
         raise LimitExceeded(f"The fact has {size:,} bytes, and the limit is {settings.max_value_bytes:,}. Split it.")

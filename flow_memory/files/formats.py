@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from flow_memory.codec import arguments
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import InvalidInput, Option
 
 
 class Formats:
@@ -26,6 +26,7 @@ class Formats:
         if found := self.find(path.suffix) if given is None else self.named(given):
             return found
         raise InvalidInput(
-            f"The name {path.name} gives no format that works here. "
-            f"Use one of {', '.join(self.names)}, as the extension or format=."
+            f"The name {path.name} gives no format that works here.",
+            f"Use one of {', '.join(self.names)} as the extension.",
+            Option("format", None, "to keep the name"),
         )

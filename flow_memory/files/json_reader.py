@@ -9,12 +9,15 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any, NoReturn
 
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import InvalidInput, LimitExceeded, Option
 from flow_memory.files.text import FileLine, Lines, Source
 
 _Events = Iterator[tuple[str, Any]]
 
-_ADVICE = 'Save the records as a list of objects, such as [{"id": 1}], or pass format="jsonl" for one on each line.'
+_ADVICE = (
+    'Save the records as a list of objects, such as [{"id": 1}].',
+    Option("format", "jsonl", "for one on each line"),
+)
 
 
 class _Malformed(InvalidInput):
@@ -39,7 +42,7 @@ def parse(text: str, *, as_written: bool = False, name: str | None = None) -> An
         line, refusal = error.lineno, InvalidInput(f"This is not valid JSON. {_syntax_advice(error)}")
     except (ValueError, ArithmeticError, RecursionError):
         line, refusal = 1, LimitExceeded("This JSON is nested too deeply, or has a number that is too long.")
-    raise refusal if name is None else FileLine(name, line).refusal(refusal, type(refusal))
+    raise refusal if name is None else FileLine(name, line).located(refusal)
 
 
 def _syntax_advice(error: json.JSONDecodeError) -> str:
@@ -83,12 +86,12 @@ def json_lines(source: Source, *, as_written: bool = False) -> Iterator[tuple[in
             yield number, value if as_written else _record(value)
         except InvalidInput as error:
             is_json = line.startswith("[") or line.strip() == "{"
-            hint = " JSON Lines has a fields object on each line. For a list, pass format='json'." if is_json else ""
-            raise FileLine(source.name, number).refusal(f"{error}{hint}", type(error)) from None
+            hint = ("JSON Lines has one object on each line.", Option("format", "json", "for a list")) * is_json
+            raise FileLine(source.name, number).located(error.followed_by(*hint)) from None
 
 
 def json_array(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each record with its number, from a list that is the fields file or is under one of its keys."""
+    """Yield each record with its number, from a list that is the whole file or is under one of its keys."""
     number, characters_left = 1, source.longest_row
 
     def chunks() -> Generator[bytes]:
@@ -105,7 +108,7 @@ def json_array(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
                 yield number, _record(record)
                 number, characters_left = number + 1, source.longest_row
         except _Malformed as error:
-            raise InvalidInput(f"{source.name}, record {number}: {error}") from None
+            raise InvalidInput(f"{source.name}, record {number}: {error.problem}", *error.remedies) from None
         except RecursionError:
             raise LimitExceeded(f"{source.name}, record {number}: This is nested too deeply.") from None
 
@@ -125,7 +128,7 @@ def _events(chunks: Generator[bytes]) -> Generator[tuple[str, Any]]:
         yield from events
     except (ijson.JSONError, json.JSONDecodeError) as error:
         yield from events
-        raise _Malformed(f"This is not valid JSON ({error!s:.80}). {_ADVICE}") from None
+        raise _Malformed(f"This is not valid JSON ({error!s:.80}).", *_ADVICE) from None
     finally:
         chunks.close()
         with suppress(ijson.JSONError, ValueError):  # an unfinished parser would raise when it is garbage-collected
@@ -139,7 +142,7 @@ def _records(source: Source, events: _Events) -> Iterator[Any]:
     elif start == "start_map":
         yield from _wrapped_records(source, events)
     else:
-        raise _Malformed(f"The file has no list of records. {_ADVICE}")
+        raise _Malformed("The file has no list of records.", *_ADVICE)
     next(events, None)  # raises if any text follows the list
 
 
@@ -165,7 +168,7 @@ def _wrapped_records(source: Source, events: _Events) -> Iterator[Any]:
                 pass
         source.note(f"The key {key!r:.60} holds no records, and was passed over.")
     if found is None and not has_list:
-        raise _Malformed(f"The file has no list of records. {_ADVICE}")
+        raise _Malformed("The file has no list of records.", *_ADVICE)
 
 
 def _items(events: _Events) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import InvalidInput, Option, Remedy
 from flow_memory.files import headers, workbooks
 from flow_memory.files.headers import KnownAs, Row, count_known, extent, filled, is_empty, looks_like_data
 from flow_memory.files.text import Lines, Source
@@ -88,8 +88,8 @@ class Table:
         if last_row is not None:
             self._source.note(f"Whatever is below row {last_row} was passed over.")
 
-    def _refusal(self, number: int, problem: str) -> InvalidInput:
-        return InvalidInput(f"{self._source.name}, row {number}: {problem}")
+    def _refusal(self, number: int, problem: str, *remedies: Remedy) -> InvalidInput:
+        return InvalidInput(f"{self._source.name}, row {number}: {problem}", *remedies)
 
     def _refuse_total_or_footnote(self, number: int, cells: Row) -> None:
         is_total = TOTAL.match(cells[0]) and not any(str(cell)[:1].isalpha() for cell in cells[1:])
@@ -97,8 +97,10 @@ class Table:
         if is_total or is_footnote:
             raise self._refusal(
                 number,
-                f"This looks like a row of totals or a footnote. Remove it, or pass last_row={number - 1} to stop "
-                "above it. If it is a record, pass the table's last row as last_row=.",
+                "This looks like a row of totals or a footnote.",
+                "Remove it.",
+                Option("last_row", number - 1, "to stop above it"),
+                Option("last_row", None, "with the table's last row if it is a record"),
             )
 
     def _cells_of_uneven_row(self, number: int, row: Row) -> dict[str, Any]:
@@ -108,16 +110,21 @@ class Table:
         elif len(row) < width or len(row) not in self._allowed_lengths:
             raise self._refusal(
                 number,
-                f"The header in row {self.header_row} has {width} cells, and this row has {len(row)}. Put quotes "
-                "around a cell that holds the delimiter, or pass delimiter=, header_row= or last_row=.",
+                f"The header in row {self.header_row} has {width} cells, and this row has {len(row)}.",
+                "Put quotes around a cell that holds the delimiter.",
+                Option("delimiter", None, f"if it is not {self.delimiter!r}"),
+                Option("header_row", None, "if the table starts elsewhere"),
+                Option("last_row", None, "if it ends above this row"),
             )
         for index, cell in enumerate(row):
             if (index >= width or not self.header[index]) and not is_empty(cell):
                 if not self._is_ignored(name := f"column {index + 1}"):
                     raise self._refusal(
                         number,
-                        f"Column {index + 1} has a value, and no name in the header (row {self.header_row}). "
-                        f"Name it, or pass ignore=[{name!r}] or header_row=.",
+                        f"Column {index + 1} has a value, and no name in the header (row {self.header_row}).",
+                        "Name it.",
+                        Option("ignore", [name], "to leave it out"),
+                        Option("header_row", None, "if the table starts elsewhere"),
                     )
                 self._source.note(f"Column {index + 1} was ignored.")
         return {name: cell for name, cell in zip(self.header, row, strict=False) if name}
@@ -127,14 +134,20 @@ class Table:
             where = f" in row {self.header_row}" if self._layout.header_row else ""
             raise InvalidInput(f"{self._source.name} has no header{where}. A table needs a row that names its columns.")
         if any("\0" in str(cell) for cell in cells):
-            raise self._refusal(self.header_row, "This is not plain text. Pass the file's format= or encoding=.")
+            raise self._refusal(
+                self.header_row,
+                "This is not plain text.",
+                Option("format", None, "if it is another kind of file"),
+                Option("encoding", None, "if it is text"),
+            )
         if errors := [cell for cell in cells if isinstance(cell, InvalidInput)]:
             raise self._refusal(self.header_row, str(errors[0]))
         if is_guess and (data := list(filter(looks_like_data, cells))):
             raise self._refusal(
                 self.header_row,
-                f"This should be the header, and {str(data[0])!r:.40} looks like data. "
-                "Add a row that names the columns, or pass its number as header_row=.",
+                f"This should be the header, and {str(data[0])!r:.40} looks like data.",
+                "Add a row that names the columns.",
+                Option("header_row", None, "with that row's number if there is one"),
             )
         for name, count in Counter(str(cell).strip() for cell in cells).items():
             if count > 1 and not self._is_ignored(name):
@@ -146,14 +159,15 @@ class Table:
             raise self._refusal(
                 index + 1,
                 f"{above[index][0]!r:.60} can be a title, or the header of one column whose cells hold "
-                f"{self.delimiter!r}. Pass header_row={self.header_row} for a title, or delimiter={other!r} for one "
-                "column.",
+                f"{self.delimiter!r}.",
+                Option("header_row", self.header_row, "for a title"),
+                Option("delimiter", other, "for one column"),
             )
         if (index := headers.later_header(header, below)) is not None:
             number = self.header_row + 1 + index
             self._source.note(
-                f"Row {self.header_row} was taken as the header, and row {number} looks like one too. "
-                f"If the table starts there, pass header_row={number}."
+                f"Row {self.header_row} was taken as the header, and row {number} looks like one too.",
+                Option("header_row", number, "if the table starts there"),
             )
 
     def _sample(self, read: _RowReader) -> tuple[list[Row], Row, list[Row]]:
@@ -193,7 +207,9 @@ class Table:
             raise InvalidInput(f"{self._source.name} has no sheet {given!r:.60}. It has: {str(names)[1:-1]:.400}.")
         chosen = max(fitting, key=lambda name: self._score(readers[name])) if fitting[1:] else fitting[0]
         if others := [name for name in names if name != chosen]:
-            self._source.note(f"Only the sheet {chosen!r} was read. Pass sheet= for {str(others)[1:-1]:.400}.")
+            self._source.note(
+                f"Only the sheet {chosen!r} was read.", Option("sheet", None, f"for {str(others)[1:-1]:.400}")
+            )
         return readers[chosen]
 
     def _choose_delimiter(self, format: str) -> _RowReader:

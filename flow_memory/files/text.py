@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import ForDeveloper, InvalidInput, LimitExceeded, Note, Option, Remedy
 from flow_memory.settings import MIB
 
 MAX_FILE_BYTES = 10 * MIB
@@ -26,15 +26,18 @@ class FileLine:
         self._name, self._number = name, number
 
     def refusal(self, problem: object, kind: type[InvalidInput] = InvalidInput) -> InvalidInput:
+        return self.located(kind(problem))
+
+    def located(self, error: InvalidInput) -> InvalidInput:
         number = self._number() if callable(self._number) else self._number
-        return kind(f"{self._name or 'The text'}, line {number}: {problem}")
+        return error.at(f"{self._name or 'The text'}, line {number}")
 
     def __enter__(self) -> None:
         return None
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, InvalidInput):
-            raise self.refusal(error, type(error)) from None
+            raise self.located(error) from None
 
 
 class Source:
@@ -46,7 +49,8 @@ class Source:
         with self.binary() as file:
             self.size = file.seek(0, os.SEEK_END)
 
-    def note(self, sentence: str) -> None:
+    def note(self, problem: str, *remedies: Remedy) -> None:
+        sentence: str = Note(problem, *remedies)
         if len(self.notes) >= _MAX_NOTES and sentence not in self.notes:
             sentence = "There is more to note than is listed here."
         if sentence not in self.notes:
@@ -58,8 +62,9 @@ class Source:
 
     def too_long(self, location: str) -> LimitExceeded:
         return LimitExceeded(
-            f"{self.name}, {location}: This is far over the limit for a record. "
-            "Look for a quote that is not closed, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
+            f"{self.name}, {location}: This is far over the limit for a record.",
+            "Look for a quote that is not closed.",
+            ForDeveloper("If the record is that large, raise FLOW_MEMORY_MAX_VALUE_BYTES."),
         )
 
     @contextmanager
@@ -132,7 +137,7 @@ def decode_text(data: bytes | str, name: str = "", limit: int = MAX_FILE_BYTES, 
         _check_size(len(data), name, limit)
     text = decoded(data, name, encoding).replace("\r\n", "\n").replace("\r", "\n")
     if (nul := text.find("\0")) >= 0:
-        raise FileLine(name, text.count("\n", 0, nul) + 1).refusal(_not_text(encoding, ": it has a NUL character"))
+        raise FileLine(name, text.count("\n", 0, nul) + 1).located(_not_text(encoding, ": it has a NUL character"))
     # Files that were concatenated have a byte order mark at the start of each part.
     return text.replace("\n\ufeff", "\n").lstrip("\ufeff")
 
@@ -150,20 +155,21 @@ def _codec(name: str, start: bytes, encoding: str | None, line: Callable[[], int
         # The empty wrapper refuses a name that is unknown or is not a text encoding, such as "hex".
         codec = io.TextIOWrapper(io.BytesIO(), encoding or json.detect_encoding(start)).encoding
     except (LookupError, TypeError, ValueError):
-        raise InvalidInput(f"encoding={encoding!r:.40} names no encoding. Pass one such as 'cp1252'.") from None
+        raise InvalidInput(f"{encoding!r:.40} names no encoding.", "Use a name such as 'cp1252'.") from None
     try:
         yield codec
     except UnicodeError as error:
         if not line or not isinstance(error, UnicodeDecodeError):
-            raise InvalidInput(f"{name or 'The text'}: {_not_text(encoding)}") from None
+            raise _not_text(encoding).at(name or "The text") from None
         before = error.object[: error.start].decode(error.encoding, "replace")
-        raise FileLine(name, line() + len(re.findall(r"\r\n?|\n", before))).refusal(_not_text(encoding)) from None
+        raise FileLine(name, line() + len(re.findall(r"\r\n?|\n", before))).located(_not_text(encoding)) from None
 
 
-def _not_text(encoding: str | None, evidence: str = "") -> str:
-    return (
-        f"This is not {encoding or 'UTF-8 or UTF-16'} text{evidence}. "
-        "Save it as plain text in UTF-8, or name its encoding, such as encoding='cp1252'."
+def _not_text(encoding: str | None, evidence: str = "") -> InvalidInput:
+    return InvalidInput(
+        f"This is not {encoding or 'UTF-8 or UTF-16'} text{evidence}.",
+        "Save it as plain text in UTF-8, or name its encoding.",
+        Option("encoding", "cp1252", "if it is Western European"),
     )
 
 

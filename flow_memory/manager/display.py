@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import InvalidInput, Option, Remedy
 from flow_memory.facts.items import suggested_category
 from flow_memory.store.editor.scope import ScopeEditor, digest, parse_json
 
@@ -14,7 +14,17 @@ _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {127: 0x2421}
 _BLANKS = r"[\s\u200b\u2060\ufeff]"  # with the zero-width spaces, which come along when text is copied
 _OUTER_BLANKS = re.compile(rf"\A{_BLANKS}+|(?<!{_BLANKS}){_BLANKS}+\Z")
 _UNITS = {"year": 365 * 86_400, "day": 86_400, "hour": 3600, "minute": 60}
-_FOR_A_PROGRAMMER = re.compile(r"FLOW_MEMORY_|pip install|^Pass |\b[a-z_]+=(?!=)|\b[a-z_]+\(\)|\b(get|add)_memory\b")
+_OPTION_LABELS = {
+    "key": "Key column",
+    "date_order": "Date order",
+    "decimal_mark": "Decimal mark",
+    "encoding": "Encoding",
+    "delimiter": "Delimiter",
+    "sheet": "Sheet",
+    "header_row": "Header row",
+    "last_row": "Last row",
+    "ignore": "Ignore",
+}
 _TYPES = {str: "text", int: "integer", float: "decimal", bool: "boolean", list: "list", dict: "dictionary"}
 _EXAMPLES = {
     "text": "text in double quotes",
@@ -66,10 +76,14 @@ def exactly(when: datetime | int) -> str:
     return f"{moment(when).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def for_a_user(message: str) -> str:
-    """Drop the sentences of an error that are for a programmer: those that name a setting, an argument or a call."""
-    kept = [each for each in re.split(r"(?<=[.?])\s+(?=[A-Z])", message) if not _FOR_A_PROGRAMMER.search(each)]
-    return " ".join(kept) or "This could not be done. Ask whoever runs this Memory Manager."
+def remedy(given: Remedy) -> str:
+    """Word a remedy for a page, where an option is a field of the form. One that has no field is left out."""
+    if not isinstance(given, Option):
+        return given
+    if not (label := _OPTION_LABELS.get(given.name)):
+        return ""
+    value = ", ".join(given.value) if isinstance(given.value, list) else given.value
+    return given.sentence(f"Fill in “{label}”" if value is None else f"Set “{label}” to “{value}”")
 
 
 def text_digest(value: str | None) -> str:

@@ -16,7 +16,7 @@ from pydantic import AfterValidator
 from starlette.datastructures import FormData
 from starlette.responses import HTMLResponse, RedirectResponse
 
-from flow_memory.errors import FlowMemoryError, NotFound, StoreUnavailable
+from flow_memory.errors import FlowMemoryError, ForDeveloper, NotFound, StoreUnavailable, worded
 from flow_memory.facts.facts import Facts
 from flow_memory.facts.items import MemoryItem
 from flow_memory.manager import display, holds
@@ -137,12 +137,14 @@ class Page:
         title = title or HTTPStatus(status).phrase.capitalize()
         return self.render("problem.html", status, title=title, message=message, is_down=status == 503, **context)
 
-    def explain(self, error: FlowMemoryError) -> str:
-        """The error's message for this visitor. Only the operator is told the store's address, or why it failed."""
-        if isinstance(error, StoreUnavailable) and self.visitor != Visitor(None):
+    def explain(self, error: FlowMemoryError | str) -> str:
+        """Word an error or a note for this visitor. Only the operator is told of settings, or why the store failed."""
+        if self.visitor == Visitor(None):
+            return worded(error, display.remedy)
+        if isinstance(error, StoreUnavailable):
             logging.getLogger("flow_memory").error("%s", error)
             return "The memory cannot be reached just now. Try again shortly, and check whether your change was saved."
-        return str(error) if self.visitor == Visitor(None) else display.for_a_user(str(error))
+        return worded(error, lambda remedy: "" if isinstance(remedy, ForDeveloper) else display.remedy(remedy))
 
     def here_with(self, **changes: str | int | None) -> str:
         """This page's address, with some query parameters changed. None removes one."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Protocol
 
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import ForDeveloper, InvalidInput
 from flow_memory.settings import Settings
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -60,14 +60,17 @@ def _load(choice: str) -> Embedder:
         from flow_memory.search.onnx_model import OnnxEmbedder
     except ImportError as error:
         raise InvalidInput(
-            f"The embedding model {choice!r} needs the extra `semantic`. "
-            "Run `pip install 'prefect-flow-memory[semantic]'`, or set FLOW_MEMORY_EMBEDDINGS=off."
+            f"The embedding model {choice!r} needs the extra `semantic`.",
+            ForDeveloper("Run `pip install 'prefect-flow-memory[semantic]'`, or set FLOW_MEMORY_EMBEDDINGS=off."),
         ) from error
     try:
         return OnnxEmbedder(model_files(choice, has_no_pooling_file=choice == DEFAULT_MODEL))
     except Exception as error:  # the errors of onnxruntime and of the hub have no narrower base class
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InvalidInput(
-            f"The embedding model {choice!r} cannot be loaded: {cause}. Set FLOW_MEMORY_EMBEDDINGS to a Hugging Face "
-            "model or a folder that has tokenizer.json and onnx/model.onnx, or to off."
+            f"The embedding model {choice!r} cannot be loaded: {cause}.",
+            ForDeveloper(
+                "Set FLOW_MEMORY_EMBEDDINGS to a Hugging Face model or a folder that has tokenizer.json and "
+                "onnx/model.onnx, or to off."
+            ),
         ) from error

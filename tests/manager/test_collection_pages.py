@@ -219,5 +219,5 @@ def test_importing_the_manager_loads_no_database():
 )
 def test_a_fault_in_an_import_names_the_field_that_mends_it(people, operator, into, text, argument, label):
     refused = operator.post(f"{IMPORT}?into={into}", files={"file": ("a.csv", text)})
-    assert f"{argument}= is the field “{label}”" in refused.text
+    assert f"Set “{label}” to" in refused.text and f"{argument}=" not in refused.text
     assert f'<label for="{argument}">{label}</label>' in refused.text

@@ -56,3 +56,12 @@ def test_a_file_is_read_in_the_encoding_that_is_chosen(ada):
     assert "été" in ada.post("/import", files=files, data={"encoding": "cp1252"}).text
     assert "not on offer" in ada.post("/import", files=files, data={"encoding": "rot13"}).text
     assert "été" in ada.post("/import", data={"text": "été", "encoding": "cp1251"}).text
+
+
+def test_a_user_is_shown_their_own_text_whole_and_no_advice_for_developers(ada):
+    text = json.dumps([{"content": "Likes tea", "category": "So. Pass x=1 to f(). Ok" * 3}])
+    assert "So. Pass x=1 to f(). Ok" in ada.post("/import", data={"text": text}).text
+    refused = ada.post("/import", files={"file": ("notes.txt", b"\xe9t\xe9")}).text
+    assert "Set “Encoding” to “cp1252”" in refused and "encoding=" not in refused
+    refused = ada.post("/import", data={"text": json.dumps({"format_version": 1, "identity": {"x" * 999: "y"}})}).text
+    assert "999 characters" in refused and "FLOW_MEMORY" not in refused

@@ -10,7 +10,7 @@ from typing import Any
 from flow_memory.collections.files import spellings
 from flow_memory.collections.files.escapes import NO_VALUE, unescaped
 from flow_memory.collections.files.spellings import BOOLEANS, ISO_MOMENT, MARKS, MISSING, ORDERS
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import InvalidInput, LimitExceeded, Option
 from flow_memory.files.json_reader import parse
 
 _PLAIN_INTEGER = re.compile(r"-?[1-9][0-9]{0,14}|0").fullmatch
@@ -239,8 +239,9 @@ class Column:
             found = {readings["."]}
         if len(found) == 2:
             raise InvalidInput(
-                f"{text!r} can be {readings['.']} or {readings[',']}. "
-                "Pass decimal_mark='.' for the first, or decimal_mark=',' for the second."
+                f"{text!r} can be {readings['.']} or {readings[',']}.",
+                Option("decimal_mark", ".", "for the first"),
+                Option("decimal_mark", ",", "for the second"),
             )
         if readings and not found:
             raise InvalidInput(f"{text!r:.40} does not fit the column's decimal mark, {min(self.marks)!r}. Correct it.")
@@ -262,8 +263,8 @@ class Column:
         readings = spellings.moments(text)
         found = {moment: order for order, moment in readings.items() if order in self._orders}
         if len(found) > 1:
-            choices = ", or ".join(f"date_order={order!r} for {moment:%Y-%m-%d}" for moment, order in found.items())
-            raise InvalidInput(f"{text!r} can be more than one date. Pass {choices}.")
+            choices = (Option("date_order", order, f"for {moment:%Y-%m-%d}") for moment, order in found.items())
+            raise InvalidInput(f"{text!r} can be more than one date.", *choices)
         if readings and not found:
             raise InvalidInput(f"{text!r} does not fit the column's date order, {min(self._orders)!r}. Correct it.")
         if not found:

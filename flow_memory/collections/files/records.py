@@ -14,7 +14,7 @@ from flow_memory.collections.files.spellings import MARKS, ORDERS
 from flow_memory.collections.files.totals import Totals
 from flow_memory.collections.schema import Record, Schema
 from flow_memory.collections.values import checked_value, unknown
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import InvalidInput, LimitExceeded, Option
 from flow_memory.files.formats import Formats
 from flow_memory.files.json_reader import json_array, json_lines
 from flow_memory.files.tables import Layout, Table
@@ -70,7 +70,7 @@ class FileRecords:
     ) -> None:
         if schema and key is not None and matching(str(key), schema.fields) != schema.key:
             raise InvalidInput(
-                f"Collection {collection!r} has the key {schema.key!r}, not {key!r:.80}. Leave key= out."
+                f"Collection {collection!r} has the key {schema.key!r}, not {key!r:.80}.", "Name that key, or none."
             )
         self._settings, self._collection, self._options, self._progress = settings, collection, options, progress
         self._declared = schema.fields if schema else {}
@@ -110,7 +110,7 @@ class FileRecords:
                     value = value_of(cell)
                     record[name] = None if value is None else checked_value(settings, kind, value, what)
                 except InvalidInput as error:
-                    raise type(error)(f"{start}{number}, column {header!r:.80}: {error}") from None
+                    raise error.at(f"{start}{number}, column {header!r:.80}") from None
             yield f"{start}{number}", record
         self._progress(2 * self._source.size, 2 * self._source.size)
 
@@ -128,7 +128,7 @@ class FileRecords:
         usable = {"sheet": ["xlsx"], "delimiter": _DELIMITED, "header_row": _TABLES, "last_row": _TABLES}
         for name, formats in usable.items():
             if getattr(options, name) is not None and self._format not in formats:
-                raise InvalidInput(f"{name}= means nothing for a {self._format} file. Leave it out.")
+                raise InvalidInput(f"The option {name} means nothing for a {self._format} file.", "Leave it out.")
         if self._unit != "row":
             return None
 
@@ -164,9 +164,10 @@ class FileRecords:
         may_be, is_sure = totals.check(cells)
         if is_sure and self._options.last_row is None:
             raise InvalidInput(
-                f"{self._location(number)}: This looks like a row of totals, since it adds up the rows above it. "
-                f"Remove every such row, or pass last_row={number - 1} if the table ends there. If it is a record, "
-                "pass the table's last row as last_row=."
+                f"{self._location(number)}: This looks like a row of totals, since it adds up the rows above it.",
+                "Remove every such row.",
+                Option("last_row", number - 1, "if the table ends there"),
+                Option("last_row", None, "with the table's last row if it is a record"),
             )
         if may_be:
             self._source.note(f"Row {number} may be a row of totals, and was taken as a record. If it is, remove it.")
@@ -195,7 +196,7 @@ class FileRecords:
         try:
             name = self._fields[header] = self._field_for(header)
         except InvalidInput as error:
-            raise type(error)(f"{self._location(number)}, column {header!r:.80}: {error}") from None
+            raise error.at(f"{self._location(number)}, column {header!r:.80}") from None
         if name is None:
             self._source.note(f"Column {header!r:.80} was ignored.")
             return None
@@ -218,7 +219,9 @@ class FileRecords:
         if self._is_ignored(header):
             return None
         if len(self._columns) > MOST_FIELDS or len(self._fields) > _MOST_HEADERS:
-            raise LimitExceeded(f"A collection has up to {MOST_FIELDS} fields. Leave some columns out with ignore=.")
+            raise LimitExceeded(
+                f"A collection has up to {MOST_FIELDS} fields.", Option("ignore", None, "to leave some columns out")
+            )
         plain = self._unescaped(header)
         name = matching(plain, self._declared) if self._declared else checked_field_name(proposed_name(plain) or plain)
         if name is None:
@@ -227,7 +230,9 @@ class FileRecords:
                 header,
                 self._declared,
             )
-            raise InvalidInput(f"{problem} Rename the column, add the field, or pass ignore=[{header!r:.80}].")
+            raise InvalidInput(
+                problem, "Rename the column, or add the field.", Option("ignore", [header[:200]], "to leave it out")
+            )
         if self._table and name in self._columns:
             raise InvalidInput(
                 f"Column {self._columns[name].header!r} is also the field {name!r}. Rename or remove one."

@@ -79,8 +79,8 @@ def extract_document(
                     category = known.setdefault(_category_key(name), name) if name not in categories else name
                     facts[wording(fact.content)] = Draft(checked_content(settings, fact.content), category)
         except FlowMemoryError as error:
-            where = f" That was piece {done + 1} of {len(parts)}." if done else ""
-            raise type(error)(f"{error}{where} Nothing was stored.") from None
+            where = f"That was piece {done + 1} of {len(parts)}. " if done else ""
+            raise error.followed_by(f"{where}Nothing was stored.") from None
     if progress:
         progress(len(parts), len(parts))
     return Document(

@@ -2,14 +2,16 @@
 
 import re
 
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import InvalidInput, Option, Remedy, worded
 from flow_memory.facts.files.collector import Collector, quoted
 from flow_memory.facts.files.tree import Value
 from flow_memory.facts.files.tree_reader import FIELDS, field_name
 from flow_memory.files.tables import Layout, Table
 
-# Table's messages suggest arguments such as header_row=, which an import of facts does not take.
-_ADVICE_ON_OPTIONS = re.compile(r",? or pass (?:its number as )?\w+=[^.]*| (?:Pass|If) [^.]*\w=[^.]*\.")
+
+def _applies(remedy: Remedy) -> bool:
+    """`Table` suggests options such as header_row, which an import of facts does not take."""
+    return not isinstance(remedy, Option) or remedy.name in ("format", "encoding")
 
 
 def _known_as(cell: str) -> str | None:
@@ -27,9 +29,9 @@ def table_tree(found: Collector, text: str, format: str) -> Value:
         table = Table(source, format, Layout(), _known_as, lambda _: False)
         rows = list(table)
     except InvalidInput as error:
-        raise type(error)(_ADVICE_ON_OPTIONS.sub("", str(error))) from None
+        raise type(error)(error.problem, *filter(_applies, error.remedies)) from None
     for note in source.notes:
-        found.note(_ADVICE_ON_OPTIONS.sub("", note))
+        found.note(worded(note, lambda remedy: str(remedy) if _applies(remedy) else ""))
     names = list(filter(None, table.header))
     if len(names) == 1 and not _known_as(names[0]):  # a plain list, whose first row is a fact too
         cells = [(table.header_row, names[0]), *((number, row[names[0]]) for number, row in rows)]

@@ -31,8 +31,6 @@ _PURPOSE = "import records"
 _NUMBERS = ("header_row", "last_row")
 _LISTS = ("ignore", "search")
 _OPTIONS = ("key", "encoding", "delimiter", "decimal_mark", "date_order", "sheet", *_NUMBERS, *_LISTS)
-_LABELS = {name: name.replace("_", " ").capitalize() for name in _OPTIONS}
-_LABELS |= {"key": "Key column", "search": "Columns to search"}
 
 
 class _Upload(TypedDict):
@@ -79,7 +77,7 @@ def preview(page: Operator, form: Posted, into: Packed = "") -> Response:
         with _on_disk(upload) as path:
             return _preview(page, upload, path, _imported(page, upload, path, dry_run=True))
     except (InvalidInput, Conflict) as error:
-        return _form(page, 422, into, choices, upload, str(error))
+        return _form(page, 422, into, choices, upload, page.explain(error))
 
 
 @router.post("/import/confirm")
@@ -96,7 +94,7 @@ def confirm(page: Operator, form: Posted, into: Packed = "") -> Response:
             except Conflict:  # if the preview is stale, show a new one; the dry run raises any other conflict
                 return _preview(page, upload, path, _imported(page, upload, path, dry_run=True), again=True)
     except (InvalidInput, Conflict) as error:
-        return _form(page, 422, into, upload["choices"], upload, str(error))
+        return _form(page, 422, into, upload["choices"], upload, page.explain(error))
     address = url("collections", upload["choices"]["into"])
     notice = f"Added {counted(report.added, 'record')}, and updated {report.updated:,}."
     return page.redirect(page.back(address) if into else address, notice)
@@ -125,7 +123,7 @@ def _on_disk(upload: _Upload) -> Iterator[str]:
         try:
             yield str(path)
         except InvalidInput as error:
-            raise InvalidInput(str(error).replace(str(path), path.name)) from None
+            raise InvalidInput(error.problem.replace(str(path), path.name), *error.remedies) from None
 
 
 def _options(choices: Mapping[str, str]) -> dict[str, Any]:
@@ -164,16 +162,6 @@ def _preview(
     )
 
 
-def _with_labels(fault: str) -> str:
-    """Say which form field each argument in an error stands for. The error may quote the file, so it stays as it is."""
-    notes = [
-        f"On this page, {name}= is the field “{label}”{', typed without brackets or quotes' if name in _LISTS else ''}."
-        for name, label in _LABELS.items()
-        if re.search(rf"\b{name}=", fault)
-    ]
-    return " ".join([fault, *notes])
-
-
 def _form(
     page: OperatorPage, status: int, into: str, typed: Mapping[str, str], upload: _Upload | None = None, fault: str = ""
 ) -> Response:
@@ -185,7 +173,7 @@ def _form(
         section="collections",
         into=into,
         typed=typed,
-        errors={"file": _with_labels(fault)} if fault else {},
+        errors={"file": fault} if fault else {},
         file_name=upload and upload["file_name"],
         token=page.signer.sign(_PURPOSE, upload, _PREVIEW_SECONDS) if upload else "",
         most_mib=_MOST_MIB,

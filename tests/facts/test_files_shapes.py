@@ -1,5 +1,6 @@
 """Files as people and other programs write them. Each part is in a fact, or is listed as passed over."""
 
+import json
 import re
 from datetime import UTC, datetime
 
@@ -41,6 +42,10 @@ def listed(text, name=""):
         ("Ana:\n  Eats:\n    - Figs\n  Runs\nBo\n  Swims", ["Ana: Eats: Figs", "Ana: Runs", "Bo: Swims"]),
         ("Has these at home:\nPets\n  Rex", ["Has these at home: Pets: Rex"]),
         ("Dislikes:\n    • Figs\n\nHas a cat", ["dislikes/Dislikes: Figs", "Has a cat"]),
+        ("## Pills\n\n**Stopped**\n\nIron\n\nZinc", ["pills/Stopped: Iron", "pills/Stopped: Zinc"]),
+        ("**Food**\n- Figs\n\nHas a cat", ["food/Figs", "Has a cat"]),
+        ("Runs\n**Is allergic to nuts**\nSwims", ["Runs", "**Is allergic to nuts**", "Swims"]),
+        ('-"Dune" fan\n- Runs', ['-"Dune" fan', "Runs"]),
         ("## Семья\n- Есть брат", ["Семья: Есть брат"]),
         ("- [x] Has a visa\n- [ ] Has a ticket", ["Has a visa", "[ ] Has a ticket"]),
         ("## Write the tests first\n## Style\n- Tabs", ["Write the tests first", "style/Tabs"]),
@@ -142,13 +147,109 @@ def test_the_file_of_the_mcp_memory_server(name):
     assert listed(text, name) == ["Ana (person): Runs", "Rex (dog)", "Ana looks after Rex"]
 
 
+def test_an_observation_can_be_an_object_with_fields_of_its_own():
+    observations = [
+        {"text": "Runs", "seen": 2},
+        {"content": "Is away", "expires_at": "2999-01-01"},
+        "Sings",
+        {"age": 4},
+    ]
+    document = read(json.dumps({"name": "Ana", "category": "kin", "owner": "self", "observations": observations}))
+    assert [(fact.content, bool(fact.expires_at)) for fact in document.facts] == [
+        ("Ana: Runs", False),
+        ("Ana: Is away", True),
+        ("Ana: Sings", False),
+        ("Ana: age: 4", False),
+    ]
+    assert {(fact.category, fact.owner) for fact in document.facts} == {("kin", "self")}
+    assert document.passed_over == ['The field "seen" was passed over.']
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u202f", "\u2003", "\u3000", "\u200b ", "\xa0 "], ids=ascii)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("", "-_Runs\n- Swims\n- Sings"),
+        ("", "1._Runs\n2. Swims\n3. Sings"),
+        ("", "#_Sport\n\n*_Runs\n•_Swims\n-_[x]_Sings"),
+        ("", "- Dislikes\n__-_Olives\n- Runs"),
+        ("", "Sure.\n```\n-_Runs\n```"),
+        ("f.yaml", "sport:\n  -_Runs\n  - Swims"),
+        ("f.yaml", "sport:\n__- Runs\n__- Swims"),
+    ],
+)
+def test_any_space_around_a_bullet_is_a_space(name, text, space):
+    assert listed(text.replace("_", space), name) == listed(text.replace("_", " "), name)
+
+
+def test_a_no_break_space_inside_a_fact_stays():
+    assert listed("-\xa0Runs 5\xa0km\n- Swims\n- Sings") == ["Runs 5\xa0km", "Swims", "Sings"]
+
+
+SUMMARY = (
+    "**Work context**\n\nRuns a bakery. Opens at six.\n\nEmploys two people.\n\n**Brief history**\n\n"
+    "*Recent months*\n\nMoved to Porto.\n\n*Earlier context*\n\nLived in Lyon.\n\n---\n\n"
+    "**Other instructions**\n\n- Be brief"
+)
+SUMMARY_FACTS = [
+    "work_context/Runs a bakery. Opens at six.",
+    "work_context/Employs two people.",
+    "brief_history/Recent months: Moved to Porto.",
+    "brief_history/Earlier context: Lived in Lyon.",
+    "other_instructions/Be brief",
+]
+
+
+def test_a_bold_line_heads_every_paragraph_up_to_the_next():
+    assert listed(SUMMARY) == SUMMARY_FACTS
+
+
+@pytest.mark.parametrize("wrap", [lambda account: [account], lambda account: account], ids=["list", "object"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"], ids=ascii)
+def test_the_memories_of_claude(wrap, line_end):
+    projects = {
+        "0199aaaa-1111-7222-8333-444455556666": "**Current state**\n\nIs late.\n\n<!-- old -->",
+        "0199bbbb-1111-7222-8333-444455556666": " ",
+        "0199cccc-1111-7222-8333-444455556666": None,
+    }
+    summary = SUMMARY.replace("\n", line_end)
+    text = json.dumps(wrap({"conversations_memory": summary, "project_memories": projects, "account_uuid": "a7"}))
+    assert listed(text, "memories.json") == [*SUMMARY_FACTS, "project_0199aaaa/Current state: Is late."]
+    assert read(text).passed_over == [
+        'The field "account_uuid" was passed over.',
+        'Line 5 of project_memories.0199aaaa: A comment was passed over: "<!-- old -->"',
+    ]
+
+
+def test_the_memories_of_two_accounts_are_refused():
+    with pytest.raises(InvalidInput, match="another account_uuid"):
+        read(json.dumps([{"conversations_memory": "Runs", "account_uuid": account} for account in "ab"]))
+
+
 def test_a_long_parent_cannot_blow_a_file_up():
     with pytest.raises(LimitExceeded, match="headings added"):
         read(f"- {'x' * 100_000}\n" + "  - a\n" * 1000)
 
 
 LINES = [
-    *("@", "@.", "@:", "# @", "## @", "### @", "##@", "[@]", "**@**", "- @", "- @:", "  - @", "    @", "\t- @", "1. @"),
+    *(
+        "@",
+        "@.",
+        "@:",
+        "# @",
+        "## @",
+        "### @",
+        "##@",
+        "[@]",
+        "**@**",
+        "*@*",
+        "- @",
+        "- @:",
+        "  - @",
+        "    @",
+        "\t- @",
+        "1. @",
+    ),
     *(
         "• @",
         "> @",

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -55,6 +56,7 @@ class Collector:
         self.settings, self.name = settings, name
         self.line_of: Callable[[int], int] | None = None
         """Turns a position into a line number. The JSON reader sets it, since its positions are not lines."""
+        self._part, self._category_of_part = "", ""
         self._characters_left = max(4 * MAX_FILE_BYTES, 2 * size)
         self._facts: list[Draft] = []
         self._headings: dict[int, str] = {}
@@ -66,7 +68,18 @@ class Collector:
         self._notes_left_out = 0
         self._unused_fields: Counter[str] = Counter()
 
+    @contextmanager
+    def within(self, part: str, category: str) -> Iterator[None]:
+        """Read a text that is one value of the file. Lines count from its start, and a `category` is all its facts'."""
+        self._part, self._category_of_part = part, category
+        try:
+            yield
+        finally:
+            self._part, self._category_of_part = "", ""
+
     def at(self, line: int) -> FileLine:
+        if self._part:
+            return FileLine(f"{self.name or 'The text'}, {self._part}", line)
         return FileLine(self.name, partial(self.line_of, line) if self.line_of else line)
 
     def source(self, text: str) -> Source:
@@ -86,7 +99,8 @@ class Collector:
             self._notes_left_out += 1
 
     def pass_over(self, line: int, what: str, text: str) -> None:
-        self.note(f"Line {line}: {what} was passed over: {quoted(text)}", line)
+        place = f"Line {line} of {self._part}" if self._part else f"Line {line}"
+        self.note(f"{place}: {what} was passed over: {quoted(text)}", line)
 
     def unused(self, field: str) -> None:
         self._unused_fields[field] += 1
@@ -117,6 +131,8 @@ class Collector:
 
     def fact_under(self, line: int, headings: Sequence[str], draft: Draft, *, is_field: bool = False) -> None:
         """Add a fact in the category of its innermost usable heading, keeping the headings in its text if needed."""
+        if category := self._category_of_part:
+            return self.fact(line, replace(draft, content=under(headings, draft.content), category=category))
         if not headings or not draft.content.strip():
             return self.fact(line, draft)
         category = next(filter(None, map(self.category, reversed(headings))), DEFAULT_CATEGORY)

@@ -103,6 +103,7 @@ _PARSER.block.ruler.at("paragraph", _line_rule, {"alt": ["blockquote"]})
 
 def elements_of(found: Collector, text: str, first_line: int = 1) -> list[Element]:
     found.expect_at_most(text, _LINE_END, each=10)
+    text = markup.with_plain_spaces(text)
     if deep := _MANY_BULLETS.search(text):  # the parser would rescan the line for each bullet
         raise found.at(first_line + text.count("\n", 0, deep.start())).refusal(_TOO_DEEP, LimitExceeded)
     return _Splitter(found, text, first_line).elements()

@@ -25,7 +25,17 @@ _BEFORE_MARKUP = re.compile(
 )
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _SPACE_AT_LINE_END = re.compile(r"[^\S\n]\n")
+_SPACES = dict.fromkeys("\xa0\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B))), " ")
+_PLAIN_SPACES = str.maketrans(_SPACES | dict.fromkeys("\u200b\u2060\ufeff", ""))
+_LEADING_MARKUP = re.compile(
+    rf"^(?:[ \t>#]|{BULLET}|\(?[0-9]{{1,9}}[.)]|\[[ xX]\]|[{''.join(map(chr, _PLAIN_SPACES))}])++", re.MULTILINE
+)
 _ITEM = re.compile(r"^- (.*+(?:\n++  .*+)*+)(?!\n++[ \t]++\S)", re.MULTILINE)
+
+
+def with_plain_spaces(text: str) -> str:
+    """Replace the no-break and other spaces that web pages put around a line's bullet, where they would hide it."""
+    return text if text.isascii() else _LEADING_MARKUP.sub(lambda found: found[0].translate(_PLAIN_SPACES), text)
 
 
 def item_lines(text: str) -> list[str]:

@@ -22,8 +22,9 @@ _TITLE = re.compile(
 _INTRODUCTION = re.compile(r"(?:sure|here|below|what)\b.{0,100}\b(?:remember|know|memor|saved|stored).{0,100}", re.I)
 _FRONT_MATTER = re.compile(r"\s*+---[ \t]*\n([\w-]+:\s.*?)\n(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _BOLD = re.compile(r"(\*\*|__)([^*_]+)\1:?")
+_ITALIC = re.compile(r"([*_])([^*_]+)\1")
 _TICK = re.compile(r"\A\[[xX]\]\s+")
-_SAVED_ON = re.compile(r"\[([0-9]{4}-[0-9]{2}-[0-9]{2}|unknown)\](?: [-–—]|\.) +(?=\S)")
+_SAVED_ON = re.compile(r"\[([0-9]{4}-[0-9]{2}-[0-9]{2}|unknown)\](?:\s[-–—]|\.)\s+(?=\S)")
 _LONGEST_LEAD_IN = 200
 _ITEMS = ("item", "exported")
 
@@ -89,6 +90,8 @@ class _Outline:
         self._found, self._is_export = found, is_export
         self._section: str | None = None
         self._headings: list[Element] = []
+        self._emphasised: list[str] = []
+        """A bold line that serves as a heading, and any italic one below it."""
         self._lead_in: str | None = None
         """A line such as "Dislikes:", which the elements below it belong to."""
         self._first_under_lead_in: Element | None = None
@@ -96,8 +99,11 @@ class _Outline:
 
     def read(self, element: Element, after: Element | None) -> None:
         if element.kind == "heading":
-            self._lead_in, self._parents = None, []
+            self._emphasised, self._lead_in, self._parents = [], None, []
             return self._heading(element, after)
+        if self._section != _IDENTITY and self._takes_as_heading(element, after):
+            self._lead_in, self._parents = None, []
+            return None
         while self._parents and self._parents[-1].level >= element.level:
             self._parents.pop()
         if not self._parents and not self._is_under_lead_in(element):
@@ -137,6 +143,25 @@ class _Outline:
             path = under([each.text for each in self._headings], element.text)
             self._found.pass_over(element.line, "A heading with no facts", path)
 
+    def _takes_as_heading(self, element: Element, after: Element | None) -> bool:
+        """Follow the bold and italic lines that chat assistants write in place of headings."""
+        name, italic = _bare(element.text), _ITALIC.fullmatch(element.text)
+        if element.kind != "paragraph" or element.level >= 0 or not is_short(name):
+            return False
+        is_bold = bool(_BOLD.fullmatch(element.text))
+        if is_bold:
+            self._emphasised = []
+        if after is None or after.kind == "heading" or _BOLD.fullmatch(after.text) or _ends_in_colon(element.text):
+            return False
+        if italic and self._emphasised and element.spaced:
+            self._emphasised[1:] = [italic[2]]
+            return True
+        # Directly above a list, a bold line names that list only.
+        if is_bold and element.spaced and (after.spaced or (after.kind == "paragraph" and _is_label(element.text))):
+            self._emphasised = [element.text]
+            return True
+        return False
+
     def _is_parent(self, element: Element, deeper: Element) -> bool:
         if element.kind != "paragraph":
             return element.kind == "item"
@@ -156,7 +181,11 @@ class _Outline:
         is_bold = bool(_BOLD.fullmatch(element.text))
         if after.kind == "paragraph":
             return is_bold and _is_label(element.text) and not _BOLD.fullmatch(after.text)
-        return after.kind in _ITEMS and is_short(_bare(element.text)) and (is_bold or element.spaced)
+        return (
+            after.kind in _ITEMS
+            and is_short(_bare(element.text))
+            and (is_bold or (element.spaced and not re.match(markup.BULLET, element.text)))
+        )
 
     def _start_lead_in(self, element: Element, after: Element) -> None:
         text = element.text
@@ -171,17 +200,16 @@ class _Outline:
         headings = [_OWN_MARK.sub("", each.text).strip() for each in self._headings]
         is_own = any(_OWN_MARK.search(each.text) for each in self._headings)
         owner = "self" if is_own else self._section
-        if element.kind == "exported" and len(headings) < 2 and not self._lead_in:
+        lead_ins = [*self._emphasised, *filter(None, [self._lead_in])]
+        if element.kind == "exported" and len(headings) < 2 and not lead_ins:
             # `export` writes a category's exact name. Any other heading was typed by a person, and is read as usual.
             category = headings[0] if headings else DEFAULT_CATEGORY
             if self._found.category(category) == category:
                 return self._found.fact(element.line, Draft(element.text, category, owner))
         headings = [_bare(each) for each in headings if each]
-        parents = [each.text for each in self._parents]
-        if self._lead_in and not headings and _is_label(self._lead_in):
-            headings = [_bare(self._lead_in)]
-        elif self._lead_in:
-            parents.insert(0, _bare(self._lead_in))
+        if lead_ins and not headings and _is_label(lead_ins[0]):
+            headings = [_bare(lead_ins.pop(0))]
+        parents = [*map(_bare, lead_ins), *(each.text for each in self._parents)]
         text, saved_on = _without_date(element.text)
         draft = Draft(under(parents, text), owner=owner, created_at=saved_on)
         return self._found.fact_under(element.line, headings, draft)

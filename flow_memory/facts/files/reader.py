@@ -14,6 +14,7 @@ from flow_memory.facts.files.document import (
     size_limit,
     starts_as_export,
 )
+from flow_memory.facts.files.markup import with_plain_spaces
 from flow_memory.facts.files.outline import has_sections, read_outline
 from flow_memory.facts.files.rows import starts_with_header, table_tree
 from flow_memory.facts.files.tree import json_lines_tree, json_tree, yaml_tree
@@ -70,7 +71,7 @@ def _without_fence(found: Collector, text: str) -> str:
         return text
     if f"\n{opening[2]}" in inside and opening[3].lower() not in ("markdown", "md"):
         return text
-    if before.strip() and not _LIST_OF_FACTS.search(inside):  # the fence holds code that belongs to a fact
+    if before.strip() and not _LIST_OF_FACTS.search(with_plain_spaces(inside)):  # the fence holds a fact's code
         return text
     for start, remarks in ((0, before), (len(text) - len(after), after)):
         first = text.count("\n", 0, start) + 1

@@ -12,7 +12,8 @@ import yaml
 
 from flow_memory.errors import LimitExceeded
 from flow_memory.facts.files.collector import Collector, quoted
-from flow_memory.facts.files.document import size_limit
+from flow_memory.facts.files.document import YAML_EXPORT, size_limit
+from flow_memory.facts.files.markup import with_plain_spaces
 from flow_memory.files import json_reader
 from flow_memory.files.text import MAX_FILE_BYTES
 
@@ -126,7 +127,8 @@ def yaml_tree(found: Collector, text: str) -> Value:
         problem = f"YAML does not allow the character U+{ord(unprintable[0]):04X}. Remove it."
         raise found.at(text.count("\n", 0, unprintable.start()) + 1).refusal(problem)
     try:
-        return _parse_yaml(found, text)
+        # In an export, such a space can only be part of a fact that has several lines.
+        return _parse_yaml(found, text if YAML_EXPORT.search(text) else with_plain_spaces(text))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = min(mark.line + 1 if mark else 1, text.rstrip().count("\n") + 1)

@@ -1,13 +1,15 @@
 """Finds the facts in a tree: an export, a list of records, a list for each category, or a profile."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 from flow_memory.codec import arguments
 from flow_memory.codec.times import checked_moment
 from flow_memory.errors import InvalidInput
+from flow_memory.facts.files import claude
 from flow_memory.facts.files.collector import Collector, quoted, under
 from flow_memory.facts.files.document import FORMAT_VERSION
 from flow_memory.facts.files.tree import Value
@@ -22,6 +24,18 @@ _LISTS_OF_FACTS = ("facts", "memories", "results", "items", "data", "entities", 
 
 _Fields = dict[str, tuple[Value, Value]]
 """A record's keys and values, by the key's `field_name`."""
+
+
+class _Parent(NamedTuple):
+    """What a record gives to its fact, or an entity to each of its observations."""
+
+    subjects: tuple[str, ...]
+    heading: str | None
+    fields: Mapping[str, Any]
+    """Arguments for `Draft`."""
+
+
+_NO_PARENT = _Parent((), None, {})
 
 
 @lru_cache(maxsize=256)
@@ -56,7 +70,8 @@ class TreeReader:
         texts = {name for name, _, value in pairs if value.children is None}
         lists = {name for name, _, value in pairs if value.kind == "list"}
         is_wrapper = self._is_export or bool(lists & {*_LISTS_OF_FACTS})
-        if not self._is_export and (texts & {*_CONTENT} or _is_graph_record(texts, lists)):
+        is_record = texts & {*_CONTENT} or _is_graph_record(texts, lists) or any(n in claude.FIELDS for n, *_ in pairs)
+        if is_record and not self._is_export:
             return self._record(root, ())
         for name, key, value in pairs:
             if name == "format_version":
@@ -105,58 +120,75 @@ class TreeReader:
             for key, each in value.pairs():
                 self._entry([*keys, self._text(key, "A name")], each)
 
-    def _facts(self, facts: Value, headings: Sequence[str]) -> None:
+    def _facts(self, facts: Value, headings: Sequence[str], parent: _Parent = _NO_PARENT) -> None:
         if facts.kind != "list" and not facts.is_null:
             problem = "A list is expected here. Give a list of facts, or one for each category."
             raise self._found.at(facts.line).refusal(problem)
         for item in facts.children or ():
             if item.kind == "mapping":
-                self._record(item, headings)
-            elif item.kind == "literal" and headings and not item.is_null:
+                self._record(item, headings, parent)
+            elif item.kind == "literal" and headings and not parent.subjects and not item.is_null:
                 self._found.fact(item.line, Draft(under(headings, item.text)))
             elif item.kind != "plain" or item.text:
-                self._found.fact_under(item.line, headings, Draft(self._content(item)))
+                self._add(item.line, self._content(item), headings, parent)
 
-    def _record(self, record: Value, headings: Sequence[str]) -> None:
+    def _record(self, record: Value, headings: Sequence[str], parent: _Parent = _NO_PARENT) -> None:
         fields = self._fields(record)
-        if len(fields) == 1 and not fields.keys() & {*FIELDS}:
+        if fields.keys() & claude.FIELDS:
+            return self._claude_record(fields)
+        if len(fields) == 1 and not fields.keys() & {*FIELDS} and not parent.subjects:
             ((key, value),) = fields.values()
             if value.children is not None:
                 return self._entry([*headings, key.text], value)
-        contents = self._contents(record, fields)
+        content, observations = self._contents(record, fields)
+        own = self._with_fields(parent, fields)
+        if observations and observations.children:
+            return self._facts(observations, headings, own._replace(subjects=(*parent.subjects, content)))
+        return self._add(record.line, content, headings, own)
+
+    def _claude_record(self, fields: _Fields) -> None:
+        for name, (key, value) in fields.items():
+            if name in claude.TEXT_FIELDS:
+                claude.read_memories(self._found, name, value)
+            else:
+                with self._found.at(value.line):
+                    self._unused(name, key, value)
+
+    def _with_fields(self, parent: _Parent, fields: _Fields) -> _Parent:
+        """Check a record's category, owner, id and dates, and return them in place of those that it inherits."""
         given = {name: pair for name, pair in fields.items() if not _is_empty(pair[1])}
-        heading = self._heading(given)
-        owner, item_id, dates = None, None, {}
+        heading, checked = self._heading(given) or parent.heading, dict(parent.fields)
         for name, (key, value) in given.items():
             with self._found.at(value.line):
                 if name == "owner":
-                    owner = arguments.choice(value.text, "The owner", ("user", "self"))
+                    checked[name] = arguments.choice(value.text, "The owner", ("user", "self"))
                 elif name == "item_id":
-                    if not ITEM_ID.fullmatch(item_id := value.text):
+                    checked[name] = value.text
+                    if not ITEM_ID.fullmatch(value.text):
                         raise InvalidInput("The item_id does not look like 20261225_a3f2. Remove it to get a new one.")
                 elif name in _DATES:
                     try:
-                        dates[name] = checked_moment(value.text, name)
+                        checked[name] = checked_moment(value.text, name)
                     except InvalidInput:
                         if name == "expires_at" or self._is_export:
                             raise
                         self._found.note(f"The {name} {quoted(value.text)} is no ISO 8601 time, and was passed over.")
                 else:
                     self._unused(name, key, value)
-        for content in contents:
-            if self._is_export and not headings and (category := self._found.category(heading or DEFAULT_CATEGORY)):
-                self._found.fact(record.line, Draft(content, category, owner, item_id, **dates))
-            else:
-                draft = Draft(content, DEFAULT_CATEGORY, owner, item_id, **dates)
-                path = [*headings, heading] if heading and heading not in headings else headings
-                self._found.fact_under(record.line, path, draft, is_field=not headings)
-        return None
+        return _Parent(parent.subjects, heading, checked)
 
-    def _contents(self, record: Value, fields: _Fields) -> list[str]:
-        """Return the texts of the record's facts, and remove the fields that they came from out of `fields`."""
+    def _add(self, line: int, text: str, headings: Sequence[str], parent: _Parent) -> None:
+        content, heading = under(parent.subjects, text), parent.heading
+        if self._is_export and not headings and (category := self._found.category(heading or DEFAULT_CATEGORY)):
+            return self._found.fact(line, Draft(content, category, **parent.fields))
+        path = [*headings, heading] if heading and heading not in headings else headings
+        return self._found.fact_under(line, path, Draft(content, **parent.fields), is_field=not headings)
+
+    def _contents(self, record: Value, fields: _Fields) -> tuple[str, Value | None]:
+        """Return the record's text and any observations, and remove the fields that they came from out of `fields`."""
         if name := next((name for name in _CONTENT if name in fields), None):
             self._has_content = True
-            return [self._content(fields.pop(name)[1])]
+            return self._content(fields.pop(name)[1]), None
         lists = {name for name, (_, value) in fields.items() if value.kind == "list"}
         if _is_graph_record(fields.keys() - lists, lists):
             return self._graph(fields)
@@ -166,10 +198,10 @@ class TreeReader:
         sentence = "; ".join(f"{key.text}: {_as_text(value)}" for key, value in parts if _as_text(value))
         if lacks_content or not sentence or (len(parts) > 1 and all(field_name(key.text) in _IDS for key, _ in parts)):
             raise self._found.at(record.line).refusal("The fact has no content. Add a field named content.")
-        return [sentence]
+        return sentence, None
 
-    def _graph(self, fields: _Fields) -> list[str]:
-        """Return the facts in an entity or relation of the MCP memory server, or in a relation of mem0."""
+    def _graph(self, fields: _Fields) -> tuple[str, Value | None]:
+        """Read an entity or relation of the MCP memory server, or a relation of mem0."""
 
         def take(name: str) -> str:
             return self._text(fields.pop(name)[1], name) if name in fields else ""
@@ -177,11 +209,10 @@ class TreeReader:
         if "type" in fields and fields["type"][1].text in ("entity", "relation"):
             del fields["type"]
         if "relation_type" in fields:
-            return [f"{take('from')} {take('relation_type').replace('_', ' ')} {take('to') or take('destination')}"]
+            verb = take("relation_type").replace("_", " ")
+            return f"{take('from')} {verb} {take('to') or take('destination')}", None
         name, kind = take("name"), take("entity_type")
-        subject = f"{name} ({kind})" if kind else name
-        observations = fields.pop("observations")[1].children or ()
-        return [under([subject], self._content(each)) for each in observations] or [subject]
+        return f"{name} ({kind})" if kind else name, fields.pop("observations")[1]
 
     def _heading(self, given: _Fields) -> str | None:
         if "category" in given:
@@ -198,9 +229,9 @@ class TreeReader:
         # Ignoring a misspelt `owner` would give an agent's own fact to the user.
         if meant := _intended_field(name):
             raise InvalidInput(f"A fact has no field of this name. Write {meant}, or remove it.")
-        if name == "user_id":
+        if name in ("user_id", "account_uuid"):
             if self._user not in (None, value.text):
-                raise InvalidInput("This fact has another user_id than those above. Give each user a file.")
+                raise InvalidInput(f"This fact has another {name} than those above. Give each user a file.")
             self._user = value.text
         self._found.unused(key.text)
 

@@ -8,8 +8,9 @@ Row = list[Any]
 KnownAs = Callable[[str], str | None]
 """Returns the name of the field that a header's cell stands for, or None."""
 
-_LABEL = re.compile(r"#.+|.*:\s*")
+UNIT = re.compile(r"\s*(?:[-=–—]+|[%€$£]|\([^\d()]{1,12}\))\s*\Z")
 _DATA = re.compile(r"[-+(]?\d[\d\s.,/:TZ()+-]*|\S+@\S+\.\w+")
+_YEAR_OR_DATE = re.compile(r"\s*(?:(?:19|20)\d\d(?:[-/]\d\d?){0,2}|\d\d?([./-])\d\d?\1\d{2,4})\s*")
 
 
 def filled(row: Row) -> Row:
@@ -29,70 +30,58 @@ def looks_like_data(cell: object) -> bool:
     return not isinstance(cell, str) or bool(_DATA.fullmatch(cell.strip()))
 
 
-def find_header(rows: list[Row], known_as: KnownAs) -> int | None:
-    """Return the index of the row with the most known names. If no row has one, take the first that is not a title."""
-    known = [count_known(row, known_as) for row in rows]
-    if any(known):
-        return known.index(max(known))
-    used = [index for index, row in enumerate(rows) if filled(row)]
-    for index in used:
-        if not _is_title(rows[index], rows[index + 1 :]) and not _is_in_preamble(rows, index):
-            below = [row for row in rows[index + 1 :] if filled(row)]
-            # If most rows below have one cell, this row only has a stray delimiter, and is not the header.
-            is_stray = len(rows[index]) > 1 and 2 * sum(len(row) > 1 for row in below) < max(len(below), 1)
-            return used[0] if is_stray else index
-    return None
-
-
 def count_known(row: Row, known_as: KnownAs) -> int:
     return len({known_as(str(cell)) for cell in filled(row)} - {None})
 
 
-def lone_header(above: list[Row], header: Row, below: list[Row]) -> int | None:
-    """Return the index of a title that could also be the header of one column, with cells such as `Silva, Ana`."""
-    index = max((index for index, row in enumerate(above) if filled(row)), default=None)
-    if index is None or len(above[index]) > 1:
+def find_header(rows: list[Row], known_as: KnownAs) -> int | None:
+    """Return the index of the row that names the most fields or, if none names any, of the first that is no title."""
+    if not (used := [index for index, row in enumerate(rows) if filled(row)]):
         return None
-    title = above[index][0]
-    if _LABEL.fullmatch(title) or len(title.split()) > 3:
-        return None
-    signs = (
-        index == len(above) - 1,
-        all(cell.startswith(" ") for cell in header[1:]),
-        not any(looks_like_data(cell) for row in below for cell in row),
-    )
-    return index if sum(signs) >= 2 else None
+    first = next((index for index in used if not _is_title(rows[index], rows[index + 1 :])), used[0])
+    best = max(used, key=lambda index: count_known(rows[index], known_as))
+    # A record may hold a field's name, so below a row of several cells it takes two names to be the header.
+    least = 2 if best > first and len(filled(rows[first])) > 1 else 1
+    return best if count_known(rows[best], known_as) >= least else first
+
+
+def _is_title(row: Row, below: list[Row]) -> bool:
+    """Whether the row is like `Report:,Contacts`, or is above a wider table and cannot be the start of it."""
+    cells, width = [str(cell).strip() for cell in filled(row)], extent(row)
+    if [cell.endswith(":") for cell in cells] == [True, False]:
+        return True
+    start = next((index for index, other in enumerate(below) if extent(other) > width), len(below))
+    header, *body = list(filter(filled, below[start:])) or [[]]
+    is_apart = not all(map(filled, below[:start]))
+    if 2 * sum((len(other) if is_apart else extent(other)) > width for other in body) <= len(body):
+        return False  # there is no wider table, only a ragged row
+    if len(row) == 1 and str(header[-1]).startswith(" ") and not any(map(looks_like_data, body[0])):
+        return False  # it heads one column of cells such as `Silva, Ana`
+    return is_apart or len(cells) == 1 or bool(re.fullmatch("#.+|.*:", cells[0]))
+
+
+def has_periods(header: Row, below: list[Row]) -> bool:
+    """Whether the header's numbers are several years or dates, above cells that are mostly something else."""
+    columns = [index for index, cell in enumerate(header) if looks_like_data(cell)]
+    under = [str(cell) for cell in filled([row[index] for row in below for index in columns if index < len(row)])]
+    are_periods = len(columns) > 1 and all(_YEAR_OR_DATE.fullmatch(str(header[index])) for index in columns)
+    return are_periods and 2 * sum(bool(_YEAR_OR_DATE.fullmatch(cell)) for cell in under) <= len(under)
 
 
 def later_header(header: Row, below: list[Row]) -> int | None:
-    """Return the index of a later row that could be the header, after an empty row or one like `Report:,Contacts`."""
+    """Return the index of a later row that could be the header: as many names, below an empty row and above data."""
     for index, (before, row, after) in enumerate(zip([header, *below], below, below[1:], strict=False)):
-        names = filled(row)
-        if row == header or len(names) < len(filled(header)) or _is_labelled(row) or any(map(looks_like_data, names)):
-            continue
-        if _is_labelled(before) or (not filled(before) and any(map(looks_like_data, after))):
+        has_names = row != header and len(filled(row)) >= len(filled(header)) and not any(map(looks_like_data, row))
+        if has_names and not filled(before) and any(map(looks_like_data, after)):
             return index
     return None
 
 
-def _is_labelled(row: Row) -> bool:
-    """Whether the row is a label and its value, like `Exported:,2026-01-01` and unlike the header `Name:,Email:`."""
-    colons = [str(cell).rstrip().endswith(":") for cell in filled(row)]
-    return len(colons) > 1 and colons[0] and not colons[1]
-
-
-def _is_in_preamble(rows: list[Row], index: int) -> bool:
-    """Whether the row is a label and its value above the table: next to another such row, or above an empty one."""
-    below = rows[index + 1 :]
-    if not _is_labelled(rows[index]) or all(_is_labelled(row) or not filled(row) for row in below):
+def has_units(row: Row, below: list[Row]) -> bool:
+    """Whether the row only underlines the header, or has only units and dashes, with a unit above a number."""
+    cells = {index: str(cell).strip() for index, cell in enumerate(row) if not is_empty(cell)}
+    if len(row) < 2 or not cells or not all(map(UNIT.match, cells.values())):
         return False
-    return not filled(below[0]) or _is_labelled(below[0]) or (index > 0 and _is_labelled(rows[index - 1]))
-
-
-def _is_title(row: Row, below: list[Row]) -> bool:
-    wider = next((index for index, other in enumerate(below) if extent(other) > extent(row)), None)
-    if wider is None:
-        return False
-    cells = filled(row)
-    stands_apart = not all(map(filled, below[: min(wider, 5)])) and not any(map(looks_like_data, below[wider]))
-    return len(cells) == 1 or bool(_LABEL.fullmatch(str(cells[0]))) or (len(cells) == 2 and stands_apart)
+    units = [index for index, cell in cells.items() if cell.strip("-=–—")]
+    under = (str(other[index]) for other in below for index in units if index < len(other))
+    return any(re.fullmatch(r"\W*\d[\W\d]*", cell) for cell in under) if units else min(map(len, cells.values())) > 1

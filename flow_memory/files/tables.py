@@ -7,18 +7,13 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from flow_memory.errors import InvalidInput, Option, Remedy
 from flow_memory.files import headers, workbooks
 from flow_memory.files.headers import KnownAs, Row, count_known, extent, filled, is_empty, looks_like_data
 from flow_memory.files.text import Lines, Source
-
-TOTAL_WORD = "(?:(?:grand |sub-?)?totals?|sum|(?:gesamt|zwischen)?summe|gesamt|totaal|totale)"
-TOTAL = re.compile(rf"\s*{TOTAL_WORD}[:\s]*\Z", re.IGNORECASE)
-
-UNIT = re.compile(r"\s*(?:[-=–—]+|[%€$£]|\([^\d()]{1,12}\))\s*\Z")
 
 _RowReader = Callable[[], Generator[Row]]
 _SAMPLE_ROWS = 30
@@ -38,11 +33,18 @@ class Layout:
 class Table:
     """A table's rows, each as its number and its cells by column name. Every iteration reads the file again.
 
-    The constructor finds the sheet or the delimiter, and the header.
+    The constructor finds the sheet or the delimiter, and the header. `name_of` gives the name that a column is stored
+    under, and a column whose name is taken gets a number after it.
     """
 
     def __init__(
-        self, source: Source, format: str, layout: Layout, known_as: KnownAs, is_ignored: Callable[[str], bool]
+        self,
+        source: Source,
+        format: str,
+        layout: Layout,
+        known_as: KnownAs,
+        is_ignored: Callable[[str], bool] = lambda _: False,
+        name_of: Callable[[str], str] = str,
     ) -> None:
         self._source, self._layout, self._known_as, self._is_ignored = source, layout, known_as, is_ignored
         self._is_sheet = format == "xlsx"
@@ -50,15 +52,18 @@ class Table:
         self._read = self._choose_sheet() if self._is_sheet else self._choose_delimiter(format)
         above, header, below = self._sample(self._read)
         self.header_row = len(above) + 1
-        is_guess = layout.header_row is None and not count_known(header, known_as)
-        self._check_header(header, is_guess)
-        if is_guess:
-            self._check_guess(above, header, below)
+        self._check_header(header)
+        if layout.header_row is None and not count_known(header, known_as):
+            self._check_guess(header, below)
         self.is_padded = any(name != name.strip() for name in map(str, filled(header)))
         """Whether the header has spaces around its names, so that those around the cells only align the columns."""
-        self.header = [str(cell).strip() for cell in header[: extent(header)]]
+        written = [str(cell).strip() for cell in header[: extent(header)]]
+        self.header = self._numbered(written, name_of)
+        self._written = filled(list(dict(zip(self.header, written, strict=True)).values()))
+        self._has_units = bool(below) and headers.has_units(below[0], below[1:])
         # Some programs end every row but the header with a delimiter.
         usual = Counter(len(row) for row in below if filled(row)).most_common(1)
+        self._length = len(header)
         self._allowed_lengths = {len(header), *(length for length, _ in usual)}
         for number, row in enumerate(above, 1):
             if filled(row):
@@ -67,101 +72,97 @@ class Table:
     def __iter__(self) -> Iterator[tuple[int, dict[str, Any]]]:
         header, width, last_row = self.header, len(self.header), self._layout.last_row
         has_gaps = "" in header
-        previous = self.header_row
         with closing(self._read()) as rows:
             for number, row in enumerate(islice(rows, self.header_row, last_row), self.header_row + 1):
-                first = row[0] if row else ""
-                if type(first) is str and not first.strip():
-                    if not (cells := filled(row)):
-                        continue
-                    first = cells[0]
-                if last_row is None and type(first) is str and (number > previous + 1 or TOTAL.match(first)):
-                    self._refuse_total_or_footnote(number, filled(row))
-                previous = number
-                if number == self.header_row + 1 and width > 1 and all(UNIT.match(str(cell)) for cell in filled(row)):
-                    self._source.note(f"Row {number} has only units or dashes, and was passed over.")
+                if all(map(is_empty, row)):
                     continue
-                if has_gaps or len(row) != width:
+                if self._has_units and number == self.header_row + 1:
+                    self._source.note(f"Row {number} has only units or dashes, and was passed over.")
+                elif has_gaps or len(row) != width:
                     yield number, self._cells_of_uneven_row(number, row)
                 else:
                     yield number, dict(zip(header, row, strict=False))
         if last_row is not None:
             self._source.note(f"Whatever is below row {last_row} was passed over.")
 
-    def _refusal(self, number: int, problem: str, *remedies: Remedy) -> InvalidInput:
+    def refusal(self, number: int, problem: str, *remedies: Remedy) -> InvalidInput:
         return InvalidInput(f"{self._source.name}, row {number}: {problem}", *remedies)
 
-    def _refuse_total_or_footnote(self, number: int, cells: Row) -> None:
-        is_total = TOTAL.match(cells[0]) and not any(str(cell)[:1].isalpha() for cell in cells[1:])
-        is_footnote = len(cells) == 1 and len(self.header) > 1 and " " in cells[0].strip()
-        if is_total or is_footnote:
-            raise self._refusal(
-                number,
-                "This looks like a row of totals or a footnote.",
-                "Remove it.",
-                Option("last_row", number - 1, "to stop above it"),
-                Option("last_row", None, "with the table's last row if it is a record"),
-            )
+    def repeats_header(self, cells: dict[str, Any]) -> bool:
+        """Whether a row is the header again, as in files that were concatenated, each with its byte order mark."""
+        first, *rest = cells.values()
+        return rest == self._written[1:] and str(first).removeprefix("\ufeff") == self._written[0]
+
+    def _numbered(self, names: list[str], name_of: Callable[[str], str]) -> list[str]:
+        taken = set(map(name_of, names))
+        numbers: dict[str, Iterator[int]] = {}
+        header = list(names)
+        for index, name in enumerate(names):
+            if (stored := name_of(name)) not in numbers:
+                numbers[stored] = count(2)
+            elif name and not self._is_ignored(name):
+                header[index] = next(new for n in numbers[stored] if name_of(new := f"{name}_{n}") not in taken)
+                self._source.note(f"Column {index + 1} repeats {name!r:.60}, and was read as {header[index]!r:.70}.")
+        return header
 
     def _cells_of_uneven_row(self, number: int, row: Row) -> dict[str, Any]:
         width = len(self.header)
+        unnamed = [
+            index + 1
+            for index, cell in enumerate(row)
+            if (index >= width or not self.header[index]) and not is_empty(cell)
+        ]
+        unwanted = [column for column in unnamed if not self._is_ignored(f"column {column}")]
         if self._is_sheet:
             row += [""] * (width - len(row))
-        elif len(row) < width or len(row) not in self._allowed_lengths:
-            raise self._refusal(
+        elif len(row) < width or len(row) not in self._allowed_lengths or max(unwanted, default=0) > self._length:
+            raise self.refusal(
                 number,
                 f"The header in row {self.header_row} has {width} cells, and this row has {len(row)}.",
                 "Put quotes around a cell that holds the delimiter.",
                 Option("delimiter", None, f"if it is not {self.delimiter!r}"),
                 Option("header_row", None, "if the table starts elsewhere"),
-                Option("last_row", None, "if it ends above this row"),
+                Option("last_row", number - 1, "if it ends above this row"),
             )
-        for index, cell in enumerate(row):
-            if (index >= width or not self.header[index]) and not is_empty(cell):
-                if not self._is_ignored(name := f"column {index + 1}"):
-                    raise self._refusal(
-                        number,
-                        f"Column {index + 1} has a value, and no name in the header (row {self.header_row}).",
-                        "Name it.",
-                        Option("ignore", [name], "to leave it out"),
-                        Option("header_row", None, "if the table starts elsewhere"),
-                    )
-                self._source.note(f"Column {index + 1} was ignored.")
+        if unwanted:
+            raise self.refusal(
+                number,
+                f"Column {unwanted[0]} has a value, and no name in the header (row {self.header_row}).",
+                "Name it.",
+                Option("header_row", None, "if the table starts elsewhere"),
+                Option("ignore", [f"column {unwanted[0]}"], "to leave it out"),
+            )
+        for column in unnamed:
+            self._source.note(f"Column {column} was ignored.")
         return {name: cell for name, cell in zip(self.header, row, strict=False) if name}
 
-    def _check_header(self, header: Row, is_guess: bool) -> None:
+    def _check_header(self, header: Row) -> None:
         if not (cells := filled(header)):
             where = f" in row {self.header_row}" if self._layout.header_row else ""
             raise InvalidInput(f"{self._source.name} has no header{where}. A table needs a row that names its columns.")
         if any("\0" in str(cell) for cell in cells):
-            raise self._refusal(
+            raise self.refusal(
                 self.header_row,
                 "This is not plain text.",
                 Option("format", None, "if it is another kind of file"),
                 Option("encoding", None, "if it is text"),
             )
         if errors := [cell for cell in cells if isinstance(cell, InvalidInput)]:
-            raise self._refusal(self.header_row, str(errors[0]))
-        if is_guess and (data := list(filter(looks_like_data, cells))):
-            raise self._refusal(
+            raise self.refusal(self.header_row, str(errors[0]))
+
+    def _check_guess(self, header: Row, below: list[Row]) -> None:
+        """Check a header that the user did not point to, and that has no known name."""
+        if headers.has_periods(header, below):
+            self._source.note(
+                f"Row {self.header_row} was taken as the header, with years or dates as names.",
+                "If it is a record, add a header above it.",
+            )
+        elif data := list(filter(looks_like_data, header)):
+            raise self.refusal(
                 self.header_row,
                 f"This should be the header, and {str(data[0])!r:.40} looks like data.",
                 "Add a row that names the columns.",
                 Option("header_row", None, "with that row's number if there is one"),
-            )
-        for name, count in Counter(str(cell).strip() for cell in cells).items():
-            if count > 1 and not self._is_ignored(name):
-                raise self._refusal(self.header_row, f"{count} columns are named {name!r:.60}. Rename or remove one.")
-
-    def _check_guess(self, above: list[Row], header: Row, below: list[Row]) -> None:
-        if not self._is_sheet and (index := headers.lone_header(above, header, below)) is not None:
-            other = "|" if self.delimiter == ";" else ";"
-            raise self._refusal(
-                index + 1,
-                f"{above[index][0]!r:.60} can be a title, or the header of one column whose cells hold "
-                f"{self.delimiter!r}.",
-                Option("header_row", self.header_row, "for a title"),
-                Option("delimiter", other, "for one column"),
             )
         if (index := headers.later_header(header, below)) is not None:
             number = self.header_row + 1 + index

@@ -10,7 +10,7 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
-from flow_memory.errors import LimitExceeded
+from flow_memory.errors import ForDeveloper, LimitExceeded
 from flow_memory.files.text import Source
 from flow_memory.settings import MIB
 
@@ -68,8 +68,9 @@ class _Archive(ZipFile):
                 entry_bytes = 0 if _ENTRY.search(chunk) else entry_bytes + len(chunk)
             if entry_bytes > self._source.longest_row + _MARKUP_BYTES:
                 raise LimitExceeded(
-                    f"{self._source.name} has a cell or a row that is far over the limit for a record. "
-                    "Shorten it, or raise FLOW_MEMORY_MAX_VALUE_BYTES."
+                    f"{self._source.name} has a cell or a row that is far over the limit for a record.",
+                    "Shorten it.",
+                    ForDeveloper("If the record is that large, raise FLOW_MEMORY_MAX_VALUE_BYTES."),
                 )
             return chunk
 

@@ -98,13 +98,27 @@ def test_an_export_proposes_the_types_that_it_had(tmp_path, name):
     assert repr(imported(tmp_path / name, None)) == repr([RECORD])
 
 
-@pytest.mark.parametrize("label", [None, "Acme Total", "Total for Beta", "'Total for Beta", {"total": 1}])
+@pytest.mark.parametrize(
+    "label", [None, "Total", "(kg)", "Acme Total", "Total for Beta", "'Total for Beta", {"total": 1}]
+)
 def test_a_record_that_looks_like_a_total_imports_back(tmp_path, label):
     schema = Schema({"name": type(label or ""), "city": str, "n": int}, "n")
     rows = [(label or "a", "x", 1), (label or "b", "y", 2), (label, None, 3)]
     records = [dict(zip(schema.fields, row, strict=True)) for row in rows]
     write_records(tmp_path / "c.csv", schema, records)
     assert imported(tmp_path / "c.csv", schema) == records
+
+
+def test_a_text_like_a_workbooks_escape_imports_back(tmp_path):
+    records = [{"id": 1, "text": "a\r\nb _x000D_ _x005F_"}]
+    write_records(tmp_path / "c.csv", schema := Schema({"id": int, "text": str}, "id"), records)
+    assert imported(tmp_path / "c.csv", schema) == records
+
+
+def test_the_marks_in_an_export_of_release_0_2_are_removed(tmp_path):
+    (tmp_path / "c.csv").write_text("name,n\n'(kg),1\n'Acme Total,2\n\\N,3\n")
+    found = imported(tmp_path / "c.csv", Schema({"name": str, "n": int}, "n"))
+    assert [record["name"] for record in found] == ["(kg)", "Acme Total", None]
 
 
 def test_a_formula_stays_text_in_a_spreadsheet(tmp_path):

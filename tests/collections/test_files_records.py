@@ -197,8 +197,6 @@ def test_the_key_is_proposed_in_a_type_that_a_key_can_have(opened):
         (column(["2026-04-03 09:30"]), {"x": date}, "takes a date"),
         (column(["2026-04-03 09:30 EST"]), {"x": datetime}, "not a date"),
         ("id,ful_name\n", FIELDS, "row 1, column 'ful_name': .*Did you mean 'full_name'"),
-        ("a,a\n1,2\n", None, "row 1: 2 columns are named 'a'"),
-        ("a b,A_B\n1,2\n", None, "row 1, column 'A_B': .*also the field"),
         ("a,b\n1,2\n1,2,3\n4,5\n", None, "row 3: .*has 2 cells, and this row has 3"),
         ("a,b,c\n1,x,\n2,Smith, Jo,\n3,y,\n", None, "row 3: .*has 4"),
         ("a,b\n1,2\n3\n", None, "row 3: .*has 1"),
@@ -206,7 +204,6 @@ def test_the_key_is_proposed_in_a_type_that_a_key_can_have(opened):
         (",a\n0,x\n", None, r"row 2: .*ignore=\['column 1'\]"),
         ('a,b\n1,2\n3,"x\n4,y\n', None, "row 3: .*quote is not closed"),
         ("a,b\nx,2\nTotal,2\n", None, "row 3: .*last_row=2"),
-        ("a,b\nx,2\n,\nExported by Ana,\n", None, "row 4: .*footnote"),
         ("1,Ana\n2,Bo\n", None, "row 1: .*header_row="),
         ("", None, "has no header"),
         ("a\nb\nZoë\n".encode("cp1252"), None, "line 3: .*encoding="),
@@ -216,46 +213,6 @@ def test_the_key_is_proposed_in_a_type_that_a_key_can_have(opened):
 def test_a_table_that_could_be_misread_is_refused(opened, content, fields, message):
     with pytest.raises(InvalidInput, match=f"^c.csv.*{message}"):
         records(opened(content, fields))
-
-
-INVOICES = "Customer,Invoice,Amount\nAcme,I1,10.00\nAcme,I2,20.00\n"
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        INVOICES + ",,30.00\n",
-        INVOICES + "Acme Total,,30.00\nBeta,I3,5.00\n",
-        INVOICES + ",Total for Acme,$30.00\n",
-        "a,b,c\nBeta,,\nx,I3,5.00\nTotal for Beta,,5.00\n",
-        "a;b\nx;1.000,50 €\ny;2,25 €\n;1.002,75 €\n",
-        workbook(["a", "b"], ["x", 0.1], ["y", 0.2], [None, 0.3]),
-    ],
-    ids=range(6),
-)
-def test_a_row_that_adds_up_those_above_is_refused(opened, content):
-    with pytest.raises(InvalidInput, match=r"row 4: .*totals.*last_row=3"):
-        records(opened(content))
-
-
-@pytest.mark.parametrize(
-    ("rest", "options", "noted"),
-    [
-        ("Total Energies,I3,30.00\n", {}, []),
-        (",,31.00\n", {}, []),
-        ("Total Energies,,7.00\n", {}, ["4"]),
-        ("All,,30.00\n", {}, ["4"]),
-        ("Acme Total,,30.00\nBeta,I3,5.00\nTotal for Beta,,5.00\n,,35.00\n", {"last_row": 7}, ["4", "6", "7"]),
-    ],
-)
-def test_a_row_that_is_not_surely_a_total_is_a_record(opened, rest, options, noted):
-    file = opened(INVOICES + rest, **options)
-    assert len(records(file)) == 2 + rest.count("\n")
-    assert [note.split()[1] for note in file.notes if "totals" in note] == noted
-
-
-def test_ids_that_happen_to_add_up_are_no_total(opened):
-    assert len(records(opened("name,id\na,1\nb,2\n,3\n"))) == 3
 
 
 @pytest.mark.parametrize("fields", [{"x": Decimal}, None])
@@ -283,33 +240,6 @@ def test_amounts_that_could_be_misread_are_refused_or_text(opened):
         records(opened(column(["$5", "6 €"]), {"x": Decimal}))
     with pytest.raises(InvalidInput, match="decimal_mark="):
         records(opened("a,b\nx,€1.200\n"))
-
-
-@pytest.mark.parametrize(
-    "top", ["Report:,Contacts\nExported:,2026-01-01\n\n", "Report:,Contacts\n,\n", "Report:,Contacts\nBy:,Bo\n"]
-)
-def test_labelled_rows_above_a_table_as_wide_are_passed_over(opened, top):
-    file = opened(top + "name,email\nAna,a@x\n")
-    assert records(file) == [{"name": "Ana", "email": "a@x"}]
-    assert "above the header" in file.notes[0]
-
-
-@pytest.mark.parametrize(("top", "row"), [("Report,Contacts\nBy,Bo\n\n", 4), ("Report:,Contacts\n", 2)])
-def test_a_later_row_that_looks_like_the_header_is_noted(opened, top, row):
-    assert f"header_row={row}" in opened(top + "name,age\nAna,30\n").notes[0]
-
-
-def test_a_header_may_have_colons(opened):
-    assert records(opened("a:,b:\n\nx,y\n")) == [{"a:": "x", "b:": "y"}]
-
-
-@pytest.mark.parametrize("names", [["Silva, Ana", "Bo, Li"], ["Silva,Ana", "Bo,Li"]])
-def test_a_title_that_could_head_one_column_is_refused(opened, names):
-    content = "\n".join(["name", *names])
-    with pytest.raises(InvalidInput, match=r"row 1: .*header_row=2.*delimiter=';'"):
-        opened(content)
-    assert records(opened(content, delimiter=";")) == [{"name": name} for name in names]
-    assert records(opened(content, header_row=2)) == [{"silva": "Bo", "ana": "Li"}]
 
 
 @pytest.mark.parametrize(

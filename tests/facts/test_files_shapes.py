@@ -65,6 +65,10 @@ def test_each_fact_keeps_what_it_belongs_to(text, facts):
         ("content,category\nLikes tea,Hot Drinks\nRuns,", ["hot_drinks/Likes tea", "Runs"]),
         ("who,age\nAna,41", ["who: Ana; age: 41"]),
         ("Likes tea\nRuns", ["Likes tea", "Runs"]),
+        ("content,category\nRuns,sport\n\nLives in Porto,\nTotal,", ["sport/Runs", "Lives in Porto", "Total"]),
+        ("content,category\n(Vegetarian),\nRuns,sport", ["(Vegetarian)", "sport/Runs"]),
+        ("who,kind\nRex,dog\nMemo,text", ["who: Rex; kind: dog", "who: Memo; kind: text"]),
+        ("who,pet,pet\nAna,Rex,Tom\nwho,pet,pet", ["who: Ana; pet: Rex; pet_2: Tom"]),
     ],
 )
 def test_a_row_of_a_table_is_a_fact(text, facts):
@@ -99,6 +103,11 @@ def test_a_header_with_no_known_name_is_listed():
     (sentence,) = read("Likes tea,food\nLives in Porto,home\nHas a dog,pets", "facts.csv").passed_over
     assert sentence.startswith('Row 1 was taken as the header: "Likes tea, food".')
     assert read("content,category\nLikes tea,food", "facts.csv").passed_over == []
+
+
+def test_a_row_like_a_footnote_is_listed_unless_the_facts_have_their_own_column():
+    assert read("who,age\nAna,41\nNote: a guess.,", "facts.csv").passed_over[0].startswith("Row 3 is emptier")
+    assert read("content,category\nRuns,sport\n\nLives in Porto,", "facts.csv").passed_over == []
 
 
 def test_a_bad_row_is_refused_with_no_advice_that_cannot_be_followed():

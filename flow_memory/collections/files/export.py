@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import orjson
 
 from flow_memory.codec.values import dumps
-from flow_memory.collections.files.escapes import as_record, escaped
+from flow_memory.collections.files.escapes import NO_VALUE, escaped
 from flow_memory.collections.schema import Record, Schema
 from flow_memory.errors import InvalidInput
 from flow_memory.files.formats import Formats
@@ -65,7 +65,7 @@ def _write_csv(file: TextIO, schema: Schema, records: Iterable[Record]) -> int:
     count = 0
     for record in records:
         row = ["" if (value := record.get(name)) is None else cell(value) for name, cell in columns]
-        writer.writerow(as_record(row))
+        writer.writerow(row if any(row) else [NO_VALUE, *row[1:]])
         count += 1
     return count
 

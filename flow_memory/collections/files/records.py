@@ -1,7 +1,7 @@
 """Reads a file as a collection's records, and proposes a schema if the collection has none."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -11,10 +11,11 @@ from flow_memory.collections.files.columns import Column
 from flow_memory.collections.files.escapes import unescaped
 from flow_memory.collections.files.names import matching, names_a_code, proposed_name
 from flow_memory.collections.files.spellings import MARKS, ORDERS
-from flow_memory.collections.files.totals import Totals
+from flow_memory.collections.files.totals import refusing_totals
 from flow_memory.collections.schema import Record, Schema
 from flow_memory.collections.values import checked_value, unknown
 from flow_memory.errors import InvalidInput, LimitExceeded, Option
+from flow_memory.files.footers import NumberedRow, noting_footers
 from flow_memory.files.formats import Formats
 from flow_memory.files.json_reader import json_array, json_lines
 from flow_memory.files.tables import Layout, Table
@@ -135,23 +136,24 @@ class FileRecords:
         def known_as(cell: str) -> str | None:
             return matching(self._unescaped(cell.strip()), fields) if fields and len(cell) < 300 else None
 
-        return Table(self._source, self._format, options, known_as, self._is_ignored)
+        def name_of(header: str) -> str:
+            return known_as(header) or proposed_name(self._unescaped(header)) or header
+
+        return Table(self._source, self._format, options, known_as, self._is_ignored, name_of)
 
     def _rows(self, passes_done: int) -> Iterator[tuple[int, dict[str, Any]]]:
         source, table = self._source, self._table
-        # Files that were concatenated repeat the header, perhaps with a byte order mark.
-        header = {name: name for name in table.header if name} if table else {}
-        headers = [header, header | {name: "\ufeff" + name for name in list(header)[:1]}] if table else []
         is_all_text = self._declared and all(column.kind is str for column in self._columns.values())
-        totals = Totals() if table and not self._has_checked_totals else None
+        rows: Iterable[NumberedRow] = table or (json_array if self._format == "json" else json_lines)(source)
+        if table and not self._has_checked_totals:
+            end_is_given = self._options.last_row is not None
+            rows = noting_footers(table if end_is_given else refusing_totals(table), source, end_is_given=end_is_given)
         done = 0
-        for count, row in enumerate(table or (json_array if self._format == "json" else json_lines)(source)):
+        for count, row in enumerate(rows):
             if count % _PROGRESS_ROWS == 0:
                 done = max(done, min(source.position(), source.size))
                 self._progress(passes_done * source.size + done, 2 * source.size)
-            if row[1] not in headers:
-                if totals:
-                    self._check_total(totals, *row)
+            if not (table and table.repeats_header(row[1])):
                 yield row
             elif is_all_text:
                 source.note(f"Row {row[0]} is like the header. Every field is text, so it was taken as a record.")
@@ -159,18 +161,6 @@ class FileRecords:
             else:
                 source.note("Rows that repeat the header were passed over.")
         self._has_checked_totals = True
-
-    def _check_total(self, totals: Totals, number: int, cells: dict[str, Any]) -> None:
-        may_be, is_sure = totals.check(cells)
-        if is_sure and self._options.last_row is None:
-            raise InvalidInput(
-                f"{self._location(number)}: This looks like a row of totals, since it adds up the rows above it.",
-                "Remove every such row.",
-                Option("last_row", number - 1, "if the table ends there"),
-                Option("last_row", None, "with the table's last row if it is a record"),
-            )
-        if may_be:
-            self._source.note(f"Row {number} may be a row of totals, and was taken as a record. If it is, remove it.")
 
     def _observe_columns(self) -> None:
         table, fields, columns = self._table, self._fields, self._columns
@@ -232,10 +222,6 @@ class FileRecords:
             )
             raise InvalidInput(
                 problem, "Rename the column, or add the field.", Option("ignore", [header[:200]], "to leave it out")
-            )
-        if self._table and name in self._columns:
-            raise InvalidInput(
-                f"Column {self._columns[name].header!r} is also the field {name!r}. Rename or remove one."
             )
         return name
 

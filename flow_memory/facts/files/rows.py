@@ -6,6 +6,7 @@ from flow_memory.errors import InvalidInput, Option, Remedy, worded
 from flow_memory.facts.files.collector import Collector, quoted
 from flow_memory.facts.files.tree import Value
 from flow_memory.facts.files.tree_reader import FIELDS, field_name
+from flow_memory.files.footers import noting_footers
 from flow_memory.files.tables import Layout, Table
 
 
@@ -26,13 +27,15 @@ def starts_with_header(text: str) -> bool:
 def table_tree(found: Collector, text: str, format: str) -> Value:
     source = found.source(text)
     try:
-        table = Table(source, format, Layout(), _known_as, lambda _: False)
-        rows = list(table)
+        table = Table(source, format, Layout(), _known_as, name_of=field_name)
+        names = list(filter(None, table.header))
+        # In a plain list, or under a known header such as content, a row of one short text is just what is expected.
+        may_have_footers = len(names) > 1 and not any(map(_known_as, names))
+        rows = list(noting_footers(table, source, end_is_given=False) if may_have_footers else table)
     except InvalidInput as error:
         raise type(error)(error.problem, *filter(_applies, error.remedies)) from None
     for note in source.notes:
         found.note(worded(note, lambda remedy: str(remedy) if _applies(remedy) else ""))
-    names = list(filter(None, table.header))
     if len(names) == 1 and not _known_as(names[0]):  # a plain list, whose first row is a fact too
         cells = [(table.header_row, names[0]), *((number, row[names[0]]) for number, row in rows)]
         return Value("list", 1, children=[Value("text", number, cell) for number, cell in cells])
@@ -46,6 +49,6 @@ def table_tree(found: Collector, text: str, format: str) -> Value:
     records = [
         Value("mapping", number, children=[Value("text", number, each) for pair in row.items() for each in pair])
         for number, row in rows
-        if list(row.values()) != names  # files that were concatenated repeat the header
+        if not table.repeats_header(row)
     ]
     return Value("list", 1, children=records)

@@ -1,0 +1,56 @@
+"""Notes the rows of a table that may be totals or footnotes. They stay records, since a record can look the same."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from flow_memory.errors import Option
+from flow_memory.files.headers import Row, filled, is_empty
+from flow_memory.files.text import Source
+
+NumberedRow = tuple[int, dict[str, Any]]
+
+_TOTAL_WORD = "(?:(?:grand |sub-?)?totals?|sum|(?:gesamt|zwischen)?summe|gesamt|totaal|totale)"
+TOTAL = re.compile(rf"\s*{_TOTAL_WORD}[:\s]*\Z", re.IGNORECASE)
+LABEL = re.compile(rf"(?!['\[{{])\W*(?:{_TOTAL_WORD}\b|.{{0,200}}\b{_TOTAL_WORD}\W*\Z)", re.IGNORECASE)
+"""Matches the label of a total, such as "Acme Total" or "Total for Beta". A real name can match too."""
+
+_NO_WORDS = re.compile(r"[\W\d]*+|[A-Z]{3} [\W\d]++|[\W\d]++[A-Z]{3}").fullmatch
+"""Matches a number, a date in digits, an amount such as "CHF 5", and an empty cell."""
+_LISTED_ROWS = 10
+
+
+def texts(row: Iterable[Any]) -> list[str]:
+    return [cell for cell in row if type(cell) is str and not _NO_WORDS(cell)]
+
+
+def may_be_total(row: Row, words: list[str]) -> bool:
+    """Whether its first text is `Total`, its only text is like `Acme Total`, or it has neither text nor first cell."""
+    return bool((LABEL if len(words) == 1 else TOTAL).match(words[0])) if words else is_empty(row[0])
+
+
+def noting_footers(rows: Iterable[NumberedRow], source: Source, *, end_is_given: bool) -> Iterator[NumberedRow]:
+    """Yield every row. Then note the possible totals, and the last rows if they are emptier than those above."""
+    totals: list[int] = []
+    first_short = fewest = number = 0
+    for number, cells in rows:
+        row = list(cells.values())
+        count, words = len(filled(row)), texts(row)
+        is_emptier = count < fewest or (count == len(words) == 1 < len(row) and fewest > 0)
+        if row and may_be_total(row, words):
+            totals += [number] * (len(totals) <= _LISTED_ROWS)
+        elif is_emptier and (len(words) < 2 or words[0].endswith(":")):
+            first_short = first_short or number
+        else:
+            first_short, fewest = 0, min(fewest or count, count)
+        yield number, cells
+    if totals:
+        listed = ", ".join(map(str, totals[:_LISTED_ROWS])) + " and more" * (len(totals) > _LISTED_ROWS)
+        which = f"Rows {listed} may be totals, and were" if totals[1:] else f"Row {listed} may be a total, and was"
+        source.note(f"{which} imported.", "Remove any such row that is not a record.")
+    if first_short and not end_is_given:
+        which = f"Rows {first_short} to {number} are" if number > first_short else f"Row {number} is"
+        source.note(
+            f"{which} emptier than the rows above, like a footnote or a total, and imported all the same.",
+            Option("last_row", first_short - 1, "if the table ends there"),
+        )

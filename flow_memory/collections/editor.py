@@ -1,22 +1,30 @@
 """The reads and writes behind the web pages for collections: keyset paging, bounded counts and guarded edits."""
 
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from flow_memory.aliases import Filter
-from flow_memory.collections import queries
+from flow_memory.aliases import Filter, Progress
+from flow_memory.collections import migration, queries
 from flow_memory.collections.collection import Collection
+from flow_memory.collections.declaration import declared
 from flow_memory.collections.filters import MOST_CONDITIONS, Query
-from flow_memory.collections.operations import no_progress, put
+from flow_memory.collections.operations import no_progress, put, with_embedding
 from flow_memory.collections.results import Hit
 from flow_memory.collections.schema import Record
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables
+from flow_memory.search import scores
 from flow_memory.search.embeddings import load_embedder
 
-_MIN_SCORE = 0.35  # with the default model, an unrelated query scores less
+# With the default model, a record that is this similar to a query is seldom unrelated to it.
+_CLOSE = scores.score(keywords=0, cosine=0.35, exactness=0)
+_CODE = re.compile(r"(?=\S*[\d@])[^\s\0]+")
 
 
 class PageStart(NamedTuple):
@@ -58,14 +66,63 @@ class CollectionEditor:
 
         return self.collection._read(read)
 
+    def count_before(self, where: Filter | None, order_by: str, after: PageStart) -> int:
+        """Count the matching records that `page` leaves out for `after`."""
+
+        def read(session: Session, tables: Tables) -> int:
+            parts = _filters_before(tables, order_by, after)
+            return sum(queries.count(session, tables, all_of(where, part)) for part in parts)
+
+        return self.collection._read(read)
+
     def count_up_to(self, most: int, where: Filter | None = None) -> int:
         """Count the matching records, but stop at `most`."""
         return self.collection._read(lambda session, tables: _count_up_to(session, tables, where, most))
 
-    def best(self, query: str, where: Filter | None, limit: int) -> list[Hit]:
-        """Search, and drop weak hits. With embeddings, every record would otherwise match every query a little."""
-        least = _MIN_SCORE if load_embedder(self._project.settings) else None
-        return self.collection.search(query, where, limit, least)
+    def search(self, query: str, where: Filter | None, limit: int) -> tuple[list[Hit], list[Hit]]:
+        """Return the close hits and the weaker ones. With embeddings, every record matches every query a little."""
+        least = _CLOSE if load_embedder(self._project.settings) else 0
+        hits = self.collection.search(query, where, limit)
+        return [hit for hit in hits if hit.score >= least], [hit for hit in hits if 0 < hit.score < least]
+
+    def with_code(self, text: str, where: Filter | None, limit: int) -> list[Record]:
+        """Return the records in which a whole field is this code or email, in any case. Other text finds none."""
+
+        def read(session: Session, tables: Tables) -> list[Record]:
+            texts = (tables.compared(field) for field, kind in tables.schema.fields.items() if kind is str)
+            # Both databases lower only the ASCII letters of a column, and so does `bytes.lower`.
+            is_code = sa.or_(sa.false(), *(sa.func.lower(each) == text.encode().lower().decode() for each in texts))
+            # Without an order, which would make the database read the whole table through the key's index.
+            statement = Query(session, tables).select(tables.records, where=where).where(is_code).limit(limit)
+            return list(map(tables.record_of, session.execute(statement)))
+
+        return self.collection._read(read) if _CODE.fullmatch(text) else []
+
+    def add_search_fields(self, fields: Sequence[str], progress: Progress) -> None:
+        """Index and embed these fields too. Unlike `create`, this cannot bring back a collection that was dropped."""
+
+        def write(session: Session) -> None:
+            session.lock_definitions([self._name])
+            schema = session.lock(self._name).schema
+            checked = declared(session.settings, self._name, schema.fields, schema.key, search=fields).search
+            migration.create(session, self._name, replace(schema, search=checked))
+
+        with_embedding(self._project, self._name, write, progress)
+
+    def export(self, path: Path, where: Filter | None, order_by: str | Sequence[Any], progress: Progress) -> None:
+        """Write one snapshot of the matching records to a file, sorted by a field or in the order of a list of keys."""
+        from flow_memory.collections.files.export import write_records
+
+        def records(session: Session, tables: Tables) -> Iterator[Record]:
+            if not isinstance(order_by, str):
+                yield from filter(None, queries.get(session, tables, order_by))
+                return
+            rows = queries.row_ids(session, tables, where, order_by)
+            for done, row in enumerate(queries.rows_with_ids(session, tables, rows)):
+                progress(done, len(rows))
+                yield tables.record_of(row)
+
+        self.collection._read(lambda session, tables: write_records(path, tables.schema, records(session, tables)))
 
     def referrers(self, key: Any, most: int) -> list[Referrers]:
         """Return the links that prevent a record's removal, each counted up to `most`."""
@@ -105,6 +162,19 @@ class CollectionEditor:
 def _count_up_to(session: Session, tables: Tables, where: Filter | None, most: int) -> int:
     rows = Query(session, tables).select(sa.literal(1), where=where).limit(most).subquery()
     return int(session.execute(sa.select(sa.func.count()).select_from(rows)).scalar_one())
+
+
+def _filters_before(tables: Tables, order_by: str, after: PageStart) -> list[Filter]:
+    """Return filters that, between them, match each record once that `_filters_after` does not."""
+    key, field, descends = tables.schema.key, order_by.removeprefix("-"), order_by.startswith("-")
+    if field == key:
+        return [{key: {"$gte" if descends else "$lte": after.key}}]
+    earlier: Any = {"$gt" if descends else "$lt": after.value}
+    if after.value is None:
+        earlier = {"$ne": None}
+    elif tables.schema.fields[field] is bool:
+        earlier = {"$in": [] if after.value == descends else [descends]}
+    return [{field: earlier}, {field: after.value, key: {"$lte": after.key}}]
 
 
 def _filters_after(tables: Tables, order_by: str, after: PageStart) -> list[tuple[Filter, str]]:

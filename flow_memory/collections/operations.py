@@ -150,7 +150,7 @@ def remove(
 
         def store() -> int:
             rows = session.execute(matching).scalars().all()
-            _remove_rows(session, tables, rows, cascade)
+            remove_rows(session, tables, rows, cascade)
             return len(rows)
 
         return session.with_receipt(tables, Write("remove", idempotency_key, where), store, int)
@@ -158,7 +158,7 @@ def remove(
     return project.write(write)
 
 
-def _remove_rows(session: Session, tables: Tables, rows: Sequence[int], cascade: bool) -> None:
+def remove_rows(session: Session, tables: Tables, rows: Sequence[int], cascade: bool) -> None:
     """Delete the rows. If other records link to them, raise `Conflict`, or with `cascade` delete those too."""
     to_remove, waiting = {tables.name: set(rows)}, [(tables, rows)]
     while waiting:

@@ -91,6 +91,11 @@ def _by_key(tables: Tables) -> Any:
 
 
 def find(session: Session, tables: Tables, where: Any, order: Any, limit: int | None, offset: int) -> list[Record]:
+    statement = select_in_order(session, tables, where, order)
+    return list(map(tables.record_of, session.execute(statement.limit(limit).offset(offset or None)).all()))
+
+
+def select_in_order(session: Session, tables: Tables, where: Any, order: Any) -> sa.Select[Any]:
     query = Query(session, tables)
     columns = []
     for name in order:
@@ -98,8 +103,20 @@ def find(session: Session, tables: Tables, where: Any, order: Any, limit: int | 
         for column in _sort_columns(session, query.target(name[1:] if descends else name), "order_by"):
             directed = column.desc() if descends else column.asc()
             columns.append(directed if column is query.key else directed.nulls_last())
-    statement = query.select(query.table, where=where).order_by(*columns, query.key)
-    return list(map(tables.record_of, session.execute(statement.limit(limit).offset(offset or None)).all()))
+    return query.select(query.table, where=where).order_by(*columns, query.key)
+
+
+def row_ids(session: Session, tables: Tables, where: Any, order_by: str) -> Sequence[int]:
+    statement = select_in_order(session, tables, where, [order_by])
+    return session.execute(statement.with_only_columns(tables.records.c._row)).scalars().all()
+
+
+def rows_with_ids(session: Session, tables: Tables, ids: Sequence[int]) -> Iterator[sa.Row[Any]]:
+    """Yield these rows in the order given, reading a page at a time."""
+    for batch in batches(ids, PAGE):
+        statement = sa.select(tables.records).where(session.sql.among(tables.records.c._row, batch))
+        found = {row[0]: row for row in session.execute(statement).all()}
+        yield from (found[each] for each in batch)
 
 
 def page_after(session: Session, tables: Tables, where: Any, last: Record | None) -> list[Record]:

@@ -7,6 +7,7 @@ from starlette.staticfiles import StaticFiles
 
 from flow_memory.errors import Conflict, FlowMemoryError, NotFound, StoreUnavailable, WrongKind
 from flow_memory.manager.guard import guard
+from flow_memory.manager.operations import Operations
 from flow_memory.manager.page import Page
 from flow_memory.manager.refused_forms import refuse_and_keep_form
 from flow_memory.manager.routes import (
@@ -44,6 +45,7 @@ def create_app(memory: Memory, settings: ManagerSettings) -> FastAPI:
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
     app.state.memory, app.state.settings, app.state.signer = memory, settings, Signer(memory, settings)
+    app.state.operations = Operations()
     app.middleware("http")(guard)
     app.mount("/static", StaticFiles(packages=[("flow_memory.manager", "static")]))
     for routes in (*USER_ROUTES, *OPERATOR_ROUTES, *SHARED_ROUTES):

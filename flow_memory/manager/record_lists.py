@@ -1,15 +1,18 @@
 """The records that an address asks for: its search, filter, order and page."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flow_memory.aliases import Filter
 from flow_memory.collections.schema import Record, Schema, type_of
 from flow_memory.errors import InvalidInput
 from flow_memory.manager.addresses import pack, unpack, url
+from flow_memory.manager.display import trimmed
 from flow_memory.manager.page import PAGE_SIZE, Page
 from flow_memory.manager.record_forms import KINDS, as_text, from_text, in_full
 from flow_memory.store.editor.scope import parse_json
@@ -31,6 +34,7 @@ TESTS = {
     "missing": "has no value",
     "present": "has a value",
 }
+_MOST_WEAKER = 10
 _MOST_COLUMNS = 12
 _MOST_SCANNED_FIELDS = 100
 _LONGEST_IN_CELL = 80
@@ -68,62 +72,116 @@ class Shown:
     def sortable(self) -> list[str]:
         return [field for field, kind in self.schema.fields.items() if kind not in (list, dict)]
 
+    @property
+    def searchable(self) -> list[str]:
+        return [field for field, kind in self.schema.fields.items() if kind in (str, list)]
+
     def address(self, key: Any, *steps: str, of: str | None = None, back: str | None = None) -> str:
         """A record's URL, in this collection or in `of`. A key may be empty, so it goes in the query, not the path."""
         return url("collections", of or self.name, "record", *steps, key=pack(as_text(key)), back=back)
 
 
+class Condition(NamedTuple):
+    field: str = ""
+    test: str = "eq"
+    value: str = ""
+
+
 @dataclass(frozen=True)
 class Listed:
+    """One page of a listing."""
+
     records: list[Record]
-    following: dict[str, str | None] | None
-    """The query parameters of the next page, or None on the last."""
+    start: int
+    """How many records are on the pages before it."""
     count: int
-    is_exact: bool
+    is_exact: bool = True
+    following: dict[str, str | None] | None = None
+    """The query parameters of the next page, or None on the last."""
+    weaker: Sequence[Record] = ()
+    """What a search found below its line. These are not counted, exported or removed."""
 
 
 class Listing:
+    """The first condition is in the parameters `field`, `test` and `value`, the second in `field2`, and so on."""
+
     def __init__(self, editor: "CollectionEditor", schema: Schema, asked: Mapping[str, str]) -> None:
         self._editor, self._schema, self._asked = editor, schema, asked
-        self.query, self.sort = asked.get("q", "").strip(), asked.get("sort", "")
+        self.query, self.sort = trimmed(asked.get("q", "")), asked.get("sort", "")
         self.is_ranked = bool(self.query and schema.search)
-        self.kept = {name: asked[name] for name in ("q", "field", "test", "value", "where", "sort") if asked.get(name)}
-        self.is_filtered = "field" in self.kept or "where" in self.kept
+        self.conditions = [
+            Condition(field, asked.get(f"test{named[1]}", "eq"), asked.get(f"value{named[1]}", ""))
+            for name, field in asked.items()
+            if field and (named := re.fullmatch(r"field(\d*)", name))
+        ]
+        self.kept = {name: asked[name] for name in ("q", "where", "sort") if asked.get(name)}
+        """The parameters that say which records are listed, and in what order."""
+        for number, condition in enumerate(self.conditions, 1):
+            self.kept |= {f"{name}{number if number > 1 else ''}": text for name, text in condition._asdict().items()}
+        self.is_filtered = bool(self.conditions) or "where" in self.kept
         self.passages: dict[Any, str] = {}
         """By a record's key, the part that a search matched, if the table's cells are too short to show it."""
 
     def where(self) -> Filter | None:
         """One filter that matches the records of all the pages."""
         if self.is_ranked:
-            return {self._schema.key: {"$in": [record[self._schema.key] for record in self._hits()]}}
+            return self._filtered({self._schema.key: {"$in": self._keys_of_hits()}})
         return self._filtered(self._containing()) if self.query else self._filtered()
 
+    def order(self) -> str | list[Any]:
+        """The field that the records are sorted by, or else the keys of a search's hits, from the best."""
+        return self.sort or (self._keys_of_hits() if self.is_ranked else self._schema.key)
+
+    def in_words(self) -> list[str]:
+        """A line for the search and for each condition."""
+        lines = [f"The search “{self.query}”"] if self.query else []
+        for field, test, value in self.conditions:
+            said = f"{field} {TESTS.get(test, test)}"
+            lines.append(said if test in ("missing", "present") else f"{said} “{value}”")
+        return [*lines, self.kept["where"]] if "where" in self.kept else lines
+
     def page(self) -> Listed:
+        """The page after the record `after`, which no write can shift, or else the one that skips `start` records."""
+        start = min(max(0, from_text(int, self._asked.get("start", "0"))), 10**15)
         if self.is_ranked:
-            return self._page_of_hits()
-        where, after = self.where(), self._after()
-        found = self._editor.page(where, self.sort or self._schema.key, after, PAGE_SIZE + 1)
+            return self._page_of_hits(start)
+        editor, where, order = self._editor, self.where(), self.sort or self._schema.key
+        if after := self._after():
+            found, start = editor.page(where, order, after, PAGE_SIZE + 1), editor.count_before(where, order, after)
+        else:
+            found = editor.collection.find(where, order_by=order, limit=PAGE_SIZE + 1, offset=start)
         following = self._parameters_after(found[PAGE_SIZE - 1]) if found[PAGE_SIZE:] else None
-        if not (after or following):
-            return Listed(found, None, len(found), True)
+        if found and not following:
+            return Listed(found, start, start + len(found))
         if "count" in self._asked:
-            return Listed(found[:PAGE_SIZE], following, self._editor.collection.count(where), True)
-        count = self._editor.count_up_to(MOST_COUNTED + 1, where)
-        return Listed(found[:PAGE_SIZE], following, min(count, MOST_COUNTED), count <= MOST_COUNTED)
+            return Listed(found[:PAGE_SIZE], start, editor.collection.count(where), True, following)
+        count = editor.count_up_to(MOST_COUNTED + 1, where)
+        if count <= MOST_COUNTED:
+            return Listed(found[:PAGE_SIZE], start, count, True, following)
+        return Listed(found[:PAGE_SIZE], start, MOST_COUNTED, False, following)
 
-    def _page_of_hits(self) -> Listed:
-        hits = self._editor.collection.find(self.where(), order_by=self.sort) if self.sort else self._hits()
-        start = max(0, from_text(int, self._asked.get("after", "0")))
-        following: dict[str, str | None] | None = {"after": str(start + PAGE_SIZE)}
-        return Listed(hits[start:][:PAGE_SIZE], following if hits[start + PAGE_SIZE :] else None, len(hits), True)
+    def _page_of_hits(self, start: int) -> Listed:
+        (hits, weaker), end = self._hits, start + PAGE_SIZE
+        if self.sort:
+            hits = self._editor.collection.find(self.where(), order_by=self.sort)
+        if hits[end:]:
+            return Listed(hits[start:end], start, len(hits), following={"start": str(end)})
+        return Listed(hits[start:], start, len(hits), weaker=weaker)
 
-    def _hits(self) -> list[Record]:
-        """The search results. A record whose key is the query comes first, since keys are seldom searched fields."""
-        by_key = self._editor.collection.find(self._filtered({"$or": self._by_key()}))
-        hits = self._editor.best(self.query, self._filtered(), MOST_HITS)
-        key = self._schema.key
-        self.passages = {hit.record[key]: hit.passage for hit in hits if self._is_clipped(hit.record)}
-        return [*by_key, *(hit.record for hit in hits if hit.record not in by_key)][:MOST_HITS]
+    def _keys_of_hits(self) -> list[Any]:
+        return [record[self._schema.key] for record in self._hits[0]]
+
+    @cached_property
+    def _hits(self) -> tuple[list[Record], list[Record]]:
+        """The close hits and the weaker ones. Keys, codes and emails come first: they are seldom searched fields."""
+        editor, key, where = self._editor, self._schema.key, self._filtered()
+        close, weaker = editor.search(self.query, where, MOST_HITS)
+        self.passages = {hit.record[key]: hit.passage for hit in close + weaker if self._is_clipped(hit.record)}
+        by_key = editor.collection.find(self._filtered({"$or": self._by_key()}))
+        by_code = sorted(editor.with_code(self.query, where, MOST_HITS), key=lambda record: record[key])
+        found = {record[key]: record for record in [*by_key, *by_code, *(hit.record for hit in close)]}
+        others = [hit.record for hit in weaker if hit.record[key] not in found]
+        return [*found.values()][:MOST_HITS], others[:_MOST_WEAKER]
 
     def _is_clipped(self, record: Record) -> bool:
         return any(len(as_text(record[field] or "")) > _LONGEST_IN_CELL for field in self._schema.search)
@@ -136,13 +194,11 @@ class Listing:
         return []
 
     def _containing(self) -> Filter:
-        texts = [field for field, kind in self._schema.fields.items() if kind in (str, list)][:_MOST_SCANNED_FIELDS]
+        texts = Shown(self._editor.collection.name, self._schema).searchable[:_MOST_SCANNED_FIELDS]
         return {"$or": [*self._by_key(), *({field: {"$contains": self.query}} for field in texts)]}
 
     def _filtered(self, *more: Filter) -> Filter | None:
-        parts: list[Any] = [*more]
-        if field := self._asked.get("field"):
-            parts.append({field: self._condition(field, self._asked.get("test", "eq"), self._asked.get("value", ""))})
+        parts: list[Any] = [*more, *({each.field: self._condition(*each)} for each in self.conditions)]
         if written := self._asked.get("where", "").strip():
             parts.append(parse_json(written, "The filter"))
         return {"$and": parts} if parts else None
@@ -158,7 +214,10 @@ class Listing:
             elif kind is not str:
                 raise InvalidInput(f"“{TESTS[test].capitalize()}” is for text, which {field} does not hold.")
             return {f"${test}": text}
-        value = from_text(kind, text)
+        try:
+            value = from_text(kind, text)
+        except InvalidInput as error:
+            raise InvalidInput(f"The condition on {field}: {error}") from None
         if kind is datetime and len(text.strip()) <= len("2026-04-03"):
             return _on_day(test, value)
         return {f"${test}": value}

@@ -1,5 +1,6 @@
 import html
 import re
+from datetime import UTC, datetime
 
 import pytest
 from starlette.testclient import TestClient
@@ -21,12 +22,22 @@ def data_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def memory(request, tmp_path, project):
-    store = request.getfixturevalue("on_each_store") if "on_each_store" in request.fixturenames else "sqlite"
+    asked = [name for name in ("on_each_store", "on_each_database") if name in request.fixturenames]
+    store = request.getfixturevalue(asked[0]) if asked else "sqlite"
     if store == "postgres":
         return Memory(request.getfixturevalue("postgres_url")())
     if store == "redis":
         return Memory(request.getfixturevalue("redis_server").url, collections_url=f"sqlite:///{tmp_path}/records.db")
     return Memory(f"sqlite:///{tmp_path}/memory.db")
+
+
+@pytest.fixture
+def people(memory, on_each_database):
+    people = memory.collection("people")
+    fields = {"name": str, "age": int, "note": str, "boss": str, "mail": str, "seen": datetime, "more": dict}
+    people.create(fields, key="name", unique=["mail"], links={"boss": "people"})
+    people.put({"name": "ana", "age": 34, "more": {"$odd": 1.5}, "seen": datetime(2026, 4, 3, 9, tzinfo=UTC)})
+    return people
 
 
 _routers = {}
@@ -107,6 +118,12 @@ def visit(browser, memory):
         for context in browser.contexts:
             context.close()
     assert faults == []
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def on_each_database(request):
+    """A test that uses this runs on PostgreSQL too."""
+    return request.param
 
 
 @pytest.fixture(params=["sqlite", *(pytest.param(name, marks=pytest.mark.slow) for name in ("redis", "postgres"))])

@@ -9,17 +9,13 @@ from playwright.sync_api import expect
 
 from tests.manager.serving import press
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.usefixtures("on_each_store"),
-    pytest.mark.parametrize("on_each_store", ["sqlite", "redis"], indirect=True),
-]
+pytestmark = pytest.mark.slow
 
 MARKUP = """</textarea>"'><script>document.title='ran'</script><img src=x>{{7*7}}"""
 
 
 @pytest.fixture
-def contacts(memory):
+def contacts(memory, on_each_database):
     companies, contacts = memory.collection("companies"), memory.collection("contacts")
     companies.create({"id": int, "name": str}, key="id")
     companies.put({"id": 1, "name": "Frio"})
@@ -45,6 +41,8 @@ def test_records_are_found_changed_and_followed_without_losing_the_place(contact
     field(page, "Field").select_option("age")
     field(page, "Condition").select_option("is at least")
     field(page, "Value").fill("10")
+    field(page, "Field 2").select_option("company")
+    field(page, "Condition 2").select_option("has a value")
     field(page, "Sort by").select_option("age, descending")
     press(page, "Apply")
     press(page, "Next")
@@ -53,7 +51,7 @@ def test_records_are_found_changed_and_followed_without_losing_the_place(contact
     press(page, "Edit p069")
     field(page, "name").fill(f"Person {MARKUP}")
     field(page, "name").press("Enter")
-    expect(page.get_by_role("status")).to_have_text("Saved record p069@example.com.")
+    expect(page.get_by_role("status")).to_have_text("Saved record p069@example.com of contacts.")
     assert contacts.get("p069@example.com")["name"] == f"Person {MARKUP}"
     press(page, "Delete p069")
     press(page, "Cancel")
@@ -88,7 +86,7 @@ def test_an_edit_writes_only_what_was_typed_and_survives_conflicts(contacts, vis
     assert repr(contacts.get("ana")) == repr(before | {"name": "Mine", "age": 35})
 
     contacts.update("ana", {"notes": "one\r\ntwo", "name": "long " * 40})
-    press(page, "Edit ana")
+    press(page, "Edit")
     field(page, "notes").fill("one\nthree")
     field(page, "name").fill("short\n")
     page.locator("[name=empty-field-title]").uncheck()
@@ -97,7 +95,7 @@ def test_an_edit_writes_only_what_was_typed_and_survives_conflicts(contacts, vis
     now = contacts.get("ana")
     assert [now[name] for name in ("notes", "name", "title", "nick")] == ["one\r\nthree", "short", None, ""]
 
-    press(page, "Edit ana")
+    press(page, "Edit")
     field(page, "age").fill("36")
     contacts.remove("ana")
     press(page, "Save")
@@ -106,6 +104,7 @@ def test_an_edit_writes_only_what_was_typed_and_survives_conflicts(contacts, vis
     assert contacts.get("ana")["age"] == 36
 
 
+@pytest.mark.usefixtures("on_each_store")
 def test_the_previewed_file_is_imported_and_exported(memory, visit, tmp_path):
     file, page = tmp_path / "orders.csv", visit(None)
     file.write_text("Code,Due,Note\nA1,03/04/2026,=1+1\nB2,05/06/2026,fine\n")

@@ -7,14 +7,15 @@ from fastapi import APIRouter, Depends, Response
 from flow_memory.collections.schema import Record
 from flow_memory.errors import Conflict, InvalidInput, NotFound, StoreUnavailable
 from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.display import clip, visible
+from flow_memory.manager.display import clip, trimmed, visible
 from flow_memory.manager.page import Form, Operator, Paged, PageNumber, Posted
 from flow_memory.manager.record_forms import RecordForm, as_text, control_name, digest, from_text
 from flow_memory.manager.record_lists import MOST_COUNTED, MOST_HITS, TESTS, Listing, Shown, editor_of
-from flow_memory.manager.routes import record_files
+from flow_memory.manager.routes import record_exports, record_files, record_removals, search_fields
 
 router = APIRouter(prefix="/collections")
-router.include_router(record_files.router)
+for _routes in (record_exports, record_files, record_removals, search_fields):
+    router.include_router(_routes.router)
 
 
 class _Records:
@@ -39,14 +40,22 @@ class _Records:
         return self.page.render(template, status, section="collections", shown=self.shown, back=self.back, **context)
 
     def form(self, status: int, form: RecordForm, conflict: str = "") -> Response:
-        return self.render("record_form.html", status, form=form, errors=form.errors, conflict=conflict)
+        cancel = self.after_edit(form.record) if form.record else self.back
+        return self.render("record_form.html", status, form=form, errors=form.errors, conflict=conflict, cancel=cancel)
+
+    def after_edit(self, record: Record) -> str:
+        """The record's page, or the list if the form was opened from one of its rows."""
+        if self.page.request.query_params.get("to") == "list":
+            return self.back
+        return self.shown.address(record[self.schema.key], back=self.back)
 
     def refused(self, form: RecordForm, error: Exception) -> Response:
         form.refuse(str(error))
         return self.form(503 if isinstance(error, StoreUnavailable) else 422, form)
 
-    def done(self, verb: str, key: Any) -> Response:
-        return self.page.redirect(self.back, f"{verb} record {clip(visible(as_text(key)), 60)}.")
+    def named(self, key: Any) -> str:
+        """A notice names the collection, since it may be shown over the list of another."""
+        return f"record {clip(visible(as_text(key)), 60)} of {clip(visible(self.shown.name), 60)}"
 
 
 Records = Annotated[_Records, Depends()]
@@ -99,8 +108,11 @@ def add(records: Records, sent: Posted) -> Response:
     values = form.values()
     if form.errors:
         return records.form(422, form)
+    note, key = "", values.get(records.schema.key)
+    if isinstance(key, str) and trimmed(key) != key:
+        values[records.schema.key], note = trimmed(key) or None, " The spaces around its key were left out."
     try:
-        return records.done("Added", records.editor.insert(values))
+        return records.page.redirect(records.back, f"Added {records.named(records.editor.insert(values))}.{note}")
     except (InvalidInput, Conflict, StoreUnavailable) as error:
         return records.refused(form, error)
 
@@ -120,7 +132,7 @@ def edit(records: Records, key: Packed, sent: Posted) -> Response:
     if form.errors:
         return records.form(422, form)
     if not changes:
-        return records.page.redirect(records.back, "Nothing was changed.")
+        return records.page.redirect(records.after_edit(record), "Nothing was changed.")
     try:
         records.collection.update(stored_key, changes, if_matches=records.editor.unchanged(record, *changes))
     except (Conflict, NotFound) as error:
@@ -129,7 +141,7 @@ def edit(records: Records, key: Packed, sent: Posted) -> Response:
         return records.refused(form, error) if digest(now) == digest(record) else _conflict(records, key, now, sent)
     except (InvalidInput, StoreUnavailable) as error:
         return records.refused(form, error)
-    return records.done("Saved", stored_key)
+    return records.page.redirect(records.after_edit(record), f"Saved {records.named(stored_key)}.")
 
 
 @router.get("/{name}/record/delete")
@@ -143,7 +155,7 @@ def delete(records: Records, key: Packed, sent: Posted) -> Response:
     if record and not sent.is_stale(digest(record)):
         try:
             if records.collection.remove_where(records.editor.unchanged(record, key_field)):
-                return records.done("Deleted", record[key_field])
+                return records.page.redirect(records.back, f"Deleted {records.named(record[key_field])}.")
         except Conflict:
             return _record_page(records, record, is_held=True)
         record = records.get(key)

@@ -1,29 +1,27 @@
-"""Exporting a collection, and importing a file into one after a preview."""
+"""Importing a file into a collection, after a preview."""
 
 import re
 import secrets
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 from fastapi import APIRouter, Response
 from starlette.datastructures import UploadFile
-from starlette.responses import StreamingResponse
 
 from flow_memory.collections.results import RecordsImported
 from flow_memory.errors import Conflict, InvalidInput
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.display import counted
 from flow_memory.manager.page import Form, Operator, OperatorPage, Posted
-from flow_memory.manager.record_lists import Listing, Shown, editor_of
+from flow_memory.manager.record_lists import Shown, editor_of
 from flow_memory.settings import MIB
 
 router = APIRouter()
 
-_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}
 _MOST_MIB = 16
 _PREVIEWED = 10
 _PREVIEW_SECONDS = 3600
@@ -40,25 +38,6 @@ class _Upload(TypedDict):
     data: str
     id: str
     choices: dict[str, str]
-
-
-@router.get("/{name}/export")
-def export(page: Operator, name: Packed, format: Literal["csv", "jsonl"] = "csv") -> Response:
-    editor = editor_of(page, name)
-    where = Listing(editor, editor.collection.schema(), page.request.query_params).where()
-    with ExitStack() as stack:
-        path = Path(stack.enter_context(TemporaryDirectory()), f"records.{format}")
-        editor.collection.export(path, where)
-        file, size = stack.enter_context(path.open("rb")), path.stat().st_size
-        cleanup = stack.pop_all()
-
-    def chunks() -> Iterator[bytes]:
-        with cleanup:
-            yield from iter(lambda: file.read(MIB), b"")
-
-    stem = re.sub(r"[^\w-]+", "_", name, flags=re.ASCII).strip("_-")[:60] or "records"
-    headers = page.download_headers(stem, format) | {"Content-Length": str(size)}
-    return StreamingResponse(chunks(), media_type=_MEDIA_TYPES[format], headers=headers)
 
 
 @router.get("/import/file")

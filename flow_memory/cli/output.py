@@ -50,7 +50,7 @@ def explain(message: FlowMemoryError | str) -> str:
 def _remedy(given: Remedy) -> str:
     if not isinstance(given, Option):
         return given
-    flag = "--" + given.name.replace("_", "-")
+    flag = "--" + given.name.removesuffix("_id").replace("_", "-")
     values = given.value if isinstance(given.value, list) else [given.value]
     flags = (flag if value is None else f"{flag} {shlex.quote(str(value))}" for value in values)
     return given.sentence(f"Pass {' '.join(flags)}")

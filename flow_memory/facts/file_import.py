@@ -8,7 +8,7 @@ from functools import partial
 from flow_memory.codec.times import checked_moment
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import Transaction
-from flow_memory.errors import FlowMemoryError
+from flow_memory.errors import FlowMemoryError, InvalidInput, Option
 from flow_memory.facts import identity, records
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.files.collector import MAX_NOTES, quoted
@@ -68,6 +68,8 @@ def store_document(repository: Repository, document: Document, *, dry_run: bool)
     attributes = identity.checked_attributes(repository.settings, document.identity)
     if attributes or any(draft.owner == "self" for draft in drafts):
         repository.require_agent("A part of this file")
+    if repository.user_id is None and any(draft.owner == "user" for draft in drafts):
+        raise InvalidInput("A part of this file is about a user, and this agent works for none.", Option("user_id"))
     for owner in {draft.owner for draft in drafts}:
         repository.partition(owner)  # refuses a bad owner before anything is written
 

@@ -9,7 +9,7 @@ from flow_memory.codec import arguments, values
 from flow_memory.engine import commands, transactions
 from flow_memory.engine.plans import Bound, Plan, execute, follow
 from flow_memory.engine.transactions import PAGE, Transaction, as_item
-from flow_memory.errors import ForDeveloper, InvalidInput
+from flow_memory.errors import InvalidInput, Option
 from flow_memory.facts import layout
 from flow_memory.facts.layout import AGENT_KIND, AGENTS, GONE, IDS, USER_KIND, WRITES, Partition, partition_of
 from flow_memory.settings import Settings
@@ -58,9 +58,7 @@ class Repository(Bound):
 
     def require_agent(self, what: str) -> str:
         if self.agent_id is None:
-            raise AgentNeeded(
-                f"{what} is about one agent, and the caller is the user.", ForDeveloper("Pass agent_id=.")
-            )
+            raise AgentNeeded(f"{what} is about one agent, and the caller is the user.", Option("agent_id"))
         return self.agent_id
 
     def partition(self, owner: str | None) -> Partition:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from decimal import Decimal
-from itertools import islice
+from itertools import repeat
 from typing import Any, NoReturn
 
 from flow_memory.errors import InvalidInput, LimitExceeded, Option
@@ -54,8 +54,8 @@ def _syntax_advice(error: json.JSONDecodeError) -> str:
     return f"{error.msg.removesuffix(' at')} at character {error.colno}. Check the quotes, commas and brackets."
 
 
-def line_of_value(text: str, index: int) -> int:
-    """Return the line on which the text's value number `index` starts, counting from 0 and leaving keys out.
+def lines_of_values(text: str) -> Iterator[int]:
+    """Yield the line on which each of the text's values starts, leaving keys out, and then the last line for ever.
 
     `json` does not keep line numbers, so this reads the text again. Call it only to word an error.
     """
@@ -68,9 +68,8 @@ def line_of_value(text: str, index: int) -> int:
             number += 1
 
     with suppress(_Malformed, ValueError), closing(_events(lines())) as events:
-        values = (event for event, _ in events if event not in ("map_key", "end_map", "end_array"))
-        next(islice(values, index, None), None)
-    return number
+        yield from (number for event, _ in events if event not in ("map_key", "end_map", "end_array"))
+    yield from repeat(number)
 
 
 def json_lines(source: Source, *, as_written: bool = False) -> Iterator[tuple[int, Any]]:

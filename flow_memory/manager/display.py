@@ -24,6 +24,7 @@ _OPTION_LABELS = {
     "header_row": "Header row",
     "last_row": "Last row",
     "ignore": "Ignore",
+    "model": "Read it with",
 }
 _TYPES = {str: "text", int: "integer", float: "decimal", bool: "boolean", list: "list", dict: "dictionary"}
 _EXAMPLES = {

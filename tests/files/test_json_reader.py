@@ -1,9 +1,10 @@
 from decimal import Decimal
+from itertools import islice
 
 import pytest
 
 from flow_memory import InvalidInput
-from flow_memory.files.json_reader import json_array, json_lines, line_of_value, parse
+from flow_memory.files.json_reader import json_array, json_lines, lines_of_values, parse
 from flow_memory.files.text import Source
 
 
@@ -33,7 +34,7 @@ def test_a_syntax_error_gives_the_line_and_the_remedy(text, advice):
 
 def test_each_value_can_be_traced_to_its_line():
     text = '{\n"a": [\n1,\n\n"b"],\n"c": null}'
-    assert [line_of_value(text, index) for index in range(5)] == [1, 2, 3, 5, 6]
+    assert list(islice(lines_of_values(text), 5)) == [1, 2, 3, 5, 6]
 
 
 def test_json_lines_are_numbered_with_the_empty_ones():

@@ -25,5 +25,5 @@ def read_memories(found: Collector, name: str, value: Value, category: str = "")
         for text in value.children or ():
             read_memories(found, name, text, category)
     elif not value.is_null:
-        with found.within(name, category):
+        with found.item(), found.within(name, category):
             read_outline(found, decode_text(value.text, f"{found.name or 'The text'}, {name}"))

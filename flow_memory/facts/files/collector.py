@@ -9,9 +9,10 @@ from functools import partial
 from itertools import islice
 
 from flow_memory.codec import arguments
-from flow_memory.errors import LimitExceeded
+from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, checked_content, suggested_category, wording
+from flow_memory.files.refusals import Refusals
 from flow_memory.files.text import MAX_FILE_BYTES, FileLine, Source
 from flow_memory.settings import Settings
 
@@ -56,6 +57,10 @@ class Collector:
         self.settings, self.name = settings, name
         self.line_of: Callable[[int], int] | None = None
         """Turns a position into a line number. The JSON reader sets it, since its positions are not lines."""
+        self.refusals = Refusals(name)
+        self.is_one_line = False
+        """Whether this is JSON with no line break, where a refusal has to name the item."""
+        self._item = ""
         self._part, self._category_of_part = "", ""
         self._characters_left = max(4 * MAX_FILE_BYTES, 2 * size)
         self._facts: list[Draft] = []
@@ -76,6 +81,18 @@ class Collector:
             yield
         finally:
             self._part, self._category_of_part = "", ""
+
+    @contextmanager
+    def item(self, name: str = "") -> Iterator[None]:
+        """Read one item of the file. If it is bad, the reading goes on, and the file is refused at the end."""
+        outer = self._item
+        if self.is_one_line:
+            self._item = " of ".join(filter(None, [name, outer]))
+        try:
+            with self.refusals.of_one(self._item):
+                yield
+        finally:
+            self._item = outer
 
     def at(self, line: int) -> FileLine:
         if self._part:
@@ -119,8 +136,14 @@ class Collector:
         return self._category_cache[heading]
 
     def fact(self, line: int, draft: Draft) -> None:
+        try:
+            with self.at(line):
+                if not draft.content.strip():
+                    raise InvalidInput("A fact is text that is not empty.", "Write one here, or remove this.")
+                content = checked_content(self.settings, draft.content)
+        except InvalidInput as error:  # even a limit, since it is this fact's alone
+            return self.refusals.add(error, self._item)
         with self.at(line):
-            content = checked_content(self.settings, draft.content)
             if len(self._facts) == self.settings.max_call_items:
                 raise LimitExceeded(f"One import takes at most {len(self._facts):,} facts. Split the file.")
             self._characters_left -= len(content)
@@ -128,6 +151,7 @@ class Collector:
                 raise LimitExceeded("With their headings added, the facts are too long for one import. Split the file.")
         self._categories[draft.category] = None
         self._facts.append(draft if content == draft.content else replace(draft, content=content))
+        return None
 
     def fact_under(self, line: int, headings: Sequence[str], draft: Draft, *, is_field: bool = False) -> None:
         """Add a fact in the category of its innermost usable heading, keeping the headings in its text if needed."""

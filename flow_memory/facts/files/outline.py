@@ -44,7 +44,8 @@ def read_outline(found: Collector, text: str) -> None:
         found.pass_over(title.line, what, title.text)
     outline = _Outline(found, is_export)
     for element, after in zip(elements, [*elements[1:], None], strict=False):
-        outline.read(element, after)
+        with found.item():
+            outline.read(element, after)
 
 
 def has_sections(text: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import PurePath
 
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import InvalidInput, Option
 from flow_memory.facts.files.collector import Collector
 from flow_memory.facts.files.document import (
     IMPORT_FORMATS,
@@ -22,6 +22,7 @@ from flow_memory.facts.files.tree_reader import TreeReader
 from flow_memory.files.text import decode_text
 from flow_memory.settings import Settings
 
+_TREES = {"json": json_tree, "jsonl": json_lines_tree, "yaml": yaml_tree}
 _UNSUPPORTED_EXTENSIONS = ("htm", "html", "xml", "rtf", "toml")
 # Matches once for each fact: the continuation lines of a fact are indented and have no bullet.
 _ITEM_OR_LINE = re.compile(r"^(?:\S|[ \t]++[-*+•] )", re.MULTILINE)
@@ -52,12 +53,13 @@ def read_document(
         raise InvalidInput(f"{name or 'The text'} is empty. Give at least one fact.")
     format = named if named and format is not None else _format_of_content(text, named)
     found.expect_at_most(text, _TEXT_IN_A_LIST if format == "json" else _ITEM_OR_LINE)
-    if format in ("markdown", "txt"):
-        read_outline(found, text)
-    elif format in ("csv", "tsv"):
-        TreeReader(found).read(table_tree(found, text, format))
-    else:
-        TreeReader(found).read({"json": json_tree, "jsonl": json_lines_tree, "yaml": yaml_tree}[format](found, text))
+    with found.refusals:
+        if format in ("markdown", "txt"):
+            read_outline(found, text)
+        elif format in ("csv", "tsv"):
+            TreeReader(found).read(table_tree(found, text, format))
+        else:
+            TreeReader(found).read(_TREES[format](found, text))
     return found.document()
 
 
@@ -84,7 +86,9 @@ def _format_of_name(name: str) -> str | None:
     extension = PurePath(name).suffix.lower().removeprefix(".")
     if extension in _UNSUPPORTED_EXTENSIONS:
         raise InvalidInput(
-            f"{name} is not JSON, YAML, Markdown, TXT or CSV. Save it as one of these, or pass a model to read it."
+            f"{name} is not JSON, YAML, Markdown, TXT or CSV.",
+            "Save it as one of these.",
+            Option("model", None, "to have a language model read it as it is"),
         )
     return IMPORT_FORMATS.find(extension)
 

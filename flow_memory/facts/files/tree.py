@@ -4,8 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import count, repeat
+from itertools import count, islice, repeat
 from typing import Any
 
 import yaml
@@ -88,7 +87,13 @@ class _Builder:
 
 def json_tree(found: Collector, text: str) -> Value:
     value, tree = json_reader.parse(text, as_written=True, name=found.name), _Builder(found, text)
-    found.line_of = partial(json_reader.line_of_value, text)
+    lines, known = json_reader.lines_of_values(text), list[int]()
+
+    def line_of(index: int) -> int:
+        known.extend(islice(lines, max(0, index + 1 - len(known))))
+        return known[index]
+
+    found.line_of, found.is_one_line = line_of, "\n" not in text.strip()
     _add_json(tree, value, count())
     return tree.root
 

@@ -6,9 +6,8 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from flow_memory.codec import arguments
 from flow_memory.codec.times import checked_moment
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import ForDeveloper, InvalidInput
 from flow_memory.facts.files import claude
 from flow_memory.facts.files.collector import Collector, quoted, under
 from flow_memory.facts.files.document import FORMAT_VERSION
@@ -20,6 +19,7 @@ _DATES = ("created_at", "updated_at", "expires_at")
 FIELDS = (*_CONTENT, "category", "categories", "owner", "item_id", *_DATES)
 _FIELD_ALIASES = {"expiration_date": "expires_at", "relationship": "relation_type", "source": "from", "target": "to"}
 _IDS = ("id", "hash", "user_id")
+_HOW_TO_WRITE_A_TIME = "Write it as 2027-01-31 or 2027-01-31T09:00:00Z."
 _LISTS_OF_FACTS = ("facts", "memories", "results", "items", "data", "entities", "relations")
 
 _Fields = dict[str, tuple[Value, Value]]
@@ -66,7 +66,7 @@ class TreeReader:
             if name == "format_version":
                 self._is_export = True
                 if value.text.removesuffix(".0") != str(FORMAT_VERSION):
-                    raise self._found.at(value.line).refusal(_version_problem(value.text))
+                    raise self._found.at(value.line).located(_wrong_version(value.text))
         texts = {name for name, _, value in pairs if value.children is None}
         lists = {name for name, _, value in pairs if value.kind == "list"}
         is_wrapper = self._is_export or bool(lists & {*_LISTS_OF_FACTS})
@@ -76,19 +76,19 @@ class TreeReader:
         for name, key, value in pairs:
             if name == "format_version":
                 continue
-            if name == "identity" and value.kind != "list" and (is_wrapper or _is_flat(value)):
-                self._identity(value)
-            elif name == "categories" and value.kind == "list":
-                self._categories(value)
-            elif name in ("facts", "memories", "categories") and value.kind == "mapping":
-                for heading, facts in value.pairs():
-                    self._entry([self._text(heading, "A category")], facts)
-            elif name in _LISTS_OF_FACTS and value.kind == "list":
-                self._facts(value, ())
-            elif value.children is None and (is_wrapper or (texts == {"title"} and lists)):
-                self._found.note(f"The key {quoted(key.text)} was passed over: {quoted(value.text)}")
-            else:
-                self._entry([key.text], value)
+            with self._found.item(quoted(key.text)):
+                if name == "identity" and value.kind != "list" and (is_wrapper or _is_flat(value)):
+                    self._identity(value)
+                elif name == "categories" and value.kind == "list":
+                    self._categories(value)
+                elif name in ("facts", "memories", "categories") and value.kind == "mapping":
+                    self._entries([], value)
+                elif name in _LISTS_OF_FACTS and value.kind == "list":
+                    self._facts(value, ())
+                elif value.children is None and (is_wrapper or (texts == {"title"} and lists)):
+                    self._found.note(f"The key {quoted(key.text)} was passed over: {quoted(value.text)}")
+                else:
+                    self._entry([key.text], value)
         return None
 
     def _identity(self, identity: Value) -> None:
@@ -96,13 +96,15 @@ class TreeReader:
             problem = "The identity is not a mapping. Give each attribute a name and a value."
             raise self._found.at(identity.line).refusal(problem)
         for key, value in identity.pairs():
-            text = "" if value.is_null else self._text(value, "An attribute")
-            self._found.attribute(key.line, self._text(key, "A name"), text)
+            with self._found.item(quoted(key.text)):
+                text = "" if value.is_null else self._text(value, "An attribute")
+                self._found.attribute(key.line, self._text(key, "A name"), text)
 
     def _categories(self, names: Value) -> None:
-        for heading in names.children or ():
-            if not self._found.category(self._text(heading, "A category")):
-                self._found.note(f"{quoted(heading.text)} cannot name a category, and was passed over.")
+        for number, heading in enumerate(names.children or (), 1):
+            with self._found.item(f"item {number}"):
+                if not self._found.category(self._text(heading, "A category")):
+                    self._found.note(f"{quoted(heading.text)} cannot name a category, and was passed over.")
 
     def _entry(self, keys: Sequence[str], value: Value) -> None:
         """Read the value under these nested keys. They are a list's headings, or the start of a scalar's fact."""
@@ -117,20 +119,25 @@ class TreeReader:
         elif any(field_name(key.text) in _CONTENT and each.children is None for key, each in value.pairs()):
             self._record(value, keys)
         else:
-            for key, each in value.pairs():
-                self._entry([*keys, self._text(key, "A name")], each)
+            self._entries(keys, value)
+
+    def _entries(self, keys: Sequence[str], mapping: Value) -> None:
+        for key, value in mapping.pairs():
+            with self._found.item(quoted(key.text)):
+                self._entry([*keys, self._text(key, "A name")], value)
 
     def _facts(self, facts: Value, headings: Sequence[str], parent: _Parent = _NO_PARENT) -> None:
         if facts.kind != "list" and not facts.is_null:
             problem = "A list is expected here. Give a list of facts, or one for each category."
             raise self._found.at(facts.line).refusal(problem)
-        for item in facts.children or ():
-            if item.kind == "mapping":
-                self._record(item, headings, parent)
-            elif item.kind == "literal" and headings and not parent.subjects and not item.is_null:
-                self._found.fact(item.line, Draft(under(headings, item.text)))
-            elif item.kind != "plain" or item.text:
-                self._add(item.line, self._content(item), headings, parent)
+        for number, item in enumerate(facts.children or (), 1):
+            with self._found.item(f"item {number}"):
+                if item.kind == "mapping":
+                    self._record(item, headings, parent)
+                elif item.kind == "literal" and headings and not parent.subjects and not item.is_null:
+                    self._found.fact(item.line, Draft(under(headings, item.text)))
+                elif item.kind != "plain" or item.text:
+                    self._add(item.line, self._content(item), headings, parent)
 
     def _record(self, record: Value, headings: Sequence[str], parent: _Parent = _NO_PARENT) -> None:
         fields = self._fields(record)
@@ -161,7 +168,9 @@ class TreeReader:
         for name, (key, value) in given.items():
             with self._found.at(value.line):
                 if name == "owner":
-                    checked[name] = arguments.choice(value.text, "The owner", ("user", "self"))
+                    checked[name] = value.text.strip().lower()
+                    if checked[name] not in ("user", "self"):
+                        raise InvalidInput("The owner is not one of 'user', 'self'.", "Write one, or leave it empty.")
                 elif name == "item_id":
                     checked[name] = value.text
                     if not ITEM_ID.fullmatch(value.text):
@@ -171,7 +180,7 @@ class TreeReader:
                         checked[name] = checked_moment(value.text, name)
                     except InvalidInput:
                         if name == "expires_at" or self._is_export:
-                            raise
+                            raise InvalidInput(f"{name} is not a time.", _HOW_TO_WRITE_A_TIME) from None
                         self._found.note(f"The {name} {quoted(value.text)} is no ISO 8601 time, and was passed over.")
                 else:
                     self._unused(name, key, value)
@@ -255,7 +264,8 @@ class TreeReader:
 
     def _text(self, value: Value, what: str) -> str:
         if value.children is not None:
-            raise self._found.at(value.line).refusal(f"{what} must be text, not a {value.kind}. Put it in quotes.")
+            problem = f"{what} must be text, not a {value.kind}. Write one text, in quotes."
+            raise self._found.at(value.line).refusal(problem)
         return value.text
 
 
@@ -280,10 +290,10 @@ def _as_text(value: Value) -> str:
     return "" if value.kind == "literal" and value.is_null else value.text.strip()
 
 
-def _version_problem(version: str) -> str:
+def _wrong_version(version: str) -> InvalidInput:
     if re.fullmatch(r"[0-9]{1,9}", version) and int(version) > FORMAT_VERSION:
-        return (
-            f"The file has format version {version}, and this release reads version {FORMAT_VERSION}. "
-            "Upgrade prefect-flow-memory."
+        return InvalidInput(
+            f"The file has format version {version}, and this release reads version {FORMAT_VERSION}.",
+            ForDeveloper("Upgrade prefect-flow-memory."),
         )
-    return f"No release writes this format_version. Set it to {FORMAT_VERSION}."
+    return InvalidInput("No release writes this format_version.", f"Set it to {FORMAT_VERSION}.")

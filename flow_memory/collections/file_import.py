@@ -17,7 +17,7 @@ from flow_memory.collections.results import FieldChange, RecordsImported
 from flow_memory.collections.schema import Record, Schema, checked_fields, schema_from_json, schema_to_json
 from flow_memory.collections.session import Project, Session, Write
 from flow_memory.collections.upsert import Given, Writer, batched, repeated_key
-from flow_memory.collections.values import instant
+from flow_memory.collections.values import instant, json_to_hash
 from flow_memory.errors import Conflict, StoreUnavailable
 from flow_memory.settings import Settings
 
@@ -62,7 +62,7 @@ class Spool:
             self.highest = max(self.highest, key) if type(key) is int else self.highest
             text = None if key is None else str(instant(key) if isinstance(key, datetime) else key)
             self.keys.update(f"{text}\0".encode() if text else b"")
-            self.contents.update(orjson.dumps(fields, default=str))
+            self.contents.update(json_to_hash(fields, str))
             try:
                 self._file.execute("INSERT INTO given VALUES (?, ?)", (text, pickle.dumps((location, fields))))
                 self.count += 1

@@ -19,7 +19,7 @@ from flow_memory.collections.catalog import CATALOG, COLLECTIONS, FORMAT_VERSION
 from flow_memory.collections.databases.factory import open_database
 from flow_memory.collections.databases.interface import Database, unavailable
 from flow_memory.collections.tables import Tables
-from flow_memory.collections.values import as_json, checked_value, unknown
+from flow_memory.collections.values import as_json, checked_value, json_to_hash, unknown
 from flow_memory.collections.view import View
 from flow_memory.errors import NotFound
 from flow_memory.settings import Settings
@@ -229,7 +229,7 @@ class Write(NamedTuple):
 
 
 def _digest(value: Any) -> str:
-    return sha256(orjson.dumps(value, default=_digestible, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+    return sha256(json_to_hash(value, _digestible, orjson.OPT_SORT_KEYS)).hexdigest()[:32]
 
 
 def _digestible(value: Any) -> Any:

@@ -10,6 +10,8 @@ from decimal import Decimal, InvalidOperation
 from difflib import get_close_matches
 from typing import Any
 
+import orjson
+
 from flow_memory.codec import arguments
 from flow_memory.codec.json_text import Written
 from flow_memory.codec.jsonable import to_jsonable
@@ -58,6 +60,14 @@ def too_large(settings: Settings, what: str) -> LimitExceeded:
 def as_json(value: Any) -> Any:
     """Return a value or a record in JSON form, with decimals, dates and times as text."""
     return to_jsonable(value, 200, "A record")
+
+
+def json_to_hash(value: Any, default: Callable[[Any], Any], option: int = 0) -> bytes:
+    """Call `orjson.dumps`, which would turn an interrupt or a time-out that lands in `default` into a TypeError."""
+    try:
+        return orjson.dumps(value, default, option)
+    except TypeError as error:
+        raise error.__cause__ or error from None
 
 
 def unknown(what: str, given: object, known: Iterable[str]) -> str:

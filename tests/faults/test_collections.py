@@ -2,17 +2,20 @@
 
 import asyncio
 import multiprocessing
+import signal
 import sqlite3
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from decimal import Decimal
 from urllib.parse import urlsplit
 
 import pytest
 
 from flow_memory import AsyncMemory, Conflict, InvalidInput, Memory, StoreUnavailable
+from flow_memory.collections.file_import import Spool
 from flow_memory.collections.upsert import Writer
 from tests.collections.conftest import collections_url, companies, contacts, memory  # noqa: F401
 from tests.servers import PostgresServer, Proxy, free_port
@@ -101,6 +104,27 @@ def test_an_interrupted_write_leaves_nothing_and_the_collection_works_on(contact
         sa.event.remove(sa.Engine, "after_cursor_execute", interrupt)
     put_and_count(contacts, "later")
     assert contacts.get("new") is None
+
+
+@pytest.mark.parametrize("collections_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("raised", [KeyboardInterrupt, TimeoutError])
+def test_a_signals_exception_is_not_lost_while_a_write_is_hashed(contacts, raised):
+    class Signalling(Decimal):
+        def __str__(self):
+            signal.raise_signal(signal.SIGUSR1)
+
+    def handler(*_):
+        raise raised
+
+    before = signal.signal(signal.SIGUSR1, handler)
+    try:
+        with pytest.raises(raised):
+            contacts.remove_where({"spend": Signalling("0.10")}, idempotency_key="k")
+        with closing(Spool(contacts._settings, contacts.schema())) as spool, pytest.raises(raised):
+            spool.add([("row 2", {"email": "ed", "spend": Signalling(1)})])
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert contacts.count() == 4
 
 
 async def test_a_cancelled_write_has_happened_or_never_will(contacts, monkeypatch):

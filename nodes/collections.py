@@ -14,7 +14,7 @@ __all__ = ["find_records", "get_record", "open_search", "put_records", "remove_r
 
 @node
 def put_records(collection: Name, records: Any, *, idempotency_key: Name | None = None) -> Any:
-    """Store a record, or a list of them, all or none. Gives the key, or the keys."""
+    """Store a record, a list of them or a DataFrame's rows, all or none. Gives the key, or the keys."""
     return memory().collection(collection).put(records, idempotency_key=across_retries(idempotency_key))
 
 

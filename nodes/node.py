@@ -142,7 +142,7 @@ def _without_values(task: Task[..., Any], call: Callable[..., R], args: Any, key
 def _for_map(task: Task[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     parameters = inspect.signature(task.fn).parameters
     for name, value in (*zip(parameters, args, strict=False), *keywords.items()):
-        if name in _STORED and isinstance(value, Mapping | BaseModel):
+        if name in _STORED and (isinstance(value, Mapping | BaseModel) or type(value).__name__ == "DataFrame"):
             raise InvalidInput(
                 f"{task.name}.map would take this {type(value).__name__} apart, and use its keys as the {name}. "
                 f"Pass unmapped({name}) to give it whole to every call, or a list with one for each."

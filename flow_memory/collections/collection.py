@@ -10,7 +10,7 @@ from flow_memory.aliases import Fields, Filter, Name, Progress
 from flow_memory.codec import arguments
 from flow_memory.codec.conversion import converter
 from flow_memory.codec.values import dumps
-from flow_memory.collections import migration, operations, queries
+from flow_memory.collections import aggregates, frames, migration, operations, queries
 from flow_memory.collections.declaration import checked_name, declared
 from flow_memory.collections.file_import import import_records
 from flow_memory.collections.passages import unsplit_rows
@@ -74,8 +74,11 @@ class Collection:
     def put(self, records: Any, *, idempotency_key: Name | None = None, progress: Progress | None = None) -> Any:
         """Store a record or a list of records, replacing any with the same key. Return the key, or the list of keys.
 
+        A pandas or Polars DataFrame counts as the list of its rows, with None for each gap.
         `progress` is called with the number of texts embedded so far, and their total.
         """
+        if frames.is_frame(records):
+            records = frames.records_in(records, self.schema(), self._settings.max_depth)
         is_one = isinstance(records, Mapping) or hasattr(records, "model_dump") or is_dataclass(records)
         given = operations.gathered(self._settings, [records] if is_one else records)
         keys = operations.put(self._project, self.name, given, idempotency_key, _checked_progress(progress))
@@ -150,10 +153,24 @@ class Collection:
         """Return the number of matching records."""
         return self._read(partial(queries.count, where=where))
 
-    def aggregate(self, where: Filter | None = None, *, group_by: Fields = None, sum: Fields = None) -> list[Record]:
-        """Return a sorted row for each group, with the `group_by` fields, `count`, and an exact `sum_<field>`."""
-        groups, sums = queries.names_in(group_by, "group_by"), queries.names_in(sum, "sum")
-        return self._read(partial(queries.aggregate, where=where, group_by=groups, summed=sums))
+    def aggregate(
+        self,
+        where: Filter | None = None,
+        *,
+        group_by: Fields = None,
+        sum: Fields = None,
+        min: Fields = None,
+        max: Fields = None,
+        mean: Fields = None,
+    ) -> list[Record]:
+        """Return a sorted row for each group, with the `group_by` fields, `count`, and columns such as `sum_<field>`.
+
+        `group_by="placed_at:month"` groups by the month's first day, in UTC. So do `:day`, `:week` and `:year`.
+        Sums are exact. Missing values are passed over, and `min`, `max` and `mean` are None if all are missing.
+        """
+        groups, given = queries.names_in(group_by, "group_by"), {"sum": sum, "min": min, "max": max, "mean": mean}
+        functions = {function: queries.names_in(names, function) for function, names in given.items()}
+        return self._read(partial(aggregates.aggregate, where=where, group_by=groups, functions=functions))
 
     def search(
         self,

@@ -24,8 +24,10 @@ T = TypeVar("T")
 
 def gathered(settings: Settings, records: object) -> list[Mapping[Any, Any]]:
     """Collect the records as a list of mappings. Stop reading, and raise, as soon as they exceed a call's limits."""
-    if hasattr(records, "columns"):
-        raise InvalidInput("A data frame is not a list of records. Pass frame.to_dict('records').")
+    if hasattr(type(records), "columns"):
+        raise InvalidInput(
+            f"Convert this {type(records).__name__} to a pandas or Polars DataFrame, or a list of dicts."
+        )
     if isinstance(records, str | bytes) or not isinstance(records, Iterable):
         raise InvalidInput(f"records is a {type(records).__name__}. Pass a dict, a pydantic model, or a list of them.")
     found, room = [], settings.max_call_bytes

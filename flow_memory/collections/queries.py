@@ -1,8 +1,6 @@
-"""The read queries: records by key or by filter, counts, aggregates, and the expansion of links."""
+"""The read queries: records by key or by filter, counts, and the expansion of links."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
-from decimal import Decimal
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -12,8 +10,7 @@ from flow_memory.collections.databases.interface import Expression
 from flow_memory.collections.filters import MOST_LINKS, MOST_STEPS, Query, Target, linked_tables
 from flow_memory.collections.schema import Record, checked_key
 from flow_memory.collections.session import Project, Session
-from flow_memory.collections.tables import Tables, from_columns
-from flow_memory.collections.values import number_from
+from flow_memory.collections.tables import Tables
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 
@@ -100,7 +97,7 @@ def select_in_order(session: Session, tables: Tables, where: Any, order: Any) ->
     columns = []
     for name in order:
         descends = isinstance(name, str) and name.startswith("-")
-        for column in _sort_columns(session, query.target(name[1:] if descends else name), "order_by"):
+        for column in sort_columns(session, query.target(name[1:] if descends else name), "order_by"):
             directed = column.desc() if descends else column.asc()
             columns.append(directed if column is query.key else directed.nulls_last())
     return query.select(query.table, where=where).order_by(*columns, query.key)
@@ -158,77 +155,10 @@ def expanded(session: Session, tables: Tables, records: list[Record], expand: An
     return records
 
 
-def aggregate(session: Session, tables: Tables, where: Any, group_by: list[Any], summed: list[Any]) -> list[Record]:
-    query = Query(session, tables)
-    groups = [query.target(name) for name in group_by]
-    sums = [query.target(name) for name in summed]
-    headings = [*(each.path for each in groups), "count", *(f"sum_{each.path}" for each in sums)]
-    if twice := [name for name in headings if headings.count(name) > 1]:
-        raise InvalidInput(f"The rows would have two columns named {twice[0]!r}. Leave one out.")
-
-    # Group by the columns of a subquery: PostgreSQL rejects a GROUP BY expression that repeats a bound parameter.
-    chosen: list[Any] = [query.table.c._row]
-
-    def add_column(column: Expression) -> str:
-        chosen.append(column.label(f"c{len(chosen)}"))
-        return f"c{len(chosen) - 1}"
-
-    keys = [[add_column(column) for column in _sort_columns(session, each, "group_by")] for each in groups]
-    stored = [list(map(add_column, _shown_columns(each))) for each in groups]
-    numbers = [add_column(_number(query, each)) for each in sums]
-    rows = query.select(*chosen, where=where).subquery().c
-    grouping = [rows[name] for names in keys for name in names]
-    shown: list[list[Any]] = [
-        [sa.func.min(rows[name]) for name in two] or [rows[name] for name in names]
-        for names, two in zip(keys, stored, strict=True)
-    ]
-    totals = [session.sql.exact_sum(rows[name]) for name in numbers]
-    statement = sa.select(*(column for columns in shown for column in columns), sa.func.count(rows._row), *totals)
-    statement = statement.group_by(*grouping).order_by(*(column.asc().nulls_last() for column in grouping))
-    results = []
-    for values in map(iter, session.execute(statement)):
-        found = [_group(each, [next(values) for _ in columns]) for each, columns in zip(groups, shown, strict=True)]
-        found += [next(values), *(_total(each, next(values)) for each in sums)]
-        results.append(dict(zip(headings, found, strict=True)))
-    return results
-
-
-def _sort_columns(session: Session, target: Target, what: str) -> list[Expression]:
+def sort_columns(session: Session, target: Target, what: str) -> list[Expression]:
     """Return the expressions to sort or group by. Inside a dict, numbers come first, then texts, then booleans."""
     if target.steps:
         return [session.sql.json_value(target.column, target.steps, kind) for kind in _JSON_KINDS]
     if target.kind is list or target.kind is dict:
         raise InvalidInput(f"{what} cannot take {target.path!r}, which is a {target.kind.__name__}.")
     return [target.column]
-
-
-def _shown_columns(target: Target) -> list[Expression]:
-    """Return the columns in which equal values can differ. A group shows the least: 1.5 rather than 1.50."""
-    columns = [target.source.c[name] for name in target.tables.types(target.field)]
-    if target.kind is Decimal:
-        return [sa.cast(columns[0], target.tables.sql.text)]
-    return [*columns] if len(columns) == 2 else []
-
-
-def _number(query: Query, target: Target) -> Expression:
-    if target.steps:
-        return query.number_in(target)
-    if target.kind not in (int, float, Decimal):
-        raise InvalidInput(f"sum takes numbers, and {target.path!r} is of type {target.kind.__name__}.")
-    return target.source.c[target.tables.columns[target.field]]
-
-
-def _group(target: Target, values: list[Any]) -> Any:
-    if not target.steps:
-        return from_columns(*values) if target.kind in (Decimal, datetime) else values[0]
-    number, text, flag = values
-    return _json_number(number_from(number)) if number is not None else flag if text is None else text
-
-
-def _total(target: Target, text: str | None) -> Any:
-    total = Decimal(text or 0)
-    return _json_number(total) if target.steps else target.kind(total)
-
-
-def _json_number(number: Decimal) -> float:
-    return int(number) if number == number.to_integral_value() else float(number)

@@ -102,8 +102,8 @@ def test_a_call_past_its_limits_is_refused_before_it_is_all_taken(contacts):
         contacts.put({"email": str(number)} for number in count())
     with pytest.raises(LimitExceeded, match="33,554,432 bytes"):
         contacts.put({"email": str(number), "notes": "x" * 500_000} for number in count())
-    with pytest.raises(InvalidInput, match="to_dict"):
-        contacts.put(pd.DataFrame({"email": ["a"]}))
+    with pytest.raises(LimitExceeded, match="33,554,432 bytes"):
+        contacts.put(pd.DataFrame({"email": ["a"] * 1000, "notes": ["x" * 500_000] * 1000}, dtype=object))
 
 
 def test_a_late_fault_undoes_the_earlier_batches(contacts):

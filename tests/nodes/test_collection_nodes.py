@@ -47,3 +47,30 @@ def test_the_nodes_use_the_blocks_database(prefect_server, contacts, collections
     assert removed and records == [hits[0].record] == [contacts.get("x")]
     record, hits = asyncio.run(awaited())
     assert [record] == [hit.record for hit in hits] == records
+
+
+@pytest.mark.parametrize("collections_url", ["sqlite"], indirect=True)
+def test_the_nodes_take_a_data_frame(prefect_server, contacts):
+    import asyncio
+
+    import pandas as pd
+    from prefect import flow, task
+
+    from flow_memory.nodes import aio
+    from flow_memory.nodes import collections as nodes
+
+    @task
+    def extract(email):
+        return pd.DataFrame({"email": [email, "di"], "age": [7, None]})
+
+    @flow
+    def blocking():
+        with pytest.raises(InvalidInput, match="would take this DataFrame apart"):
+            nodes.put_records.map("contacts", extract("w"))
+        return nodes.put_records.submit("contacts", extract.submit("x")).result()
+
+    @flow
+    async def awaited():
+        return await aio.collections.put_records("contacts", extract("y"))
+
+    assert (blocking(), asyncio.run(awaited()), contacts.count({"age": 7})) == (["x", "di"], ["y", "di"], 2)

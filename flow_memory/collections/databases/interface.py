@@ -34,6 +34,9 @@ class Sql(Protocol):
     def exact_sum(self, number: Expression) -> Expression:
         """Sum without rounding, and return text. A float counts as its shortest decimal form."""
 
+    def start_of(self, period: str, moment: Expression) -> Expression:
+        """Return the first date of the "day", "week" (from Monday), "month" or "year" of a date, or a time in UTC."""
+
     def json_value(self, column: Expression, steps: Sequence[str], kind: type) -> Expression:
         """Return the value if it has this type (str, bool, or float for any number), and otherwise NULL.
 

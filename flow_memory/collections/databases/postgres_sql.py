@@ -42,6 +42,9 @@ class PostgresSql:
             number = sa.cast(sa.cast(number, sa.Text), sa.Numeric)
         return sa.cast(sa.func.sum(number), sa.Text)
 
+    def start_of(self, period: str, moment: Expression) -> Expression:
+        return sa.cast(sa.func.date_trunc(_text(period), moment), sa.Date)  # the transaction's time zone is UTC
+
     def json_value(self, column: Expression, steps: Sequence[str], kind: type) -> Expression:
         value = _at(column, steps)
         if kind is str:

@@ -1,7 +1,8 @@
-"""The `Sql` interface for SQLite. Case folding, decimal sums and JSON comparison are Python functions it calls."""
+"""The `Sql` interface for SQLite. Case folding, decimal sums, periods and JSON comparison are done in Python."""
 
 import sqlite3
 from collections.abc import Sequence
+from datetime import date, timedelta
 from decimal import Context, Decimal
 from functools import lru_cache
 from typing import Any
@@ -35,6 +36,9 @@ class SQLiteSql:
 
     def exact_sum(self, number: Expression) -> Expression:
         return sa.func.exact_sum(number)
+
+    def start_of(self, period: str, moment: Expression) -> Expression:
+        return sa.func.start_of(period, sa.func.substr(moment, 1, len("2026-04-03")), type_=sa.Date)
 
     def json_value(self, column: Expression, steps: Sequence[str], kind: type) -> Expression:
         result: Any = {str: sa.Text, bool: sa.Boolean}.get(kind)
@@ -110,7 +114,17 @@ def add_functions(connection: sqlite3.Connection) -> None:
     connection.create_function("folded", 1, lambda text: text and folded(text), deterministic=True)
     for function in (_json_value, _json_equals, _json_has_item):
         connection.create_function(function.__name__.removeprefix("_"), 3, function, deterministic=True)
+    connection.create_function("start_of", 2, _start_of, deterministic=True)
     connection.create_aggregate("exact_sum", 1, _ExactSum)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=4096)
+def _start_of(period: str, text: str | None) -> str | None:
+    if text is None:
+        return None
+    day = date.fromisoformat(text)
+    days_in = {"day": 1, "week": day.isoweekday(), "month": day.day, "year": day.timetuple().tm_yday}[period]
+    return (day - timedelta(days_in - 1)).isoformat()
 
 
 class _ExactSum:

@@ -32,17 +32,18 @@ def may_be_total(row: Row, words: list[str]) -> bool:
 def noting_footers(rows: Iterable[NumberedRow], source: Source, *, end_is_given: bool) -> Iterator[NumberedRow]:
     """Yield every row. Then note the possible totals, and the last rows if they are emptier than those above."""
     totals: list[int] = []
-    first_short = fewest = number = 0
+    first_short = fewest = number = previous = 0
     for number, cells in rows:
         row = list(cells.values())
         count, words = len(filled(row)), texts(row)
         is_emptier = count < fewest or (count == len(words) == 1 < len(row) and fewest > 0)
         if row and may_be_total(row, words):
             totals += [number] * (len(totals) <= _LISTED_ROWS)
-        elif is_emptier and (len(words) < 2 or words[0].endswith(":")):
+        elif is_emptier and (first_short or number > previous + 1 or len(words) < 2 or ":" in words[0]):
             first_short = first_short or number
         else:
             first_short, fewest = 0, min(fewest or count, count)
+        previous = number
         yield number, cells
     if totals:
         listed = ", ".join(map(str, totals[:_LISTED_ROWS])) + " and more" * (len(totals) > _LISTED_ROWS)

@@ -78,10 +78,10 @@ def later_header(header: Row, below: list[Row]) -> int | None:
 
 
 def has_units(row: Row, below: list[Row]) -> bool:
-    """Whether the row only underlines the header, or has only units and dashes, with a unit above a number."""
+    """Whether the row has only dashes, or only units and dashes with a unit above a number."""
     cells = {index: str(cell).strip() for index, cell in enumerate(row) if not is_empty(cell)}
     if len(row) < 2 or not cells or not all(map(UNIT.match, cells.values())):
         return False
     units = [index for index, cell in cells.items() if cell.strip("-=–—")]
     under = (str(other[index]) for other in below for index in units if index < len(other))
-    return any(re.fullmatch(r"\W*\d[\W\d]*", cell) for cell in under) if units else min(map(len, cells.values())) > 1
+    return not units or any(re.fullmatch(r"\W*\d[\W\d]*", cell) for cell in under)

@@ -129,7 +129,7 @@ class Table:
                 number,
                 f"Column {unwanted[0]} has a value, and no name in the header (row {self.header_row}).",
                 "Name it.",
-                Option("header_row", None, "if the table starts elsewhere"),
+                Option("header_row", number, "if this row is the header"),
                 Option("ignore", [f"column {unwanted[0]}"], "to leave it out"),
             )
         for column in unnamed:

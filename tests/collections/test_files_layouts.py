@@ -84,6 +84,13 @@ def test_a_wider_row_is_refused_with_no_advice_to_drop_its_cells(read, content):
     assert "ignore" not in str(refusal.value)
 
 
+def test_a_header_of_two_rows_is_refused_with_the_option_that_reads_it(read):
+    content = "Who,,Values\nname,city,n\nAna,Ys,1\n"
+    with pytest.raises(InvalidInput, match="header_row=2"):
+        read(content)
+    assert read(content, header_row=2)[0] == [{"name": "Ana", "city": "Ys", "n": 1}]
+
+
 def test_a_later_row_that_looks_like_the_header_is_noted(read):
     assert "header_row=4" in read("Report,Contacts\nBy,Bo\n\nname,age\nAna,30\n")[1]
 
@@ -114,7 +121,7 @@ def test_one_or_all_of_the_columns_of_a_name_can_be_ignored(read):
     assert read(content, ignore=["tag"])[0] == [{"a": 1}]
 
 
-@pytest.mark.parametrize("row", [",(kg)", "(name),%", "----,--"])
+@pytest.mark.parametrize("row", [",(kg)", "(name),%", "----,--", ",-"])
 def test_a_row_of_units_is_passed_over(read, row):
     assert read(f"a,b\n{row}\nx,1\n") == ([{"a": "x", "b": 1}], "Row 2 has only units or dashes, and was passed over.")
 
@@ -152,6 +159,8 @@ def test_a_row_that_says_total_and_adds_up_is_refused(read, content):
         (INVOICES + "All,,30.00\n", "Row 4 is emptier"),
         (INVOICES + "Note: counted twice.,,\n", "Row 4 is emptier"),
         (INVOICES + "\nSource:,Our books,\n*estimated,,\n", "Rows 5 to 6 are emptier"),
+        (INVOICES + "Note: counted twice.,,\nMade by Ana, in May,\n", "Rows 4 to 5 are emptier"),
+        (INVOICES + "\nMade by Ana, in May,\n", "Row 5 is emptier"),
         ("a,b\nx,\ny,2\nExported by Ana,\n", "last_row=3"),
     ],
 )

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from flow_memory.backends.interface import Execute, Namespace, names_in, path_of
+from flow_memory.backends.interface import Namespace, names_in, path_of
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, execute
 from flow_memory.engine.transactions import fetch, scan, scan_names
 from flow_memory.threads.keys import CHANNELS, CHECKPOINTS, LATEST, WRITES
-from flow_memory.threads.pieces import GENERATION, Stored, Typed, is_piece, joined, pruning_generation, read_pieces
+from flow_memory.threads.pieces import GENERATION, Stored, Typed, is_piece, joined, read_pieces
 
 
 def prune(namespace: Namespace, needs_parent: Callable[[Typed], bool]) -> Plan[None]:
@@ -16,7 +16,7 @@ def prune(namespace: Namespace, needs_parent: Callable[[Typed], bool]) -> Plan[N
 
     Raise `Conflict`, and delete nothing, if a step is stored meanwhile.
     """
-    generation = yield from _start_generation(namespace)
+    ((generation,),) = yield from execute(namespace, commands.get_items(WRITES, [GENERATION]))
     heads = yield from scan(namespace, LATEST)
     names = {}
     for key in (CHECKPOINTS, CHANNELS, WRITES):
@@ -48,17 +48,6 @@ def prune(namespace: Namespace, needs_parent: Callable[[Typed], bool]) -> Plan[N
     if deletions := [commands.delete_items(key, found) for key, found in old.items() if found]:
         unchanged = commands.expect_items(LATEST, heads), commands.expect_items(WRITES, {GENERATION: generation})
         yield from execute(namespace, *unchanged, *deletions)
-
-
-def _start_generation(namespace: Namespace) -> Plan[bytes | None]:
-    """Tell running graphs that the pieces they have seen may be deleted, if the thread has any."""
-    ((current,),) = yield from execute(namespace, commands.get_items(WRITES, [GENERATION]))
-    if not current:
-        return None
-    started = pruning_generation()
-    start = commands.set_items(WRITES, {GENERATION: started}, commands.NO_LIMIT)
-    yield Execute(namespace, [commands.expect_items(WRITES, {GENERATION: current}), start], frees=True)
-    return started.json
 
 
 def _pieces_in(namespace: Namespace, channels: set[str], writes: set[str]) -> Plan[set[str]]:

@@ -24,7 +24,7 @@ from flow_memory.threads.erasure import was_erased
 from flow_memory.threads.keys import CHANNELS, CHECKPOINTS, LATEST, MESSAGES, OPTIONS, WRITES
 from flow_memory.threads.log import Log, without_none
 from flow_memory.threads.messages import message_limits
-from flow_memory.threads.pieces import GENERATION, Pieces, Stored, Typed, joined, read_pieces, whole
+from flow_memory.threads.pieces import Pieces, Seen, Stored, Typed, joined, pieces_of, read_pieces, whole
 
 _FIRST_WRITES = 4
 _CACHE_SIZE = 1000
@@ -36,13 +36,17 @@ class Run:
 
     life: str | None = None
     owner: str | None = None
-    pieces: dict[bytes | None, set[str]] = field(default_factory=dict)
-    """For each generation of the thread's pieces, the names of those that are known to be stored."""
+    seen: dict[str, Seen] = field(default_factory=dict)
+    """For each channel, the last value in pieces that was read or stored. Those pieces need not be sent again."""
     times: tuple[str | None, graph_times.Times] = (None, [])
     """The id of the main graph's checkpoint that was last read or stored, and the times of its messages."""
 
     def note(self, options: Mapping[str, Any]) -> None:
         self.life, self.owner = options.get("life"), options.get("owner")
+
+    def note_value(self, channel: str, value: Seen) -> None:
+        if value.pieces:
+            self.seen[channel] = value
 
 
 class Address(NamedTuple):
@@ -77,7 +81,6 @@ class _Known(NamedTuple):
 
     options: dict[str, Any]
     latest: bytes | None
-    generation: bytes | None
 
 
 class Checkpoints(Bound):
@@ -117,7 +120,7 @@ class Checkpoints(Bound):
 
     def _checked(self, address: Address, replies: Sequence[Any]) -> _Known:
         """Check the replies to `_reads_of` against the caller, and cache them."""
-        stored, (latest,), (generation,), messages = replies
+        stored, (latest,), messages = replies
         options = values.decode_entry(stored) if stored else {}
         keys.check_owner(options, address.user_id, address.thread_id)
         keys.require_owner(self._settings, options, False, address.thread_id)
@@ -125,7 +128,7 @@ class Checkpoints(Bound):
             address.run.note(options)
         if messages:
             raise WrongKind(f"Thread {address.thread_id!r} holds messages, not checkpoints. Use another storage_key.")
-        return self._cache(address, _Known(options, latest, generation))
+        return self._cache(address, _Known(options, latest))
 
     def _cache(self, address: Address, known: _Known) -> _Known:
         if len(self._known) > _CACHE_SIZE:
@@ -153,16 +156,22 @@ class Checkpoints(Bound):
             new = {"life": secrets.token_hex(8), "max_messages": 0, "ttl_ms": None, "has_checkpoints": True}
             options: dict[str, Any] = (known.options or new) | without_none(ttl_ms=self._ttl_ms, owner=owner)
             writes, latest = steps(known, pieces := Pieces())
-            of_pieces, generation = pieces.writes(known.generation, run.pieces.get(known.generation, ()))
-            sent = [_expect_options(known, "life", "ttl_ms", "owner"), *of_pieces, *writes]
+            sent = [
+                _expect_options(known, "life", "ttl_ms", "owner"),
+                *pieces.writes(run.seen.copy().values()),
+                *writes,
+            ]
             if options != known.options:
                 sent.append(commands.set_(OPTIONS, values.encode(self._settings, options, "The thread's owner")))
             if options["ttl_ms"]:
                 sent += [commands.expire(key, options["ttl_ms"]) for key in (OPTIONS, *keys.CHECKPOINT_KEYS)]
-            yield from execute(self._namespace(address.thread_id), *sent)
+            try:
+                yield from execute(self._namespace(address.thread_id), *sent)
+            except Conflict:
+                run.seen.clear()  # a value may have been pruned, or lost in a restore
+                raise
             run.note(options)
-            run.pieces.setdefault(generation, set()).update(pieces.contents)
-            self._cache(address, _Known(options, latest or self._known.get(address[:2], known).latest, generation))
+            self._cache(address, _Known(options, latest or self._known.get(address[:2], known).latest))
 
         return retry_on_conflict(attempt)
 
@@ -181,6 +190,7 @@ class Checkpoints(Bound):
         name, now, run = path_of(address.space, checkpoint_id), _now(), address.run or Run()
         has_times = not address.space and graph_times.CHANNEL in channels
         times = (yield from self._times_at(address._replace(run=run), parent)) if has_times else []
+        seen: dict[str, Seen] = {}
 
         def stored_value(channel: str, pieces: Pieces) -> Stored:
             nonlocal times
@@ -193,11 +203,13 @@ class Checkpoints(Bound):
         def steps(known: _Known, pieces: Pieces) -> tuple[list[Command], bytes | None]:
             latest: Any = values.decode(known.latest) if known.latest else {"id": "", "channels": {}}
             stored, new = {}, {}
+            seen.clear()
             for channel, (version, _, is_new) in channels.items():
                 stored[channel] = latest["channels"].get(channel)
                 if is_new or version is None or not stored[channel] or stored[channel][0] != version:
-                    stored[channel] = [version, path_of(address.space, checkpoint_id, channel)]
-                    new[stored[channel][1]] = values.item_of(stored_value(channel, pieces))
+                    path, value = path_of(address.space, checkpoint_id, channel), stored_value(channel, pieces)
+                    stored[channel], new[path] = [version, path], values.item_of(value)
+                    seen[channel] = Seen(path, new[path].json, pieces_of(value, pieces.contents))
             ids = {"space": address.space, "id": checkpoint_id, "parent": parent}
             record = values.item_of(ids | {"body": whole(body), "channels": stored})
             sent = [commands.expect_items(LATEST, {address.space: known.latest})]
@@ -209,6 +221,8 @@ class Checkpoints(Bound):
             return [*sent, commands.set_items(LATEST, {address.space: head}, commands.NO_LIMIT)], head.json
 
         yield from self._write(address._replace(run=run), steps)
+        for channel, value in seen.items():
+            run.note_value(channel, value)
         if not address.space:
             run.times = checkpoint_id, times
 
@@ -268,7 +282,8 @@ class Checkpoints(Bound):
         written = [value for call in writes for _, _, value in call["writes"]]
         pieces = yield from read_pieces(namespace, [*stored.values(), *written])
         if run := address.run:
-            run.pieces.setdefault(known.generation, set()).update(pieces)
+            for channel, name in names.items():
+                run.note_value(channel, Seen(name, channels[name], pieces_of(stored[channel], pieces)))
             if not address.space:
                 run.times = wanted, graph_times.stored_times(stored.get(graph_times.CHANNEL), pieces)
         for call in writes:
@@ -323,8 +338,7 @@ def _expect_options(known: _Known, *names: str) -> Command:
 
 def _reads_of(address: Address) -> list[Command]:
     """Make the commands that read what is `_Known`, and whether the thread holds messages instead."""
-    latest, generation = commands.get_items(LATEST, [address.space]), commands.get_items(WRITES, [GENERATION])
-    return [commands.read(OPTIONS), latest, generation, commands.stat(MESSAGES)]
+    return [commands.read(OPTIONS), commands.get_items(LATEST, [address.space]), commands.stat(MESSAGES)]
 
 
 def _wanted(known: _Known | None, checkpoint_id: str | None) -> tuple[str, list[str]]:

@@ -9,9 +9,9 @@ A *reference* is `#` and the digest of some bytes, `*` and the digest of a group
 
 import secrets
 from binascii import a2b_base64, b2a_base64
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from flow_memory.backends.interface import Command, Namespace
@@ -30,21 +30,30 @@ Stored = list[Any]
 """[encoding, base64], and where they apply a dictionary of the value's `pieces` and its messages' `times`."""
 
 GENERATION = ""
-"""The item of `WRITES` that changes whenever pieces may be deleted. Release 0.2 fails on it, rather than skip them."""
+"""The item of `WRITES` that each use of pieces changes. Release 0.2 fails on it, rather than skip the pieces."""
 
 # Release 0.2 passes this to the serialiser as an encoding, and the serialiser's error repeats it.
 _IN_PIECES = "pieces (upgrade flow-memory to read this thread)"
-_BYTES, _GROUP, _PRUNED = "#", "*", "pruned "
+_BYTES, _GROUP = "#", "*"
 _SMALLEST_CUT, _MOST_DEPTH = 2048, 12
 _SMALLEST_PIECE, _PIECE_BYTES, _MOST_PIECES = 128, 512, 4096
 _GROUP_SIZE, _MOST_UNGROUPED = 6, 16
+
+
+class Seen(NamedTuple):
+    """An item of `CHANNELS` that was read or written. For as long as it is stored, so are its pieces."""
+
+    name: str
+    json: bytes
+    pieces: set[str]
 
 
 class Pieces:
     """The pieces of the values that one request stores."""
 
     def __init__(self) -> None:
-        self.contents: dict[str, bytes | list[str]] = {}
+        self.contents: dict[str, Any] = {}
+        """By name, a piece's bytes or a group's references."""
 
     def stored(self, value: Typed) -> Stored:
         """Return the form in which to store the value, and keep its pieces if it is long."""
@@ -102,29 +111,19 @@ class Pieces:
                 self.contents[groups[-1]], run = run, []
         return self._grouped(groups) + run
 
-    def writes(self, generation: bytes | None, present: Container[str]) -> tuple[list[Command], bytes | None]:
-        """Return the commands that store the pieces, and the generation after them.
-
-        `present` names the pieces that were seen in this generation, which need not be sent again.
-        """
+    def writes(self, seen: Iterable[Seen]) -> list[Command]:
+        """Return the commands that store the pieces. They skip those of `seen` values, and check that these remain."""
         if not self.contents:
-            return [], generation
-        sent = [commands.expect_items(WRITES, {GENERATION: generation})]
-        if not generation or _PRUNED.encode() in generation:
-            started = values.item_of(secrets.token_hex(8))
-            sent.append(commands.set_items(WRITES, {GENERATION: started}, commands.NO_LIMIT))
-            generation, present = started.json, ()
-        new = {
-            name: values.item_of(_base64(piece) if isinstance(piece, bytes) else piece)
-            for name, piece in self.contents.items()
-            if name not in present
-        }
-        return [*sent, commands.set_items(CHANNELS, new, commands.NO_LIMIT)] if new else sent, generation
-
-
-def pruning_generation() -> values.Item:
-    """Make the generation under which pieces are deleted. The next write that uses any piece starts another."""
-    return values.item_of(_PRUNED + secrets.token_hex(8))
+            return []
+        new, expected = dict(self.contents), {}
+        for value in seen:
+            if not value.pieces.isdisjoint(new):
+                new = {name: piece for name, piece in new.items() if name not in value.pieces}
+                expected[value.name] = value.json
+        items = {name: values.item_of(_base64(each) if name[0] == _BYTES else each) for name, each in new.items()}
+        sent = [commands.expect_items(CHANNELS, expected)] if expected else []
+        sent.append(commands.set_items(WRITES, {GENERATION: values.item_of(secrets.token_hex(8))}, commands.NO_LIMIT))
+        return [*sent, commands.set_items(CHANNELS, items, commands.NO_LIMIT)] if items else sent
 
 
 def is_piece(name: str) -> bool:
@@ -140,6 +139,19 @@ def extra(stored: Stored, name: str) -> Any:
     return stored[2].get(name) if len(stored) > 2 else None
 
 
+def _references(stored: Stored) -> list[str]:
+    times = extra(stored, "times")
+    return [*(extra(stored, "pieces") or ()), *(_references(times) if times else ())]
+
+
+def pieces_of(stored: Stored, pieces: Mapping[str, Any]) -> set[str]:
+    """Return the names of the pieces that a value and its times use, given the contents of at least those."""
+    references = _references(stored)
+    for reference in references:  # the list grows as its groups are opened
+        references += pieces[reference] if reference[0] == _GROUP else ()
+    return pieces.keys() & references
+
+
 def read_pieces(
     namespace: Namespace, stored: Iterable[Stored], found: dict[str, Any] | None = None, *, names_only: bool = False
 ) -> Plan[dict[str, Any]]:
@@ -148,8 +160,7 @@ def read_pieces(
     Raise `Conflict` if one has been deleted.
     """
     found = {} if found is None else found
-    with_times = [each for value in stored for each in (value, extra(value, "times")) if each]
-    references = [reference for value in with_times for reference in extra(value, "pieces") or ()]
+    references = [reference for value in stored for reference in _references(value)]
     while names := {each for each in references if each[0] in (_BYTES, _GROUP) and each not in found}:
         found |= dict.fromkeys(names)
         wanted, references = [name for name in names if name[0] == _GROUP or not names_only], []

@@ -1,5 +1,6 @@
 import random
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import add_messages
 
@@ -223,3 +225,131 @@ def test_a_value_in_pieces_tells_release_0_2_to_upgrade():
     stored = Pieces().stored(SERDE.dumps_typed([said(name) for name in "abcd"]))
     with pytest.raises(NotImplementedError, match="upgrade flow-memory"):
         SERDE.loads_typed((stored[0], b64decode(stored[1])))  # as 0.2 reads every value
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("in_subgraph", [False, True])
+def test_a_run_stores_again_the_pieces_that_a_store_lost_by_going_back(real_url, project, tmp_path, in_subgraph):
+    """A restore does so, and so does a Redis that restarts without its last writes."""
+    memory, path = Memory(real_url), tmp_path / "backup"
+
+    def go_back(_):
+        restore(memory, path, lambda *_: None, replace=True)
+        return {"messages": [said("i")]}
+
+    last = graph(None, CHAT, answer=lambda _: {"messages": [said("j")]}) if in_subgraph else lambda _: {}
+    chat(FlowMemorySaver(memory)).invoke({"messages": [said(name) for name in "abcd"]}, config(user_id="ada"))
+    backup(memory, path, lambda *_: None)
+    steps = graph(FlowMemorySaver(memory), CHAT, go_back=go_back, last=last)
+    result = steps.invoke({"messages": [said(name) for name in "efgh"]}, config(), durability="sync")
+    assert next(iter(list(steps.get_state_history(config())))).values == result
+    assert text("h") in memory.export_user("ada")
+
+
+def test_two_prunes_at_once_do_not_start_each_other_again(memory, monkeypatch):
+    steps, pieces_in = chat(saver := FlowMemorySaver(memory)), checkpoint_pruning._pieces_in
+    steps.invoke({"messages": [said(name) for name in "abcd"]}, config())
+    attempts = []
+
+    def with_a_prune_meanwhile(*arguments):
+        attempts.append(arguments)
+        if len(attempts) == 1:
+            saver.prune(["t"])
+        return pieces_in(*arguments)
+
+    monkeypatch.setattr(checkpoint_pruning, "_pieces_in", with_a_prune_meanwhile)
+    saver.prune(["t"])
+    assert len(attempts) == 2 and [ids(state) for state in steps.get_state_history(config())] == [list("abcd")]
+
+
+@pytest.mark.slow
+def test_a_turn_sends_only_its_new_pieces(memory, monkeypatch):
+    steps, sent, writes = chat(FlowMemorySaver(memory)), [], Pieces.writes
+    steps.invoke({"messages": [said(str(number)) for number in range(200)]}, config())
+    monkeypatch.setattr(Pieces, "writes", lambda *arguments: sent.append(writes(*arguments)) or sent[-1])
+    steps.invoke({"messages": [said("new")]}, config())
+    assert 700 < len(str(sent)) < 10_000
+
+
+@pytest.mark.slow
+def test_two_writers_and_a_pruner_leave_every_checkpoint_whole(real_url, project):
+    def write(name):
+        steps = chat(FlowMemorySaver(Memory(real_url)), {"messages": list})
+        for turn in range(12):  # messages leave the list and come back, so pieces are deleted and used again
+            steps.invoke({"messages": [said(f"{name} {(turn + at) % 6}") for at in range(4)]}, config())
+
+    def check():
+        for each in saver.list(config()):
+            messages = each.checkpoint["channel_values"].get("messages", [])
+            assert messages == [said(message.id) for message in messages] and len(messages) in (0, 4)
+
+    saver = FlowMemorySaver(memory := Memory(real_url))
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(write, name) for name in "ab"]
+        while not all(writer.done() for writer in writers):
+            saver.prune(["t"])
+            check()
+    assert [writer.result() for writer in writers] == [None, None]
+    check()
+    saver.prune(["t"])
+    assert len(saver.get(config())["channel_values"]["messages"]) == 4 and stored_bytes(memory) < 15_000
+
+
+@pytest.mark.slow
+def test_a_run_that_outlasts_its_threads_expiry_stores_the_pieces_again(real_url, project):
+    def outlast(_):
+        FlowMemorySaver(memory, ttl=0.01).put_writes(config(checkpoint_id="1"), [("n", 2)], "task")
+        wait_until(lambda: memory.storage_keys() == [])
+        return {"messages": [said("e")]}
+
+    steps = graph(FlowMemorySaver(memory := Memory(real_url)), CHAT, outlast=outlast)
+    steps.invoke({"messages": [said(name) for name in "abcd"]}, config(), durability="sync")
+    assert steps.get_state(config()).values["messages"] == [said(name) for name in "abcde"]
+
+
+@pytest.mark.slow
+def test_erasure_leaves_no_piece(real_url, project):
+    memory = Memory(real_url)
+    chat(FlowMemorySaver(memory)).invoke({"messages": [said(name) for name in "abcd"]}, config(user_id="ada"))
+    assert all(text(name) in memory.export_user("ada") for name in "abcd")
+    assert memory.forget_user("ada").threads == [("langgraph", "t")] and stored_bytes(memory) == 0
+
+
+class Reversing:
+    """Stands for a cipher: what it makes is not MessagePack."""
+
+    def encrypt(self, data):
+        return "reversed", data[::-1]
+
+    def decrypt(self, _, data):
+        return data[::-1]
+
+
+class Mislabelled:
+    """Calls its values MessagePack, and starts them as a list starts."""
+
+    def dumps_typed(self, value):
+        encoding, data = SERDE.dumps_typed(value)
+        return encoding, b"\x92" + data[::-1]
+
+    def loads_typed(self, value):
+        return SERDE.loads_typed((value[0], value[1][:0:-1]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("serde", [EncryptedSerializer(Reversing()), Mislabelled()], ids=["encrypted", "custom"])
+def test_another_serialisers_thread_has_its_history_and_can_be_pruned_and_erased(memory, serde):
+    steps, given = chat(saver := FlowMemorySaver(memory, serde=serde)), config(user_id="ada")
+    for change in ([said(name) for name in "abcd"], [RemoveMessage("a"), said("e")]):
+        steps.invoke({"messages": change}, given)
+    assert ["".join(ids(state)) for state in steps.get_state_history(given) if not state.next] == ["bcde", "abcd"]
+    saver.prune(["t"])
+    assert steps.get_state(given).values["messages"] == [said(name) for name in "bcde"]
+    assert memory.forget_user("ada").threads == [("langgraph", "t")] and stored_bytes(memory) == 0
+
+
+def test_an_encrypted_thread_is_exported_as_it_is_stored(memory):
+    serde, messages = EncryptedSerializer(Reversing()), [said(name) for name in "abcd"]
+    chat(FlowMemorySaver(memory, serde=serde)).invoke({"messages": messages}, config(user_id="ada"))
+    assert whole(serde.dumps_typed(messages))[1] in (exported := memory.export_user("ada"))
+    assert text("a") not in exported

@@ -35,7 +35,7 @@ def records_in(frame: Any, schema: Schema, depth: int) -> Iterator[Record]:
         record = {}
         for name, cell in zip(names, row, strict=True):
             if (value := _plain(cell, depth)) is not None or name not in defaulted:
-                record[name] = _for_field(value, schema.fields.get(name))
+                record[name] = _for_field(value, name, schema.fields.get(name))
             if isinstance(value, datetime) and getattr(value, "nanosecond", None):
                 too_fine.add(name)
         yield record
@@ -78,10 +78,15 @@ def _plain(value: Any, depth: int) -> Any:
     return None if is_missing else value
 
 
-def _for_field(value: Any, kind: type | None) -> Any:
+def _for_field(value: Any, name: str, kind: type | None) -> Any:
     """Undo pandas' conversions: it keeps a date as its midnight, and whole numbers beside a gap as floats."""
     if kind is date and isinstance(value, datetime) and value.time() == time():
         return value.date()
-    if kind is Decimal and type(value) is float and value.is_integer() and abs(value) <= 2**53:
+    if kind in (int, Decimal) and type(value) is float and value.is_integer():
+        if abs(value) >= 2**53:
+            raise InvalidInput(
+                f"Column {name!r} has a float that is too large to be exact. Read it as integers from the start: "
+                "in pandas, dtype='Int64' allows gaps."
+            )
         return int(value)
     return value

@@ -91,7 +91,8 @@ def test_a_frame_that_would_lose_something_is_refused(contacts):
 
     for frame, message in [
         (two(age=[1, 1.5]), "Record 2: Field 'age' takes a whole number"),
-        (two(age=[2**60 + 1, None]), "Record 1: .* too large to be exact"),
+        (two(age=[2**60 + 1, None]), "'age' .* too large to be exact"),
+        (two(spend=[2**53 + 1, None]), "'spend' .* dtype='Int64'"),
         (two(rating=[1, np.inf]), "Record 2: .* infinite"),
         (two(born=[datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 1, 9, tzinfo=UTC)]), "Record 2: .* a date"),
         (two(Age=[1, 2]), "no field 'Age'. Did you mean 'age'"),

@@ -32,7 +32,9 @@ def may_be_total(row: Row, words: list[str]) -> bool:
 def noting_footers(rows: Iterable[NumberedRow], source: Source, *, end_is_given: bool) -> Iterator[NumberedRow]:
     """Yield every row. Then note the possible totals, and the last rows if they are emptier than those above."""
     totals: list[int] = []
-    first_short = fewest = number = previous = 0
+    first_short = number = previous = 0
+    fewest = 0  # the fewest cells that a row above `first_short` fills
+    counts: set[int] = set()
     for number, cells in rows:
         row = list(cells.values())
         count, words = len(filled(row)), texts(row)
@@ -41,8 +43,10 @@ def noting_footers(rows: Iterable[NumberedRow], source: Source, *, end_is_given:
             totals += [number] * (len(totals) <= _LISTED_ROWS)
         elif is_emptier and (first_short or number > previous + 1 or len(words) < 2 or ":" in words[0]):
             first_short = first_short or number
+            counts.add(count)
         else:
-            first_short, fewest = 0, min(fewest or count, count)
+            counts.add(count)
+            first_short, fewest = 0, min(counts)
         previous = number
         yield number, cells
     if totals:

@@ -170,6 +170,8 @@ def test_a_row_that_may_be_a_total_or_a_footnote_is_a_record_with_a_note(read, c
     assert note in notes
 
 
-@pytest.mark.parametrize("rest", ["Total Energies,I3,30.00\n", "\nBeta Ltd,,\nCora,I3,5.00\n", "Beta,I3,\n"])
+@pytest.mark.parametrize(
+    "rest", ["Total Energies,I3,30.00\n", "\nBeta Ltd,,\nCora,I3,5.00\n", "Beta,I3,\n", "Bo,,1\nCy,I3,2\nEd,,3\n"]
+)
 def test_an_ordinary_record_has_no_note(read, rest):
     assert read(INVOICES + rest)[1] == ""

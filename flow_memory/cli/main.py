@@ -54,7 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         problem = "The output has characters that this terminal's encoding lacks. Set PYTHONUTF8=1."
     else:
         return own_status or 0
-    output.complain(_without_passwords(problem, arguments))
+    for line in _without_passwords(problem, arguments).split("\n"):  # a refused import has one for each bad row
+        output.complain(line)
     return status
 
 

@@ -265,8 +265,9 @@ class Collection:
             last_row=last_row,
             ignore=[ignore] if isinstance(ignore, str) else ignore or (),
         )
-        progress, stored = _checked_progress(progress), self._stored_schema()
-        records = FileRecords(self._settings, path, self.name, stored, key, options, progress)
+        progress, tables = _checked_progress(progress), self._stored_tables()
+        stored, earlier = (tables.schema, tables.readings) if tables else (None, {})
+        records = FileRecords(self._settings, path, self.name, stored, key, options, progress, earlier)
         named = [matching(str(name), records.schema.fields) or name for name in queries.names_in(search, "search")]
         searched = declared(self._settings, self.name, records.schema.fields, records.schema.key, search=named).search
         schema = replace(records.schema, search=list(dict.fromkeys([*records.schema.search, *searched])))
@@ -295,9 +296,11 @@ class Collection:
     def _read(self, work: Callable[[Session, Tables], T]) -> T:
         return self._project.read(lambda session: work(session, session.tables(self.name)))
 
+    def _stored_tables(self) -> Tables | None:
+        return self._project.read(lambda session: session.collections.get(self.name))
+
     def _stored_schema(self) -> Schema | None:
-        tables = self._project.read(lambda session: session.collections.get(self.name))
-        return tables.schema if tables else None
+        return tables.schema if (tables := self._stored_tables()) else None
 
     def _records(self, find: Callable[[Session, Tables], list[Record]], expand: Fields, return_as: Any) -> list[Any]:
         links = queries.names_in(expand, "expand")

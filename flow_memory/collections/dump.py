@@ -18,7 +18,7 @@ from flow_memory.errors import Conflict, InvalidInput, StoreUnavailable
 from flow_memory.search.embeddings import load_embedder
 
 Line = dict[str, Any]
-"""A line has `collection`, and either `schema` and `last_key` or one `record`. The schema lines come first."""
+"""A line has `collection`, and either `schema`, `last_key` and any `readings`, or one `record`. Schemas come first."""
 
 
 def dump(project: Project, write: Callable[[Line], None]) -> int:
@@ -34,7 +34,8 @@ def dump(project: Project, write: Callable[[Line], None]) -> int:
         collections = {name: session.tables(name) for name in session.collections}
         has_begun, count = True, 0
         for name, tables in collections.items():
-            write({"collection": name, "schema": schema_to_json(tables.schema), "last_key": last_keys[tables.id]})
+            head = {"collection": name, "schema": schema_to_json(tables.schema), "last_key": last_keys[tables.id]}
+            write(head | {"readings": tables.readings} if tables.readings else head)
         for name, tables in collections.items():
             for record in queries.every_record(session, tables):
                 write({"collection": name, "record": as_json(record)})
@@ -66,6 +67,8 @@ def load(project: Project, heads: list[Line], records: Callable[[], Iterator[Lin
             migration.create(session, name, replace(schema, links=links))
         for name, schema in schemas.items():
             migration.create(session, name, schema)
+        for head in heads:
+            migration.add_readings(session, head["collection"], head.get("readings", {}))
         writers = {
             head["collection"]: Writer(
                 session, session.lock(head["collection"]), merges=False, highest=head["last_key"], links_later=True

@@ -145,8 +145,9 @@ class CollectionEditor:
         """Return a file's first records, as `import_file` would read them."""
         from flow_memory.collections.files.records import FileRecords, Options
 
-        schema, settings = self.collection._stored_schema(), self._project.settings
-        records = FileRecords(settings, path, self._name, schema, key, Options(**options), no_progress)
+        tables, settings = self.collection._stored_tables(), self._project.settings
+        schema, earlier = (tables.schema, tables.readings) if tables else (None, {})
+        records = FileRecords(settings, path, self._name, schema, key, Options(**options), no_progress, earlier)
         return [record for _, record in islice(records, limit)]
 
     @staticmethod

@@ -2,9 +2,10 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
+from functools import partial
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,13 @@ from flow_memory.aliases import Name, Progress
 from flow_memory.collections import migration
 from flow_memory.collections.operations import with_embedding
 from flow_memory.collections.results import FieldChange, RecordsImported
-from flow_memory.collections.schema import Record, Schema, checked_fields, schema_from_json, schema_to_json
+from flow_memory.collections.schema import Schema, checked_fields, schema_from_json, schema_to_json
 from flow_memory.collections.session import Project, Session, Write
-from flow_memory.collections.upsert import Given, Writer, batched, repeated_key
+from flow_memory.collections.upsert import Given, Writer, batched, missing_key, repeated_key
 from flow_memory.collections.values import instant, json_to_hash
-from flow_memory.errors import Conflict, StoreUnavailable
+from flow_memory.engine.runtime import runtime
+from flow_memory.errors import Conflict, Note, StoreUnavailable
+from flow_memory.files.bad_rows import BadRows
 from flow_memory.settings import Settings
 
 if TYPE_CHECKING:
@@ -43,8 +46,8 @@ def _using_temporary_folder() -> Iterator[None]:
 class Spool:
     """Holds the checked records in a temporary SQLite file, so that they take no memory and repeated keys are found."""
 
-    def __init__(self, settings: Settings, schema: Schema) -> None:
-        self._key = schema.key
+    def __init__(self, settings: Settings, name: str, schema: Schema) -> None:
+        self._name, self._key, self._generates_keys = name, schema.key, schema.generates_keys
         # A file cannot leave a cell out, so a blank cell of a required field gets the field's default.
         self._defaults = checked_fields(
             settings, schema, {name: value for name, value in schema.defaults.items() if name in schema.required}, ""
@@ -52,13 +55,19 @@ class Spool:
         self.keys, self.contents = sha256(), sha256()
         self._file = sqlite3.connect("")
         self._file.executescript("PRAGMA journal_mode = OFF; CREATE TABLE given (key TEXT UNIQUE, data BLOB)")
-        self.count = self.highest = self.repeats = 0
+        self.count = self.highest = self.repeats = self.keyless = 0
+        self.first_keyless = ""
 
     @_using_temporary_folder()
-    def add(self, records: Iterable[tuple[str, Record]]) -> None:
+    def add(self, records: "FileRecords") -> None:
         for location, fields in records:
             fields |= {name: value for name, value in self._defaults.items() if fields.get(name, value) is None}
             key = fields.get(self._key)
+            if key is None and not self._generates_keys:
+                records.bad_rows.add(missing_key(self._key, self._name).at(location))
+                continue
+            if key is None:
+                self.keyless, self.first_keyless = self.keyless + 1, self.first_keyless or location
             self.highest = max(self.highest, key) if type(key) is int else self.highest
             text = None if key is None else str(instant(key) if isinstance(key, datetime) else key)
             self.keys.update(f"{text}\0".encode() if text else b"")
@@ -69,7 +78,7 @@ class Spool:
             except sqlite3.IntegrityError:
                 (data,) = self._file.execute("SELECT data FROM given WHERE key = ?", (text,)).fetchone()
                 if (earlier := Given(*pickle.loads(data))).fields != fields:
-                    raise repeated_key(earlier.place, location, self._key) from None
+                    records.bad_rows.add(repeated_key(earlier.place, location, self._key))
                 self.repeats += 1
 
     def __iter__(self) -> Iterator[Given]:
@@ -94,12 +103,18 @@ def import_records(
     progress: Progress,
 ) -> RecordsImported:
     """Store the file's records. With `alters`, first create the collection or change it to this schema."""
+    from flow_memory.collections.files.notation import refuse_rereading
+
     # These stay out of the receipt: release 0.2 fails on another entry there, and `forget_user` would miss the values.
     unchanged, changes = 0, list[FieldChange]()
+    readings = records.readings()
+    reads_anew = migration.with_readings(records.earlier, readings) != records.earlier
 
     def write(session: Session) -> dict[str, Any]:
         session.database.expect_large_write()
-        if alters:  # wait here for another first import, so that only one reports having created the collection
+        if (
+            alters or reads_anew
+        ):  # wait here for another first import, so that only one reports having created the collection
             session.lock_definitions([name], linked=schema.links.values())
         created = name not in session.collections
         tables = migration.create(session, name, schema) if alters else session.lock(name)
@@ -108,11 +123,22 @@ def import_records(
 
         def store() -> dict[str, Any]:
             nonlocal unchanged, changes
-            writer = Writer(session, tables, merges=True, highest=spool.highest)
-            for batch in batched(spool):
-                writer.write(batch)
-                progress(writer.added + writer.replaced, spool.count)
-            writer.finish()
+            rereadings = records.rereadings(tables.readings)
+            with BadRows() as bad_rows:
+                writer = Writer(
+                    session,
+                    tables,
+                    merges=True,
+                    highest=spool.highest,
+                    refuse=bad_rows.add,
+                    check_change=partial(refuse_rereading, rereadings) if rereadings else None,
+                )
+                for batch in batched(spool):
+                    writer.write(batch)
+                    progress(writer.added + writer.replaced, spool.count)
+                writer.finish()
+            if reads_anew:
+                migration.add_readings(session, name, readings)
             unchanged, changes = writer.unchanged, writer.changes
             outcome = {
                 "added": writer.added,
@@ -139,13 +165,25 @@ def import_records(
             raise _DryRun(result)
         return result
 
-    with closing(Spool(project.settings, schema)) as spool:
+    with closing(Spool(project.settings, name, schema)) as spool:
         spool.add(records)
         try:
             result = with_embedding(project, name, write, progress)
         except _DryRun as undone:
             result = undone.args[0]
-    notes = list(records.notes)
+    if spool.keyless and not result["created"]:
+        given = f"{spool.keyless:,} of {spool.count:,} records had no {schema.key!r}, and were added with a new one"
+        if spool.keyless == spool.count:
+            records.note(f"{given}.")
+        else:
+            records.note(
+                f"{given}, the first at {spool.first_keyless}.",
+                f"Give each record its {schema.key!r}, or a later file that has the same one will overwrite it.",
+            )
+    notes = records.notes
+    if not dry_run and runtime().origin():  # in a flow, nobody may look at the result
+        for warning in (note for note in notes if isinstance(note, Note) and note.remedies):
+            runtime().warn(f"Import into {name!r}: {warning}")
     if spool.repeats:
         notes.append(f"{spool.repeats:,} rows that repeat an earlier row were stored once.")
     if (changed := result["updated"] - result["unchanged"]) and not changes:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from flow_memory.collections import keywords, queries
 from flow_memory.collections.catalog import COLLECTIONS, RECEIPTS, SIGNS
-from flow_memory.collections.schema import INDEXED_BYTES, Schema
+from flow_memory.collections.schema import INDEXED_BYTES, Readings, Schema
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables, plain_name
 from flow_memory.collections.values import checked_value, unknown
@@ -234,6 +234,18 @@ def add_passages(session: Session, name: str) -> None:
     new.passages.create(session.connection)
     session.execute(COLLECTIONS.update().where(COLLECTIONS.c.id == new.id).values(definition=new.definition))
     session.revise_catalog()
+
+
+def with_readings(old: Readings, new: Readings) -> Readings:
+    return old | {field: list(dict.fromkeys([*old.get(field, ()), *added])) for field, added in new.items()}
+
+
+def add_readings(session: Session, name: str, readings: Readings) -> None:
+    """Remember how an import read the fields. If that is new, the caller must have called `lock_definitions`."""
+    old = session.lock(name)
+    if (new := replace(old, readings=with_readings(old.readings, readings))).readings != old.readings:
+        session.execute(COLLECTIONS.update().where(COLLECTIONS.c.id == new.id).values(definition=new.definition))
+        session.revise_catalog()
 
 
 def drop(session: Session, names: Collection[str]) -> list[str]:

@@ -15,7 +15,7 @@ import orjson
 import sqlalchemy as sa
 
 from flow_memory.collections.databases.interface import Expression, Sql
-from flow_memory.collections.schema import Record, Schema, schema_from_json, schema_to_json
+from flow_memory.collections.schema import Readings, Record, Schema, schema_from_json, schema_to_json
 from flow_memory.collections.values import instant, sort_key
 
 _SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid", "rowid", "oid"}
@@ -24,6 +24,7 @@ _PLAIN_TYPES: dict[type, Any] = {int: sa.BigInteger, float: sa.Double, bool: sa.
 # unknown entry anywhere else, and keeps this one when it adds to the collection.
 _OWNER = "$owner"
 _PASSAGES = "$passages"  # likewise, and present once the collection has that table
+_READINGS = "$readings"  # likewise
 
 
 def plain_name(wanted: str, taken: Container[str]) -> str:
@@ -60,6 +61,7 @@ class Tables:
     life: str
     """A random version id, which is replaced whenever the schema changes."""
     has_passages: bool = False
+    readings: Readings = field(default_factory=dict)
     caches: dict[object, Any] = field(default_factory=dict, init=False)
     """This process's cached statements and search data. Threads share it without a lock."""
 
@@ -69,13 +71,15 @@ class Tables:
         data = orjson.loads(entry.definition)
         schema = schema_from_json(data["schema"] | {"owner": data["columns"].pop(_OWNER, None)})
         data |= {"schema": schema, "has_passages": bool(data["columns"].pop(_PASSAGES, None))}
+        data["readings"] = data["columns"].pop(_READINGS, {})
         return cls(sql, entry.id, entry.name, entry.table_name, **data)
 
     @cached_property
     def definition(self) -> str:
         schema = schema_to_json(self.schema)
-        columns = self.columns | ({_OWNER: schema.pop("owner")} if self.schema.owner else {})
+        columns: dict[str, Any] = self.columns | ({_OWNER: schema.pop("owner")} if self.schema.owner else {})
         columns |= {_PASSAGES: self.own_name("passages")} if self.has_passages else {}
+        columns |= {_READINGS: self.readings} if self.readings else {}
         data = {"schema": schema, "columns": columns, "uses_pgvector": self.uses_pgvector, "life": self.life}
         return orjson.dumps(data).decode()
 

@@ -1,7 +1,7 @@
 """Inserts and replaces records in a locked collection, checking unique fields, links and the agent's view."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
@@ -36,7 +36,15 @@ def located(place: str, error: FlowMemoryError) -> FlowMemoryError:
 
 
 def repeated_key(first: str, second: str, key: str) -> InvalidInput:
-    return InvalidInput(f"{second}: Its {key!r} is also that of {first}, and one would replace the other. Keep one.")
+    return InvalidInput(f"{second}: Its {key!r} is also that of {first}, and one would replace the other.", "Keep one.")
+
+
+def missing_key(key: str, collection: str) -> InvalidInput:
+    return InvalidInput(f"The record has no {key!r}, which is the key of {collection!r}.")
+
+
+def _raise(error: FlowMemoryError) -> None:
+    raise error from None
 
 
 def batched(given: Iterable[Given]) -> Iterator[list[Given]]:
@@ -58,12 +66,23 @@ class Writer:
     With `merges`, a stored record keeps the fields that are not given. Generated keys start above `highest`. With
     `links_later`, links are checked in `finish`, so they may lead to records that another writer has yet to store.
     A record that would stay as it is counts among `replaced` and `unchanged`, and is not written.
+
+    A bad record's error is passed to `refuse`. If that returns, the caller must still roll back. `check_change` is
+    given a stored record and its replacement, and may raise `InvalidInput`.
     """
 
     def __init__(
-        self, session: Session, tables: Tables, *, merges: bool, highest: int = 0, links_later: bool = False
+        self,
+        session: Session,
+        tables: Tables,
+        *,
+        merges: bool,
+        highest: int = 0,
+        links_later: bool = False,
+        refuse: Callable[[FlowMemoryError], None] = _raise,
+        check_change: Callable[[Record, Record], None] | None = None,
     ) -> None:
-        self._links_later = links_later
+        self._links_later, self._refuse, self._check_change = links_later, refuse, check_change
         self._session, self._tables, self._merges = session, tables, merges
         self._counters = session.counters(tables)
         if session.view and tables.schema.generates_keys and highest > self._counters.last_key:
@@ -92,8 +111,11 @@ class Writer:
                 fields = before | fields
             try:
                 whole.append(record := self._completed(fields))
+                if before and self._check_change:
+                    self._check_change(before, record)
             except InvalidInput as error:
-                raise located(place, error) from None
+                self._refuse(located(place, error))
+                continue
             if not row:
                 number = self._counters.changes + len(records) + 1
                 records[number] = Given(place, record)
@@ -134,7 +156,8 @@ class Writer:
             self._refuse_missing(name, places)
         for place, row, name, value in self._postponed_unique:
             if self._taken(name, [value]):
-                raise self._not_unique(place, name)
+                self._refuse(self._not_unique(place, name))
+                continue
             session.execute(
                 tables.records.update().where(tables.records.c._row == row).values({tables.compared(name): value})
             )
@@ -155,7 +178,7 @@ class Writer:
         settings, schema = self._session.settings, self._tables.schema
         if fields.get(schema.key) is None:
             if not schema.generates_keys:
-                raise InvalidInput(f"The record has no {schema.key!r}, which is the key of {self._tables.name!r}.")
+                raise missing_key(schema.key, self._tables.name)
             self._counters.last_key += 1
             generated = secrets.token_hex(12) if schema.fields[schema.key] is str else self._counters.last_key
             fields = fields | {schema.key: checked_key(settings, schema, generated, self._tables.name)}
@@ -180,7 +203,8 @@ class Writer:
             for number, (place, _) in records.items():
                 value = rows[number][column.name]
                 if value is not None and row_by_value.setdefault(value, number) != number:
-                    raise self._not_unique(place, name)
+                    self._refuse(self._not_unique(place, name))
+                    rows[number][column.name] = None
             for value in self._taken(name, list(row_by_value)):
                 number = row_by_value[value]
                 rows[number][column.name] = None
@@ -191,7 +215,7 @@ class Writer:
         found = self._session.execute(sa.select(column).where(column.in_(values))).scalars()
         return [instant(each) if isinstance(each, datetime) else each for each in found]  # SQLite keeps no zone
 
-    def _not_unique(self, place: str, name: str) -> Exception:
+    def _not_unique(self, place: str, name: str) -> FlowMemoryError:
         problem = f"Field {name!r} is unique in {self._tables.name!r}, and another record has this value."
         return located(place, Conflict(problem))
 
@@ -222,7 +246,7 @@ class Writer:
         target = self._tables.schema.links[name]
         for value, place in self._missing(name, places).items():
             problem = f"Field {name!r} links to {target!r}, which has no record {str(value)!r:.80}."
-            raise located(place, InvalidInput(f"{problem} Put that record first."))
+            self._refuse(located(place, InvalidInput(problem, "Put that record first.")))
 
 
 def _is_same(old: Any, new: Any) -> bool:

@@ -84,9 +84,11 @@ def json_lines(source: Source, *, as_written: bool = False) -> Iterator[tuple[in
             value = parse(line, as_written=as_written)
             yield number, value if as_written else _record(value)
         except InvalidInput as error:
-            is_json = line.startswith("[") or line.strip() == "{"
-            hint = ("JSON Lines has one object on each line.", Option("format", "json", "for a list")) * is_json
-            raise FileLine(source.name, number).located(error.followed_by(*hint)) from None
+            refusal = FileLine(source.name, number).located(error)
+            if line.startswith("[") or line.strip() == "{":
+                hint = "JSON Lines has one object on each line.", Option("format", "json", "for a list")
+                raise refusal.followed_by(*hint) from None
+            source.refuse_row(refusal)
 
 
 def json_array(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:

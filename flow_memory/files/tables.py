@@ -79,7 +79,10 @@ class Table:
                 if self._has_units and number == self.header_row + 1:
                     self._source.note(f"Row {number} has only units or dashes, and was passed over.")
                 elif has_gaps or len(row) != width:
-                    yield number, self._cells_of_uneven_row(number, row)
+                    try:
+                        yield number, self._cells_of_uneven_row(number, row)
+                    except InvalidInput as error:
+                        self._source.refuse_row(error)
                 else:
                     yield number, dict(zip(header, row, strict=False))
         if last_row is not None:

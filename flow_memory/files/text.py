@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from flow_memory.errors import ForDeveloper, InvalidInput, LimitExceeded, Note, Option, Remedy
+from flow_memory.files.bad_rows import BadRows
 from flow_memory.settings import MIB
 
 MAX_FILE_BYTES = 10 * MIB
@@ -45,16 +46,30 @@ class Source:
 
     def __init__(self, content: Path | bytes, name: str, encoding: str | None, longest_row: int) -> None:
         self._content, self.name, self._encoding, self.longest_row = content, name or "The text", encoding, longest_row
-        self.notes: list[str] = []
+        self._warnings: list[str] = []
+        self._others: list[str] = []
+        self.bad_rows: BadRows | None = None
+        """Set it to have the readers add a bad row's error there, and go on to the next row."""
         with self.binary() as file:
             self.size = file.seek(0, os.SEEK_END)
 
+    @property
+    def notes(self) -> list[str]:
+        """The warnings, and then the other notes."""
+        return self._warnings + self._others
+
     def note(self, problem: str, *remedies: Remedy) -> None:
-        sentence: str = Note(problem, *remedies)
-        if len(self.notes) >= _MAX_NOTES and sentence not in self.notes:
-            sentence = "There is more to note than is listed here."
-        if sentence not in self.notes:
-            self.notes.append(sentence)
+        """Add a note. One that has a remedy is a warning, which other notes cannot crowd out."""
+        notes, note = self._warnings if remedies else self._others, Note(problem, *remedies)
+        if len(notes) >= _MAX_NOTES and note not in notes:
+            note = Note(f"There is more to {'warn of' if remedies else 'note'} than is listed here.")
+        if note not in notes:
+            notes.append(note)
+
+    def refuse_row(self, error: InvalidInput) -> None:
+        if self.bad_rows is None:
+            raise error from None
+        self.bad_rows.add(error)
 
     def position(self) -> int:
         """Return how many bytes the current pass has read."""

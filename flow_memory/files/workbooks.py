@@ -55,7 +55,7 @@ def _value(source: Source, cell: Any) -> Any:
         return _ESCAPES.sub(_unescaped, value or "")
     if type(value) in (int, float):
         if abs(value) >= 10**15:
-            source.note("The sheet has numbers of over 15 digits, which Excel rounds. Check them, if they are ids.")
+            source.note("The sheet has numbers of over 15 digits, which Excel rounds.", "Check them, if they are ids.")
         if value % 1 or (abs(value) > 2**53 and isinstance(value, float)):
             return Decimal(repr(value))
         return str(int(value)).zfill(len(cell.number_format)) if _ZEROS.fullmatch(cell.number_format) else int(value)

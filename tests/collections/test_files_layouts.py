@@ -79,7 +79,7 @@ def test_a_first_record_is_not_taken_for_the_header(read, content):
     ["name\nSilva, Ana\nBo, Li\n", "name,age\nAna,30\n\nBo,4,x\n", "Account,Mine\nday,what,sum\n1,x,2\n"],
 )
 def test_a_wider_row_is_refused_with_no_advice_to_drop_its_cells(read, content):
-    with pytest.raises(InvalidInput, match=r"The header in row 1 has .*delimiter=.*header_row=") as refusal:
+    with pytest.raises(InvalidInput, match=r"(?s)The header in row 1 has .*delimiter=.*header_row=") as refusal:
         read(content)
     assert "ignore" not in str(refusal.value)
 

@@ -103,15 +103,18 @@ def test_what_is_passed_over_or_renamed_is_noted(opened):
     assert file.notes == [
         "Row 1 names the delimiter, and was passed over.",
         "Row 2 is above the header, and was passed over: 'Contacts'.",
-        "Column 'No. of visits' is the field 'no_of_visits'.",
-        "Column 'secret' was ignored.",
         "Whatever is below row 5 was passed over.",
+        "Some columns have another name as fields: 'No. of visits' is 'no_of_visits'.",
+        "Column 'secret' was ignored.",
         "In column 'No. of visits', 'n/a' was read as a missing value.",
     ]
 
 
-def test_notes_are_bounded(opened):
-    assert len(opened(",".join(f"Name {number}" for number in range(200))).notes) == 51
+def test_notes_are_bounded_and_warnings_come_first(opened):
+    file = opened(",".join(f"Name {number}" for number in range(200)) + "\n" + "$1," * 199 + "1.23457E+15\n")
+    records(file)
+    assert len(file.notes) == 52 and "shortened" in file.notes[0] and "more to note" in file.notes[-1]
+    assert [note[-13:] for note in file.notes if "another name" in note] == ["and 180 more."]
 
 
 @pytest.mark.parametrize(
@@ -188,8 +191,8 @@ def test_the_key_is_proposed_in_a_type_that_a_key_can_have(opened):
         (column(["03/04/2026"]), None, "row 2, column 'x': .*date_order='dmy' for 2026-04-03"),
         (column(["1,234"]), None, "row 2, column 'x': .*decimal_mark="),
         (column(["1.234"]), {"x": Decimal}, "row 2, column 'x': .*decimal_mark="),
-        (column(["13/04/2026", "04/13/2026"]), None, "row 3, column 'x': .*date order"),
-        (column(["1,5", "1.5"]), None, "row 3, column 'x': .*decimal mark"),
+        (column(["13/04/2026", "04/13/2026"]), None, "row 3, column 'x': .*month first.*row 2 has the day first"),
+        (column(["1,5", "1.5"]), None, "row 3, column 'x': .*decimal point.*row 2 has a decimal comma"),
         (column(["1.5"]), {"x": int}, "row 2, column 'x': .*not a whole number"),
         (column(["4.11111E+15"]), {"x": int}, "all its digits"),
         (column(["9007199254740993"]), {"x": float}, "more than a float holds"),

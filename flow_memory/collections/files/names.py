@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 _SEPARATORS = re.compile(r"[\s_.\ufeff\u200b-]+")
 _CODE_NAME = re.compile(
-    r"(^|_)(\w*phone|tel|telefon[eo]?|mobile|fax|zip|zipcode|postcode|postal)(_?(number|no|code))?$"
+    r"(^|_)(\w*phone|tel|telefon[eo]?|mobile|fax|zip|zipcode|postcode|postal|sort_?code|bsb)(_?(number|no|code))?$"
 )
 
 
@@ -29,7 +29,7 @@ def proposed_name(header: str) -> str:
 
 
 def names_a_code(name: str) -> bool:
-    """Whether the name is that of a phone number or a postcode, which is text even if it has only digits."""
+    """Whether the name is that of a phone number, a postcode or a sort code, which is text even if it is all digits."""
     return _CODE_NAME.search(name.lower()) is not None
 
 

@@ -2,19 +2,24 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
+from decimal import Decimal
+from itertools import count
 from typing import Any
 
 from flow_memory.collections.declaration import GENERATED_KEY, MOST_FIELDS, checked_field_name, declared
 from flow_memory.collections.files.columns import Column
 from flow_memory.collections.files.escapes import unescaped
 from flow_memory.collections.files.names import matching, names_a_code, proposed_name
+from flow_memory.collections.files.notation import Ambiguous, Notation
 from flow_memory.collections.files.spellings import MARKS, ORDERS
+from flow_memory.collections.files.survey import Survey
 from flow_memory.collections.files.totals import refusing_totals
-from flow_memory.collections.schema import Record, Schema
+from flow_memory.collections.schema import Readings, Record, Schema
 from flow_memory.collections.values import checked_value, unknown
-from flow_memory.errors import InvalidInput, LimitExceeded, Option
+from flow_memory.errors import InvalidInput, LimitExceeded, Option, Remedy
+from flow_memory.files.bad_rows import BadRows
 from flow_memory.files.footers import NumberedRow, noting_footers
 from flow_memory.files.formats import Formats
 from flow_memory.files.json_reader import json_array, json_lines
@@ -26,6 +31,8 @@ _FORMATS = Formats("csv", "tsv", "xlsx", "json", "jsonl", txt="csv", tab="tsv", 
 _DELIMITED, _TABLES = ("csv", "tsv"), ("csv", "tsv", "xlsx")
 _PROGRESS_ROWS = 2000
 _MOST_HEADERS = 10 * MOST_FIELDS
+_LISTED_RENAMES = 20
+_INFERRED = "inferred"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +64,7 @@ class FileRecords:
     """A file's records, each with its location for error messages.
 
     The constructor reads the file to work out its columns, and iterating reads it again. `progress` counts both.
+    Iterating skips the bad rows, and ends with an error that names them. `earlier` is from earlier imports.
     """
 
     def __init__(
@@ -68,6 +76,7 @@ class FileRecords:
         key: str | None,
         options: Options,
         progress: Callable[[int, int], None],
+        earlier: Readings | None = None,
     ) -> None:
         if schema and key is not None and matching(str(key), schema.fields) != schema.key:
             raise InvalidInput(
@@ -81,38 +90,74 @@ class FileRecords:
         self._source = Source(path, path.name, options.encoding, longest_row=8 * settings.max_value_bytes + (1 << 18))
         self._format = _FORMATS.of_file(path, options.format)
         self._unit = {"json": "record", "jsonl": "line"}.get(self._format, "row")
-        self.notes = self._source.notes
+        self.earlier = earlier or {}
         self._fields: dict[str, str | None] = {}
         """The name of each header's field, or None if the column is ignored."""
         self._columns: dict[str, Column] = {}
         self._table = self._opened_table()
         self._has_checked_totals = False
-        self._observe_columns()
-        self.schema = schema or self._proposed_schema(key)
+        self._row_count = 0
+        self.bad_rows = self._source.bad_rows = BadRows()
+        try:
+            self._observe_columns(counts_ids=schema is None and key is None)
+            self.schema = schema or self._proposed_schema(key)
+        except InvalidInput:
+            with self.bad_rows:  # these may be the cause
+                raise
+        self._note_columns()
+
+    @property
+    def notes(self) -> list[str]:
+        return self._source.notes
+
+    def note(self, problem: str, *remedies: Remedy) -> None:
+        self._source.note(problem, *remedies)
+
+    def readings(self) -> Readings:
+        """Return how this file's columns are read, for the collection to remember."""
+        numbers = (name for name, kind in self.schema.fields.items() if kind in (int, float, Decimal))
+        readings = {} if self._declared else {name: [_INFERRED] for name in numbers}
+        for name, column in self._columns.items():
+            if column.notation:
+                readings.setdefault(name, []).append(str(column.notation.chosen))
+        return readings
+
+    def rereadings(self, earlier: Readings) -> dict[str, InvalidInput]:
+        """Return, for each field that was read in another way before, the error for a value that this would change."""
+        errors = {name: column.rereading(earlier.get(name, ())) for name, column in self._columns.items()}
+        return {name: error for name, error in errors.items() if error}
 
     def __iter__(self) -> Iterator[tuple[str, Record]]:
-        settings, start = self._settings, self._location("")
+        settings, start = self._settings, f"{self._source.name}, "
         steps = {
             header: (name, self._columns[name].value, self.schema.fields[name], f"Field {name!r}")
             for header, name in self._fields.items()
             if name is not None
         }
-        for number, cells in self._rows(passes_done=1):
-            record: Record = {}
-            for header, cell in cells.items():
-                if (step := steps.get(header)) is None:
-                    if header not in self._fields:
-                        raise InvalidInput(f"{self._source.name} changed while it was read. Import it again.")
-                    continue
-                name, value_of, kind, what = step
-                try:
-                    if name in record:
-                        raise InvalidInput(f"Another key is also the field {name!r}. Rename or remove one.")
-                    value = value_of(cell)
-                    record[name] = None if value is None else checked_value(settings, kind, value, what)
-                except InvalidInput as error:
-                    raise error.at(f"{start}{number}, column {header!r:.80}") from None
-            yield f"{start}{number}", record
+        ambiguous = set[str]()  # one row is enough to show that a column is
+        self.bad_rows = self._source.bad_rows = BadRows()
+        with self.bad_rows:
+            for number, cells in self._rows(passes_done=1):
+                record: Record = {}
+                row, errors = f"{self._unit} {number}", dict[str, InvalidInput]()
+                for header, cell in cells.items():
+                    if (step := steps.get(header)) is None:
+                        if header not in self._fields:
+                            raise InvalidInput(f"{self._source.name} changed while it was read. Import it again.")
+                        continue
+                    name, value_of, kind, what = step
+                    try:
+                        if name in record:
+                            raise InvalidInput(f"Another key is also the field {name!r}.", "Rename or remove one.")
+                        value = value_of(cell, row)
+                        record[name] = None if value is None else checked_value(settings, kind, value, what)
+                    except InvalidInput as error:
+                        errors[header] = error
+                if not errors:
+                    yield start + row, record
+                elif new := [(header, error) for header, error in errors.items() if header not in ambiguous]:
+                    ambiguous.update(header for header, error in new if isinstance(error, Ambiguous))
+                    self.bad_rows.add(*(_in_column(start + row, header, error) for header, error in new))
         self._progress(2 * self._source.size, 2 * self._source.size)
 
     def _location(self, number: object) -> str:
@@ -149,8 +194,8 @@ class FileRecords:
             end_is_given = self._options.last_row is not None
             rows = noting_footers(table if end_is_given else refusing_totals(table), source, end_is_given=end_is_given)
         done = 0
-        for count, row in enumerate(rows):
-            if count % _PROGRESS_ROWS == 0:
+        for index, row in enumerate(rows):
+            if index % _PROGRESS_ROWS == 0:
                 done = max(done, min(source.position(), source.size))
                 self._progress(passes_done * source.size + done, 2 * source.size)
             if not (table and table.repeats_header(row[1])):
@@ -162,48 +207,76 @@ class FileRecords:
                 source.note("Rows that repeat the header were passed over.")
         self._has_checked_totals = True
 
-    def _observe_columns(self) -> None:
+    def _observe_columns(self, *, counts_ids: bool) -> None:
         table, fields, columns = self._table, self._fields, self._columns
-        if table:
-            for header in filter(None, table.header):
-                self._add_column(header, table.header_row)
-        pending = {header: columns[name] for header, name in fields.items() if name and columns[name].is_undecided}
-        for number, cells in self._rows(passes_done=0) if pending or not table else ():
+        pending: dict[str, Survey] = {}
+        refused = []
+
+        def add(header: str, number: int) -> None:
+            fields[header] = None
+            try:
+                fields[header] = self._field_for(header)
+            except InvalidInput as error:
+                refused.append(_in_column(self._location(number), header, error))
+                if isinstance(error, LimitExceeded):
+                    raise refused[-1] from None
+                self.bad_rows.add(refused[-1])
+            if name := fields[header]:
+                survey = columns.setdefault(name, self._column(header, name)).survey
+                survey.counts_gaps = counts_ids and name == GENERATED_KEY
+                pending.update({header: survey} if survey.wants_more else {})
+
+        for header in filter(None, table.header if table else ()):
+            add(header, table.header_row if table else 0)
+        for number, cells in self._rows(passes_done=0) if not table or (pending and not refused) else ():
+            self._row_count += 1
             if not table and not cells.keys() <= fields.keys():
                 for header in cells:
-                    if header not in fields and (name := self._add_column(header, number)):
-                        pending[header] = columns[name]
+                    if header not in fields:
+                        add(header, number)
+            row = f"{self._unit} {number}"
             for header, cell in cells.items():
-                if (column := pending.get(header)) and column.is_undecided:
-                    column.observe(cell)
-        # Programs that write decimal commas do not also separate the cells with commas.
-        favours_point = table is None or table.delimiter == ","
-        has_commas = any(column.marks == {","} for column in columns.values())
-        for column in columns.values():
-            column.assumes_point = favours_point and not has_commas
+                if (survey := pending.get(header)) and survey.wants_more:
+                    survey.observe(cell, row)
+        if refused:
+            raise self.bad_rows.refusal()
+        self._settle_notations()
 
-    def _add_column(self, header: str, number: int) -> str | None:
-        try:
-            name = self._fields[header] = self._field_for(header)
-        except InvalidInput as error:
-            raise error.at(f"{self._location(number)}, column {header!r:.80}") from None
-        if name is None:
-            self._source.note(f"Column {header!r:.80} was ignored.")
-            return None
-        if name != header:
-            self._source.note(f"Column {header!r:.80} is the field {name!r}.")
-        if name not in self._columns:
-            is_code = self._table is not None and names_a_code(name)
-            self._columns[name] = Column(
-                header,
-                self._declared[name] if self._declared else str if is_code else None,
-                self._source.note,
-                format=self._format,
-                is_padded=self._table is not None and self._table.is_padded,
-                decimal_mark=self._options.decimal_mark,
-                date_order=self._options.date_order,
+    def _settle_notations(self) -> None:
+        surveys = [column.survey for column in self._columns.values()]
+        # Programs that write decimal commas do not also separate the cells with commas.
+        favours_point = self._table is None or self._table.delimiter == ","
+        favours_point = favours_point and not any(survey.marks.fitting() == [","] for survey in surveys)
+        for survey in surveys:
+            survey.marks.settle(
+                "." if favours_point and survey.doubtful_marks == {"."} and not survey.currencies else None
             )
-        return name
+            survey.orders.settle()
+
+    def _column(self, header: str, name: str) -> Column:
+        is_code = self._table is not None and names_a_code(name)
+        kind, earlier = self._declared.get(name, str if is_code else None), self.earlier.get(name, ())
+        marks = Notation(MARKS, self._options.decimal_mark, earlier)
+        orders = Notation(ORDERS, self._options.date_order, earlier)
+        return Column(
+            header,
+            kind,
+            Survey(kind, marks, orders, is_json=self._table is None),
+            self._source.note,
+            format=self._format,
+            is_padded=self._table is not None and self._table.is_padded,
+            is_inferred=_INFERRED in earlier,
+        )
+
+    def _note_columns(self) -> None:
+        renames = [f"{header!r:.80} is {name!r}" for header, name in self._fields.items() if name not in (None, header)]
+        if renames:
+            more = f", and {len(renames) - _LISTED_RENAMES} more" if renames[_LISTED_RENAMES:] else ""
+            self.note(f"Some columns have another name as fields: {', '.join(renames[:_LISTED_RENAMES])}{more}.")
+        for header in (header for header, name in self._fields.items() if name is None):
+            self.note(f"Column {header!r:.80} was ignored.")
+        for column in self._columns.values():
+            column.compare_with_earlier_imports()
 
     def _field_for(self, header: str) -> str | None:
         if self._is_ignored(header):
@@ -228,17 +301,33 @@ class FileRecords:
     def _proposed_schema(self, key: str | None) -> Schema:
         if not self._columns:
             raise InvalidInput(f"{self._source.name} has no columns to make fields of. Create the collection first.")
-        kinds = {
-            name: column.kind or column.proposed_kind(is_id=name.rpartition("_")[2] == "id")
-            for name, column in self._columns.items()
-        }
+        columns = self._columns
+        kinds = {name: each.kind or each.survey.proposed_kind(name, each.note) for name, each in columns.items()}
         if key is not None and (key := matching(given := str(key), kinds)) is None:
             raise InvalidInput(unknown(f"{self._source.name} has no column for the key", given, kinds))
-        if kinds.get(key or GENERATED_KEY, int) not in ((int, date, datetime) if key else (int,)):
+        ids, generated = columns.get(GENERATED_KEY), GENERATED_KEY
+        if key is None and ids and (gaps := self._row_count - ids.survey.filled(kinds[GENERATED_KEY])):
+            names = ("record_id" + f"_{number}" * (number > 1) for number in count(1))
+            generated = next(name for name in names if not matching(name, kinds))
+            ids.note(
+                f"{gaps:,} of {self._row_count:,} cells are empty, so it is not the key, and the records are numbered "
+                f"in {generated!r}. Importing them again adds them again",
+                Option("key", None, "with a column that tells the records apart, to have them updated instead"),
+            )
+        elif kinds.get(key or GENERATED_KEY, int) not in ((int, date, datetime) if key else (int,)):
             kinds[key or GENERATED_KEY] = str
-        for name, column in self._columns.items():
+        for name, column in columns.items():
             column.kind = kinds[name]
-        return declared(self._settings, self._collection, kinds, key)
+        if generated == GENERATED_KEY:
+            return declared(self._settings, self._collection, kinds, key)
+        return replace(
+            declared(self._settings, self._collection, {generated: int} | kinds, generated), generates_keys=True
+        )
+
+
+def _in_column(location: str, header: str, error: InvalidInput) -> InvalidInput:
+    kind = InvalidInput if isinstance(error, Ambiguous) else type(error)
+    return kind(error.problem, *error.remedies).at(f"{location}, column {header!r:.80}")
 
 
 def _is_row(number: object) -> bool:

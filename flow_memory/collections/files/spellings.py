@@ -18,6 +18,11 @@ BOOLEANS = {
     for index, word in enumerate(pair.split())
 }
 ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d[\d:.]*)?)?", re.ASCII)
+PLAIN_INTEGER = re.compile(r"-?[1-9][0-9]{0,14}|0").fullmatch
+PLAIN_FRACTION = re.compile(r"(?=.{,16}\Z)-?(?:[1-9][0-9]*|0)\.([0-9]+)").fullmatch
+PLAIN_DAY = re.compile(r"[12][0-9]{3}-(?:0[1-9]|1[0-2])-(?:[012][1-8]|[01]9|[12]0)").fullmatch
+SHORTENED = re.compile(r"\s*[1-9](?:[.,]\d{1,14})?E\+0?(?:1[1-9]|2\d)\s*").fullmatch
+"""Matches 1.23457E+15, which is how a spreadsheet saves a number of 12 digits or more, even an id."""
 
 _NUMBERS = {
     mark: re.compile(
@@ -57,6 +62,11 @@ def numbers(text: str) -> dict[str, Decimal]:
             digits = whole if whole.isdigit() else re.sub(r"\D", "", whole)
             readings[mark] = Decimal(f"{sign.replace('−', '-')}{digits}.{fraction}{exponent}")
     return readings
+
+
+def fits_float(number: Decimal) -> bool:
+    """Whether a float holds the number exactly, allowing for programs that write 0.1 as 0.10000000000000001."""
+    return number == Decimal(repr(near := float(number))) or number == Decimal(f"{near:.17g}")
 
 
 def without_currency(text: str) -> tuple[str, str]:

@@ -91,8 +91,8 @@ class Writer:
         self.added = self.replaced = self.unchanged = 0
         self.changes: list[FieldChange] = []
         self.merged = sha256()  # a hash of the stored records, before they are merged
-        # Links whose target is missing so far, as field -> key -> place. A later batch may store the target.
-        self._unresolved_links: dict[str, dict[Any, str]] = {name: {} for name in tables.schema.links}
+        # Links whose target is missing so far, as field -> key -> places. A later batch may store the target.
+        self._unresolved_links: dict[str, dict[Any, list[str]]] = {name: {} for name in tables.schema.links}
         self._written: list[int] = []  # row ids, kept only to check them against a view
         # Unique values that are taken so far, as (place, row, field, value). A later batch may free them.
         self._postponed_unique: list[tuple[str, int, str, Any]] = []
@@ -222,18 +222,19 @@ class Writer:
     def _check_links(self, records: Iterable[Given], stored: dict[Any, sa.Row[Any]]) -> None:
         tables, key = self._tables, self._tables.schema.key
         for name, collection in tables.schema.links.items():
-            places = {}
+            places: dict[Any, list[str]] = {}
             for place, record in records:
                 row, value = stored.get(tables.comparable(key, record[key])), tables.comparable(name, record[name])
                 is_unchanged = row and value == tables.comparable(name, row._mapping[tables.columns[name]])
                 if value is not None and not is_unchanged:
-                    places[value] = place
+                    places.setdefault(value, []).append(place)
             if collection == tables.name or self._links_later:
-                self._unresolved_links[name] |= self._missing(name, places)
+                for value, linking in self._missing(name, places).items():
+                    self._unresolved_links[name].setdefault(value, []).extend(linking)
             else:
                 self._refuse_missing(name, places)
 
-    def _missing(self, name: str, places: dict[Any, str]) -> dict[Any, str]:
+    def _missing(self, name: str, places: dict[Any, list[str]]) -> dict[Any, list[str]]:
         session, other = self._session, self._session.tables(self._tables.schema.links[name])
         missing = dict(places)
         for values in batches(list(places)):
@@ -242,11 +243,12 @@ class Writer:
                 del missing[other.comparable(other.schema.key, value)]
         return missing
 
-    def _refuse_missing(self, name: str, places: dict[Any, str]) -> None:
+    def _refuse_missing(self, name: str, places: dict[Any, list[str]]) -> None:
         target = self._tables.schema.links[name]
-        for value, place in self._missing(name, places).items():
+        for value, linking in self._missing(name, places).items():
             problem = f"Field {name!r} links to {target!r}, which has no record {str(value)!r:.80}."
-            self._refuse(located(place, InvalidInput(problem, "Put that record first.")))
+            for place in linking:
+                self._refuse(located(place, InvalidInput(problem, "Put that record first.")))
 
 
 def _is_same(old: Any, new: Any) -> bool:

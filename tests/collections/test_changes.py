@@ -23,7 +23,7 @@ def rows_written():
 
     def note(connection, cursor, statement, parameters, context, is_many):
         if statement.startswith(("INSERT", "UPDATE", "DELETE")) and not any(
-            name in statement for name in ("_receipts", "_collections")
+            name in statement for name in ("_receipts", "_collections", "_catalog")
         ):
             rows.extend(parameters if is_many else [parameters])
 

@@ -96,7 +96,7 @@ NOTATIONS = pytest.mark.parametrize(
 @NOTATIONS
 def test_a_file_that_would_reread_stored_values_is_refused(things, load, doubtful, one, other, read, reread, option):
     load(column(doubtful, doubtful, one))
-    with pytest.raises(InvalidInput, match=f"going by '{other}' in row 4") as refused:
+    with pytest.raises(InvalidInput, match=rf"going by '{other}' in row 4") as refused:
         load(column(doubtful, doubtful, other))
     assert named_rows(refused) == [2, 3] and values(things)[:2] == [read, read]
     assert "as you asked" in load(column(doubtful, doubtful, other), **option).notes[0]
@@ -121,12 +121,12 @@ def test_an_export_is_read_with_a_point_whatever_earlier_imports_had(things, loa
     assert things.import_file(tmp_path / "out.csv").unchanged == 1
 
 
-def test_what_is_remembered_outlasts_a_new_field_and_a_backup(things, load, tmp_path):
+def test_what_is_remembered_outlasts_a_new_field_and_a_backup(things, load, tmp_path, project):
     load("id,x,n\n1,2/1/2026,4242\n", date_order="mdy")
     things.create({"id": int, "more": str}, key="id")
     assert main(["backup", str(tmp_path / "backup")]) == 0
-    assert main(["restore", str(tmp_path / "backup"), "--project", (project := Memory().project + "-2")]) == 0
-    restored = Memory(project=project).collection("things")
+    assert main(["restore", str(tmp_path / "backup"), "--project", f"{project}-2"]) == 0
+    restored = Memory(project=f"{project}-2").collection("things")
     load("id,x\n2,3/1/2026\n", into=restored)
     assert values(restored) == [date(2026, 2, 1), date(2026, 3, 1)]
     with pytest.raises(InvalidInput, match="would be stored as 341"):
@@ -191,7 +191,7 @@ def test_a_refusal_names_every_bad_row_whatever_its_fault(things, load):
     things.create({"id": int, "n": int, "day": date}, key="id")
     with pytest.raises(InvalidInput) as refused:
         load('id,n,day\n1,1,\n2,x,y\n3,1\n,1,\n1,2,\n6,z,\n7,1,\n8,"1,\n')
-    assert named_rows(refused) == [9]  # nothing below an open quote can be told apart
+    assert named_rows(refused) == [4, 9]  # an open quote ends the reading before any cell is converted
     with pytest.raises(InvalidInput) as refused:
         load("id,n,day\n1,1,\n2,x,y\n3,1\n,1,\n1,2,\n6,z,\n7,1,\n")
     assert named_rows(refused) == [3, 3, 4, 5, 6, 7] and str(refused.value).count("Write one such as 1234.5") == 1

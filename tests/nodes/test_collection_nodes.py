@@ -74,3 +74,29 @@ def test_the_nodes_take_a_data_frame(prefect_server, contacts):
         return await aio.collections.put_records("contacts", extract("y"))
 
     assert (blocking(), asyncio.run(awaited()), contacts.count({"age": 7})) == (["x", "di"], ["y", "di"], 2)
+
+
+@pytest.mark.parametrize("collections_url", ["sqlite"], indirect=True)
+def test_an_imports_warnings_are_logged_in_the_run(prefect_server, memory, tmp_path, caplog):
+    import asyncio
+
+    from prefect import flow, task
+
+    from flow_memory import AsyncMemory
+
+    (file := tmp_path / "a.csv").write_text("Unit Price\ntbd\n5\n")
+
+    @task
+    def in_a_task():
+        memory.collection("a").import_file(file, dry_run=True)
+        memory.collection("a").import_file(file)
+
+    @flow
+    async def importing():
+        in_a_task()
+        await AsyncMemory().collection("b").import_file(file)
+
+    memory.collection("outside").import_file(file)
+    asyncio.run(importing())
+    logged = [(each.name, each.getMessage()[:15]) for each in caplog.records if "Unit Price" in each.getMessage()]
+    assert logged == [("prefect.task_runs", "Import into 'a'"), ("prefect.flow_runs", "Import into 'b'")]

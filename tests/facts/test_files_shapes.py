@@ -159,6 +159,7 @@ def test_the_file_of_the_mcp_memory_server(name):
 def test_an_observation_can_be_an_object_with_fields_of_its_own():
     observations = [
         {"text": "Runs", "seen": 2},
+        {"text": ""},
         {"content": "Is away", "expires_at": "2999-01-01"},
         "Sings",
         {"age": 4},
@@ -210,7 +211,7 @@ SUMMARY_FACTS = [
 
 
 def test_a_bold_line_heads_every_paragraph_up_to_the_next():
-    assert listed(SUMMARY) == SUMMARY_FACTS
+    assert listed(SUMMARY) == listed(f" {SUMMARY} ") == SUMMARY_FACTS
 
 
 @pytest.mark.parametrize("wrap", [lambda account: [account], lambda account: account], ids=["list", "object"])

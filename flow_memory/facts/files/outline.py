@@ -102,11 +102,11 @@ class _Outline:
         if element.kind == "heading":
             self._emphasised, self._lead_in, self._parents = [], None, []
             return self._heading(element, after)
-        if self._section != _IDENTITY and self._takes_as_heading(element, after):
-            self._lead_in, self._parents = None, []
-            return None
         while self._parents and self._parents[-1].level >= element.level:
             self._parents.pop()
+        if self._section != _IDENTITY and not self._parents and self._takes_as_heading(element, after):
+            self._lead_in = None
+            return None
         if not self._parents and not self._is_under_lead_in(element):
             self._lead_in = None
         if element.kind in ("item", "paragraph"):
@@ -147,7 +147,7 @@ class _Outline:
     def _takes_as_heading(self, element: Element, after: Element | None) -> bool:
         """Follow the bold and italic lines that chat assistants write in place of headings."""
         name, italic = _bare(element.text), _ITALIC.fullmatch(element.text)
-        if element.kind != "paragraph" or element.level >= 0 or not is_short(name):
+        if element.kind != "paragraph" or not is_short(name):
             return False
         is_bold = bool(_BOLD.fullmatch(element.text))
         if is_bold:

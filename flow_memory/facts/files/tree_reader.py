@@ -187,6 +187,8 @@ class TreeReader:
         return _Parent(parent.subjects, heading, checked)
 
     def _add(self, line: int, text: str, headings: Sequence[str], parent: _Parent) -> None:
+        if parent.subjects and not text.strip():
+            return None
         content, heading = under(parent.subjects, text), parent.heading
         if self._is_export and not headings and (category := self._found.category(heading or DEFAULT_CATEGORY)):
             return self._found.fact(line, Draft(content, category, **parent.fields))

@@ -20,6 +20,9 @@ class BadRows:
             raise self.refusal()
         self._rows[errors[0].problem] = errors[:_MOST_IN_A_ROW]
 
+    def __bool__(self) -> bool:
+        return bool(self._rows)
+
     def __enter__(self) -> "BadRows":
         return self
 

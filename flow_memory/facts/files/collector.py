@@ -12,7 +12,7 @@ from flow_memory.codec import arguments
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.facts.files.document import Document
 from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, checked_content, suggested_category, wording
-from flow_memory.files.refusals import Refusals
+from flow_memory.files.bad_rows import BadRows
 from flow_memory.files.text import MAX_FILE_BYTES, FileLine, Source
 from flow_memory.settings import Settings
 
@@ -57,7 +57,7 @@ class Collector:
         self.settings, self.name = settings, name
         self.line_of: Callable[[int], int] | None = None
         """Turns a position into a line number. The JSON reader sets it, since its positions are not lines."""
-        self.refusals = Refusals(name)
+        self.bad_rows = BadRows()
         self.is_one_line = False
         """Whether this is JSON with no line break, where a refusal has to name the item."""
         self._item = ""
@@ -89,18 +89,24 @@ class Collector:
         if self.is_one_line:
             self._item = " of ".join(filter(None, [name, outer]))
         try:
-            with self.refusals.of_one(self._item):
-                yield
+            yield
+        except LimitExceeded:  # the whole file is over it
+            raise
+        except InvalidInput as error:
+            self.bad_rows.add(error)
         finally:
             self._item = outer
 
     def at(self, line: int) -> FileLine:
         if self._part:
             return FileLine(f"{self.name or 'The text'}, {self._part}", line)
-        return FileLine(self.name, partial(self.line_of, line) if self.line_of else line)
+        name = f"{self.name or 'The text'}, {self._item}" if self._item else self.name
+        return FileLine(name, partial(self.line_of, line) if self.line_of else line)
 
     def source(self, text: str) -> Source:
-        return Source(text.encode(), self.name, "UTF-8", longest_row=len(text))
+        source = Source(text.encode(), self.name, "UTF-8", longest_row=len(text))
+        source.bad_rows = self.bad_rows
+        return source
 
     def expect_at_most(self, text: str, entry: re.Pattern[str], each: int = 3) -> None:
         """Refuse a text with far too many facts before parsing it. One fact may match `entry` up to `each` times."""
@@ -139,10 +145,10 @@ class Collector:
         try:
             with self.at(line):
                 if not draft.content.strip():
-                    raise InvalidInput("A fact is text that is not empty.", "Write one here, or remove this.")
+                    raise InvalidInput("A fact is text that is not empty.", "Fill in an empty fact, or remove it.")
                 content = checked_content(self.settings, draft.content)
         except InvalidInput as error:  # even a limit, since it is this fact's alone
-            return self.refusals.add(error, self._item)
+            return self.bad_rows.add(error)
         with self.at(line):
             if len(self._facts) == self.settings.max_call_items:
                 raise LimitExceeded(f"One import takes at most {len(self._facts):,} facts. Split the file.")

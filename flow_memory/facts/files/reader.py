@@ -16,7 +16,7 @@ from flow_memory.facts.files.document import (
 )
 from flow_memory.facts.files.markup import with_plain_spaces
 from flow_memory.facts.files.outline import has_sections, read_outline
-from flow_memory.facts.files.rows import starts_with_header, table_tree
+from flow_memory.facts.files.rows import applies, starts_with_header, table_tree
 from flow_memory.facts.files.tree import json_lines_tree, json_tree, yaml_tree
 from flow_memory.facts.files.tree_reader import TreeReader
 from flow_memory.files.text import decode_text
@@ -53,13 +53,16 @@ def read_document(
         raise InvalidInput(f"{name or 'The text'} is empty. Give at least one fact.")
     format = named if named and format is not None else _format_of_content(text, named)
     found.expect_at_most(text, _TEXT_IN_A_LIST if format == "json" else _ITEM_OR_LINE)
-    with found.refusals:
-        if format in ("markdown", "txt"):
-            read_outline(found, text)
-        elif format in ("csv", "tsv"):
-            TreeReader(found).read(table_tree(found, text, format))
-        else:
-            TreeReader(found).read(_TREES[format](found, text))
+    try:
+        with found.bad_rows:
+            if format in ("markdown", "txt"):
+                read_outline(found, text)
+            elif format in ("csv", "tsv"):
+                TreeReader(found).read(table_tree(found, text, format))
+            else:
+                TreeReader(found).read(_TREES[format](found, text))
+    except InvalidInput as error:
+        raise type(error)(error.problem, *filter(applies, error.remedies)) from None
     return found.document()
 
 

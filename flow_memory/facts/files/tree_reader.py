@@ -19,7 +19,7 @@ _DATES = ("created_at", "updated_at", "expires_at")
 FIELDS = (*_CONTENT, "category", "categories", "owner", "item_id", *_DATES)
 _FIELD_ALIASES = {"expiration_date": "expires_at", "relationship": "relation_type", "source": "from", "target": "to"}
 _IDS = ("id", "hash", "user_id")
-_HOW_TO_WRITE_A_TIME = "Write it as 2027-01-31 or 2027-01-31T09:00:00Z."
+_HOW_TO_WRITE_A_TIME = "Write the time as 2027-01-31 or 2027-01-31T09:00:00Z."
 _LISTS_OF_FACTS = ("facts", "memories", "results", "items", "data", "entities", "relations")
 
 _Fields = dict[str, tuple[Value, Value]]
@@ -170,7 +170,9 @@ class TreeReader:
                 if name == "owner":
                     checked[name] = value.text.strip().lower()
                     if checked[name] not in ("user", "self"):
-                        raise InvalidInput("The owner is not one of 'user', 'self'.", "Write one, or leave it empty.")
+                        raise InvalidInput(
+                            "The owner is not one of 'user', 'self'.", "Correct the owner, or remove it."
+                        )
                 elif name == "item_id":
                     checked[name] = value.text
                     if not ITEM_ID.fullmatch(value.text):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from flow_memory.aliases import Fields, Filter, Name, Progress
 from flow_memory.codec import arguments
@@ -23,6 +23,9 @@ from flow_memory.collections.values import as_json, checked_value
 from flow_memory.collections.vectors import catch_up, count_waiting, embed_all
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.search.embeddings import load_embedder
+
+if TYPE_CHECKING:
+    from flow_memory.collections.files.records import FileRecords, Options
 
 T = TypeVar("T")
 
@@ -251,8 +254,7 @@ class Collection:
         since. `progress` counts up to its total three times: for reading, writing and embedding. It is called inside
         the transaction, so it must not write to a collection.
         """
-        from flow_memory.collections.files.names import matching
-        from flow_memory.collections.files.records import FileRecords, Options
+        from flow_memory.collections.files.records import Options
 
         options = Options(
             format=format,
@@ -265,20 +267,9 @@ class Collection:
             last_row=last_row,
             ignore=[ignore] if isinstance(ignore, str) else ignore or (),
         )
-        progress, tables = _checked_progress(progress), self._stored_tables()
-        stored, earlier = (tables.schema, tables.readings) if tables else (None, {})
-        records = FileRecords(self._settings, path, self.name, stored, key, options, progress, earlier)
-        named = [matching(str(name), records.schema.fields) or name for name in queries.names_in(search, "search")]
-        searched = declared(self._settings, self.name, records.schema.fields, records.schema.key, search=named).search
-        schema = replace(records.schema, search=list(dict.fromkeys([*records.schema.search, *searched])))
-        return import_records(
-            *(self._project, self.name, schema, records),
-            alters=schema != stored,
-            dry_run=arguments.flag(dry_run, "dry_run"),
-            if_matches=if_matches,
-            idempotency_key=idempotency_key,
-            progress=progress,
-        )
+        progress = _checked_progress(progress)
+        records = self._file_records(path, key, options, progress)
+        return self._import(records, search, arguments.flag(dry_run, "dry_run"), if_matches, idempotency_key, progress)
 
     def export(self, path: str | os.PathLike[str], where: Filter | None = None, *, format: str | None = None) -> int:
         """Write one snapshot of the matching records to a CSV or JSON Lines file, and return how many there were."""
@@ -301,6 +292,38 @@ class Collection:
 
     def _stored_schema(self) -> Schema | None:
         return tables.schema if (tables := self._stored_tables()) else None
+
+    def _file_records(
+        self, path: str | os.PathLike[str], key: str | None, options: "Options", progress: Progress
+    ) -> "FileRecords":
+        from flow_memory.collections.files.records import FileRecords
+
+        tables = self._stored_tables()
+        stored, earlier = (tables.schema, tables.readings) if tables else (None, {})
+        return FileRecords(self._settings, path, self.name, stored, key, options, progress, earlier)
+
+    def _import(
+        self,
+        records: "FileRecords",
+        search: Fields,
+        dry_run: bool,
+        if_matches: str | None,
+        idempotency_key: Name | None,
+        progress: Progress,
+    ) -> RecordsImported:
+        from flow_memory.collections.files.names import matching
+
+        named = [matching(str(name), records.schema.fields) or name for name in queries.names_in(search, "search")]
+        searched = declared(self._settings, self.name, records.schema.fields, records.schema.key, search=named).search
+        schema = replace(records.schema, search=list(dict.fromkeys([*records.schema.search, *searched])))
+        return import_records(
+            *(self._project, self.name, schema, records),
+            alters=schema != records.stored_schema,
+            dry_run=dry_run,
+            if_matches=if_matches,
+            idempotency_key=idempotency_key,
+            progress=progress,
+        )
 
     def _records(self, find: Callable[[Session, Tables], list[Record]], expand: Fields, return_as: Any) -> list[Any]:
         links = queries.names_in(expand, "expand")

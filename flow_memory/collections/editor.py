@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -140,15 +139,6 @@ class CollectionEditor:
     def insert(self, record: Record) -> Any:
         """Store a new record and return its key. Raise `Conflict` if the key is taken."""
         return put(self._project, self._name, [record], None, no_progress, adds_only=True)[0]
-
-    def first_in_file(self, path: str, limit: int, key: str | None = None, **options: Any) -> list[Record]:
-        """Return a file's first records, as `import_file` would read them."""
-        from flow_memory.collections.files.records import FileRecords, Options
-
-        tables, settings = self.collection._stored_tables(), self._project.settings
-        schema, earlier = (tables.schema, tables.readings) if tables else (None, {})
-        records = FileRecords(settings, path, self._name, schema, key, Options(**options), no_progress, earlier)
-        return [record for _, record in islice(records, limit)]
 
     @staticmethod
     def unchanged(record: Record, *first: str) -> Filter:

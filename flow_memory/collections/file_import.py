@@ -60,12 +60,20 @@ class Spool:
 
     @_using_temporary_folder()
     def add(self, records: "FileRecords") -> None:
+        has_padded_key = False
         for location, fields in records:
             fields |= {name: value for name, value in self._defaults.items() if fields.get(name, value) is None}
             key = fields.get(self._key)
             if key is None and not self._generates_keys:
                 records.bad_rows.add(missing_key(self._key, self._name).at(location))
                 continue
+            if isinstance(key, str) and key != key.strip() and not has_padded_key:
+                has_padded_key = True
+                records.note(
+                    f"{location}: The key {key!r:.80} has a space at an end, so it is another record than "
+                    f"{key.strip()!r:.80}, as is any key like it.",
+                    "If they are the same record, remove the space.",
+                )
             if key is None:
                 self.keyless, self.first_keyless = self.keyless + 1, self.first_keyless or location
             self.highest = max(self.highest, key) if type(key) is int else self.highest

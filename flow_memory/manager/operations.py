@@ -6,7 +6,7 @@ They are kept in this process's memory. Each has an address that can be reloaded
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from typing import Any, Generic, Self, TypeVar
@@ -23,24 +23,26 @@ KEPT_SECONDS = 3600
 MOST_KEPT = 20
 
 
-class Operation(Generic[T]):
-    """A subclass holds what its pages need to know, and `start` gives it its work."""
+class Operation(ABC, Generic[T]):
+    """`steps` name the parts of the work, each of which counts up to a total of its own."""
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, *steps: str) -> None:
         self.id, self.title = secrets.token_hex(16), title
         self.outcome: Future[T] = Future()
-        self.step, self.done, self.total = "", 0, 0
-        self.ended = float("inf")
+        self.steps, self.done, self.total = steps, 0, 0
+        self.last_active = time.monotonic()
         self.cleanup = ExitStack()
         """Closed when the operation is forgotten."""
 
-    def start(self, page: OperatorPage, work: Callable[[], T]) -> Self:
+    @abstractmethod
+    def work(self, page: OperatorPage) -> T: ...
+
+    def start(self, page: OperatorPage) -> Self:
         def run() -> None:
             try:
-                self.outcome.set_result(work())
+                self.outcome.set_result(self.work(page))
             except BaseException as error:  # the request that asks for the outcome raises it
                 self.outcome.set_exception(error)
-            self.ended = time.monotonic()
 
         operations_of(page).add(self)
         # A daemon, so that Ctrl+C stops the server. The database rolls back a write that was not committed.
@@ -48,7 +50,9 @@ class Operation(Generic[T]):
         return self
 
     def progress(self, done: int, total: int) -> None:
-        self.done, self.total = done, total
+        if self.total and (total != self.total or done < self.done):
+            self.steps = self.steps[1:] or self.steps
+        self.done, self.total, self.last_active = done, total, time.monotonic()
 
     def is_running(self, page: OperatorPage) -> bool:
         """Wait a moment for a browser. A script follows no progress page, so for one, wait to the end."""
@@ -84,9 +88,9 @@ class Operations:
 
     def _forget_old(self) -> None:
         with self._lock:
-            ended = sorted((each for each in self._kept.values() if each.outcome.done()), key=lambda each: -each.ended)
-        for place, operation in enumerate(ended):
-            if place >= MOST_KEPT or time.monotonic() - operation.ended > KEPT_SECONDS:
+            ended = [each for each in self._kept.values() if each.outcome.done()]
+        for place, operation in enumerate(sorted(ended, key=lambda each: -each.last_active)):
+            if place >= MOST_KEPT or time.monotonic() - operation.last_active > KEPT_SECONDS:
                 self.forget(operation)
 
 

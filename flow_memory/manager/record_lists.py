@@ -246,6 +246,11 @@ class Listing:
         return PageStart(record[field], key) if record else None
 
 
+def listing_of(page: Page, name: str) -> Listing:
+    editor = editor_of(page, name)
+    return Listing(editor, editor.collection.schema(), page.request.query_params)
+
+
 def _on_day(test: str, midnight: datetime) -> Filter:
     """A date with no time stands for that whole day in UTC."""
     end = midnight + (timedelta(days=1) - timedelta(microseconds=1))

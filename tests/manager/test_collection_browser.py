@@ -111,7 +111,6 @@ def test_the_previewed_file_is_imported_and_exported(memory, visit, tmp_path):
     press(page, "Collections")
     press(page, "Import a file")
     field(page, "File").set_input_files(file)
-    field(page, "Key column").fill("Code")
     press(page, "Preview")
     expect(page.get_by_role("alert")).to_contain_text("orders.csv")
     file.write_text("Code\nOther\n")
@@ -121,9 +120,23 @@ def test_the_previewed_file_is_imported_and_exported(memory, visit, tmp_path):
     press(page, "Change options")
     field(page, "Date order").select_option("mdy")
     press(page, "Preview")
+    expect(field(page, "Key column")).to_have_value("code")
+    field(page, "due").select_option("time")
+    press(page, "Update preview")
+    expect(page.get_by_role("cell", name="2026-03-04 00:00")).to_be_visible()
+    page.go_back()
+    field(page, "due").select_option("date")
     assert memory.collections() == []
     press(page, "Import 2 records")
+    expect(page.get_by_role("status")).to_have_text("Added 2 records to orders.")
+    page.go_back()
+    expect(page.get_by_role("heading", name="orders.csv has been imported")).to_be_visible()
+    press(page, "Open the collection")
     with page.expect_download() as download:
         page.get_by_role("link", name="CSV").click()
     lines = Path(download.value.path()).read_text("utf-8-sig").splitlines()
     assert lines == ["code,due,note", "A1,2026-03-04,'=1+1", "B2,2026-05-06,fine"]
+    press(page, "Drop collection")
+    expect(page.get_by_role("heading", name="Drop orders, with its 2 records?")).to_be_visible()
+    press(page, "Drop collection")
+    assert memory.collections() == []

@@ -45,10 +45,6 @@ def exported(client, response):
     return [row[0] for row in csv.reader(io.StringIO(client.get(client.link(response, "CSV")).text))][1:]
 
 
-def confirmation(client, preview):
-    return {name: client.hidden(preview, name) for name in ("preview", "seen")}
-
-
 @pytest.mark.slow
 @pytest.mark.usefixtures("on_each_database")
 @pytest.mark.parametrize("index", [[], ["flag", "price", "text"]])
@@ -116,9 +112,9 @@ def test_a_key_or_a_whole_email_is_found_in_fields_that_are_not_searched(people,
 
 
 @pytest.mark.slow
-def test_weaker_matches_are_shown_below_a_line_and_are_not_exported(memory, on_each_database, client_of, monkeypatch):
+def test_weaker_matches_are_shown_below_a_line_and_are_not_exported(people, client_of, monkeypatch, tmp_path):
     monkeypatch.setenv("FLOW_MEMORY_EMBEDDINGS", DEFAULT_MODEL)
-    memory = Memory(memory.collection("tickets")._project.url)
+    memory = Memory(f"sqlite:///{tmp_path}/store.db", collections_url=people._project.url)
     tickets, operator = memory.collection("tickets"), client_of(memory).signed_in(None)
     tickets.create({"subject": str}, search=["subject"])
     tickets.put([{"subject": each} for each in ("Wrong size was sent", "Order has not arrived", "Is it back in stock")])
@@ -249,39 +245,16 @@ def test_any_key_and_any_name_have_an_address(memory, operator, key):
     assert re.fullmatch(r'attachment; filename="import-[\d-]+\.csv"', disposition)
 
 
-def test_an_import_is_asked_again_if_it_would_now_replace_a_record(people, operator):
-    preview = operator.post(f"{IMPORT}?into=people", files={"file": ("a.csv", "name,age\nbo,1\n")})
-    people.put({"name": "bo", "age": 50})
-    again = operator.post(CONFIRM, data=confirmation(operator, preview))
-    assert (again.status_code, people.get("bo")["age"]) == (409, 50)
-    operator.post(CONFIRM, data=confirmation(operator, again))
-    assert people.get("bo")["age"] == 1
-
-
-def test_an_import_is_asked_again_only_if_a_record_that_it_changes_was_edited(people, operator):
-    people.put({"name": "bo", "age": 50})
-    preview = operator.post(f"{IMPORT}?into=people", files={"file": ("a.csv", "name,age\nbo,1\n")})
-    people.put({"name": "bo", "age": 51})
-    again = operator.post(CONFIRM, data=confirmation(operator, preview))
-    assert (again.status_code, people.get("bo")["age"]) == (409, 51)
-    people.put({"name": "cy", "age": 3})
-    operator.post(CONFIRM, data=confirmation(operator, again))
-    assert people.get("bo")["age"] == 1
-
-
-def test_a_confirmation_that_is_sent_twice_imports_once(memory, operator):
-    preview = operator.post(IMPORT, data={"into": "pets"}, files={"file": ("../a.csv", "name,legs\nRex,4\n")})
-    assert memory.collections() == []
-    for _ in range(2):
-        assert operator.post(CONFIRM, data=confirmation(operator, preview)).status_code == 200
-    assert memory.collection("pets").count() == 1
-    assert "has expired" in operator.post(CONFIRM, data={"preview": "other"}).text
-
-
 def test_a_user_sees_no_collection(people, ada):
     for step in ("remove", "drop", "search-fields"):
         assert ada.get(f"{PEOPLE}/{step}").status_code == ada.post(f"{PEOPLE}/{step}").status_code == 403
-    for step in ("export/progress", "export/download", "people/search-fields/progress"):
+    for step in (
+        "export/progress",
+        "export/download",
+        "people/search-fields/progress",
+        "import/preview",
+        "import/progress",
+    ):
         assert ada.get(f"/collections/{step}?id=1").status_code == 403
     for address in ("/collections", PEOPLE, f"{PEOPLE}/export", f"{PEOPLE}/record?key=ana", IMPORT):
         assert ada.get(address).status_code == 403
@@ -300,13 +273,3 @@ def test_with_redis_alone_the_page_says_what_to_set(redis_server, project, clien
 def test_importing_the_manager_loads_no_database():
     code = "import sys, flow_memory.manager.app; assert not {'sqlalchemy', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-@pytest.mark.parametrize(
-    ("into", "text", "argument", "label"),
-    [("", "day\n03/04/2026\n", "date_order", "Date order"), ("people", "name,zz\nbo,1\n", "ignore", "Ignore")],
-)
-def test_a_fault_in_an_import_names_the_field_that_mends_it(people, operator, into, text, argument, label):
-    refused = operator.post(f"{IMPORT}?into={into}", files={"file": ("a.csv", text)})
-    assert f"Set “{label}” to" in refused.text and f"{argument}=" not in refused.text
-    assert f'<label for="{argument}">{label}</label>' in refused.text

@@ -8,6 +8,7 @@ _SEPARATORS = re.compile(r"[\s_.\ufeff\u200b-]+")
 _CODE_NAME = re.compile(
     r"(^|_)(\w*phone|tel|telefon[eo]?|mobile|fax|zip|zipcode|postcode|postal|sort_?code|bsb)(_?(number|no|code))?$"
 )
+_KEY_NAME = re.compile(r"(^|_)(id|uuid|key|code|sku|isbn|number|no|ref|reference|e_?mail(_address)?|#)$")
 
 
 def matching(header: str, names: Iterable[str]) -> str | None:
@@ -31,6 +32,11 @@ def proposed_name(header: str) -> str:
 def names_a_code(name: str) -> bool:
     """Whether the name is that of a phone number, a postcode or a sort code, which is text even if it is all digits."""
     return _CODE_NAME.search(name.lower()) is not None
+
+
+def names_a_key(name: str) -> bool:
+    """Whether the name is like order_id, orderId or email."""
+    return not names_a_code(name) and _KEY_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()) is not None
 
 
 def _folded(name: str) -> str:

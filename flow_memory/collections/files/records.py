@@ -1,8 +1,8 @@
 """Reads a file as a collection's records, and proposes a schema if the collection has none."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import count
@@ -44,6 +44,8 @@ class Options(Layout):
     date_order: str | None = None
     decimal_mark: str | None = None
     ignore: Sequence[str] = ()
+    types: Mapping[str, type] = field(default_factory=dict)
+    """What the operator chose in a preview for the fields of a new collection, in place of the proposed types."""
 
     def __post_init__(self) -> None:
         is_one_character = isinstance(self.delimiter, str) and len(self.delimiter) == 1
@@ -83,6 +85,7 @@ class FileRecords:
                 f"Collection {collection!r} has the key {schema.key!r}, not {key!r:.80}.", "Name that key, or none."
             )
         self._settings, self._collection, self._options, self._progress = settings, collection, options, progress
+        self.stored_schema = schema
         self._declared = schema.fields if schema else {}
         """The fields of the collection, or none if it does not exist yet."""
         path = checked_path(path)
@@ -255,7 +258,8 @@ class FileRecords:
 
     def _column(self, header: str, name: str) -> Column:
         is_code = self._table is not None and names_a_code(name)
-        kind, earlier = self._declared.get(name, str if is_code else None), self.earlier.get(name, ())
+        chosen = self._declared or self._options.types
+        kind, earlier = chosen.get(name, str if is_code else None), self.earlier.get(name, ())
         marks = Notation(MARKS, self._options.decimal_mark, earlier)
         orders = Notation(ORDERS, self._options.date_order, earlier)
         return Column(

@@ -11,10 +11,10 @@ from flow_memory.manager.display import clip, trimmed, visible
 from flow_memory.manager.page import Form, Operator, Paged, PageNumber, Posted
 from flow_memory.manager.record_forms import RecordForm, as_text, control_name, digest, from_text
 from flow_memory.manager.record_lists import MOST_COUNTED, MOST_HITS, TESTS, Listing, Shown, editor_of
-from flow_memory.manager.routes import record_exports, record_files, record_removals, search_fields
+from flow_memory.manager.routes import record_exports, record_imports, record_removals, search_fields
 
 router = APIRouter(prefix="/collections")
-for _routes in (record_exports, record_files, record_removals, search_fields):
+for _routes in (record_exports, record_imports, record_removals, search_fields):
     router.include_router(_routes.router)
 
 

@@ -13,7 +13,7 @@ from flow_memory.errors import NotFound
 from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.operations import Operation, operations_of
 from flow_memory.manager.page import Operator, OperatorPage
-from flow_memory.manager.record_lists import Listing, editor_of
+from flow_memory.manager.record_lists import Listing, editor_of, listing_of
 from flow_memory.settings import MIB
 
 router = APIRouter()
@@ -22,19 +22,19 @@ _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}
 
 
 class _Export(Operation[None]):
-    def __init__(self, name: str, format: str, back: str) -> None:
-        super().__init__(f"Exporting {name}")
-        self.name, self.format, self.back = name, format, back
+    def __init__(self, name: str, format: str, listing: Listing) -> None:
+        super().__init__(f"Exporting {name}", "Writing the file")
+        self.name, self.format, self.back = name, format, url("collections", name, **listing.kept)
+        self._where, self._order = listing.where(), listing.order()
         self.path = Path(self.cleanup.enter_context(TemporaryDirectory()), f"records.{format}")
+
+    def work(self, page: OperatorPage) -> None:
+        editor_of(page, self.name).export(self.path, self._where, self._order, self.progress)
 
 
 @router.get("/{name}/export")
 def export(page: Operator, name: Packed, format: Literal["csv", "jsonl"] = "csv") -> Response:
-    editor = editor_of(page, name)
-    listing = Listing(editor, editor.collection.schema(), page.request.query_params)
-    where, order = listing.where(), listing.order()
-    running = _Export(name, format, url("collections", name, **listing.kept))
-    running.start(page, lambda: editor.export(running.path, where, order, running.progress))
+    running = _Export(name, format, listing_of(page, name)).start(page)
     if running.is_running(page):
         return page.redirect(url("collections", "export", "progress", id=running.id))
     return download(page, running.id)

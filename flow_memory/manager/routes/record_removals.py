@@ -10,7 +10,7 @@ from flow_memory.manager.addresses import Packed, url
 from flow_memory.manager.display import clip, counted, visible
 from flow_memory.manager.page import Operator, OperatorPage, Posted
 from flow_memory.manager.record_forms import as_text
-from flow_memory.manager.record_lists import Listing, editor_of
+from flow_memory.manager.record_lists import Listing, listing_of
 
 if TYPE_CHECKING:
     from flow_memory.collections.removal import Removal
@@ -88,8 +88,7 @@ def _removal(page: OperatorPage, name: str) -> "Removal":
 
 def _listing(page: OperatorPage, name: str) -> tuple[Listing, str]:
     """The list that the address describes, and the address of its first page."""
-    editor = editor_of(page, name)
-    listing = Listing(editor, editor.collection.schema(), page.request.query_params)
+    listing = listing_of(page, name)
     return listing, url("collections", name, **listing.kept)
 
 

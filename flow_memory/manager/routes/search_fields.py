@@ -12,7 +12,12 @@ router = APIRouter(prefix="/{name}/search-fields")
 
 
 class _Indexing(Operation[None]):
-    """Indexing and embedding the stored records."""
+    def __init__(self, name: str, fields: list[str]) -> None:
+        super().__init__(f"Indexing {name}", "Indexing the records")
+        self._name, self._fields = name, fields
+
+    def work(self, page: OperatorPage) -> None:
+        editor_of(page, self._name).add_search_fields(self._fields, self.progress)
 
 
 @router.get("")
@@ -24,8 +29,7 @@ def choose(page: Operator, name: Packed) -> Response:
 def add(page: Operator, name: Packed, form: Posted) -> Response:
     if not (fields := [unpack(str(each)) for each in form.data.getlist("search")]):
         return _form(page, 422, name, "Tick at least one field.")
-    editor, indexing = editor_of(page, name), _Indexing(f"Indexing {name}")
-    indexing.start(page, lambda: editor.add_search_fields(fields, indexing.progress))
+    indexing = _Indexing(name, fields).start(page)
     return page.redirect(url("collections", name, "search-fields", "progress", id=indexing.id, back=_back(page, name)))
 
 

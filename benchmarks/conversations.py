@@ -10,13 +10,15 @@ import json
 import random
 import statistics
 import tempfile
-import time
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.measuring import in_turns, redis_url, report
 from benchmarks.recall import open_memory
 from flow_memory.search.embeddings import DEFAULT_MODEL, load_embedder
 from flow_memory.settings import Settings
+from tests.servers import PostgresServer
 
 MESSAGES = 10_000
 
@@ -43,6 +45,11 @@ def measure_recall(url, model, users):
         print(f"{f'recall@10, {label}':<44} {overall:.1f}   by user {apart}", flush=True)
 
 
+@cache
+def vector_of(embed, text):
+    return embed([text])[0]
+
+
 def measure_speed(backend, url, model, users, thread_count):
     memory, embedder = open_memory(url, model), load_embedder(Settings(embeddings=model))
     user_id = f"{thread_count} threads"
@@ -53,9 +60,9 @@ def measure_speed(backend, url, model, users, thread_count):
             for each in itertools.islice(said, MESSAGES // thread_count)
         ]
         memory.thread(f"{user_id} {number}", max_messages=0, user_id=user_id).add(messages, with_messages=False)
-    start = time.perf_counter()
-    memory.search_threads("first", user_id=user_id)
-    print(f"{f'{backend}, {user_id}: first search':<44} {time.perf_counter() - start:.1f} s", flush=True)
+    embed = embedder.embed
+    with patch.object(embedder, "embed", lambda texts: [vector_of(embed, text) for text in texts]):
+        memory.search_threads("first", user_id=user_id)  # not timed, so each text is embedded once for all cases
 
     queries = [question["query"] for user in users for question in user["questions"]]
     random.Random(0).shuffle(queries)
@@ -73,15 +80,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--recall-only", action="store_true", help="leave out the speed, which takes minutes")
+    parser.add_argument("--only", choices=("recall", "speed"))
     options = parser.parse_args()
     users = [json.loads(line) for line in options.data.read_bytes().splitlines()]
-    with tempfile.TemporaryDirectory() as folder, redis_url() as redis:
+    with tempfile.TemporaryDirectory() as folder:
         sqlite = f"sqlite:///{folder}/memory.db"
-        measure_recall(sqlite, options.model, users)
-        for backend, url in () if options.recall_only else (("SQLite", sqlite), ("Redis", redis)):
-            for thread_count in (10, 200):
-                measure_speed(backend, url, options.model, users, thread_count)
+        if options.only != "speed":
+            measure_recall(sqlite, options.model, users)
+        if options.only != "recall":
+            with redis_url() as redis, PostgresServer() as postgres:
+                urls = {"SQLite": sqlite, "Redis": redis, "PostgreSQL": postgres.database(pgvector=False)}
+                for (backend, url), thread_count in itertools.product(urls.items(), (10, 200)):
+                    measure_speed(backend, url, options.model, users, thread_count)
 
 
 if __name__ == "__main__":

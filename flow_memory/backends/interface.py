@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self
 from urllib.parse import unquote
 
@@ -52,6 +53,7 @@ class Namespace:
         object.__setattr__(self, "path", path_of(self.project, self.kind, *self.names))
 
     @classmethod
+    @lru_cache(maxsize=4096)  # each search of a user's threads lists them again
     def from_path(cls, path: str) -> Self:
         project, kind, *names = names_in(path)
         return cls(project, kind, tuple(names))

@@ -1,6 +1,6 @@
 """Ranks texts by embeddings and keywords together, as docs/recall.md describes. Needs numpy."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -20,17 +20,27 @@ _FIRST_PAGE = 64
 
 def ranked(indexes: Sequence[Vectors], keywords: Mapping[str, float], vector: bytes) -> Iterator[str]:
     """Yield the id of every item that has a vector or a keyword score, best first. No index may be empty."""
-    return _best_first(*scored(indexes, keywords, vector))
+    return _best_first(*_scored(indexes, keywords, vector))
 
 
-def scored(indexes: Sequence[Vectors], keywords: Mapping[str, float], vector: bytes) -> tuple[list[str], Floats]:
+def ranked_with_scores(
+    index: Vectors, keywords: Mapping[str, float], vector: bytes
+) -> tuple[Iterator[str], Callable[[str], float]]:
+    """Return what `ranked` does, and a function that gives the score of any item that has a vector."""
+    ids, scores = _scored([index], keywords, vector)
+    return _best_first(ids, scores), lambda item_id: scores.item(index.rows[item_id])
+
+
+def _scored(indexes: Sequence[Vectors], keywords: Mapping[str, float], vector: bytes) -> tuple[list[str], Floats]:
     """Return the ids that `ranked` yields, in no order, and their scores."""
     ids: list[str] = []
     parts = []
     without_vector = dict(keywords)
     for index in indexes:
         ids += index.ids
-        parts.append(np.array([without_vector.pop(item_id, 0.0) for item_id in index.ids], np.float32))
+        matched = {row: without_vector.pop(each, 0.0) for each in keywords if (row := index.rows.get(each)) is not None}
+        parts.append(np.zeros(len(index.ids), np.float32))
+        parts[-1][list(matched)] = list(matched.values())
     scores = KEYWORD_WEIGHT * np.concatenate(parts) + _z_scores(indexes, decoded(vector))
     # An item that has no vector yet counts as average in meaning.
     scores = np.append(scores, [KEYWORD_WEIGHT * each for each in without_vector.values()])

@@ -1,7 +1,7 @@
 """An in-memory search index of texts, and ranking across several such indexes."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from flow_memory.search.accents import exact_first
@@ -64,15 +64,17 @@ def _by_score(indexes: Sequence[Index], scores: dict[str, float], vector: bytes 
     return (heapq.heappop(heap)[1] for _ in range(len(heap)))
 
 
-def scores_of(index: Index, query: str, vector: bytes | None) -> dict[str, float]:
-    """Return the scores by which `rank` orders the items, for a caller that adjusts them."""
+def rank_with_scores(index: Index, query: str, vector: bytes | None) -> tuple[Iterator[str], Callable[[str], float]]:
+    """Return the ids, best first, and a function that gives any item's score, for a caller that adjusts the scores.
+
+    With a query vector, every item must have a vector.
+    """
     scores = keyword_scores([index.keywords], query)
     if vector and any(vector) and index.vectors and index.vectors.ids:
-        from flow_memory.search.hybrid import scored
+        from flow_memory.search.hybrid import ranked_with_scores
 
-        ids, blended = scored([index.vectors], scores, vector)
-        return dict(zip(ids, blended.tolist(), strict=True))
-    return scores
+        return ranked_with_scores(index.vectors, scores, vector)
+    return _by_score([index], scores, None), lambda item_id: scores.get(item_id, 0.0)
 
 
 def related(indexes: Sequence[Index], query: str, vector: bytes) -> set[str]:

@@ -158,7 +158,15 @@ def timed_messages(namespace: Namespace) -> Plan[list[tuple[Any, datetime | None
     One of LangChain's messages is `{"type": ..., "data": its fields}`. A graph with no `messages` has none.
     """
     messages = yield from retry_on_conflict(lambda: _messages(namespace), seconds=2)
-    return [(message, _datetime(at)) for message, at in messages or ()]
+    return [(_from_pair(message), _datetime(at)) for message, at in messages or ()]
+
+
+def _from_pair(message: Any) -> Any:
+    """A reducer other than `add_messages` leaves a message such as ("user", "Hi") as it was given."""
+    match message:
+        case ["user" | "human" | "assistant" | "ai" | "system" as role, content]:
+            return {"role": role, "content": content}
+    return message
 
 
 def _datetime(ms: int | None) -> datetime | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from flow_memory.aliases import Name
@@ -86,7 +87,7 @@ def excerpts(
     A `user_id` of None is the operator's search of everybody's threads, which is always `words_only`.
     """
     from flow_memory.search.embeddings import load_embedder
-    from flow_memory.search.index import scores_of
+    from flow_memory.search.index import rank_with_scores
     from flow_memory.threads.search_cache import cached
 
     settings, query, limit = memory._settings, arguments.query(query), arguments.count(limit, "limit", least=1)
@@ -104,11 +105,12 @@ def excerpts(
         threads = [each for each in threads if wanted is None or each.names[0] in wanted]
         follow(memory._backend, cache.catch_up(threads, user_id))
         if query:
-            scores = scores_of(follow(memory._backend, cache.index(embedder, settings.max_items)), query, vector)
-            ids = [each for each in scores if is_in_period(cache.said[each])] if since or until else scores
-            seeds = [cache.said[each] for each in heapq.nlargest(_SEEDS_PER_HIT * limit, ids, key=scores.__getitem__)]
+            index = follow(memory._backend, cache.index(embedder, settings.max_items))
+            ids, score_of = rank_with_scores(index, query, vector)
+            matches = filter(is_in_period, map(cache.said.__getitem__, ids))
+            seeds = islice(matches, min(_SEEDS_PER_HIT * limit, len(cache.said)))
             near = seeds if words_only else {other for seed in seeds for _, other in _neighbours(seed)}
-            found = {each: _score(each, scores) for each in near if is_in_period(each)}
+            found = {each: _score(each, score_of) for each in near if is_in_period(each)}
         else:
             found = dict.fromkeys(filter(is_in_period, cache.said.values()), 0.0)
         best = heapq.nlargest(limit, found, key=lambda each: (found[each], *_recency(each)))
@@ -128,8 +130,8 @@ def _neighbours(said: "Said") -> list[tuple[float, "Said"]]:
     return [(share, others[position + by]) for by, share in _NEIGHBOURS.items() if 0 <= position + by < len(others)]
 
 
-def _score(said: "Said", scores: dict[str, float]) -> float:
-    return sum([share * scores.get(other.id, 0.0) for share, other in _neighbours(said)])
+def _score(said: "Said", score_of: Callable[[str], float]) -> float:
+    return sum([share * score_of(other.id) for share, other in _neighbours(said)])
 
 
 def _recency(said: "Said") -> tuple[datetime, str, int]:

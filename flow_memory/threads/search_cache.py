@@ -34,7 +34,8 @@ _CHECKS = (
     commands.get_items(LATEST, [""]),
 )
 _CHECKED_AT_ONCE = 200
-_ids = map(str, count())
+# Equal scores rank by id, so ids count down to put the later message first.
+_ids = map(str, count(10**18 - 1, -1))
 
 
 @dataclass(slots=True, eq=False)

@@ -1,12 +1,15 @@
 import asyncio
 import json
+import operator
 import random
 import zlib
 from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, TypedDict
 
 import numpy as np
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langgraph.graph import StateGraph
 from pydantic_ai import messages as pydantic
 
 from flow_memory import InvalidInput, Memory
@@ -158,6 +161,19 @@ def test_a_graphs_messages_are_found_as_it_goes_on(local):
     assert found(local) == ["Refunded", "Socks", "Refunded", "Shoes"]
     saver.delete_thread("t")
     assert found(local) == []
+
+
+def test_a_graphs_pairs_of_role_and_text_are_messages(local):
+    graph = StateGraph(TypedDict("State", {"messages": Annotated[list, operator.add]}))
+    graph.add_node("answer", lambda _: {"messages": [("ai", "Hello"), "of no role", None]}).set_entry_point("answer")
+    given = {"messages": [("system", "hidden"), ("user", "Hi")]}
+    graph.compile(checkpointer=FlowMemorySaver(local)).invoke(given, config(user_id="ada"))
+    assert found(local) == ["Hello", "Hi"]
+
+
+def test_of_many_equal_matches_the_latest_is_found(local):
+    local.thread("t", user_id="ada").add(said("tea", "a", "b") * 12, at=[day(1 + each // 3) for each in range(36)])
+    assert local.search_threads("tea", user_id="ada", limit=1)[0].at == day(12)
 
 
 def test_a_question_that_is_stored_only_for_its_system_prompt_counts_as_trimmed(local):

@@ -1,4 +1,5 @@
-# A Redis that keeps every write it acknowledges, and a PostgreSQL for collections or for everything. See docs/production.md.
+# A Redis that keeps every write it acknowledges, and a PostgreSQL for collections or for everything.
+# See docs/guides/go-to-production.md.
 services:
   redis:
     image: redis:8

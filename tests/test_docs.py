@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from flow_memory import Memory
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = [page for page in PAGES if page.name != "tutorial.md"]  # which has a test of its own
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+EXAMPLES = [page for page in PAGES if page.parent.name != "tutorials"]  # which have a test of their own
 # These run until they are stopped, and have tests of their own.
 SERVERS = re.compile(r"flow-memory (ui|mcp)\b")
 
@@ -26,17 +28,32 @@ def commands(page):
 
 
 def name(page):
-    return page.name
+    return str(page.relative_to(ROOT))
 
 
+def links(page):
+    """Each link within the project, as the file and the anchor that it leads to."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose)
+    return [((page.parent / path).resolve() if path else page, anchor) for path, anchor in found]
+
+
+def anchors(page):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in EXAMPLES if blocks(page, "python")], ids=name)
-def test_python_examples_run(page, flow_memory, prefect_server, tmp_path, monkeypatch):
+def test_python_examples_run(page, flow_memory, prefect_server, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("example.py").write_text("\n\n".join(blocks(page, "python")))
     for defined, value in runpy.run_path("example.py").items():
         if defined.startswith("test_"):
-            flow_memory.scope("flow", "collect").clear()
-            value(flow_memory)
+            monkeypatch.setenv("FLOW_MEMORY_URL", f"sqlite:///{tmp_path_factory.mktemp('example')}/memory.db")
+            with Memory() as empty:
+                value(empty)
 
 
 @pytest.mark.slow
@@ -51,9 +68,14 @@ def test_command_line_examples_run(page, flow_memory, redis_server, project, tmp
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_to_a_file_and_a_heading(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    assert [(to, at) for to, at in links(page) if not to.exists() or (at and at not in anchors(to))] == []
+
+
+def test_the_index_lists_every_page():
+    assert set(ROOT.glob("docs/*/*.md")) <= {target for target, _ in links(ROOT / "docs/README.md")}
+
+
+def test_the_pages_that_the_source_names_exist():
+    sources = [path for folder in ("flow_memory", "nodes", "examples_flows") for path in ROOT.glob(f"{folder}/**/*.py")]
+    named = {page for path in sources for page in re.findall(r"docs/[\w/-]+\.md", path.read_text())}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []

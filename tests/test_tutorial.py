@@ -13,7 +13,7 @@ import pytest
 
 from tests.servers import free_port, program, wait_until
 
-TUTORIAL = (Path(__file__).parent.parent / "docs" / "tutorial.md").read_text()
+TUTORIAL = (Path(__file__).parent.parent / "docs/tutorials/flows.md").read_text()
 
 
 def stop(process):

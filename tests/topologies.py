@@ -11,7 +11,7 @@ import trustme
 
 from tests.servers import RedisServer, free_port, wait_until
 
-PRODUCTION_PAGE = Path(__file__).parent.parent / "docs" / "production.md"
+REDIS_PAGE = Path(__file__).parent.parent / "docs/reference/redis.md"
 PRODUCTS = {
     "redis": "redis-server",
     "valkey": "valkey-server",
@@ -190,8 +190,8 @@ class Cluster:
 
 
 def documented_acl():
-    """The words of the ACL rule on the production page, from the user's name on, with the tests' password."""
-    (rule,) = re.findall(r"^ACL SETUSER (.*?)^```", PRODUCTION_PAGE.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    """The words of the ACL rule on the Redis page, from the user's name on, with the tests' password."""
+    (rule,) = re.findall(r"^ACL SETUSER (.*?)^```", REDIS_PAGE.read_text("utf-8"), re.MULTILINE | re.DOTALL)
     return rule.replace(">PASSWORD", f">{PASSWORD}").split()
 
 

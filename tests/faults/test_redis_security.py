@@ -1,4 +1,4 @@
-"""TLS, and the user that docs/production.md describes."""
+"""TLS, and the user that docs/reference/redis.md describes."""
 
 import re
 from importlib.resources import files

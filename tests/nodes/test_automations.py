@@ -1,4 +1,4 @@
-"""The automations of docs/events.md, as the page shows them, on a Prefect server that acts on them."""
+"""The automations of docs/guides/use-automations.md, as the page shows them, on a Prefect server that acts on them."""
 
 import json
 import os
@@ -47,7 +47,7 @@ sync()
 def folder(tmp_path_factory):
     """Has each of the page's files, under the name in its first line."""
     made = tmp_path_factory.mktemp("automations")
-    for code in blocks(ROOT / "docs" / "events.md", "python"):
+    for code in blocks(ROOT / "docs/guides/use-automations.md", "python"):
         name = code.splitlines()[0].removeprefix("# ")
         (made / name).write_text(code.replace("within=timedelta(hours=2)", "within=timedelta(seconds=20)"))
     return made

@@ -5,7 +5,7 @@ import redis
 from flow_memory.backends.redis.address import Address
 
 IN_A_CLUSTER = "the server is part of a cluster. Start the URL with redis+cluster://."
-_NO_PERMISSION = "the Redis user lacks a permission. Give it the ACL rule in docs/production.md."
+_NO_PERMISSION = "the Redis user lacks a permission. Give it the ACL rule in docs/reference/redis.md."
 _BAD_CREDENTIALS = "Redis refused the user name or password. Correct them in the URL."
 _BAD_FILE = "a TLS file is missing or not valid. Check ssl_ca_certs, ssl_certfile and ssl_keyfile in the URL."
 _MOVING = "its slot is being moved to another server. Try again; if the move is stuck, run redis-cli --cluster fix."

@@ -71,6 +71,7 @@ class _Project(WithCollections, Generic[AnyThread]):
 
     @property
     def project(self) -> str:
+        """The name of the project. Projects on one server never see each other's data."""
         return self._settings.project
 
     @property
@@ -157,11 +158,10 @@ class Memory(_Project[Thread]):
         return collection_tools(self, names, where, writes, on_error)
 
     def scope(self, scope: str, name: Name | None = None, *, notify: bool = False) -> Store:
-        """A scope's store.
+        """Return the store of a scope.
 
-        The arguments are `("run", id)`, `("group", id)`, `("flow", name)`,
-        `("deployment", "flow/name")` or `("project")`.
-        With `notify`, each key that a write changes sends the Prefect event `flow-memory.key.changed`.
+        The arguments are `("run", id)`, `("group", id)`, `("flow", name)`, `("deployment", "flow/name")` or
+        `("project")`. With `notify`, each key that a write changes sends the Prefect event `flow-memory.key.changed`.
         """
         return Store(self._settings, self._backend, scope_namespace(self._settings, scope, name), notify)
 

@@ -31,21 +31,23 @@ class _Memories(NamedTuple):
 
 
 def memory() -> Memory:
-    """The `Memory` that the nodes use: that of `FLOW_MEMORY_BLOCK` if set, or else of the settings."""
+    """Return the `Memory` that the nodes use: that of `FLOW_MEMORY_BLOCK` if it is set, or else of the settings."""
     return _memories().blocking
 
 
 def async_memory() -> AsyncMemory:
-    """The nodes' memory, as an `AsyncMemory`."""
+    """Return the memory that the nodes use, as an `AsyncMemory`."""
     return _memories().awaited
 
 
 def current(
     scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None, notify: bool = False
 ) -> Store:
-    """The store that a node with these keywords would use, without the cost of a task run.
+    """Return the store of one of the running flow's scopes. Unlike a node's, its calls are not task runs.
 
-    With `notify`, each key that a write changes sends the Prefect event `flow-memory.key.changed`.
+    `scope` is `"run"`, `"deployment"`, `"flow"`, `"group"` or `"project"`. Group scope needs a `group_id`, and
+    `flow_name` reaches another flow's Flow scope. With `notify`, each key that a write changes sends the Prefect event
+    `flow-memory.key.changed`. Raises `ScopeUnavailable` if the scope needs a running flow and there is none.
     """
     named = _scope_name(scope, group_id, flow_name)
     return memory().scope(*named, notify=notify)
@@ -54,7 +56,7 @@ def current(
 def async_current(
     scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None, notify: bool = False
 ) -> AsyncStore:
-    """The store that `current` gives, as an `AsyncStore`."""
+    """Return the store of a scope as an `AsyncStore`. The arguments are those of the blocking `current`."""
     named = _scope_name(scope, group_id, flow_name)
     return async_memory().scope(*named, notify=notify)
 

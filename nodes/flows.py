@@ -35,12 +35,13 @@ def memory_flow(
 def memory_flow(
     fn: Any = None, /, *, snapshot: bool = True, keep_between_attempts: bool | None = None, **options: Any
 ) -> Any:
-    """Like `prefect.flow`, whose options it takes. As the outermost flow, it owns Run memory.
+    """Make a Prefect flow that looks after its Run scope. It takes all the options of `prefect.flow`.
 
-    It renews the lease, waits for every submitted task, copies what is left into an artifact unless
-    `snapshot` is false, and deletes it. Another attempt finds Run memory as it was if the flow
-    persists results, and otherwise empty but for what finished units of work wrote;
-    `keep_between_attempts` overrides that.
+    At the end of the run, it waits for every submitted task and deletes Run scope. First it copies what is there into
+    an artifact, unless `snapshot` is false.
+
+    A retry starts with Run scope empty, and the writes of finished units of work are replayed. If the flow persists
+    results, Run scope is kept instead. `keep_between_attempts` overrides that choice.
     """
     if fn is None:
         return partial(memory_flow, snapshot=snapshot, keep_between_attempts=keep_between_attempts, **options)

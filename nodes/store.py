@@ -25,7 +25,12 @@ def put(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> bool:
-    """Store a value in place of whatever the key holds, and tell whether it was written."""
+    """Store a value in place of whatever the key holds, and return whether it was written.
+
+    With `if_absent`, a key that exists is left alone. `ttl` is the seconds until the key expires. `history` keeps that
+    many values, for `revert`. A repeat with the same `idempotency_key` within a day returns the first result and
+    changes nothing. `scope`, `group_id` and `flow_name` are as for `current`.
+    """
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.put(
         key, value, if_absent=if_absent, ttl=ttl, history=history, idempotency_key=across_retries(idempotency_key)
@@ -42,7 +47,11 @@ def get(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> Any:
-    """The value as it was stored or as `return_as` asks, or `default` for a missing key."""
+    """Return the key's value, or `default` if it is missing.
+
+    `return_as` is `"text"` for JSON text, `"json"` to parse a text, or a type that pydantic converts the value to.
+    `scope`, `group_id` and `flow_name` are as for `current`.
+    """
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.get(key, default=default, return_as=return_as)
 
@@ -59,7 +68,10 @@ def append(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> int:
-    """Add to the key's text, and give its new length."""
+    """Add to the end of the key's text, and return its new length in characters.
+
+    `separator` goes only after text that is not empty. The other options are as for `put`.
+    """
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.append(key, text, separator=separator, ttl=ttl, idempotency_key=across_retries(idempotency_key))
 
@@ -74,7 +86,10 @@ def remove(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> bool:
-    """Delete the key, with `if_value` only while it holds that, and tell whether it was deleted."""
+    """Delete the key, and return whether it was deleted.
+
+    With `if_value`, it is deleted only while it holds an equal value. The other options are as for `put`.
+    """
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.remove(key, if_value=if_value, idempotency_key=across_retries(idempotency_key))
 
@@ -92,7 +107,11 @@ def add_to_list(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> bool:
-    """Add one item at the end of the list, and tell whether it was added."""
+    """Add one item at the end of the list, and return whether it was added.
+
+    With `unique`, nothing is added while an equal item is there. `max_length` drops the oldest items. The other options
+    are as for `put`.
+    """
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.add_to_list(
         key,
@@ -114,7 +133,7 @@ def remove_from_list(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> bool:
-    """Remove the first equal item, and tell whether there was one."""
+    """Remove the first equal item, and return whether there was one. The options are as for `put`."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.remove_from_list(key, item, idempotency_key=across_retries(idempotency_key))
 
@@ -130,7 +149,7 @@ def pop_from_list(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> Any:
-    """Take the last or the first item off the list; `default` if there is none."""
+    """Remove and return the list's last item, or with `end="first"` its first. Return `default` if there is none."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.pop_from_list(key, end=end, default=default, idempotency_key=across_retries(idempotency_key))
 
@@ -147,7 +166,7 @@ def add_to_dictionary(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> bool:
-    """Set one item of the dictionary, and tell whether `item_key` is new."""
+    """Add or replace one item of the dictionary, and return whether `item_key` is new. The options are as for `put`."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.add_to_dictionary(key, item_key, item_value, ttl=ttl, idempotency_key=across_retries(idempotency_key))
 
@@ -163,7 +182,7 @@ def get_from_dictionary(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> Any:
-    """One item of the dictionary; `default` if it is missing."""
+    """Return one item of the dictionary, or `default` if it is missing. The options are as for `get`."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.get_from_dictionary(key, item_key, default=default, return_as=return_as)
 
@@ -178,7 +197,7 @@ def remove_from_dictionary(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> bool:
-    """Remove one item of the dictionary, and tell whether it was there."""
+    """Remove one item of the dictionary, and return whether it was there. The options are as for `put`."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.remove_from_dictionary(key, item_key, idempotency_key=across_retries(idempotency_key))
 
@@ -194,7 +213,7 @@ def increment(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> Any:
-    """Add to the key's number, starting from 0, and give the sum."""
+    """Add `by` to the key's number, which starts at 0, and return the sum. The options are as for `put`."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.increment(key, by, ttl=ttl, idempotency_key=across_retries(idempotency_key))
 
@@ -207,7 +226,7 @@ def exists(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> bool:
-    """Whether the key holds anything."""
+    """Return whether the key holds anything, None and an empty list included."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.exists(key)
 
@@ -220,7 +239,7 @@ def keys(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> list[str]:
-    """The keys that start with `prefix`, sorted."""
+    """Return the scope's keys that start with `prefix`, sorted."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.keys(prefix)
 
@@ -234,7 +253,7 @@ def get_many(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> dict[Any, Any]:
-    """Each key with its value, or with `default`, read at one instant."""
+    """Return a dictionary of the keys and their values, read at one instant. A missing key has `default`."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.get_many(keys, default=default)
 
@@ -253,7 +272,11 @@ def update(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> Any:
-    """Store and return `fn(old)`. `fn` is called again if another writer came between."""
+    """Store and return `fn(old)`, where `old` is `default` for a missing key.
+
+    `fn` is called again if another writer came between, so it must have no other effect. `return_as` converts `old` and
+    the result, as for `get`. The other options are as for `put`.
+    """
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.update(
         key,
@@ -276,7 +299,10 @@ def advance(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> Any:
-    """Move a watermark forward only, and give where it stands."""
+    """Store a number, text, date or datetime if it is greater than the key's, and return the greater of the two.
+
+    `history` keeps that many values, for `revert`. To sync rows, use `current(...).cursor`, which also finds late ones.
+    """
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.advance(key, value, history=history)
 
@@ -290,7 +316,7 @@ def unseen(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> list[Any]:
-    """Those of `items` that are not in the list, in order."""
+    """Return those of `items` that are not in the list, in order. Nothing is claimed."""
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.unseen(key, items)
 
@@ -306,12 +332,15 @@ def wait_for_key(
     group_id: Name | None = None,
     flow_name: str | None = None,
 ) -> Any:
-    """The value, once the key exists and `until(value)` holds. The whole wait is one task run."""
+    """Wait until the key exists and `until(value)` is true, and return the value. The whole wait is one task run.
+
+    Raises `TimedOut` after `timeout` seconds; None waits for ever. `return_as` is as for `get`.
+    """
     store = current(scope, group_id=group_id, flow_name=flow_name)
     return store.wait_for_key(key, timeout=timeout, until=until, return_as=return_as)
 
 
 @node
 def convert_text_to_json(text: str) -> Any:
-    """Parse JSON, even with a BOM, space or a Markdown code fence around it."""
+    """Return the value of a JSON text, even if a byte order mark, space or a Markdown code fence is around it."""
     return parse_json(text)

@@ -20,10 +20,10 @@ from .retries.units import TransactionBody, current_attempt
 def memory_transaction(
     scope: str = "run", *, group_id: Name | None = None, flow_name: str | None = None
 ) -> Iterator[Writes]:
-    """Prefect's `transaction()`, and a batch for that scope, which is stored only if the whole body succeeds.
+    """Open a Prefect `transaction()`, and give a batch of writes that is stored only if the whole body succeeds.
 
-    It waits for the tasks submitted in the body. If the batch is refused, the transaction rolls back and the
-    error is raised. Inside another transaction, it waits for that one's commit.
+    It waits for the tasks submitted in the body. If the batch is refused, the transaction rolls back and the error is
+    raised. Inside another transaction, it waits for that one's commit. The arguments are as for `current`.
     """
     store, outer = current(scope, group_id=group_id, flow_name=flow_name), _outer_hooks()
     with transaction() as own:

@@ -49,10 +49,11 @@ def put(
     history: int = 0,
     idempotency_key: Name | None = None,
 ) -> Action[bool]:
-    """Store a value in place of whatever the key holds, and tell whether it was written.
+    """Store a value in place of whatever the key holds, and return whether it was written.
 
-    With `if_absent`, a key that exists is left alone. Without `ttl`, the key no longer expires.
-    `history` keeps that many of the values written so.
+    With `if_absent`, a key that exists is left alone. `ttl` is the seconds until the key expires; without it, the key
+    no longer does. `history` keeps that many values, for `revert`. A repeat with the same `idempotency_key` within a
+    day returns the first result and changes nothing.
     """
     key = arguments.name(settings, key, "key")
     contents = values.encode(settings, value, f"The value for key {key!r}")
@@ -67,10 +68,10 @@ def put(
 
 
 def get(settings: Settings, key: Name, *, default: Any = None, return_as: Any = None) -> Action[Any]:
-    """The value as it was stored, or `default` for a missing key.
+    """Return the key's value, or `default` if it is missing.
 
-    `return_as="text"` gives anything but text as JSON text, `"json"` parses text, and a type is
-    validated by pydantic. The default is never converted.
+    `return_as` is `"text"` for JSON text, `"json"` to parse a text, or a type that pydantic converts the value to. The
+    default is never converted.
     """
     key = arguments.name(settings, key, "key")
     convert = entry_reader(return_as, key)
@@ -78,17 +79,17 @@ def get(settings: Settings, key: Name, *, default: Any = None, return_as: Any = 
 
 
 def exists(settings: Settings, key: Name) -> Action[bool]:
-    """Whether the key holds anything, None and an empty list included."""
+    """Return whether the key holds anything, None and an empty list included."""
     return Action(commands.stat(stored_key(arguments.name(settings, key, "key"))), bool)
 
 
 def info(settings: Settings, key: Name) -> Action[KeyInfo | None]:
-    """The key's kind, length and expiry, and which run last wrote it and when; None for a missing key."""
+    """Return the key's kind, length and expiry, and which run last wrote it and when; or None if it is missing."""
     return Action(commands.stat(stored_key(arguments.name(settings, key, "key"))), key_info)
 
 
 def expire(settings: Settings, key: Name, ttl: Duration | None) -> Action[bool]:
-    """Set the key's expiry, or with None clear it, and tell whether the key exists."""
+    """Make the key expire after `ttl` seconds, or with None never, and return whether the key exists."""
     key = arguments.name(settings, key, "key")
     return Action(commands.expire(stored_key(key), arguments.ttl_ms(ttl, key, NO_EXPIRY)), _is_one)
 
@@ -102,7 +103,7 @@ def append(
     ttl: Duration | None = None,
     idempotency_key: Name | None = None,
 ) -> Action[int]:
-    """Add to the key's text, creating it if missing, and give its new length in characters.
+    """Add to the key's text, creating it if missing, and return its new length in characters.
 
     The separator goes only after text that is not empty.
     """
@@ -122,7 +123,7 @@ def append(
 def remove(
     settings: Settings, key: Name, *, if_value: Any = Unset.ANY_VALUE, idempotency_key: Name | None = None
 ) -> Action[bool]:
-    """Delete the key, with `if_value` only while it holds an equal value, and tell whether it was deleted."""
+    """Delete the key, with `if_value` only while it holds an equal value, and return whether it was deleted."""
     key = arguments.name(settings, key, "key")
     unconditional = if_value is Unset.ANY_VALUE or if_value is ...
     only = None if unconditional else values.encode(settings, if_value, f"if_value for key {key!r}")
@@ -140,7 +141,7 @@ def add_to_list(
     ttl: Duration | None = None,
     idempotency_key: Name | None = None,
 ) -> Action[bool]:
-    """Add one item at the end of the list, creating it if missing, and tell whether it was added.
+    """Add one item at the end of the list, creating it if missing, and return whether it was added.
 
     With `unique`, nothing is added while an equal item is there. `max_length` drops the oldest.
     """
@@ -158,7 +159,7 @@ def add_to_list(
 
 
 def remove_from_list(settings: Settings, key: Name, item: Any, *, idempotency_key: Name | None = None) -> Action[bool]:
-    """Remove the first equal item, and tell whether there was one."""
+    """Remove the first equal item, and return whether there was one."""
     key = arguments.name(settings, key, "key")
     encoded = values.encode_item(settings, item, f"The item for key {key!r}")
     receipt = arguments.receipt_id(settings, "remove_from_list", key, idempotency_key)
@@ -173,7 +174,7 @@ def pop_from_list(
     default: Any = None,
     idempotency_key: Name | None = None,
 ) -> Action[Any]:
-    """Take the `"last"` or `"first"` item off the list; `default` if it is empty or missing."""
+    """Remove and return the list's last item, or with `end="first"` its first. Return `default` if there is none."""
     key = arguments.name(settings, key, "key")
     receipt = arguments.receipt_id(settings, "pop_from_list", key, idempotency_key)
     command = commands.pop(stored_key(key), arguments.choice(end, "end", ("last", "first")), receipt=receipt)
@@ -189,7 +190,7 @@ def add_to_dictionary(
     ttl: Duration | None = None,
     idempotency_key: Name | None = None,
 ) -> Action[bool]:
-    """Set one item of the dictionary, creating it if missing, and tell whether `item_key` is new."""
+    """Set one item of the dictionary, creating it if missing, and return whether `item_key` is new."""
     key = arguments.name(settings, key, "key")
     item = values.encode_item(settings, item_value, f"The item for key {key!r}")
     command = commands.set_items(
@@ -205,7 +206,7 @@ def add_to_dictionary(
 def get_from_dictionary(
     settings: Settings, key: Name, item_key: Name, *, default: Any = None, return_as: Any = None
 ) -> Action[Any]:
-    """One item, read alone; `default` if it or the dictionary is missing. `return_as` is as for `get`."""
+    """Return one item, or `default` if it or the dictionary is missing. `return_as` is as for `get`."""
     key = arguments.name(settings, key, "key")
     command = commands.get_items(stored_key(key), [arguments.name(settings, item_key, "item_key")])
     convert = converter(return_as, key)
@@ -215,7 +216,7 @@ def get_from_dictionary(
 def remove_from_dictionary(
     settings: Settings, key: Name, item_key: Name, *, idempotency_key: Name | None = None
 ) -> Action[bool]:
-    """Remove one item, and tell whether it was there."""
+    """Remove one item, and return whether it was there."""
     key = arguments.name(settings, key, "key")
     names = [arguments.name(settings, item_key, "item_key")]
     receipt = arguments.receipt_id(settings, "remove_from_dictionary", key, idempotency_key)
@@ -230,7 +231,7 @@ def increment(
     ttl: Duration | None = None,
     idempotency_key: Name | None = None,
 ) -> Action[Any]:
-    """Add to the key's number, starting from 0, and give the sum. Integers stay exact."""
+    """Add to the key's number, starting from 0, and return the sum. Integers stay exact."""
     key = arguments.name(settings, key, "key")
     amount = arguments.native(by)
     if isinstance(amount, bool) or not isinstance(amount, int | float):

@@ -30,7 +30,10 @@ Collected = Sequence[tuple[Action[Any] | Advance, Work | None]]
 
 
 def advance(self: Scoped, key: Name, value: T, *, history: int = DEFAULT_HISTORY) -> Plan[T]:
-    """Move a watermark forward only, and give where it stands, in the type given: a number, text, date or datetime."""
+    """Store a number, text, date or datetime if it is greater than the key's, and return the greater of the two.
+
+    `history` keeps that many values, for `revert`. To sync rows, use `cursor`, which also finds late ones.
+    """
     (standing,) = yield from _send(self, [(Advance(self._settings, key, value, history), owner_of_write(self))])
     result: T = standing
     return result

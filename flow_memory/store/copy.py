@@ -26,7 +26,7 @@ _KEYS_AT_ONCE, _ITEMS_AT_ONCE = 200, 20_000
 
 
 def copy_to(self: Scoped, store: Any, keys: Iterable[Name] | None = None) -> Plan[int]:
-    """Copy `keys`, or all keys, to another scope's store, and give their number. The originals stay.
+    """Copy `keys`, or all keys, to another scope's store, and return their number. The originals stay.
 
     Each keeps its expiry, its stamp, its history and what `once` and `cursor` remember. Jobs that are out arrive as
     abandoned. Raises `Conflict` if the other store has one of the keys, and `NotFound` if this one lacks one.

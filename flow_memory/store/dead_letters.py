@@ -53,7 +53,7 @@ def note_source(store: Scoped, dead_letter: str, source: str) -> Plan[None]:
 
 
 def requeue(self: Scoped, dead_letter: Name, key: Name) -> Plan[int]:
-    """Move every item of the list `dead_letter` to the end of the queue `key`, and give their number.
+    """Move every item of the list `dead_letter` to the end of the queue `key`, and return their number.
 
     Their attempts count from 1 again. If `key` is the list of a `once`, the items only leave the dead letters, so that
     `once` tries them again.

@@ -134,7 +134,7 @@ def jobs_out(store: Scoped, key: str) -> Plan[list[Hold]]:
 
 
 def holds(self: Scoped) -> Plan[list[Hold]]:
-    """Every lock, claim and taken job of this scope, also those whose lease has ended."""
+    """Return every lock, claim and taken job of this scope, including those whose lease has ended."""
     leases = {name.removeprefix(RECORD) for name in (yield from own_keys(self, RECORD))}
     for prefix in (LOCK, FILL, CLAIM):
         leases.update((yield from own_keys(self, prefix)))

@@ -16,7 +16,7 @@ _PAGE = 2000
 
 
 def get_many(self: Scoped, keys: Iterable[Name], *, default: Any = None) -> Plan[dict[Any, Any]]:
-    """Each key with its value, or with `default`, read at one instant."""
+    """Return a dictionary of the keys and their values, read at one instant. A missing key has `default`."""
     given = arguments.several(keys, "keys")
     values.check_call(self._settings, len(given), 0, "get_many")
     reads = [commands.read(stored_key(arguments.name(self._settings, key, "key"))) for key in given]
@@ -25,7 +25,7 @@ def get_many(self: Scoped, keys: Iterable[Name], *, default: Any = None) -> Plan
 
 
 def list_keys(self: Scoped, prefix: str = "") -> Plan[list[str]]:
-    """The keys that start with `prefix`, sorted. Many keys are read in pages, not at one instant."""
+    """Return the keys that start with `prefix`, sorted. Many keys are read in pages, not at one instant."""
     if not isinstance(prefix, str):
         raise InvalidInput(f"prefix is a {type(prefix).__name__}. Pass text.")
     arguments.utf8(prefix, "prefix")
@@ -39,7 +39,7 @@ def list_keys(self: Scoped, prefix: str = "") -> Plan[list[str]]:
 
 
 def scope_names(self: Bound, kind: str) -> Plan[list[str]]:
-    """The sorted names of the scopes of a kind that hold a key. Project scope's is the project's."""
+    """Return the sorted names of the scopes of a `kind`, such as `"flow"`, that hold a key."""
     names = []
     for namespace in (yield from list_namespaces(self, arguments.choice(kind, "kind", SCOPES))):
         if (yield from key_page(namespace, "", "", 1))[0]:  # it may hold only a lock or a claim

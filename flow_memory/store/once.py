@@ -34,7 +34,7 @@ _SPARE_DEADLINES = 16
 
 
 def unseen(self: Scoped, key: Name, items: Iterable[T]) -> Plan[list[T]]:
-    """Those of `items` that are not in the list, in order. Nothing is claimed."""
+    """Return those of `items` that are not in the list, in order. Nothing is claimed."""
     name = arguments.name(self._settings, key, "key")
     given, stored = arguments.several(items, f"items for key {name!r}"), stored_key(name)
     found = []

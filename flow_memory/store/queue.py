@@ -34,6 +34,8 @@ _next_full_check: OrderedDict[tuple[Namespace, str], float] = OrderedDict()
 
 @dataclass(frozen=True)
 class Job:
+    """An item that `take` has given to this worker."""
+
     __slots__ = ("__dict__", "__weakref__", "_unit")  # so that `vars(job)` has only the two fields
 
     item: Any

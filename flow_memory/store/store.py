@@ -73,20 +73,23 @@ class _WithCalls(Scoped, Generic[AnyOnce, AnyLock, AnyTake, AnyCursor]):
         max_attempts: int | None = None,
         dead_letter: Name | None = None,
     ) -> AnyOnce:
-        """`with` gives True unless `item` is in the list `key`, or another holder is at work on it.
+        """Do some work once for `item`. In a `with`, it gives True if this caller should do that work now.
 
-        A clean exit adds the item to the list, once the tasks submitted in the body have succeeded and a Prefect
-        transaction around it has committed. A failure frees it, and so does the end of the lease if the holder was
-        killed. `remember_for` forgets the item that long after, and `max_length` all but the newest.
-        `ttl` is the list's. After `max_attempts` failures or kills, the item goes to the list `dead_letter`, and is
-        skipped while it is there.
+        It gives False if the item is in the list `key`, or another caller is at work on it. The item is added to the
+        list when the block ends cleanly, the tasks that it submitted succeed, and any Prefect transaction around it
+        commits. After a failure the item is free again, and after a kill within `lease` seconds.
+
+        `remember_for` forgets an item that many seconds after it was done, and `max_length` keeps only the newest
+        items. `ttl` is the whole list's expiry. After `max_attempts` failures or kills, the item goes to the list
+        `dead_letter`, and is skipped while it is there.
         """
         return self._once(self, key, item, lease, ttl, remember_for, max_length, max_attempts, dead_letter)
 
     def lock(self, name: Name, *, timeout: Duration | None = 60, lease: Duration = 60) -> AnyLock:
-        """`with` waits until no other holds the lock, and gives a number that grows with each holder.
+        """Hold a lock for the length of a `with`. It gives a fencing token, a number that grows with each holder.
 
-        It is held until the `with` ends, or for `lease` after its holder was killed. Raises `TimedOut` after `timeout`.
+        Raises `TimedOut` if another still holds the lock after `timeout` seconds. A killed holder's lock is free within
+        `lease` seconds. A live holder keeps it for as long as the block takes.
         """
         return self._lock(self, name, timeout, lease)
 
@@ -99,10 +102,11 @@ class _WithCalls(Scoped, Generic[AnyOnce, AnyLock, AnyTake, AnyCursor]):
         max_attempts: int | None = None,
         dead_letter: Name | None = None,
     ) -> AnyTake:
-        """`with` gives the list's first item as a `Job`, or None if there is none within `timeout`.
+        """Work on the first item of the list `key`. In a `with`, it gives a `Job`, or None after `timeout` seconds.
 
-        Success, as for `once`, ends the job. After a failure or a kill it returns to the head of the list, or after
-        `max_attempts` goes to the list `dead_letter`.
+        The job is finished when the block succeeds, as for `once`, so catch exceptions outside the `with`. After a
+        failure the job returns to the head of the list, and after a kill within `lease` seconds. After `max_attempts`
+        of those, it goes to the list `dead_letter`.
         """
         return self._take(self, key, timeout, lease, max_attempts, dead_letter)
 
@@ -114,10 +118,11 @@ class _WithCalls(Scoped, Generic[AnyOnce, AnyLock, AnyTake, AnyCursor]):
         lookback: float | Decimal | timedelta | None = None,
         connection: Any = None,
     ) -> AnyCursor:
-        """`with` gives a cursor for incremental sync: fetch the rows at or after its `since`, and load its `unseen`.
+        """Sync changed rows. In a `with`, it gives a cursor: fetch the rows from its `since` on, and load its `unseen`.
 
-        Success, as for `once`, moves the watermark `key` to the greatest time among those rows. `start` is where the
-        first sync begins: a number, date or datetime. `lookback` is how far behind the watermark a row may appear.
+        When the block succeeds, as for `once`, the watermark `key` moves to the greatest time among those rows. `start`
+        is where the first sync begins: a number, date or datetime. `lookback` is how far behind the watermark a row may
+        appear.
 
         With a psycopg or SQLAlchemy `connection` to the store's PostgreSQL, the watermark is written in its open
         transaction, which you commit. The `with` then raises `Conflict` if another cursor has moved the key meanwhile.

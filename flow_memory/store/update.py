@@ -28,8 +28,8 @@ def update(
 ) -> Plan[Any]:
     """Store and return `fn(old)`, where `old` is `default` for a missing key.
 
-    `fn` is called again if another writer came between, so it must have no other effect. `return_as` converts
-    `old` and the result as for `get`, and `history` is as for `put`.
+    `fn` is called again if another writer came between, so it must have no other effect. `return_as` converts `old` and
+    the result, as for `get`. The other options are as for `put`.
     """
     settings, namespace = self._settings, self._namespace
     name = arguments.name(settings, key, "key")

@@ -37,7 +37,7 @@ def is_version_of(stored_version: list[Any], entry: Any) -> bool:
 
 
 def history(self: Scoped, key: Name) -> Plan[list[Version]]:
-    """The values that were written with `history=` or by `advance`, newest first."""
+    """Return the values that were written with `history=`, by `advance` or by a cursor, newest first."""
     stored = stored_key(arguments.name(self._settings, key, "key"))
     exists, versions = yield from execute(self._namespace, commands.stat(stored), commands.range_(HISTORY + stored))
     return [version(each) for each in values.decode_list(versions[::-1])] if exists else []

@@ -27,7 +27,10 @@ def wait_for_key(
     until: Callable[[Any], object] | None = None,
     return_as: Any = None,
 ) -> Plan[Any]:
-    """The value, once the key exists and `until(value)` holds. Raises `TimedOut` after `timeout`."""
+    """Wait until the key exists and `until(value)` is true, and return the value.
+
+    Raises `TimedOut` after `timeout` seconds; None waits for ever. `return_as` is as for `get`.
+    """
     name = arguments.name(self._settings, key, "key")
     stored, convert = stored_key(name), entry_reader(return_as, name)
     seconds = arguments.timeout(timeout, f"key {name!r}")
@@ -61,9 +64,10 @@ def get_or_set(
     timeout: Duration | None = 60,
     return_as: Any = None,
 ) -> Plan[Any]:
-    """The value. When it is missing, one caller stores `fn()`, and the others wait for that up to `timeout`.
+    """Return the key's value. If it is missing, one caller stores `fn()` while the others wait for it.
 
-    If `fn` raises or its caller is killed, a waiting one takes over.
+    If `fn` raises or its caller is killed, a waiting one takes over. Raises `TimedOut` after waiting for `timeout`
+    seconds. `ttl` is as for `put`, and `return_as` as for `get`.
     """
     name = arguments.name(self._settings, key, "key")
     arguments.function(fn, f"fn for key {name!r}")

@@ -1,4 +1,4 @@
-"""Collections beside Chroma, and their search on BANKING77. See docs/performance.md.
+"""Collections beside Chroma, and their search on BANKING77. See docs/reference/performance.md.
 
 python -m benchmarks.collection FOLDER [precision] [sqlite] [postgres] [pgvector] [million]
 

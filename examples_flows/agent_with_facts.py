@@ -1,6 +1,6 @@
 """An agent is told a user's current facts with each request, and none of them stays in the conversation.
 
-It needs the extra `pydantic-ai`. docs/agents.md has the same for the other frameworks.
+It needs the extra `pydantic-ai`. docs/reference/agents.md has the same for the other frameworks.
 """
 
 from prefect import flow

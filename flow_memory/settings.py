@@ -25,7 +25,7 @@ def _number(default: N, **bounds: float) -> N:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Described in docs/settings.md."""
+    """Described in docs/reference/settings.md."""
 
     url: str | None = field(default=None, repr=False)
     collections_url: str | None = field(default=None, repr=False)

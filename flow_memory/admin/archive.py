@@ -1,4 +1,4 @@
-"""The backup file: JSON Lines that end with a checksum. docs/stored-format.md describes it."""
+"""The backup file: JSON Lines that end with a checksum. docs/reference/stored-format.md describes it."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime

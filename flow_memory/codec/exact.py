@@ -1,4 +1,7 @@
-"""Encodes values that JSON lacks as tagged JSON, so that a message comes back unchanged. See docs/stored-format.md."""
+"""Encodes values that JSON lacks as tagged JSON, so that a message comes back unchanged.
+
+docs/reference/stored-format.md describes the tags.
+"""
 
 import math
 from base64 import b64decode, b64encode

@@ -1,4 +1,4 @@
-"""The tables that all collections in a database share. docs/stored-format.md describes them."""
+"""The tables that all collections in a database share. docs/reference/stored-format.md describes them."""
 
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateIndex, CreateTable

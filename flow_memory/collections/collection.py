@@ -1,4 +1,4 @@
-"""The public `Collection` class. docs/collections.md is its guide."""
+"""The public `Collection` class. docs/reference/collections.md is its guide."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The names of the keys that hold facts, and a fact's stored form. docs/stored-format.md describes them."""
+"""The names of the keys that hold facts, and a fact's stored form. docs/reference/stored-format.md describes them."""
 
 import re
 from datetime import UTC, datetime

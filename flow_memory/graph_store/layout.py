@@ -1,4 +1,4 @@
-"""The keys under which items are stored, and how they are listed and read. See docs/stored-format.md."""
+"""The keys under which items are stored, and how they are listed and read. See docs/reference/stored-format.md."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime

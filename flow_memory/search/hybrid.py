@@ -1,4 +1,4 @@
-"""Ranks texts by embeddings and keywords together, as docs/recall.md describes. Needs numpy."""
+"""Ranks texts by embeddings and keywords together, as docs/reference/recall.md describes. Needs numpy."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 

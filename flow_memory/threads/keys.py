@@ -1,4 +1,4 @@
-"""The names of a thread's keys, which docs/stored-format.md describes, and the check of its owner."""
+"""The names of a thread's keys, which docs/reference/stored-format.md describes, and the check of its owner."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""The names of all Redis keys. docs/stored-format.md says what each holds."""
+"""The names of all Redis keys. docs/reference/stored-format.md says what each holds."""
 
 import re
 

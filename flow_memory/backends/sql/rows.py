@@ -1,6 +1,6 @@
 """What the store's commands ask of a SQL database, and the SQL that both databases share.
 
-docs/stored-format.md describes the tables.
+docs/reference/stored-format.md describes the tables.
 """
 
 from abc import ABC, abstractmethod

@@ -37,7 +37,7 @@ _INFERRED = "inferred"
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Layout):
-    """The options of an import, which docs/collection-files.md describes."""
+    """The options of an import, which docs/reference/collection-files.md describes."""
 
     format: str | None = None
     encoding: str | None = None

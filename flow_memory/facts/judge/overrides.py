@@ -1,4 +1,4 @@
-"""Chooses the earlier fact that a new one replaces. docs/overrides.md describes the steps."""
+"""Chooses the earlier fact that a new one replaces. docs/reference/overrides.md describes the steps."""
 
 import re
 from collections.abc import Mapping, Sequence

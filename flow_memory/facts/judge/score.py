@@ -21,7 +21,7 @@ _LONG_TERM = 8
 
 
 def features(fact: str, earlier: Sequence[str], cosines: Sequence[float] | None) -> list[Features]:
-    """Return the regression's features for each earlier fact. docs/overrides.md defines them."""
+    """Return the regression's features for each earlier fact. docs/reference/overrides.md defines them."""
     new, olds = set(terms(fact)), [set(terms(text)) for text in earlier]
     counts = Counter(term for old in olds for term in old)
     weights = {term: _rarity(term) * math.log((len(olds) + 1) / (count - 0.5)) for term, count in counts.items()}

@@ -4,7 +4,7 @@ That attempt skips the finished units and runs the rest of the flow's body again
 with the number of times that the body had written the same key, and is replayed when the body has written it that often
 again. That way `put("total", 0)` above a loop does not wipe the loop's increments. If the body takes another path, the
 write is replayed when its unit is skipped. Where Run memory is kept between attempts, only the keys that the body
-replaces need replaying. docs/architecture.md draws the sequence.
+replaces need replaying. docs/reference/architecture.md draws the sequence.
 
 The journal is a list in Run scope. Its items are of three kinds, in which "block" is a unit's id:
     {"counts": {key: the body's writes so far}, "first": whether an attempt starts here}

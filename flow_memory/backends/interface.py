@@ -87,7 +87,8 @@ class Execute(NamedTuple):
 class ReadEach(NamedTuple):
     """Apply the same reading commands to each namespace, more quickly than an `Execute` for each, but with its replies.
 
-    Each namespace is read at one instant, but not all at the same one. The first command must not read a whole list.
+    Each namespace is read at one instant, but not all at the same one. The commands are `read` of a dictionary,
+    `get_items`, `stat`, and `range` of a list's last few items. No namespace is named twice.
     """
 
     namespaces: Sequence[Namespace]

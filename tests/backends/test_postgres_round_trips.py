@@ -46,3 +46,12 @@ def test_round_trips(postgres_server, postgres_url, project, case):
         before = proxy.requests
         work(store)
         assert 1 <= proxy.requests - before <= most
+
+
+def test_a_warm_search_checks_all_of_a_users_threads_together(postgres_server, postgres_url, project):
+    with Proxy(postgres_server.port) as proxy:
+        memory = Memory(postgres_url().replace(f":{postgres_server.port}/", f":{proxy.port}/"))
+        for number in range(20):
+            memory.thread(number, user_id="ada").add({"role": "user", "content": "Tea"})
+        hits, before = memory.search_threads("tea", user_id="ada"), proxy.requests
+        assert memory.search_threads("tea", user_id="ada") == hits and 1 <= proxy.requests - before <= 5

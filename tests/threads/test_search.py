@@ -19,7 +19,7 @@ from flow_memory.adapters.openai_agents import FlowMemorySession
 from flow_memory.adapters.pydantic_ai import MessageHistory
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
-from flow_memory.backends.interface import Execute
+from flow_memory.backends.interface import Execute, ReadEach
 from flow_memory.codec import values
 from flow_memory.engine import commands
 from flow_memory.search import embeddings
@@ -174,6 +174,17 @@ def test_a_graphs_pairs_of_role_and_text_are_messages(local):
 def test_of_many_equal_matches_the_latest_is_found(local):
     local.thread("t", user_id="ada").add(said("tea", "a", "b") * 12, at=[day(1 + each // 3) for each in range(36)])
     assert local.search_threads("tea", user_id="ada", limit=1)[0].at == day(12)
+
+
+def test_reading_many_threads_at_once_gives_the_replies_of_each(real_url, project):
+    memory = Memory(real_url)
+    threads = [memory.thread(f"é'{{{'x' * 30 * length}", user_id="ada") for length in range(6)]
+    for length, thread in enumerate(threads):
+        thread.add(said(*"abcde"[:length]))
+    reads = [commands.read(OPTIONS), commands.get_items(OPTIONS, ["owner", "missing"]), commands.stat(MESSAGES)]
+    reads += [commands.range_(MESSAGES, -count, -1) for count in (3, 1)]
+    request = ReadEach([thread._log._namespace for thread in threads], reads)
+    assert memory._backend.perform(request) == [send(thread, *reads) for thread in threads]
 
 
 def test_a_question_that_is_stored_only_for_its_system_prompt_counts_as_trimmed(local):

@@ -32,6 +32,7 @@ from flow_memory.backends.interface import (
     ReadEach,
     Request,
 )
+from flow_memory.backends.sql.postgres_each import read_each
 from flow_memory.backends.sql.postgres_rows import PostgresRows, Send
 from flow_memory.backends.sql.requests import answer
 from flow_memory.concurrency import store_workers
@@ -100,8 +101,6 @@ class PostgresBackend:
                 raise
 
     def _perform(self, request: Request, started: float) -> Any:
-        if isinstance(request, ReadEach):
-            return [self.perform(Execute(each, request.commands)) for each in request.namespaces]
         timeout = time_allowed(self.timeout, request)
         with worded_errors(self.location, request):
             if isinstance(request, Inspect):
@@ -110,6 +109,8 @@ class PostgresBackend:
                 return self.pool.run(lambda each: PostgresRows.namespaces(each.send, request.start), False, timeout)
             if isinstance(request, ListOwned):
                 return self.pool.run(lambda each: PostgresRows.owned(each.send, request), False, timeout)
+            if isinstance(request, ReadEach):
+                return self.pool.run(lambda each: read_each(each.send, request), False, timeout)
             if not writes(request):
                 return self.pool.run(lambda each: _read(each.send, request), False, timeout, started)
             with self._turn(request.namespace.path, started, timeout) as sender:

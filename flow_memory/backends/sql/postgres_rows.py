@@ -81,6 +81,23 @@ class _Items:
     """Every item's name and value, if they were loaded and have not changed."""
 
 
+def wanted_by(commands: Sequence[Command]) -> dict[str, dict[str, Any]]:
+    """Return the keys to load for these commands, each with its options for the function in postgres.sql."""
+    wanted: dict[str, dict[str, Any]] = {}
+    for op, key, args, _, _ in commands:
+        if key and not op.endswith("_receipt"):
+            options = wanted.setdefault(key, {})
+            if op == "read":
+                options["whole"] = True
+            elif op in _LOOKUPS and (op != "push" or args[1]):  # only a push with `unique`
+                options.setdefault("items", []).extend(args[_LOOKUPS[op]])
+    return wanted
+
+
+def keys_json(wanted: dict[str, dict[str, Any]]) -> str:
+    return _json([{"wanted_key": key.encode(), **options} for key, options in wanted.items()])
+
+
 class PostgresRows(Rows):
     def __init__(self, send: Send, namespace: Namespace, stamp: bytes = b"") -> None:
         super().__init__(namespace, stamp)
@@ -101,17 +118,9 @@ class PostgresRows(Rows):
 
     def begin(self, commands: Sequence[Command], first: Iterable[Statement], lock: tuple[int, Any] | None) -> None:
         """Send `first`, and load what the commands name. `lock` is the `wait_ms` and `idle_ms` of postgres.sql."""
-        wanted: dict[str, dict[str, Any]] = {}
+        wanted = wanted_by(commands)
         receipts = [command.receipt for command in commands if command.receipt]
-        for op, key, args, _, _ in commands:
-            if op.endswith("_receipt"):
-                receipts.append(args[0].decode())  # type: ignore[union-attr]
-            elif key:
-                options = wanted.setdefault(key, {})
-                if op == "read":
-                    options["whole"] = True
-                elif op in _LOOKUPS and (op != "push" or args[1]):  # only a push with `unique`
-                    options.setdefault("items", []).extend(args[_LOOKUPS[op]])
+        receipts += [each.args[0].decode() for each in commands if each.op.endswith("_receipt")]  # type: ignore[union-attr]
         self._companion_keys = (
             [each for key in wanted for each in _companions(key) if each not in wanted] if lock else []
         )
@@ -207,11 +216,13 @@ class PostgresRows(Rows):
     def _load(
         self, wanted: dict[str, dict[str, Any]], receipts: list[str], lock: tuple[int, Any] | None = None
     ) -> None:
-        keys = _json([{"wanted_key": key.encode(), **options} for key, options in wanted.items()])
         ids = _json([each.encode() for each in receipts]) if receipts else None
-        self._queue.append((_LOCK_AND_LOAD if lock else _LOAD, (self.path, keys, ids, *(lock or ()))))
+        self._queue.append((_LOCK_AND_LOAD if lock else _LOAD, (self.path, keys_json(wanted), ids, *(lock or ()))))
         statements, self._queue = self._queue, []
-        clock, *rows = self._send(statements)
+        self.keep_loaded(wanted, self._send(statements))
+
+    def keep_loaded(self, wanted: dict[str, dict[str, Any]], loaded: list[Any]) -> None:
+        clock, *rows = loaded
         self.now = self.now or clock[2]
         self._entries |= dict.fromkeys(wanted)
         for row in rows:

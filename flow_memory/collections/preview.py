@@ -1,6 +1,7 @@
 """An import as the web pages make it: with a proposed key, chosen types, and a sample of what it would add."""
 
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,7 @@ class FileImport:
         key, rest = records.schema.key, (record for _, record in records)
         while len(added) < limit and (batch := list(islice(rest, queries.PAGE))):
             keys = [each[key] for each in batch if each.get(key) is not None]
-            stored = collection.get_many(keys) if records.stored_schema else {}
-            added += (each for each in batch if not stored.get(each.get(key)))
+            found = collection._read(partial(queries.get, keys=keys)) if records.stored_schema else []
+            stored = {each[key] for each in found if each}
+            added += (each for each in batch if each.get(key) not in stored)
         return added[:limit]

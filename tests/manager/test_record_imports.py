@@ -144,6 +144,7 @@ def test_a_locked_database_loses_neither_the_file_nor_the_confirmation(people, c
     assert (refused.status_code, kept.status_code, people.count()) == (503, 503, 1)
     assert "Your import is kept" in kept.text
     assert "Added 1 record to people." in operator.post(CONFIRM, data=confirmation(operator, kept)).text
+    assert "has been imported" in operator.get(kept.url).text
 
 
 def test_a_browser_is_shown_the_progress_of_an_import_and_an_export(people, operator, monkeypatch):

@@ -99,6 +99,8 @@ def confirm(page: Operator, form: Posted, into: Packed = "") -> Response:
 def progress(page: Operator, id: str) -> Response:
     if not (running := operations_of(page).get(Import, id)):
         return _expired(page)
+    if running is not running.preview.confirmed:  # it failed, and has been tried again since
+        return page.redirect(url("collections", "import", "preview", id=running.preview.id))
     if running.is_running(page):
         return running.progress_page(page)
     upload = running.upload

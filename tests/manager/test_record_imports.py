@@ -147,6 +147,7 @@ def test_a_locked_database_loses_neither_the_file_nor_the_confirmation(people, c
     assert "has been imported" in operator.get(kept.url).text
 
 
+@pytest.mark.slow
 def test_a_browser_is_shown_the_progress_of_an_import_and_an_export(people, operator, monkeypatch):
     preview, progress = previewed(operator, "name,age\nbo,1\n", "people"), operations.Operation.progress
     may_go_on, is_waiting = threading.Event(), threading.Event()

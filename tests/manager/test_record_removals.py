@@ -91,6 +91,7 @@ def test_a_collection_that_another_links_to_stays(memory, people, operator):
     assert (refused.status_code, "pets, by keeper" in refused.text, people.count()) == (409, True, 3)
 
 
+@pytest.mark.slow
 def test_a_snapshot_covers_every_page_of_rows(people):
     people.put([{"name": f"p{number:03}"} for number in range(300)])
     removal = Removal(people)

@@ -154,9 +154,9 @@ def import_records(
                 "created": created,
                 "schema": schema_to_json(tables.schema),
             }
-            digest = sha256(orjson.dumps(outcome) + writer.merged.digest()).hexdigest()[:32]
+            digest = sha256(orjson.dumps(outcome) + writer.merged.digest() + spool.contents.digest()).hexdigest()[:32]
             if if_matches not in (None, digest):
-                raise Conflict(f"Collection {name!r} has changed since the dry run, so nothing was imported.")
+                raise Conflict(f"Collection {name!r} or the file has changed since the dry run. Nothing was imported.")
             return outcome | {"digest": digest}
 
         result = session.with_receipt(

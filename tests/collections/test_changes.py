@@ -59,6 +59,19 @@ def test_only_what_differs_is_reported_and_written(memory, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("rows", ["1,999.75\n2,4.00", "1,1.75\n2,400.00", "1,1.75\n3,4.00"])
+def test_a_dry_run_approves_only_the_values_that_it_read(memory, tmp_path, rows):
+    parts, file = memory.collection("parts"), tmp_path / "parts.csv"
+    parts.create({"id": int, "price": Decimal}, key="id")
+    parts.put(stored := {"id": 1, "price": Decimal("1.50")})
+    file.write_text("id,price\n1,1.75\n2,4.00")
+    trial = parts.import_file(file, dry_run=True)
+    file.write_text(f"id,price\n{rows}")
+    with pytest.raises(Conflict, match="the file has changed since the dry run"):
+        parts.import_file(file, if_matches=trial.digest)
+    assert parts.find() == [stored]
+
+
 @pytest.mark.parametrize("extension", ["csv", "jsonl"])
 def test_an_export_changes_nothing_and_neither_does_the_same_put(contacts, tmp_path, extension):
     contacts.put(WHOLE)

@@ -130,13 +130,13 @@ class Memory(_Project[Thread]):
         return Facts(self, user_id, agent_id)
 
     def collection(self, name: Name) -> "Collection":
-        """A collection of records. Its `create` makes it."""
+        """Return the collection of that name, a table of records. If it does not exist yet, call its `create`."""
         from flow_memory.collections.collection import Collection
 
         return Collection(self._collections, name)
 
     def collections(self) -> list[str]:
-        """The sorted names of the project's collections."""
+        """Return the sorted names of the project's collections."""
         return self._collection_names()
 
     def collection_tools(
@@ -147,11 +147,11 @@ class Memory(_Project[Thread]):
         *,
         on_error: str = "output",
     ) -> list[Callable[..., Any]]:
-        """Plain typed functions with which an agent searches these collections, and with `writes` changes them.
+        """Return plain functions with which a model searches these collections, and with `writes` changes them.
 
-        `where` confines every read and write in all of them. `names` can be a dict that gives each a filter of its own.
-        `writes` is true for every write, or maps a collection to the fields that may change, or to `"all"`.
-        A mistake comes back to the model as `{"error": ...}`, or with `on_error="raise"` is raised.
+        `where` is a filter that confines every read and write. `names` can be a dict that gives each collection a
+        filter of its own. `writes` is true for every write, or maps a collection to the fields that may change, or to
+        `"all"`. A mistake goes back to the model as `{"error": ...}`, or with `on_error="raise"` is raised.
         """
         from flow_memory.collections.tools import collection_tools
 
@@ -198,14 +198,14 @@ class AsyncMemory(_Project[AsyncThread]):
         return AsyncFacts(Facts(self, user_id, agent_id))
 
     def collection(self, name: Name) -> "AsyncCollection":
-        """As `Memory.collection`."""
+        """Return the collection of that name, a table of records. If it does not exist yet, await its `create`."""
         from flow_memory.collections.async_collection import AsyncCollection
         from flow_memory.collections.collection import Collection
 
         return AsyncCollection(Collection(self._collections, name))
 
     async def collections(self) -> list[str]:
-        """As `Memory.collections`."""
+        """Return the sorted names of the project's collections."""
         return await collections_workers.run(self._collection_names)
 
     async def collection_tools(
@@ -216,7 +216,7 @@ class AsyncMemory(_Project[AsyncThread]):
         *,
         on_error: str = "output",
     ) -> list[Callable[..., Any]]:
-        """As `Memory.collection_tools`, and the functions are async."""
+        """Return async functions with which a model uses these collections. See `Memory.collection_tools`."""
         from flow_memory.collections.tools import collection_tools
 
         tools = await collections_workers.run(collection_tools, self, names, where, writes, on_error)

@@ -12,7 +12,7 @@ _method = Threaded(collections_workers, "_collection")
 
 
 class AsyncCollection:
-    """Has the methods of `Collection`, as coroutines. Get one from `AsyncMemory.collection`."""
+    """A `Collection` whose calls are awaited, or for `iterate` looped over. Get one from `AsyncMemory.collection`."""
 
     def __init__(self, collection: Collection) -> None:
         self._collection = collection

@@ -31,7 +31,11 @@ T = TypeVar("T")
 
 
 class Collection:
-    """Records with fields, links, filters and search. Get one from `Memory.collection`. Each call is atomic."""
+    """A table of records, with links, filters and search. Get one from `Memory.collection`.
+
+    Each write is atomic. A `where` is a filter such as `{"age": {"$gte": 30}}`. A write that is repeated with the same
+    `idempotency_key` within a day returns the first result, and changes nothing.
+    """
 
     def __init__(self, project: Project, name: Name) -> None:
         self._project, self._settings = project, project.settings
@@ -49,11 +53,11 @@ class Collection:
         owner: str | None = None,
         progress: Progress | None = None,
     ) -> None:
-        """Create the collection from a dict of types or a pydantic model, or add to an existing one.
+        """Create the collection, or add to an existing one what it lacks. Nothing is ever taken away.
 
-        Without `key`, records get a generated `id`. `links` maps a field to the collection whose keys it holds.
-        `owner` is the field that holds a user's id, by which `memory_tools`, `export_user` and `forget_user` go.
-        Existing fields, indexes, links and the owner are always kept, and a change that would lose data is refused.
+        `fields` is a dict of types, or a pydantic model's class. Without `key`, records get a generated `id`. `index`
+        names the fields to filter or sort by, and `search` those that `search` reads. `links` maps a field to the
+        collection whose keys it holds. `owner` is the field that holds the id of the user whose record it is.
         """
         wanted = declared(self._settings, self.name, fields, key, index or (), unique or (), search or (), links, owner)
         stored = self._stored_schema()
@@ -75,10 +79,11 @@ class Collection:
         return bool(self._project.write(lambda session: migration.drop(session, [self.name])))
 
     def put(self, records: Any, *, idempotency_key: Name | None = None, progress: Progress | None = None) -> Any:
-        """Store a record or a list of records, replacing any with the same key. Return the key, or the list of keys.
+        """Store a record and return its key, or store a list of them, all or none, and return their keys.
 
-        A pandas or Polars DataFrame counts as the list of its rows, with None for each gap.
-        `progress` is called with the number of texts embedded so far, and their total.
+        A record replaces the whole of the stored one with its key; to change some fields, use `update`. A pandas or
+        Polars DataFrame counts as a list. `progress` is called with the number of texts embedded so far, and their
+        total.
         """
         if frames.is_frame(records):
             records = frames.records_in(records, self.schema(), self._settings.max_depth)
@@ -113,20 +118,27 @@ class Collection:
         return bool(operations.remove(self._project, self.name, by_key, cascade, idempotency_key))
 
     def remove_where(self, where: Filter, *, cascade: bool = False, idempotency_key: Name | None = None) -> int:
-        """Remove the matching records, and return how many there were. `cascade` works as in `remove`."""
+        """Remove the records that match a filter, and return how many there were. `{}` matches all.
+
+        If other records link to them, raise `Conflict`, or with `cascade` remove those too.
+        """
         if where is None:
             raise InvalidInput("remove_where needs a filter. To remove every record, pass {}.")
         return operations.remove(self._project, self.name, lambda _: where, cascade, idempotency_key)
 
     def get(self, key: Any, *, default: Any = None, expand: Fields = None, return_as: Any = None) -> Any:
-        """Return the record with this key, or `default`."""
+        """Return the record with this key, or `default`.
+
+        `expand` names the link fields in which to put the linked record in place of its key. `return_as` is a type to
+        convert the record to, such as a pydantic model.
+        """
         (record,) = self._get([key], default, expand, return_as)
         return record
 
     def get_many(
         self, keys: Iterable[Any], *, default: Any = None, expand: Fields = None, return_as: Any = None
     ) -> dict[Any, Any]:
-        """Return a dict from each key to its record or `default`, all read from one snapshot."""
+        """Return a dict from each key to its record or `default`, read at one instant. The options are as in `get`."""
         if len(keys := arguments.several(keys, "keys")) > self._settings.max_call_items:
             raise LimitExceeded(f"One call takes up to {self._settings.max_call_items:,} keys. Use several calls.")
         return dict(zip(keys, self._get(keys, default, expand, return_as), strict=True))
@@ -141,7 +153,11 @@ class Collection:
         expand: Fields = None,
         return_as: Any = None,
     ) -> list[Any]:
-        """Return the matching records. `order_by="-age"` descends. Missing values come last, and ties go by key."""
+        """Return a list of the records that match the filter `where`, such as `{"age": {"$gte": 30}}`.
+
+        `order_by` is a field or a list of them, and `"-age"` sorts from the highest. Missing values come last, and ties
+        are in key order. `expand` and `return_as` are as in `get`.
+        """
         limit = None if limit is None else arguments.count(limit, "limit", least=0)
         offset, order = arguments.count(offset, "offset", least=0), queries.names_in(order_by, "order_by")
         return self._records(
@@ -153,7 +169,7 @@ class Collection:
         return (record for page in self._pages(where, expand, return_as) for record in page)
 
     def count(self, where: Filter | None = None) -> int:
-        """Return the number of matching records."""
+        """Return the number of records that match the filter `where`, or of all."""
         return self._read(partial(queries.count, where=where))
 
     def aggregate(
@@ -166,10 +182,11 @@ class Collection:
         max: Fields = None,
         mean: Fields = None,
     ) -> list[Record]:
-        """Return a sorted row for each group, with the `group_by` fields, `count`, and columns such as `sum_<field>`.
+        """Return a row for each group of the matching records, with its `count` and columns such as `sum_<field>`.
 
-        `group_by="placed_at:month"` groups by the month's first day, in UTC. So do `:day`, `:week` and `:year`.
-        Sums are exact. Missing values are passed over, and `min`, `max` and `mean` are None if all are missing.
+        Each option is a field or a list of them. `group_by="placed_at:month"` groups by the month's first day, in UTC,
+        and `:day`, `:week` and `:year` work likewise. Missing values are passed over. If all are missing, the sum is 0,
+        and `min`, `max` and `mean` are None.
         """
         groups, given = queries.names_in(group_by, "group_by"), {"sum": sum, "min": min, "max": max, "mean": mean}
         functions = {function: queries.names_in(names, function) for function, names in given.items()}
@@ -185,10 +202,10 @@ class Collection:
         expand: Fields = None,
         return_as: Any = None,
     ) -> list[Hit]:
-        """Rank the records that match `where` by keywords and, with the extra `semantic`, by meaning.
+        """Return the best `limit` hits for the words of `query`, among the records that match the filter `where`.
 
-        Return the best `limit` hits that score at least `min_score`. A long text is searched in parts, and each hit's
-        `passage` is the part that matches best.
+        It ranks by keywords and, with the extra `semantic`, by meaning. Scores are from 0 to 1, and `min_score` leaves
+        out the lower ones. `expand` and `return_as` are as in `get`.
         """
         if not isinstance(query, str) or not query.strip():
             raise InvalidInput("query must be text that is not blank. To list records by a filter alone, use find.")
@@ -219,7 +236,10 @@ class Collection:
         return [Hit(record, hit.score, hit.passage) for record, hit in zip(records, hits, strict=True)]
 
     def embed(self, *, progress: Progress | None = None) -> int:
-        """Embed the records that lack a vector or passages from the current model, and return how many there were."""
+        """Embed the records that have no embedding from the present model, and return how many there were.
+
+        Writes embed their own records, so call this after you install or change the model. `progress` is as in `put`.
+        """
         if not (embedder := load_embedder(self._settings)):
             raise InvalidInput(
                 "There is no embedding model. Install the extra `semantic`, and check FLOW_MEMORY_EMBEDDINGS."
@@ -247,12 +267,18 @@ class Collection:
         last_row: int | None = None,
         ignore: Sequence[str] | None = None,
     ) -> RecordsImported:
-        """Store the records of a CSV, TSV, xlsx, JSON or JSON Lines file, all or none.
+        """Store the records of a CSV, TSV, xlsx, JSON or JSON Lines file, all or none, and return what changed.
 
-        A missing collection is created with fields inferred from the file. A stored record keeps the fields that the
-        file lacks. Pass a dry run's `digest` as `if_matches` to raise `Conflict` if an affected record has changed
-        since. `progress` counts up to its total three times: for reading, writing and embedding. It is called inside
-        the transaction, so it must not write to a collection.
+        A stored record keeps the fields that the file lacks. A missing collection is created to fit the file, with the
+        column `key` as its key. `search` adds fields to search. `dry_run` stores nothing; pass its `digest` as
+        `if_matches` to raise `Conflict` if the file's values or their stored records have changed since.
+
+        A file that could be misread raises `InvalidInput`, which names the bad rows and the option to pass:
+        `date_order` is `"dmy"`, `"mdy"` or `"ymd"`, `decimal_mark` is `"."` or `","`, `header_row` and `last_row` count
+        from 1, and `ignore` lists columns to leave out.
+
+        `progress(done, total)` counts up three times: for reading, writing and embedding. It is called inside the
+        transaction, so it must not write to a collection.
         """
         from flow_memory.collections.files.records import Options
 
@@ -272,7 +298,10 @@ class Collection:
         return self._import(records, search, arguments.flag(dry_run, "dry_run"), if_matches, idempotency_key, progress)
 
     def export(self, path: str | os.PathLike[str], where: Filter | None = None, *, format: str | None = None) -> int:
-        """Write one snapshot of the matching records to a CSV or JSON Lines file, and return how many there were."""
+        """Write the matching records, as they are at one instant, to a file, and return how many there were.
+
+        The extension, or `format`, is `csv` or `jsonl`. The file appears only when it is whole, and replaces any other.
+        """
         from flow_memory.collections.files.export import write_records
 
         return self._read(

@@ -26,10 +26,12 @@ INDEXED_BYTES = 1024
 
 @dataclass(frozen=True)
 class Schema:
-    """A collection's fields, and the options that `create` was given for them."""
+    """A collection's definition, from `Collection.schema`: its fields, and the options that `create` was given."""
 
     fields: dict[str, type]
+    """Maps each field's name to its type."""
     key: str
+    """The field that identifies a record."""
     generates_keys: bool = False
     """Whether a record that is put without a key gets a generated one."""
     required: list[str] = field(default_factory=list)
@@ -37,8 +39,11 @@ class Schema:
     defaults: dict[str, Any] = field(default_factory=dict)
     """The value, in JSON form, that each of these fields gets when a record leaves it out."""
     index: list[str] = field(default_factory=list)
+    """The fields that were given an index. The key, unique fields and links have one anyway."""
     unique: list[str] = field(default_factory=list)
+    """The fields in which no two records may have the same value."""
     search: list[str] = field(default_factory=list)
+    """The fields that `Collection.search` reads."""
     links: dict[str, str] = field(default_factory=dict)
     """Maps each field that holds another record's key to that record's collection."""
     owner: str | None = None

@@ -1,4 +1,4 @@
-"""Scores from 0 to 1 that can be compared between queries. docs/reference/collections.md describes them."""
+"""Scores from 0 to 1 that can be compared between queries. docs/reference/collection-search.md describes them."""
 
 import math
 from collections import Counter

@@ -90,11 +90,13 @@ def remember_user_fact(
     *,
     replaces: str | None = None,
     expires_at: Moment | None = None,
+    category: str | None = None,
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> Remembered:
     """Store a fact about the user. With `overrides`, retire the fact that it clearly replaces."""
-    return _facts(user_id, agent_id, fact).remember_user_fact(fact, overrides, replaces=replaces, expires_at=expires_at)
+    facts = _facts(user_id, agent_id, fact)
+    return facts.remember_user_fact(fact, overrides, replaces=replaces, expires_at=expires_at, category=category)
 
 
 @node
@@ -104,12 +106,13 @@ def remember_agent_fact(
     *,
     replaces: str | None = None,
     expires_at: Moment | None = None,
+    category: str | None = None,
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> Remembered:
     """Store one of the agent's own facts. With `overrides`, retire the fact that it clearly replaces."""
     facts = _facts(user_id, agent_id, fact)
-    return facts.remember_agent_fact(fact, overrides, replaces=replaces, expires_at=expires_at)
+    return facts.remember_agent_fact(fact, overrides, replaces=replaces, expires_at=expires_at, category=category)
 
 
 @node

@@ -22,7 +22,7 @@ from flow_memory.facts.files.document import MAX_EXPORT_BYTES, Document, format_
 from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, HistoryItem, MemoryItem, checked_category
 from flow_memory.facts.layout import AGENTS, to_history_item
 from flow_memory.facts.learn import Learned, learn
-from flow_memory.facts.remember import Remembered, remember
+from flow_memory.facts.remember import Remembered, inheritance_note, remember
 from flow_memory.facts.repository import Repository, set_items_work
 
 _PROMPT_CANDIDATES = 2000
@@ -110,16 +110,28 @@ class Facts(Bound):
             raise edits.not_found(item_id)
 
     def remember_user_fact(
-        self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
+        self,
+        fact: str,
+        overrides: bool = False,
+        *,
+        replaces: str | None = None,
+        expires_at: Moment | None = None,
+        category: str | None = None,
     ) -> Remembered:
         """Store a fact about the user. `overrides` retires the fact that it contradicts; `replaces` gives its id."""
-        return self._remember("user", fact, overrides, replaces, expires_at)
+        return self._remember("user", fact, overrides, replaces, expires_at, category)
 
     def remember_agent_fact(
-        self, fact: str, overrides: bool = False, *, replaces: str | None = None, expires_at: Moment | None = None
+        self,
+        fact: str,
+        overrides: bool = False,
+        *,
+        replaces: str | None = None,
+        expires_at: Moment | None = None,
+        category: str | None = None,
     ) -> Remembered:
         """Store one of the agent's own facts. The arguments are those of `remember_user_fact`."""
-        return self._remember("self", fact, overrides, replaces, expires_at)
+        return self._remember("self", fact, overrides, replaces, expires_at, category)
 
     def update_identity(
         self, attributes: Mapping[str, str], *, if_values: Mapping[str, str | None] | None = None
@@ -318,15 +330,24 @@ class Facts(Bound):
         return name
 
     def _remember(
-        self, owner: str, fact: str, overrides: bool, replaces: str | None, expires_at: Moment | None
+        self,
+        owner: str,
+        fact: str,
+        overrides: bool,
+        replaces: str | None,
+        expires_at: Moment | None,
+        category: str | None,
     ) -> Remembered:
         may_read = self._permit("remember_user_fact" if owner == "user" else "remember_agent_fact")
         partition = self._repository.partition(owner)
-        draft = items.checked_draft(self._settings, fact, DEFAULT_CATEGORY, expires_at)
+        draft = items.checked_draft(
+            self._settings, fact, DEFAULT_CATEGORY if category is None else category, expires_at
+        )
         overrides, replaces = arguments.flag(overrides, "overrides"), self._item_id(replaces) if replaces else None
-        work = partial(remember, self._repository, partition, draft, overrides, replaces)
+        work = partial(remember, self._repository, partition, draft, category is not None, overrides, replaces)
         done = write_and_compact(self._repository, work)
         if may_read:
             return done
         superseded = done.superseded and permissions.redacted(done.superseded)
-        return Remembered(permissions.redacted(done.item, fact), superseded, [])
+        item = permissions.redacted(done.item, fact, category or "")
+        return Remembered(item, superseded, [], done.note and inheritance_note(item))

@@ -99,7 +99,8 @@ def _store_piece(
             if old and draft.created_at and draft.created_at < old.updated_at:
                 piece.passed_over.append(f"{quoted} was said before {_quoted(old)} ({old.item_id}), which was kept.")
                 continue
-            done = yield from remember(repository, partition, draft, False, old.item_id if old else None, transaction)
+            replaces = old.item_id if old else None
+            done = yield from remember(repository, partition, draft, True, False, replaces, transaction)
             piece.added.append(done.item)
             piece.superseded += [done.superseded] if done.superseded else []
             piece.passed_over += [

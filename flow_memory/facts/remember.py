@@ -10,7 +10,7 @@ from flow_memory.engine.transactions import Transaction
 from flow_memory.errors import NotFound
 from flow_memory.facts import records
 from flow_memory.facts.cache import Cache, indexed, is_current
-from flow_memory.facts.items import Draft, MemoryItem, with_category
+from flow_memory.facts.items import DEFAULT_CATEGORY, Draft, MemoryItem, with_category
 from flow_memory.facts.judge.overrides import MAX_SCORED_LENGTH, choose_replaced, related_words
 from flow_memory.facts.layout import Partition, to_item
 from flow_memory.facts.repository import Repository
@@ -25,22 +25,42 @@ _MOST_SIMILAR = 8
 
 @dataclass(frozen=True)
 class Remembered:
+    """The result of `remember_user_fact` and `remember_agent_fact`."""
+
     item: MemoryItem
+    """The new fact, or the stored one that already had its text."""
     superseded: MemoryItem | None
-    """The fact that was retired to the history."""
+    """The fact that was retired to the history, if any."""
     candidates: list[MemoryItem]
     """The likely facts, if it was unclear which one is replaced. Repeat the call with `replaces=` to retire one."""
+    note: str | None = None
+    """Set if the new fact inherited the retired one's category. It says so, and how to change the category."""
+
+
+def inheritance_note(item: MemoryItem) -> str:
+    """Say that the item inherited its category. A redacted item has none to name."""
+    category = f"the category {item.category!r}" if item.category else "its category"
+    call = "remember_user_fact" if item.owner == "user" else "remember_agent_fact"
+    return (
+        f"The new fact inherited {category} from the fact that it replaced, and prompts show the two together. If "
+        f"that changes its meaning, call {call}(fact={item.content!r}, category=<a name that fits, or 'general'>)."
+    )
 
 
 def remember(
     repository: Repository,
     partition: Partition,
     draft: Draft,
+    has_category: bool,
     overrides: bool,
     replaces: str | None,
     transaction: Transaction,
 ) -> Plan[Remembered]:
-    """Store the draft. It retires the fact that `replaces` names or, with `overrides`, the one that it contradicts."""
+    """Store the draft. It retires the fact that `replaces` names or, with `overrides`, the one that it contradicts.
+
+    With `has_category`, the fact goes to the draft's category, even if it is known in another. Without it, a known
+    fact stays where it is, and a new one inherits the category of the fact that it retires.
+    """
     same = yield from records.find_same(transaction, partition, draft.content)
     candidates: list[MemoryItem] = []
     # A fact that has already expired is never shown, so it must not retire one that is.
@@ -56,14 +76,21 @@ def remember(
     old = (yield from transaction.get(partition.items, replaces)) if replaces else None
     if replaces and not old and not (same and same[1].get("overrode") == replaces):
         raise NotFound(f"There is no fact {replaces!r} of this owner to replace. Look its id up with get_memory.")
-    if is_expired or not replaces or not old or (same and same[0] == replaces):
-        item_id, record = yield from records.add(transaction, partition, draft)
-        return Remembered(to_item(partition, item_id, record), None, candidates)
+    if is_expired or (same and same[0] == replaces):
+        old = None
+    inherited = old["category"] if old and not same and not has_category else DEFAULT_CATEGORY
+    draft = draft if has_category else replace(draft, category=inherited)
+    item_id, record = yield from records.add(transaction, partition, draft)
+    if has_category and not is_expired:
+        record = yield from records.rewrite(transaction, partition, item_id, record, record["content"], draft.category)
+    item = to_item(partition, item_id, record)
+    if not replaces or not old:
+        return Remembered(item, None, candidates)
 
-    item_id, record = yield from records.add(transaction, partition, replace(draft, category=old["category"]))
     transaction.set(partition.items, item_id, {**record, "overrode": replaces})
     yield from records.retire(transaction, partition, replaces, old, "superseded", item_id)
-    return Remembered(to_item(partition, item_id, record), to_item(partition, replaces, old), [])
+    note = None if inherited == DEFAULT_CATEGORY else inheritance_note(item)
+    return Remembered(item, to_item(partition, replaces, old), [], note)
 
 
 def find_replaced(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, Literal, Protocol
 
-from pydantic import BeforeValidator, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from flow_memory.codec.times import checked_moment
 from flow_memory.engine.tools import Option, as_tool
@@ -13,6 +13,7 @@ from flow_memory.facts.remember import Remembered
 from flow_memory.facts.repository import Repository
 
 Owner = Literal["user", "self"]
+Category = Annotated[str | None, Field(description="Optional: the category to put the fact in, such as code_style.")]
 
 
 class ToolTarget(Protocol):
@@ -24,10 +25,14 @@ class ToolTarget(Protocol):
 
     def add_memory(self, content: str, *, category: str, owner: str, expires_at: str | None) -> MemoryItem: ...
     def get_memory(self, *, query: str | None, category: str | None, owner: Any, limit: int) -> list[MemoryItem]: ...
-    def update_memory(self, item_id: str, content: str) -> MemoryItem: ...
+    def update_memory(self, item_id: str, content: str, *, category: str | None) -> MemoryItem: ...
     def delete_memory(self, item_id: str) -> None: ...
-    def remember_user_fact(self, fact: str, overrides: bool, *, replaces: Any, expires_at: Any) -> Remembered: ...
-    def remember_agent_fact(self, fact: str, overrides: bool, *, replaces: Any, expires_at: Any) -> Remembered: ...
+    def remember_user_fact(
+        self, fact: str, overrides: bool, *, replaces: Any, expires_at: Any, category: Any
+    ) -> Remembered: ...
+    def remember_agent_fact(
+        self, fact: str, overrides: bool, *, replaces: Any, expires_at: Any, category: Any
+    ) -> Remembered: ...
     def update_identity(self, attributes: Mapping[str, str]) -> dict[str, str]: ...
     def categories(self) -> dict[str, int]: ...
 
@@ -93,14 +98,14 @@ class _Tools:
             return [{"note": f"There is no category {category!r}. There are: {', '.join(list(known)[:100])}."}]
         return [_as_json(item) for item in found]
 
-    def update_memory(self, item_id: str, content: str) -> dict[str, Any]:
+    def update_memory(self, item_id: str, content: str, category: Category = None) -> dict[str, Any]:
         """Correct the text of a fact. The old text stays in the history.
 
         Args:
             item_id: The fact's id, from get_memory.
             content: The whole new text: one short fact.
         """
-        return _with_warning(self._facts.update_memory(item_id, content))
+        return _with_warning(self._facts.update_memory(item_id, content, category=_category(category)))
 
     def delete_memory(self, item_id: str) -> dict[str, Any]:
         """Erase a fact for good, when the user asks you to forget it. If it has only changed, override it instead.
@@ -112,7 +117,12 @@ class _Tools:
         return {"deleted": item_id}
 
     def remember_user_fact(
-        self, fact: str, overrides: Option[bool] = None, replaces: str | None = None, expires_at: str | None = None
+        self,
+        fact: str,
+        overrides: Option[bool] = None,
+        replaces: str | None = None,
+        expires_at: str | None = None,
+        category: Category = None,
     ) -> dict[str, Any]:
         """Remember something lasting about the user, for all their agents. Read first, and save one short fact a call.
 
@@ -125,11 +135,18 @@ class _Tools:
             replaces: The item_id of the earlier fact that is no longer true, from the candidates or from get_memory.
             expires_at: For a fact that stops being true, the ISO 8601 date or time when it does.
         """
-        done = self._facts.remember_user_fact(fact, overrides or False, replaces=replaces, expires_at=expires_at)
+        done = self._facts.remember_user_fact(
+            fact, overrides or False, replaces=replaces, expires_at=expires_at, category=_category(category)
+        )
         return _outcome("remember_user_fact", done, overrides, replaces, expires_at)
 
     def remember_agent_fact(
-        self, fact: str, overrides: Option[bool] = None, replaces: str | None = None, expires_at: str | None = None
+        self,
+        fact: str,
+        overrides: Option[bool] = None,
+        replaces: str | None = None,
+        expires_at: str | None = None,
+        category: Category = None,
     ) -> dict[str, Any]:
         """Remember a lesson about your own work, which no other agent sees. Facts about the user do not go here.
 
@@ -142,7 +159,9 @@ class _Tools:
             replaces: The item_id of the earlier note that is no longer true, from the candidates or from get_memory.
             expires_at: For a note that stops being true, the ISO 8601 date or time when it does.
         """
-        done = self._facts.remember_agent_fact(fact, overrides or False, replaces=replaces, expires_at=expires_at)
+        done = self._facts.remember_agent_fact(
+            fact, overrides or False, replaces=replaces, expires_at=expires_at, category=_category(category)
+        )
         return _outcome("remember_agent_fact", done, overrides, replaces, expires_at)
 
     def update_identity(self, attributes: Attributes) -> dict[str, str]:
@@ -193,7 +212,7 @@ def _outcome(
         "item": _with_warning(result.item, expires_at),
         "superseded": result.superseded and _as_json(result.superseded),
         "candidates": list(map(_as_json, result.candidates)),
-    }
+    } | ({"note": result.note} if result.note else {})
     # Any other `replaces` that retires nothing is a repeat of a call that did.
     meant_to_retire = replaces == result.item.item_id if replaces else overrides
     has_expired = expiry_warning(checked_moment(expires_at, "expires_at"))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from flow_memory import Memory
+from flow_memory import InvalidInput, Memory
 from tests.facts.scripted_model import ScriptedModel
 
 
@@ -92,3 +92,65 @@ def test_an_import_says_when_a_known_fact_is_under_another_heading(facts):
         "If its meaning has changed, edit it."
     ]
     assert stored(facts) == before
+
+
+@pytest.mark.parametrize(("name", "owner"), [("remember_user_fact", "user"), ("remember_agent_fact", "self")])
+def test_an_inherited_category_is_reported_and_the_call_in_the_note_changes_it(facts, name, owner):
+    old = facts.add_memory("Insulin", category="stopped_taking", owner=owner)
+    (remember,) = facts.tools([name])
+    first = remember("Takes insulin again", replaces=old.item_id)
+    assert first["item"]["category"] == "stopped_taking"
+    assert "inherited the category 'stopped_taking'" in first["note"]
+    assert f"{name}(fact='Takes insulin again', category=" in first["note"]
+    second = remember(fact="Takes insulin again", category="Takes Now")
+    assert second["item"]["item_id"] == first["item"]["item_id"] and not {"note", "next_step"} & second.keys()
+    assert "- [takes_now] Takes insulin again" in facts.prompt_block().splitlines()
+
+
+@pytest.mark.parametrize(
+    ("old", "given", "new", "is_noted"),
+    [
+        ("former", None, "former", True),
+        ("former", "home", "home", False),
+        ("former", "general", "general", False),
+        ("general", None, "general", False),
+    ],
+)
+def test_an_override_inherits_a_category_only_if_none_is_given(facts, old, given, new, is_noted):
+    facts.add_memory("Lives in Berlin", category=old)
+    done = facts.remember_user_fact("Moved to Lisbon", overrides=True, category=given)
+    assert (done.superseded.category, done.item.category, bool(done.note)) == (old, new, is_noted)
+
+
+def test_a_known_fact_is_moved_only_by_a_valid_category_in_a_call_that_has_not_expired(facts):
+    before = stored(facts)
+    assert facts.remember_user_fact("Metformin").note is None
+    facts.remember_user_fact("Metformin", category="takes", expires_at="2001-01-01")
+    with pytest.raises(InvalidInput, match="category"):
+        facts.remember_user_fact("Metformin", category="")
+    assert stored(facts) == before
+    cat = facts.get_memory(category="general")[0]
+    assert facts.remember_user_fact("metformin.", category="takes", replaces=cat.item_id).superseded == cat
+    assert stored(facts) == [("takes", "Metformin")]
+    assert {item.category for item in facts.history()} == {"general", "stopped_taking"}
+
+
+def test_an_agent_that_may_not_read_is_told_of_an_inherited_category_but_not_its_name(facts):
+    (old,) = facts.get_memory(category="stopped_taking")
+    facts.authorize(["remember_user_fact"])
+    done = facts.remember_user_fact("Takes it again", replaces=old.item_id)
+    assert "inherited its category" in done.note and "stopped_taking" not in repr(done)
+
+
+def test_the_tool_that_edits_a_fact_can_move_it(facts):
+    (old,) = facts.get_memory(category="stopped_taking")
+    (update_memory,) = facts.tools(["update_memory"])
+    assert update_memory(old.item_id, "Takes metformin again", category="general")["category"] == "general"
+
+
+@pytest.mark.slow
+def test_a_learnt_fact_keeps_the_models_category_when_it_overrides(facts):
+    facts.add_memory("Does not eat meat", category="avoids")
+    with ScriptedModel({"facts": [{"content": "Eats meat", "category": "food"}]}) as server:
+        learned = facts.learn([{"role": "user", "content": "I eat meat"}], server.model)
+    assert [item.category for item in learned.superseded + learned.added] == ["avoids", "food"]

@@ -1,4 +1,4 @@
-"""The flows under "Retries" in docs/reference/threads.md, run as they are written, with agents that follow a script."""
+"""The flows under "Retries" in docs/reference/adapters.md, run as they are written, with agents that follow a script."""
 
 import pydantic_ai
 import pytest
@@ -96,7 +96,7 @@ class Chat(Script):
         super().__init__()
         self.framework, self._memory = framework, memory
         build, name = FRAMEWORKS[framework]
-        (source,) = [block for block in blocks(ROOT / "docs/reference/threads.md", "python") if name in block]
+        (source,) = [block for block in blocks(ROOT / "docs/reference/adapters.md", "python") if name in block]
         names = {each.__name__: each for each in (Runner, FlowMemorySession, MessageHistory)} | {"agent": build(self)}
         exec(source, names)
         self._documented = names[name]

@@ -97,11 +97,16 @@ class _Project(WithCollections, Generic[AnyThread]):
         ttl: Duration | None = None,
         user_id: Name | None = None,
     ) -> AnyThread:
-        """A conversation, with a new unique id if none is given.
+        """Return the thread of a conversation, with a new unique id if none is given. Nothing is stored until an add.
 
-        `max_messages` (50 for a new thread, 0 for no limit) and `ttl` are stored by the next add, and
-        stay as they are when left out. The other options shape the context window.
-        The first user who adds to it owns it, and a caller who names another gets `NotAllowed`.
+        An add deletes the oldest messages beyond `max_messages`: 50 for a new thread, and 0 is no limit. The thread
+        expires `ttl` after its last add. Both are stored by an add, and stay as they are when left out.
+
+        The context window holds up to `max_token_estimate` tokens, as counted by `count_tokens`, a function of a text.
+        With `start_on="user"`, its first message after the system message is a user's.
+
+        Each `storage_key` is a separate set of threads. The first write that names a `user_id` makes that user the
+        owner, and a call that names another raises `NotAllowed`.
         """
         log = Log(self._settings, storage_key, thread_id, max_messages, ttl, user_id)
         return self._thread(self, log, Budget(max_token_estimate, count_tokens), start_on)

@@ -39,7 +39,10 @@ class Forgotten:
 
 
 def export_user(self: WithCollections, user_id: Name) -> Plan[str]:
-    """Return JSON text with a user's facts, history, agents' identities, threads, records and LangGraph items."""
+    """Return JSON text with a user's facts, their history, and the threads, records and LangGraph items that they own.
+
+    It also has the identities and permissions of the user's agents. Data that has no owner is left out.
+    """
     from flow_memory.facts.users import all_about
     from flow_memory.graph_store.users import export_items
 
@@ -55,9 +58,10 @@ def export_user(self: WithCollections, user_id: Name) -> Plan[str]:
 
 
 def forget_user(self: WithCollections, user_id: Name, dry_run: bool = False) -> Plan[Forgotten]:
-    """Erase a user's facts, threads under any storage key, records and LangGraph items. After a failure, call it again.
+    """Erase a user's facts and the threads, records and LangGraph items that they own, and return what went.
 
-    A record that others link to stays, with a warning, and is listed in the result's `kept`.
+    With `dry_run`, erase nothing and return what would go. A record that others link to stays, with a warning, and is
+    listed in the result's `kept`. The erasure is not atomic, so after a failure call it again.
     """
     from flow_memory.facts.users import all_about, forget_user_facts
     from flow_memory.graph_store.users import forget_items

@@ -40,10 +40,11 @@ def agent_memory(
     keep_last: int = 10,
     at: Moment | Sequence[Moment | None] | None = None,
 ) -> ThreadState:
-    """`"add"` to, `"retrieve"`, `"summarize"` or `"clear"` a thread, and give its state and context window.
+    """Add to, retrieve, summarise or clear a thread, and return its state, which has the context window.
 
-    Without a `thread_id`, a unique one is made. With `on_error="output"`, a failure comes back in
-    `error` instead of failing the task.
+    `signal` is `"add"`, `"retrieve"`, `"summarize"` or `"clear"`. The other arguments are those of `Memory.thread`, and
+    of the thread's method of that name. Without a `thread_id`, a unique one is made. With `on_error="output"`, a
+    failure comes back in the state's `error` instead of failing the task.
     """
     raises = arguments.choice(on_error, "on_error", ("raise", "output")) == "raise"
     idempotency_key = across_retries(idempotency_key)

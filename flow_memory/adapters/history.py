@@ -7,10 +7,7 @@ from flow_memory.threads.window import Budget, TokenCounter
 
 
 class History(TurnHistory):
-    """Without a limit, every item is kept and loaded. With one, the newest whole turns that fit are loaded.
-
-    `idempotency_key` names one turn. If an earlier attempt saved that turn, this one does not load it, and replaces it.
-    """
+    """Keeps a framework's history in a thread. Each adapter gives it the framework's methods."""
 
     def __init__(
         self,
@@ -25,6 +22,14 @@ class History(TurnHistory):
         user_id: Name | None = None,
         idempotency_key: Name | None = None,
     ) -> None:
+        """Open the history in the thread `thread_id`, which `user_id` owns. Without a limit, all is kept and loaded.
+
+        With `max_token_estimate` or `max_messages`, the newest whole turns that fit are loaded. `max_messages` also
+        deletes the older ones. `count_tokens`, `storage_key` and `ttl` are as in `Memory.thread`.
+
+        `idempotency_key` names one turn. If an earlier attempt saved that turn, this one does not load it, and replaces
+        it.
+        """
         budget = Budget(max_token_estimate, count_tokens)
         super().__init__(memory or default_memory(), thread_id, storage_key, max_messages, ttl, budget, user_id)
         self._name_turn(idempotency_key)

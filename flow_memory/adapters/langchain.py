@@ -14,34 +14,44 @@ __all__ = ["FlowMemoryChatMessageHistory", "memory_prompt", "memory_tools"]
 
 
 class FlowMemoryChatMessageHistory(History, LangChainHistory, BaseChatMessageHistory):
-    """LangChain's messages in a thread. One call adds its messages atomically, skipping any whose id is stored."""
+    """Keeps LangChain's messages in a thread. It takes no `idempotency_key`, since it stores each message's id once."""
 
     _STORAGE_KEY = "langchain"
 
     @property
     def messages(self) -> list[BaseMessage]:  # type: ignore[override]
+        """The messages that fit the limits, oldest first."""
         return self._load()
 
     async def aget_messages(self) -> list[BaseMessage]:
+        """Return the messages that fit the limits, oldest first."""
         return await self._load_async()
 
     def add_messages(self, messages: Sequence[BaseMessage]) -> None:
+        """Add the messages atomically, skipping any whose id the thread has had before."""
         self._save(messages)
 
     async def aadd_messages(self, messages: Sequence[BaseMessage]) -> None:
+        """As `add_messages`."""
         await self._save_async(messages)
 
     def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
-        """Summarise the older turns, as `Thread.summarize` does. Return whether any were replaced."""
+        """Replace the turns before the newest `keep_last` messages with a summary, and return whether there were any.
+
+        `summarizer` is a function from those messages to text, or a language model.
+        """
         return self._summarize(summarizer, keep_last)
 
     async def asummarize(self, summarizer: Any, keep_last: int = 10) -> bool:
+        """As `summarize`."""
         return await self._summarize_async(summarizer, keep_last)
 
     def clear(self) -> None:
+        """Delete the thread, with its summary and its owner."""
         self._clear()
 
     async def aclear(self) -> None:
+        """As `clear`."""
         await self._clear_async()
 
     def _serialize(self, given: Sequence[BaseMessage]) -> list[Any]:

@@ -36,12 +36,14 @@ def memory_tools(
     collections: Writable | None = None,
     conversations: Conversations = False,
 ) -> list[BaseTool]:
-    """Return the tools for facts and `collections`, for `create_agent` or a `ToolNode`. They act for each run's user.
+    """Return a list for `create_agent` or a `ToolNode`, with tools that act on the memory of each run's user.
 
-    That is the `user_id` of the config's `configurable` or of the `context`, or what the function `user_id` finds in an
-    object that has `.config` and `.context`. In a run with no user, a tool raises `NotAllowed`.
-    `collections` maps each name to the fields that the model may change.
-    `conversations` adds `search_conversations`, over the user's threads: True for all, or a list of storage keys.
+    The user is the `user_id` of the config's `configurable` or of the `context`, or what the function `user_id` finds
+    in an object that has `.config` and `.context`. In a run with no user, a tool raises `NotAllowed`.
+
+    `agent_id` is the name under which users see and restrict the agent. `collections` maps each collection's name to
+    the fields that the model may change: `[]` for none, or `"all"` to add and remove records too. `conversations` adds
+    a search of the user's threads: True for all, or a list of storage keys.
     """
     runs = RunMemory(memory, agent_id, user_id, _sources)
     return [_structured(tool) for tool in runs.tools(collections, conversations, Run)]
@@ -54,7 +56,11 @@ def memory_prompt(
     user_id: UserOf | None = None,
     max_tokens: int = 1000,
 ) -> "AgentMiddleware[Any, Any]":
-    """Return middleware for `create_agent` that adds the facts of each run's user to the system prompt that is sent."""
+    """Return middleware for `create_agent` that adds the facts of each run's user to the system prompt that is sent.
+
+    The facts that best match the user's message come first, up to `max_tokens`. They are read for each request, and are
+    not stored in the thread. The other arguments are as in `memory_tools`.
+    """
     from langchain.agents.middleware import AgentMiddleware, ModelRequest  # the tools need only langchain-core
 
     runs = RunMemory(memory, agent_id, user_id, _sources)

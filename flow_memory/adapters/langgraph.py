@@ -37,9 +37,10 @@ _newest_runs: WeakValueDictionary[tuple[int, str], Run] = WeakValueDictionary()
 
 
 class FlowMemorySaver(BaseCheckpointSaver[str]):
-    """Pass it as `checkpointer=`. A thread's owner is `user_id`: here, in `configurable` or in the run's context.
+    """Keeps a graph's checkpoints in threads. Pass it as `checkpointer=`, to a sync or an async graph.
 
-    With `ttl`, a thread expires that long after its last step.
+    A thread's owner is the `user_id` that is given here, in the config's `configurable` or in the run's context.
+    Another user gets `NotAllowed`. With `ttl`, a thread expires that many seconds after its last step.
     """
 
     def __init__(
@@ -121,12 +122,18 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
         await self._store.add_writes_async(address, checkpoint_id, task_id, task_path, self._indexed(writes))
 
     def delete_thread(self, thread_id: str) -> None:
+        """Delete the thread, with all its checkpoints. Raise `NotAllowed` if the saver's user is not its owner."""
         self._store.delete(self._store.address(thread_id, "", self._user_id))
 
     async def adelete_thread(self, thread_id: str) -> None:
+        """As `delete_thread`."""
         await self._store.delete_async(self._store.address(thread_id, "", self._user_id))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """Delete each thread's checkpoints except the latest, and those that it is rebuilt from.
+
+        With `strategy="delete"`, delete the whole threads.
+        """
         for address in self._to_prune(thread_ids, strategy):
             if strategy == "delete":
                 self._store.delete(address)
@@ -134,6 +141,7 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
                 self._store.prune(address, self._needs_parent)
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """As `prune`."""
         for address in self._to_prune(thread_ids, strategy):
             if strategy == "delete":
                 await self._store.delete_async(address)

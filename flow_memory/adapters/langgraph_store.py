@@ -24,11 +24,11 @@ from flow_memory.memory import AsyncMemory, Memory, default_memory
 
 
 class FlowMemoryBaseStore(BaseStore):
-    """Pass it as `store=`. It is sync and async with either kind of memory, and needs no setup.
+    """Keeps LangGraph's long-term memory. Pass it as `store=`, to a sync or an async graph. It needs no setup.
 
     `owner` is a function from a namespace to the id of its user, or to None for a shared one. It is called at each put,
-    and makes `export_user` and `forget_user` cover the item. It does not restrict who can read.
-    `ttl` takes LangGraph's `default_ttl`, in minutes, and `refresh_on_read`.
+    and makes `export_user` and `forget_user` cover the item. It does not restrict who can read. `ttl` is a dict with
+    LangGraph's `default_ttl`, in minutes, and `refresh_on_read`.
     """
 
     supports_ttl = True

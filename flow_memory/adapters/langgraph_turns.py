@@ -14,9 +14,11 @@ _NO_RESULT = "This call has no result: the user wrote again before it was approv
 
 
 def turn_input(state: "StateSnapshot", content: str | list[Any], message_id: Name) -> dict[str, Any] | None:
-    """Return what to invoke a graph with, given its `get_state`. The graph keeps its conversation in `messages`.
+    """Return the input for a graph's `invoke`, such that a retry neither repeats nor drops the user's message.
 
-    For a message that the graph has had, that is None: it goes on where it failed, or gives its result again.
+    `state` is the graph's `get_state`, which has the conversation in `messages`. `message_id` is the same in each
+    attempt. For a message that the graph has had, the input is None: the graph goes on where it failed, or gives its
+    result again.
     """
     if message_id is None or not (name := str(message_id)):
         raise InvalidInput("message_id must name the user's message, and be the same in each attempt.")

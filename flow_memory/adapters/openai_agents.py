@@ -13,7 +13,12 @@ __all__ = ["FlowMemorySession", "memory_prompt", "memory_tools"]
 
 
 class FlowMemorySession(History):
-    """Pass it as `Runner.run(..., session=)`. The options are those of `History`."""
+    """Keeps the Agents SDK's items in a thread. Pass it to the runner as `session=`.
+
+    It takes `user_id`, `count_tokens`, `storage_key` and `ttl`, as `Memory.thread` does. With `max_token_estimate` or
+    `max_messages`, the newest whole turns that fit are loaded, and `max_messages` also deletes the older ones.
+    `idempotency_key` names one turn, so that a retry replaces the copy that an earlier attempt saved.
+    """
 
     _STORAGE_KEY = "openai-agents"
     _adds_back = True
@@ -50,10 +55,14 @@ class FlowMemorySession(History):
         return item
 
     async def clear_session(self) -> None:
+        """Delete the thread, with its summary and its owner."""
         await self._clear_async()
 
     async def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
-        """Summarise the older turns, as `Thread.summarize` does. Return whether any were replaced."""
+        """Replace the turns before the newest `keep_last` messages with a summary, and return whether there were any.
+
+        `summarizer` is a function from those messages to text, or a language model.
+        """
         return await self._summarize_async(summarizer, keep_last)
 
     async def _read_compaction_items(self, limit: int | None) -> tuple[list[TResponseInputItem], bool]:

@@ -21,11 +21,14 @@ def memory_tools(
     collections: Writable | None = None,
     conversations: Conversations = False,
 ) -> list[Tool]:
-    """Return the tools for facts and `collections`, for `Agent(tools=)`. They act for the user of each run.
+    """Return a list for `Agent(tools=)`, with tools that act on the memory of each run's user.
 
-    That is the `user_id` of the run's `context`, or what the function `user_id` finds in the `RunContextWrapper`.
-    A run with no user raises `NotAllowed`. `collections` maps each name to the fields that the model may change.
-    `conversations` adds `search_conversations`, over the user's threads: True for all, or a list of storage keys.
+    The user is the `user_id` of the run's `context`, or what the function `user_id` finds in the `RunContextWrapper`. A
+    run with no user raises `NotAllowed`.
+
+    `agent_id` is the name under which users see and restrict the agent. `collections` maps each collection's name to
+    the fields that the model may change: `[]` for none, or `"all"` to add and remove records too. `conversations` adds
+    a search of the user's threads: True for all, or a list of storage keys.
     """
     runs = RunMemory(memory, agent_id, user_id, _sources)
 
@@ -47,7 +50,11 @@ def memory_prompt(
     max_tokens: int = 1000,
     instructions: str = "",
 ) -> Callable[[RunContextWrapper[Any], Any], Awaitable[str]]:
-    """Return a function for `Agent(instructions=)` that gives `instructions`, then the facts of each run's user."""
+    """Return a function for `Agent(instructions=)` that gives `instructions`, then the facts of each run's user.
+
+    The facts that best match the user's message come first, up to `max_tokens`. They are read for each request, and are
+    not stored in the thread. The other arguments are as in `memory_tools`.
+    """
     runs = RunMemory(memory, agent_id, user_id, _sources)
 
     async def with_facts(context: RunContextWrapper[Any], _agent: object) -> str:

@@ -21,39 +21,47 @@ Saved = AgentRunResult[Any] | Sequence[ModelMessage]
 
 
 class MessageHistory(History):
-    """Pass `load()` to the agent as `message_history`, and `save` the result."""
+    """Keeps pydantic-ai's messages in a thread. Pass `load()` as a run's `message_history`, and `save` its result."""
 
     _STORAGE_KEY = "pydantic-ai"
 
     async def load(self) -> list[ModelMessage]:
-        """Return the history, oldest first."""
+        """Return the messages that fit the limits, oldest first, to pass as `message_history`."""
         return await self._load_async()
 
     async def save(self, messages: Saved, *, idempotency_key: Name | None = None) -> None:
-        """Add a list of messages, or a result's new messages and its compaction, atomically.
+        """Add a run's new messages and its compaction, atomically. Pass the run's result, or a list of messages.
 
-        A repeat of this call's `idempotency_key` is skipped, whereas one of the history's replaces the turn.
+        If this call's `idempotency_key` was saved before, nothing is added. To replace the earlier copy instead, give
+        the key to `MessageHistory`.
         """
         await self._save_async(messages, idempotency_key)
 
     async def summarize(self, summarizer: Any, keep_last: int = 10) -> bool:
-        """Summarise the older turns, as `Thread.summarize` does. Return whether any were replaced."""
+        """Replace the turns before the newest `keep_last` messages with a summary, and return whether there were any.
+
+        `summarizer` is a function from those messages to text, or a language model.
+        """
         return await self._summarize_async(summarizer, keep_last)
 
     async def clear(self) -> None:
-        """Delete the whole history."""
+        """Delete the thread, with its summary and its owner."""
         await self._clear_async()
 
     def load_sync(self) -> list[ModelMessage]:
+        """Return the messages that fit the limits, as `load` does, but blocking."""
         return self._load()
 
     def save_sync(self, messages: Saved, *, idempotency_key: Name | None = None) -> None:
+        """Add a run's result or a list of messages, as `save` does, but blocking."""
         self._save(messages, idempotency_key)
 
     def summarize_sync(self, summarizer: Any, keep_last: int = 10) -> bool:
+        """Summarise the older turns and return whether there were any, as `summarize` does, but blocking."""
         return self._summarize(summarizer, keep_last)
 
     def clear_sync(self) -> None:
+        """Delete the thread, as `clear` does, but blocking."""
         self._clear()
 
     def _serialize(self, given: Any) -> list[Any]:

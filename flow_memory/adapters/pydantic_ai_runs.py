@@ -20,11 +20,14 @@ def memory_tools(
     collections: Writable | None = None,
     conversations: Conversations = False,
 ) -> list[Tool[Any]]:
-    """Return the tools for facts and `collections`, for `Agent(tools=)`. They act for the user of each run.
+    """Return a list for `Agent(tools=)`, with tools that act on the memory of each run's user.
 
-    That is the `user_id` of the run or of its `deps`, or what the function `user_id` finds in the `RunContext`.
-    A run with no user raises `NotAllowed`. `collections` maps each name to the fields that the model may change.
-    `conversations` adds `search_conversations`, over the user's threads: True for all, or a list of storage keys.
+    The user is the `user_id` of the run or of its `deps`, or what the function `user_id` finds in the `RunContext`. A
+    run with no user raises `NotAllowed`.
+
+    `agent_id` is the name under which users see and restrict the agent. `collections` maps each collection's name to
+    the fields that the model may change: `[]` for none, or `"all"` to add and remove records too. `conversations` adds
+    a search of the user's threads: True for all, or a list of storage keys.
     """
     runs = RunMemory(memory, agent_id, user_id, _sources)
 
@@ -44,7 +47,11 @@ def memory_prompt(
     user_id: UserOf | None = None,
     max_tokens: int = 1000,
 ) -> Callable[[RunContext[Any]], str]:
-    """Return a function for `Agent(instructions=)` that gives the facts of each run's user, as in `memory_tools`."""
+    """Return a function for `Agent(instructions=)` that gives the facts of each run's user.
+
+    The facts that best match the user's message come first, up to `max_tokens`. They are read for each request, and are
+    not stored in the thread. The other arguments are as in `memory_tools`.
+    """
     runs = RunMemory(memory, agent_id, user_id, _sources)
 
     def facts(context: RunContext[Any]) -> str:

@@ -46,13 +46,16 @@ def erase(namespace: Namespace, user_id: str) -> Plan[bool]:
 
 
 def thread_ids(self: Bound, storage_key: Name = DEFAULT_STORAGE_KEY, *, user_id: Name | None = None) -> Plan[list[str]]:
-    """List the sorted ids of the threads under a storage key. With `user_id`, list only that user's."""
+    """Return the sorted ids of the threads under a storage key, or with `user_id` of those that the user owns.
+
+    On Redis it scans the server's keys, unless it is given a user and `FLOW_MEMORY_TRUST_OWNER_INDEX` is set.
+    """
     storage_key = arguments.name(self._settings, storage_key, "storage_key")
     return [namespace.names[1] for namespace in (yield from namespaces(self, storage_key, user_id))]
 
 
 def storage_keys(self: Bound) -> Plan[list[str]]:
-    """List the storage keys that have a thread, sorted."""
+    """Return the sorted storage keys that have a thread. On Redis it scans the server's keys."""
     return sorted({namespace.names[0] for namespace in (yield from namespaces(self, None, None))})
 
 

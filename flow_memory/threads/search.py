@@ -36,7 +36,7 @@ class ThreadHit:
     """`"user"`, `"assistant"` or `"summary"`."""
     text: str
     at: datetime | None
-    """In UTC, or None if an older release stored it. A summary has the time of the last message that it replaced."""
+    """In UTC, or None if it is unknown. A summary has the time of the last message that it replaced."""
     score: float
     """Higher is better. Scores can be compared within one search only, and are 0 without a query."""
 

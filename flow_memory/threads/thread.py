@@ -26,6 +26,7 @@ class ThreadState:
     messages: list[Message] | None
     """Every stored message, with the summary. None if the call had `with_messages=False`."""
     message_count: int
+    """The number of stored messages, with the summary."""
     context_window: list[Message]
     """The newest messages that fit, ready for a chat API."""
     updated: bool = False
@@ -33,6 +34,7 @@ class ThreadState:
     over_budget: bool = False
     """Whether the token budget left the newest message out of the window."""
     error: str | None = None
+    """The failure's text, if the node failed with `on_error="output"`."""
     summary: str | None = None
     """The text with which `summarize` replaced the older messages."""
 
@@ -46,6 +48,7 @@ class _Thread(Summarizable):
 
     @property
     def thread_id(self) -> str:
+        """The id that was given, or the one that was made."""
         return self._log.thread_id
 
     def _summary_item(self, text: str, others: Sequence[Any] = ()) -> Any:
@@ -92,10 +95,11 @@ class _Thread(Summarizable):
         idempotency_key: Name | None = None,
         with_messages: bool = True,
     ) -> Plan[ThreadState]:
-        """Add one message or several, and drop the oldest beyond `max_messages`, in one atomic step.
+        """Add a message or a list of them, and return the thread's state. The same atomic step trims the oldest.
 
-        Each keeps the time of the call or, to import a history, `at`: one time for all, or a list with one for each,
-        in which None means unknown. With `with_messages=False`, only as much is read back as the window needs.
+        A repeat of an `idempotency_key` within a day changes nothing. `at` gives the time of imported messages: one for
+        all, or a list with one for each, in which None means unknown. With `with_messages=False`, the state has no
+        `messages`, and only as much is read as the context window needs.
         """
         messages = checked_messages(self._settings, message, self.thread_id)
         infos = list(map(message_info, messages))
@@ -107,22 +111,29 @@ class _Thread(Summarizable):
         return (yield from self._state(tail, updated, with_messages))
 
     def _retrieve(self, *, with_messages: bool = True) -> Plan[ThreadState]:
-        """Read the thread, which is empty if it does not exist. This deletes nothing, whatever the limits."""
+        """Return the thread's state, which is empty if it does not exist. This deletes nothing, whatever the limits.
+
+        With `with_messages=False`, the state has no `messages`, and only as much is read as the context window needs.
+        """
         count = self._first_page(with_messages)
         tail = yield from (self._log.whole() if count == _ALL else self._log.tail(count))
         return (yield from self._state(tail, False, with_messages))
 
     def _summarize(self, summarizer: Any, keep_last: int = 10, *, with_messages: bool = True) -> Plan[ThreadState]:
-        """Fold all but the newest messages, and any earlier summary, into a summary that follows the system message.
+        """Replace all but the newest `keep_last` messages with one summary, and return the thread's state.
 
-        `summarizer` is a function from those messages to text, or a language model. If it fails, nothing changes.
+        `summarizer` is a function from those messages to text, or a language model. If it fails, nothing changes. The
+        system message stays, and an earlier summary is summarised with the messages.
         """
         with_messages = arguments.flag(with_messages, "with_messages")
         tail, updated = yield from self._fold(summarizer, keep_last, self._start_on_user)
         return (yield from self._state(tail, updated, with_messages))
 
     def _clear(self, *, idempotency_key: Name | None = None) -> Plan[ThreadState]:
-        """Delete the thread, with its summary, its owner, and its stored `max_messages` and `ttl`."""
+        """Delete the thread, and return its state, in which `updated` says whether there was one.
+
+        Its summary, owner, `max_messages` and `ttl` go too. A repeat of an `idempotency_key` deletes nothing.
+        """
         existed = yield from self._log.clear(idempotency_key)
         return (yield from self._retrieve()) if existed is None else ThreadState(self.thread_id, [], 0, [], existed)
 

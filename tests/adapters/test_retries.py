@@ -1,4 +1,4 @@
-"""The flows under "Retries" in docs/reference/adapters.md, run as they are written, with agents that follow a script."""
+"""The flows under "Retries" in docs/reference/adapters.md, run as written, with agents that follow a script."""
 
 import pydantic_ai
 import pytest

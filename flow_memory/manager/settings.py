@@ -16,7 +16,7 @@ _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class ManagerSettings(BaseSettings):
-    """Described in docs/reference/manager.md."""
+    """Described in docs/reference/manager-access.md."""
 
     model_config = SettingsConfigDict(env_prefix=UI_PREFIX, frozen=True, allow_inf_nan=False)
 

@@ -104,7 +104,7 @@ class Pool:
             if timeout != connection.socket_timeout:  # setting it costs a system call
                 connection.socket_timeout = timeout
                 connection.update_current_socket_timeout(timeout)
-            connection.send_packed_command(send.commands, check_health=False)  # type: ignore[no-untyped-call]
+            connection.send_packed_command([b"".join(send.commands)], check_health=False)  # type: ignore[no-untyped-call]
             replies = [connection.read_response() for _ in send.commands]
         except BaseException as error:
             if isinstance(error, redis.ResponseError) and len(send.commands) == 1:

@@ -36,14 +36,17 @@ AnyThread = TypeVar("AnyThread", Thread, AsyncThread)
 
 
 def _user_ids(self: Bound) -> Plan[list[str]]:
-    """The sorted ids of the users who have facts."""
+    """Return the sorted ids of the users who have facts. A user is listed from an agent's first call for them."""
     from flow_memory.facts.users import user_ids
 
     return user_ids(self)
 
 
 def _forget_user_facts(self: Bound, user_id: Name) -> Plan[None]:
-    """Erase all of a user's facts, history and vectors, and their agents' facts, identities and permissions."""
+    """Erase all of a user's facts, history and vectors, and their agents' facts, identities and permissions.
+
+    Their threads and records stay. `forget_user` erases those too.
+    """
     from flow_memory.facts.users import forget_user_facts
 
     return forget_user_facts(self, user_id)
@@ -129,7 +132,10 @@ class Memory(_Project[Thread]):
     forget_user_facts = blocking(_forget_user_facts)
 
     def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> "Facts":
-        """The facts of a user, of an agent, or of an agent working for a user."""
+        """Return the facts of a user, of an agent, or of an agent that works for a user.
+
+        All of a user's agents share the user's facts. An agent's own facts and identity are separate for each user.
+        """
         from flow_memory.facts.facts import Facts
 
         return Facts(self, user_id, agent_id)
@@ -196,7 +202,7 @@ class AsyncMemory(_Project[AsyncThread]):
     forget_user_facts = awaitable(_forget_user_facts)
 
     def facts(self, user_id: Name | None = None, agent_id: Name | None = None) -> "AsyncFacts":
-        """As `Memory.facts`."""
+        """Return the facts of a user, of an agent, or of both, as `Memory.facts` does. Their calls are awaited."""
         from flow_memory.facts.async_facts import AsyncFacts
         from flow_memory.facts.facts import Facts
 

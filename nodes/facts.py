@@ -46,7 +46,12 @@ def add_memory(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> MemoryItem:
-    """Store a fact, or return the item that already has its text."""
+    """Store a fact, and return its item. No other fact is retired.
+
+    `owner` is `"user"`, or `"self"` for one of the agent's own. `expires_at` is a datetime, a date, ISO 8601 text, or a
+    `timedelta` from now. If the owner already has the text, ignoring case, spacing and a full stop, that item is
+    returned, and keeps its category.
+    """
     return _facts(user_id, agent_id, content).add_memory(content, category=category, owner=owner, expires_at=expires_at)
 
 
@@ -60,7 +65,11 @@ def get_memory(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> list[MemoryItem]:
-    """Return the facts that the caller sees, best first for a query."""
+    """Return the facts that `user_id`, `agent_id` or both see, without those that have expired.
+
+    With a `query`, the best match comes first. Without one, they are the newest `limit` facts, oldest first. `category`
+    and `owner` (`"user"` or `"self"`) narrow them.
+    """
     return _facts(user_id, agent_id).get_memory(category=category, owner=owner, query=query, limit=limit)
 
 
@@ -73,13 +82,13 @@ def update_memory(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> MemoryItem:
-    """Change a fact, keeping the old text in the history."""
+    """Change a fact's text, and its `category` if given, and return the item. The old version goes to the history."""
     return _facts(user_id, agent_id, content).update_memory(item_id, content, category=category)
 
 
 @node
 def delete_memory(item_id: str, *, user_id: Name | None = None, agent_id: Name | None = None) -> None:
-    """Erase a fact with its history."""
+    """Erase a fact for good, with its history. Raise `NotFound` if there is none."""
     _facts(user_id, agent_id).delete_memory(item_id)
 
 
@@ -94,7 +103,12 @@ def remember_user_fact(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> Remembered:
-    """Store a fact about the user. With `overrides`, retire the fact that it clearly replaces."""
+    """Store a fact about the user, and return it with the fact that it retired, if any.
+
+    With `overrides`, the one fact that it clearly contradicts is retired to the history. If that is unclear, none is,
+    and the result has `candidates`. `replaces` gives the id of the fact to retire. Without a `category`, a new fact
+    inherits that of the fact that it retires, which the result's `note` says. With one, a known fact is moved too.
+    """
     facts = _facts(user_id, agent_id, fact)
     return facts.remember_user_fact(fact, overrides, replaces=replaces, expires_at=expires_at, category=category)
 
@@ -110,7 +124,7 @@ def remember_agent_fact(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> Remembered:
-    """Store one of the agent's own facts. With `overrides`, retire the fact that it clearly replaces."""
+    """Store one of the agent's own facts. The arguments and the result are those of `remember_user_fact`."""
     facts = _facts(user_id, agent_id, fact)
     return facts.remember_agent_fact(fact, overrides, replaces=replaces, expires_at=expires_at, category=category)
 
@@ -119,7 +133,7 @@ def remember_agent_fact(
 def update_identity(
     attributes: Mapping[str, str], *, user_id: Name | None = None, agent_id: Name | None = None
 ) -> dict[str, str]:
-    """Merge attributes into the agent's identity. An empty string removes one."""
+    """Merge attributes into the agent's identity, and return all of it. An empty string removes an attribute."""
     return _facts(user_id, agent_id).update_identity(attributes)
 
 
@@ -127,7 +141,11 @@ def update_identity(
 def prompt_block(
     query: str | None = None, *, max_tokens: int = 1000, user_id: Name | None = None, agent_id: Name | None = None
 ) -> str:
-    """Return the identity and the most relevant facts, as text for a system prompt."""
+    """Return what `user_id`, `agent_id` or both know as text for a system prompt.
+
+    It has the agent's identity, the facts that best match `query`, and then the newest, as far as they fit in
+    `max_tokens` at three characters a token. Build it again for each request.
+    """
     return _facts(user_id, agent_id).prompt_block(query, max_tokens=max_tokens)
 
 
@@ -141,7 +159,10 @@ def learn(
     user_id: Name | None = None,
     agent_id: Name | None = None,
 ) -> Learned:
-    """Store the facts that a model finds in the user's unread messages. A thread can be given by its id."""
+    """Have a language model find facts in the user's unread messages, store them, and return what was learnt.
+
+    It takes what `Facts.learn` does, or the id of a thread under `storage_key`. With `dry_run`, nothing is stored.
+    """
     if isinstance(thread_or_messages, Name):
         thread_or_messages = memory().thread(thread_or_messages, storage_key=storage_key, user_id=user_id)
     return _facts(user_id, agent_id).learn(thread_or_messages, model, dry_run)
@@ -149,13 +170,16 @@ def learn(
 
 @node
 def compact(*, dry_run: bool = False, user_id: Name | None = None, agent_id: Name | None = None) -> CompactionReport:
-    """Merge duplicates, move expired facts to the history, and prune old history."""
+    """Merge duplicates, move expired facts to the history, prune old history, and return a report.
+
+    Merged and expired facts can be restored. With `dry_run`, nothing is changed.
+    """
     return _facts(user_id, agent_id).compact(dry_run)
 
 
 @flow
 def compact_all_facts(dry_run: bool = False) -> dict[str, int]:
-    """Compact the facts of every user and agent of the project, and return the totals."""
+    """Compact the facts of every user and agent, and return the totals `merged`, `expired` and `pruned`."""
     totals = Counter(merged=0, expired=0, pruned=0)
     for report in compact_everyone(memory(), dry_run):
         totals.update(merged=len(report.merged), expired=len(report.expired), pruned=report.pruned)

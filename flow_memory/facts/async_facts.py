@@ -11,7 +11,7 @@ _method = Threaded(facts_workers, "_facts")
 
 
 class AsyncFacts:
-    """Has the methods of `Facts` as coroutines. Get one from `AsyncMemory.facts`."""
+    """The facts that one caller sees, from `AsyncMemory.facts`. It has the calls of `Facts`, awaited."""
 
     def __init__(self, facts: Facts) -> None:
         self._facts = facts

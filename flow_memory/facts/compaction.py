@@ -35,6 +35,7 @@ class CompactionReport:
     merged_into: dict[str, str] = field(default_factory=dict)
     """Maps the id of each merged duplicate to the id of the item that stays."""
     expired: list[MemoryItem] = field(default_factory=list)
+    """The expired facts that went to the history."""
     pruned: int = 0
     """How many old versions were erased from the history."""
 

@@ -54,7 +54,12 @@ class Facts(Bound):
     def add_memory(
         self, content: str, *, category: str = DEFAULT_CATEGORY, owner: str = "user", expires_at: Moment | None = None
     ) -> MemoryItem:
-        """Store a fact. If the owner already has it, ignoring case, spacing and a full stop, return that item."""
+        """Store a fact, and return its item. No other fact is retired.
+
+        `owner` is `"user"`, or `"self"` for one of the agent's own. `expires_at` is a datetime, a date, ISO 8601 text,
+        or a `timedelta` from now. If the owner already has the text, ignoring case, spacing and a full stop, that item
+        is returned, and keeps its category.
+        """
         partition = self._repository.partition(owner)
         may_read = self._permit("add_memory", writes_note=partition.owner == "self")
         draft = items.checked_draft(self._settings, content, category, expires_at)
@@ -69,7 +74,11 @@ class Facts(Bound):
         query: str | None = None,
         limit: int | None = None,
     ) -> list[MemoryItem]:
-        """Return the unexpired facts: best first for a query, or else the newest `limit` of them, oldest first."""
+        """Return the facts that the caller sees, without those that have expired.
+
+        With a `query`, the best match comes first. Without one, they are the newest `limit` facts, oldest first.
+        `category` and `owner` (`"user"` or `"self"`) narrow them.
+        """
         self._permit("get_memory")
         category = None if category is None else checked_category(category)
         limit = None if limit is None else arguments.count(limit, "limit", least=0)
@@ -82,7 +91,10 @@ class Facts(Bound):
         return search.listed(self._repository, partitions, category)[-(limit or 0) :]
 
     def get_item(self, item_id: str) -> MemoryItem | None:
-        """Return the fact with this id, even if it has expired, or None if it is missing or in the history."""
+        """Return the fact with this id, or None if there is none or it has been retired to the history.
+
+        An expired fact is returned until compaction moves it.
+        """
         self._permit("get_memory")
         item_id = self._item_id(item_id)
         with cached(self._repository, self._repository.partitions) as caches:
@@ -91,7 +103,11 @@ class Facts(Bound):
     def update_memory(
         self, item_id: str, content: str, *, category: str | None = None, if_updated_at: datetime | None = None
     ) -> MemoryItem:
-        """Change a fact, keeping the old text in the history. Raise `Conflict` if it changed after `if_updated_at`."""
+        """Change a fact's text, and its `category` if given, and return the item. The old version goes to the history.
+
+        Raise `Conflict` if another item has this text, or if `if_updated_at` is given and is no longer the item's
+        `updated_at`.
+        """
         item_id = self._item_id(item_id)
         may_read = self._permit("update_memory", writes_note=self._is_note(item_id))
         draft = items.checked_draft(self._settings, content, DEFAULT_CATEGORY if category is None else category)
@@ -101,7 +117,10 @@ class Facts(Bound):
         return item if may_read else permissions.redacted(item, content, category or "")
 
     def delete_memory(self, item_id: str, *, if_content: str | None = None) -> None:
-        """Erase a fact with its history and vector. If `if_content` is given and differs, raise `Conflict`."""
+        """Erase a fact for good, with its history. Raise `NotFound` if there is none.
+
+        With `if_content`, raise `Conflict` unless the fact has exactly that text.
+        """
         self._permit("delete_memory")
         repository, item_id = self._repository, self._item_id(item_id)
         erased = write_and_compact(repository, partial(edits.delete, repository.partitions, item_id, if_content))
@@ -118,7 +137,13 @@ class Facts(Bound):
         expires_at: Moment | None = None,
         category: str | None = None,
     ) -> Remembered:
-        """Store a fact about the user. `overrides` retires the fact that it contradicts; `replaces` gives its id."""
+        """Store a fact about the user, and return it with the fact that it retired, if any.
+
+        With `overrides`, the one fact that it clearly contradicts is retired to the history. If that is unclear, none
+        is, and the result has `candidates`. `replaces` gives the id of the fact to retire. Without a `category`, a new
+        fact inherits that of the fact that it retires, which the result's `note` says. With one, a known fact is moved
+        too.
+        """
         return self._remember("user", fact, overrides, replaces, expires_at, category)
 
     def remember_agent_fact(
@@ -130,7 +155,7 @@ class Facts(Bound):
         expires_at: Moment | None = None,
         category: str | None = None,
     ) -> Remembered:
-        """Store one of the agent's own facts. The arguments are those of `remember_user_fact`."""
+        """Store one of the agent's own facts. The arguments and the result are those of `remember_user_fact`."""
         return self._remember("self", fact, overrides, replaces, expires_at, category)
 
     def update_identity(
@@ -148,11 +173,15 @@ class Facts(Bound):
         return self.identity() if may_read else {name: value for name, value in checked.items() if value}
 
     def identity(self) -> dict[str, str]:
-        """Return the agent's attributes, such as its name and tone."""
+        """Return the agent's attributes, such as its name and tone. Without an agent, there are none."""
         return dict(self._repository.scan(self._repository.partitions[-1].identity)) if self.agent_id else {}
 
     def prompt_block(self, query: str | None = None, *, max_tokens: int = 1000) -> str:
-        """Return text for a system prompt: the identity, the facts that best match the query, then the newest."""
+        """Return what the caller knows as text for a system prompt.
+
+        It has the agent's identity, the facts that best match `query`, and then the newest, as far as they fit in
+        `max_tokens` at three characters a token. Build it again for each request.
+        """
         self._permit("get_memory")
         max_tokens = arguments.count(max_tokens, "max_tokens", least=0)
         repository, query = self._repository, arguments.query(query)
@@ -170,7 +199,10 @@ class Facts(Bound):
         write_and_compact(self._repository, work)
 
     def rename_category(self, name: str, new_name: str) -> int:
-        """Rename a category, and return its number of facts. If it is interrupted, `merge_category` finishes it."""
+        """Rename a category, and return its number of facts. Raise `Conflict` if the new name is taken.
+
+        If it is interrupted, `merge_category` finishes it.
+        """
         if checked_category(new_name) != self._existing_category(name) and new_name in self.categories():
             raise Conflict(f"There is a category {new_name!r} already. Choose another name, or call merge_category.")
         return self.merge_category(name, new_name)
@@ -181,7 +213,7 @@ class Facts(Bound):
         return 0 if name == into else categories.move(self._repository, name, into)
 
     def delete_category(self, name: str) -> int:
-        """Erase a category with its facts and their history, and return the number of facts."""
+        """Erase a category with its facts and their history, and return the number of facts erased."""
         return categories.erase(self._repository, self._existing_category(name))
 
     def history(self) -> list[HistoryItem]:
@@ -202,12 +234,16 @@ class Facts(Bound):
         return sorted(found, key=lambda item: item.retired_at, reverse=True)
 
     def restore(self, item_id: str, *, retired_at: datetime | None = None) -> MemoryItem:
-        """Bring back an item's latest version in the history, or the one retired at that time."""
+        """Bring back a version from the history, and return the item.
+
+        It is the item's latest version, or the one whose `retired_at` in `history()` is given. A fact that had
+        overridden it stays.
+        """
         item_id, wanted = self._item_id(item_id), checked_moment(retired_at, "retired_at")
         return write_and_compact(self._repository, partial(edits.restore, self._repository.partitions, item_id, wanted))
 
     def delete_version(self, item_id: str, retired_at: datetime) -> None:
-        """Erase the one version in the history that was retired at that time."""
+        """Erase one version of an item from the history. `retired_at` is that version's, from `history()`."""
         if (wanted := checked_moment(retired_at, "retired_at")) is None:
             raise InvalidInput("retired_at is None. Pass the retired_at of a version from history().")
         repository, item_id = self._repository, self._item_id(item_id)
@@ -215,22 +251,29 @@ class Facts(Bound):
         purge_caches(repository, repository.partitions)
 
     def learn(self, thread_or_messages: Any, model: Any, dry_run: bool = False) -> Learned:
-        """Have a language model find facts in what the user said, and store them, retiring those they contradict.
+        """Have a language model find facts in what the user said, store them, and return what was learnt.
 
         It takes a thread, an adapter's history or a list of messages, and skips the messages that it has already read.
-        A fact that was deleted or replaced is not learnt again.
+        `model` is a pydantic-ai name or `Model`, or `"name@http://host:port/v1"`. A new fact retires one that it
+        contradicts, and a fact that was deleted or replaced is not learnt again. With `dry_run`, nothing is stored.
         """
         may_read, dry_run = self._permit("remember_user_fact"), arguments.flag(dry_run, "dry_run")
         learned = learn(self._repository, thread_or_messages, model, list(self.categories()), dry_run)
         return learned if may_read else replace(learned, superseded=list(map(permissions.redacted, learned.superseded)))
 
     def compact(self, dry_run: bool = False) -> CompactionReport:
-        """Merge duplicates, move expired facts to the history, and prune old history. Moved facts can be restored."""
+        """Merge duplicates, move expired facts to the history, prune old history, and return a report.
+
+        Merged and expired facts can be restored. With `dry_run`, nothing is changed.
+        """
         dry_run = arguments.flag(dry_run, "dry_run")
         return compaction.compact(self._repository, self._repository.partitions, dry_run=dry_run)
 
     def export(self, format: str = "json") -> str:
-        """Return the facts that the caller sees as text, in `"json"`, `"yaml"`, `"markdown"` or `"txt"`."""
+        """Return the facts that the caller sees as text, in `"json"`, `"yaml"`, `"markdown"` or `"txt"`.
+
+        Only JSON and YAML keep ids, dates and expiry. No format keeps the history.
+        """
         from flow_memory.facts.files.export import write_document
 
         format = format_named(format)
@@ -250,7 +293,13 @@ class Facts(Bound):
         progress: Progress | None = None,
         encoding: str | None = None,
     ) -> ImportReport:
-        """Add a file's facts, all or none. With a language `model`, the file can be any text."""
+        """Add a file's facts, and return a report. A bad file raises `InvalidInput`, and nothing is stored.
+
+        `format` is `"json"`, `"jsonl"`, `"yaml"`, `"csv"`, `"tsv"`, `"markdown"` or `"txt"`; by default the extension
+        and the content decide. With a language `model`, the file can be any text, and `progress(done, total)` is called
+        for each piece that the model reads. `encoding` names one that is not UTF, such as `"cp1252"`. With `dry_run`,
+        nothing is stored.
+        """
         from flow_memory.files.text import read_bytes
 
         data, name = read_bytes(path, size_limit), Path(path).name
@@ -269,7 +318,10 @@ class Facts(Bound):
         progress: Progress | None = None,
         encoding: str | None = None,
     ) -> ImportReport:
-        """Add the facts in a file's contents. The file's `name`, if given, implies the format and appears in errors."""
+        """Add the facts in text or bytes, and return a report. The options are those of `import_file`.
+
+        `name` is the file's name, if there is one. It implies the format, and appears in errors.
+        """
         from flow_memory.files.text import decode_text
 
         decoded = None if model is None else decode_text(text, name, size_limit(text), encoding=encoding)
@@ -285,7 +337,7 @@ class Facts(Bound):
         return self.import_document(document, dry_run=dry_run)
 
     def import_document(self, document: Document, *, dry_run: bool = False) -> ImportReport:
-        """Store what a dry run previewed, without asking the model again."""
+        """Store the `document` of a dry run's report, without asking the model again, and return a new report."""
         return file_import.store_document(self._repository, document, dry_run=arguments.flag(dry_run, "dry_run"))
 
     def agents(self) -> list[str]:
@@ -294,7 +346,10 @@ class Facts(Bound):
         return [agent_id for agent_id in known if self.agent_id in (None, agent_id)]
 
     def authorize(self, tool_names: Iterable[str] | None) -> None:
-        """Store which tools the user lets this agent use. None withdraws the choice, which allows all."""
+        """Store the names of the tools that the user lets this agent use. Any other then raises `NotAllowed`.
+
+        None withdraws the choice, which allows all.
+        """
         permissions.authorize(self._repository, tool_names)
 
     def authorized(self) -> list[str] | None:
@@ -302,9 +357,10 @@ class Facts(Bound):
         return permissions.authorized(self._repository)
 
     def tools(self, allow: Iterable[str] | None = None, *, on_error: str = "raise") -> list[Callable[..., Any]]:
-        """Return plain typed functions for an agent framework: those in `allow` that the user has authorised.
+        """Return plain typed functions for an agent framework, bound to this user and agent.
 
-        With `on_error="output"`, a mistake or a refusal comes back to the model as `{"error": ...}`.
+        They are the tools that the user has authorised, or those of them that `allow` names. With `on_error="output"`,
+        a mistake or a refusal goes to the model as `{"error": ...}` instead of being raised.
         """
         from flow_memory.facts.tools import bound_tool, offered_tools
 

@@ -38,6 +38,7 @@ class ImportReport:
     """What an import did or, in a dry run, would do."""
 
     added: list[Draft]
+    """The new facts."""
     skipped: list[Draft]
     """The facts that were already stored."""
     document: Document
@@ -47,6 +48,7 @@ class ImportReport:
     expired: Sequence[Draft] = ()
     """The added or skipped facts whose expiry has passed. They are not recalled, and change no stored fact."""
     identity_changes: Sequence[IdentityChange] = ()
+    """The attributes of the agent's identity that the import overwrites."""
 
 
 def _checked(settings: Settings, draft: Draft) -> Draft:

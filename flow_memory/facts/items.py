@@ -20,7 +20,10 @@ _CATEGORY = re.compile(r"[a-z0-9_-]{2,50}")
 
 @dataclass(frozen=True)
 class MemoryItem:
+    """A stored fact. Its times are in UTC."""
+
     item_id: str
+    """Such as `20261225_a3f2`. It is never made twice for one user."""
     content: str
     category: str
     owner: str
@@ -28,6 +31,7 @@ class MemoryItem:
     updated_at: datetime
     created_at: datetime
     expires_at: datetime | None
+    """From this time on, the fact is only in the history. None means never."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,14 @@ class HistoryItem(MemoryItem):
     reason: str
     """`"superseded"`, `"merged"`, `"expired"` or `"edited"`."""
     retired_at: datetime
+    """Names this version for `restore` and `delete_version`."""
     replaced_by: str | None
+    """The id of the fact that overrode it, or into which it was merged."""
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A fact that is not stored yet. It has an id and dates only if it came from an export."""
+    """A fact that an import has read. It has an owner, an id and dates only if the file gave them."""
 
     content: str
     category: str = DEFAULT_CATEGORY

@@ -28,6 +28,7 @@ class Learned:
 
     dry_run: bool
     added: list[MemoryItem] = field(default_factory=list)
+    """The new facts."""
     superseded: list[MemoryItem] = field(default_factory=list)
     """The facts that the added ones retired."""
     passed_over: list[str] = field(default_factory=list)

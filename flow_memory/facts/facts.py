@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from os import PathLike
@@ -258,8 +257,7 @@ class Facts(Bound):
         contradicts, and a fact that was deleted or replaced is not learnt again. With `dry_run`, nothing is stored.
         """
         may_read, dry_run = self._permit("remember_user_fact"), arguments.flag(dry_run, "dry_run")
-        learned = learn(self._repository, thread_or_messages, model, list(self.categories()), dry_run)
-        return learned if may_read else replace(learned, superseded=list(map(permissions.redacted, learned.superseded)))
+        return learn(self._repository, thread_or_messages, model, list(self.categories()), dry_run, may_read)
 
     def compact(self, dry_run: bool = False) -> CompactionReport:
         """Merge duplicates, move expired facts to the history, prune old history, and return a report.

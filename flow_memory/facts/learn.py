@@ -17,6 +17,7 @@ from flow_memory.facts import records
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.items import Draft, Fact, MemoryItem, with_category
 from flow_memory.facts.layout import READ, Partition, fingerprint, gone_key, to_item
+from flow_memory.facts.permissions import redacted
 from flow_memory.facts.remember import find_replaced, remember
 from flow_memory.facts.repository import Repository
 from flow_memory.search.index import Index, rank
@@ -35,11 +36,13 @@ class Learned:
     """One sentence for each message that was not read, fact that was not stored, and fact that may be outdated."""
 
 
-def learn(repository: Repository, conversation: Any, model: Any, categories: list[str], dry_run: bool) -> Learned:
+def learn(
+    repository: Repository, conversation: Any, model: Any, categories: list[str], dry_run: bool, may_read: bool
+) -> Learned:
     """Send the unread messages to the model in pieces, and store the facts that it finds in each.
 
     The transaction that stores a piece's facts also marks its messages as read, so a repeated or concurrent call does
-    not store them twice.
+    not store them twice. Unless the agent `may_read`, the result quotes no fact that was stored before.
     """
     from flow_memory.facts.files.extraction import PIECE_BYTES, extract_document
 
@@ -66,7 +69,7 @@ def learn(repository: Repository, conversation: Any, model: Any, categories: lis
         names = _next_piece(unread, PIECE_BYTES)
         document = extract_document(repository.settings, "\n\n".join(map(unread.__getitem__, names)), model, categories)
         drafts = _dated(document.facts, [(said[name], said_at[name]) for name in names])
-        work = partial(_store_piece, repository, partition, names, drafts, replaced)
+        work = partial(_store_piece, repository, partition, names, drafts, replaced, may_read)
         read, piece = write_and_compact(repository, work, dry_run=dry_run)
         for name in read:
             del unread[name]
@@ -83,30 +86,34 @@ def _store_piece(
     names: list[str],
     drafts: list[Draft],
     replaced: set[str],
+    may_read: bool,
     transaction: Transaction,
 ) -> Plan[tuple[list[str], Learned | None]]:
     """Return the messages now marked as read, and what was learnt: None if another call read some of them first."""
     if taken := (yield from transaction.get_many(READ, names)):
         return list(taken), None
     piece = Learned(dry_run=False)
+
+    def named(item: MemoryItem) -> str:
+        return f"{_quoted(item) if may_read else 'another fact'} ({item.item_id})"
+
     for draft in drafts:
         digest, quoted = fingerprint(draft.content), _quoted(draft)
         if same := (yield from records.find_same(transaction, partition, draft.content)):
-            piece.passed_over.append(f"{_quoted(to_item(partition, *same))} is known already.")
+            piece.passed_over.append(f"{_quoted(to_item(partition, *same)) if may_read else quoted} is known already.")
         elif digest in replaced or (yield from transaction.get(gone_key(partition), digest)):
             piece.passed_over.append(f"{quoted} was deleted or replaced earlier.")
         else:
             old, candidates = yield from find_replaced(repository, partition, draft, None, False, transaction)
             if old and draft.created_at and draft.created_at < old.updated_at:
-                piece.passed_over.append(f"{quoted} was said before {_quoted(old)} ({old.item_id}), which was kept.")
+                piece.passed_over.append(f"{quoted} was said before {named(old)}, which was kept.")
                 continue
             replaces = old.item_id if old else None
             done = yield from remember(repository, partition, draft, True, False, replaces, transaction)
             piece.added.append(done.item)
-            piece.superseded += [done.superseded] if done.superseded else []
-            piece.passed_over += [
-                f"{quoted} may replace {_quoted(each)} ({each.item_id}), which was kept." for each in candidates
-            ]
+            if done.superseded:
+                piece.superseded.append(done.superseded if may_read else redacted(done.superseded))
+            piece.passed_over += [f"{quoted} may replace {named(each)}, which was kept." for each in candidates]
     for name in names:
         transaction.set(READ, name, True)
     return names, piece

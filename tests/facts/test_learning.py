@@ -164,3 +164,15 @@ def test_a_frameworks_own_summary_is_not_the_users_words(flow_memory, server):
     for conversation in (history, history.messages, [each.model_dump() for each in history.messages], [compacted]):
         learned = flow_memory.facts("ada").learn(conversation, model=server.model, dry_run=True)
         assert contents(learned.added) == ["Has a cat"]
+
+
+def test_an_agent_that_may_not_read_is_quoted_no_stored_fact(flow_memory, server):
+    facts = flow_memory.facts("ada", "helper")
+    for each in ("Has a cat", "Works at Acme", "Lives in Berlin"):
+        facts.add_memory(each, category="secret")
+    facts.authorize(["remember_user_fact"])
+    (thread := flow_memory.thread(user_id="ada")).add(said("has a cat.", "Moved to Lisbon"), at="2024-01-01")
+    thread.add(said("Works at Initech"))
+    learned = facts.learn(thread, server.model)
+    assert (len(learned.passed_over), len(learned.superseded)) == (2, 1)
+    assert [word for word in ("secret", "Has a cat", "Acme", "Berlin") if word in repr(learned)] == []

@@ -166,6 +166,7 @@ def test_a_frameworks_own_summary_is_not_the_users_words(flow_memory, server):
         assert contents(learned.added) == ["Has a cat"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_may_not_read_is_quoted_no_stored_fact(flow_memory, server):
     facts = flow_memory.facts("ada", "helper")
     for each in ("Has a cat", "Works at Acme", "Lives in Berlin"):

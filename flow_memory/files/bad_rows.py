@@ -1,6 +1,8 @@
 """Collects the errors of a file's rows, so that one refusal names them all."""
 
-from flow_memory.errors import FlowMemoryError
+from typing import cast
+
+from flow_memory.errors import FlowMemoryError, Option, Remedy
 
 _MOST_ROWS = 50
 _MOST_IN_A_ROW = 3
@@ -36,5 +38,13 @@ class BadRows:
         if len(errors) == 1:
             return errors[0]
         end = f"These are the first {_MOST_ROWS}, and there are more. " * self._is_cut_short + "Nothing was imported."
-        remedies = {str(remedy): remedy for error in errors for remedy in error.remedies}
+        remedies: dict[object, Remedy] = {}
+        for remedy in (remedy for error in errors for remedy in error.remedies):
+            # An option can be passed only once: with the first row's value, or with all the rows' lists as one.
+            advice = (remedy.name, remedy.purpose) if isinstance(remedy, Option) else remedy
+            first = remedies.setdefault(advice, remedy)
+            if isinstance(first, Option) and isinstance(remedy, Option) and isinstance(first.value, list):
+                remedies[advice] = first._replace(
+                    value=list(dict.fromkeys(first.value + cast(list[str], remedy.value)))
+                )
         return type(errors[0])("\n".join([*(error.problem for error in errors), end]), *remedies.values())

@@ -38,7 +38,7 @@ def noting_footers(rows: Iterable[NumberedRow], source: Source, *, end_is_given:
     for number, cells in rows:
         row = list(cells.values())
         count, words = len(filled(row)), texts(row)
-        is_emptier = count < fewest or (count == len(words) == 1 < len(row) and fewest > 0)
+        is_emptier = count < fewest or (count == len(words) == 1 < max(counts, default=0))
         if row and may_be_total(row, words):
             totals += [number] * (len(totals) <= _LISTED_ROWS)
         elif is_emptier and (first_short or number > previous + 1 or len(words) < 2 or ":" in words[0]):
@@ -57,5 +57,5 @@ def noting_footers(rows: Iterable[NumberedRow], source: Source, *, end_is_given:
         which = f"Rows {first_short} to {number} are" if number > first_short else f"Row {number} is"
         source.note(
             f"{which} emptier than the rows above, like a footnote or a total, and imported all the same.",
-            Option("last_row", first_short - 1, "if the table ends there"),
+            Option("last_row", first_short - 1, "if the table ends there, and remove any such record already stored"),
         )

@@ -53,7 +53,8 @@ def _is_title(row: Row, below: list[Row]) -> bool:
     start = next((index for index, other in enumerate(below) if extent(other) > width), len(below))
     header, *body = list(filter(filled, below[start:])) or [[]]
     is_apart = not all(map(filled, below[:start]))
-    if 2 * sum((len(other) if is_apart else extent(other)) > width for other in body) <= len(body):
+    wider = sum(extent(other) > width or (is_apart and len(other) > len(row)) for other in body)
+    if 2 * wider <= len(body) and not (is_apart and has_periods(header, body)):
         return False  # there is no wider table, only a ragged row
     if len(row) == 1 and str(header[-1]).startswith(" ") and not any(map(looks_like_data, body[0])):
         return False  # it heads one column of cells such as `Silva, Ana`

@@ -14,6 +14,7 @@ from flow_memory.files.text import FileLine, Lines, Source
 
 _Events = Iterator[tuple[str, Any]]
 
+_NO_RECORD = 'A record is an object, such as {"id": 1}, and this is not one.'
 _ADVICE = (
     'Save the records as a list of objects, such as [{"id": 1}].',
     Option("format", "jsonl", "for one on each line"),
@@ -94,6 +95,7 @@ def json_lines(source: Source, *, as_written: bool = False) -> Iterator[tuple[in
 def json_array(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each record with its number, from a list that is the whole file or is under one of its keys."""
     number, characters_left = 1, source.longest_row
+    faults: list[InvalidInput] = []
 
     def chunks() -> Generator[bytes]:
         nonlocal characters_left
@@ -105,8 +107,13 @@ def json_array(source: Source) -> Iterator[tuple[int, dict[str, Any]]]:
 
     with closing(_events(chunks())) as events:
         try:
-            for record in _records(source, events):
-                yield number, _record(record)
+            for record in _records(source, events, faults):
+                if faults or not isinstance(record, dict):
+                    fault = faults[0] if faults else InvalidInput(_NO_RECORD)
+                    source.refuse_row(fault.at(f"{source.name}, record {number}"))
+                    faults.clear()
+                else:
+                    yield number, record
                 number, characters_left = number + 1, source.longest_row
         except _Malformed as error:
             raise InvalidInput(f"{source.name}, record {number}: {error.problem}", *error.remedies) from None
@@ -136,26 +143,26 @@ def _events(chunks: Generator[bytes]) -> Generator[tuple[str, Any]]:
             parser.close()
 
 
-def _records(source: Source, events: _Events) -> Iterator[Any]:
+def _records(source: Source, events: _Events, faults: list[InvalidInput]) -> Iterator[Any]:
     start, _ = next(events)
     if start == "start_array":
-        yield from _items(events)
+        yield from _items(events, faults)
     elif start == "start_map":
-        yield from _wrapped_records(source, events)
+        yield from _wrapped_records(source, events, faults)
     else:
         raise _Malformed("The file has no list of records.", *_ADVICE)
     next(events, None)  # raises if any text follows the list
 
 
-def _wrapped_records(source: Source, events: _Events) -> Iterator[Any]:
+def _wrapped_records(source: Source, events: _Events, faults: list[InvalidInput]) -> Iterator[Any]:
     """Yield the records of the one key that holds a list of objects, and note the other keys."""
     found, has_list = None, False
     for event, key in events:
         if event == "end_map":
             break
         if (start := next(events))[0] != "start_array":
-            _value(events, *start)
-        elif (first := next(items := _items(events), events)) is events:  # the list is empty
+            _value(events, faults, *start)
+        elif (first := next(items := _items(events, faults), events)) is events:  # the list is empty
             has_list = True
         elif isinstance(first, dict):
             if found is not None:
@@ -167,42 +174,47 @@ def _wrapped_records(source: Source, events: _Events) -> Iterator[Any]:
         else:
             for _ in items:
                 pass
+        faults.clear()
         source.note(f"The key {key!r:.60} holds no records, and was passed over.")
     if found is None and not has_list:
         raise _Malformed("The file has no list of records.", *_ADVICE)
 
 
-def _items(events: _Events) -> Iterator[Any]:
+def _items(events: _Events, faults: list[InvalidInput]) -> Iterator[Any]:
     for event, value in events:
         if event == "end_array":
             return
-        yield _value(events, event, value)
+        yield _value(events, faults, event, value)
 
 
-def _value(events: _Events, event: str, value: Any) -> Any:
-    """Build the value that starts with this event. ijson's own builder would silently drop a repeated key."""
+def _value(events: _Events, faults: list[InvalidInput], event: str, value: Any) -> Any:
+    """Build the value that starts with this event. A repeated key, which ijson would drop, goes in `faults`."""
     if event == "start_array":
-        return list(_items(events))
+        return list(_items(events, faults))
     if event != "start_map":
         return value
     pairs = []
     for event, key in events:
         if event == "end_map":
             break
-        pairs.append((key, _value(events, *next(events))))
-    return _object(pairs)
+        pairs.append((key, _value(events, faults, *next(events))))
+    try:
+        return _object(pairs)
+    except InvalidInput as error:
+        faults.append(error)
+        return {}
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields := dict(pairs)) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise _Malformed(f"An object has the key {key!r:.60} twice. Remove one.")
+        raise InvalidInput(f"An object has the key {key!r:.60} twice. Remove one.")
     return fields
 
 
 def _record(value: object) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise _Malformed('A record is an object, such as {"id": 1}, and this is not one.')
+        raise InvalidInput(_NO_RECORD)
     return value
 
 

@@ -125,14 +125,14 @@ class Table:
                 "Put quotes around a cell that holds the delimiter.",
                 Option("delimiter", None, f"if it is not {self.delimiter!r}"),
                 Option("header_row", None, "if the table starts elsewhere"),
-                Option("last_row", number - 1, "if it ends above this row"),
+                Option("last_row", number - 1, "if the table ends there"),
             )
         if unwanted:
             raise self.refusal(
                 number,
                 f"Column {unwanted[0]} has a value, and no name in the header (row {self.header_row}).",
                 "Name it.",
-                Option("header_row", number, "if this row is the header"),
+                Option("header_row", number, "if that row is the header"),
                 Option("ignore", [f"column {unwanted[0]}"], "to leave it out"),
             )
         for column in unnamed:

@@ -23,15 +23,15 @@ class FileLine:
     `number` may be a function, where the number is costly to find and is needed only for an error.
     """
 
-    def __init__(self, name: str, number: int | Callable[[], int]) -> None:
-        self._name, self._number = name, number
+    def __init__(self, name: str, number: int | Callable[[], int], unit: str = "line") -> None:
+        self._name, self._number, self._unit = name, number, unit
 
     def refusal(self, problem: object, kind: type[InvalidInput] = InvalidInput) -> InvalidInput:
         return self.located(kind(problem))
 
     def located(self, error: InvalidInput) -> InvalidInput:
         number = self._number() if callable(self._number) else self._number
-        return error.at(f"{self._name or 'The text'}, line {number}")
+        return error.at(f"{self._name or 'The text'}, {self._unit} {number}")
 
     def __enter__(self) -> None:
         return None

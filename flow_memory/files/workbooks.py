@@ -10,7 +10,9 @@ from typing import Any
 from flow_memory.errors import InvalidInput
 from flow_memory.files.text import Source
 
-_ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)++")
+_ESCAPES = re.compile("(?:_x(?i:00[0189][0-9a-f]|00[57]f|fff[ef]|d[89ab][0-9a-f]{2}__xd[c-f][0-9a-f]{2})_)++")
+"""Matches only what a writer has reason to escape, since openpyxl saves a text such as "img_x2024_v1" as it is."""
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 _ZEROS = re.compile("00+")
 
 
@@ -52,7 +54,12 @@ def _value(source: Source, cell: Any) -> Any:
     if cell.data_type == "e":
         return InvalidInput(f"The cell has the error {value}. Correct it or empty it.")
     if value is None or isinstance(value, str):
-        return _ESCAPES.sub(_unescaped, value or "")
+        if (text := _ESCAPES.sub(_unescaped, value or "")) != value and _CONTROL.search(text):
+            source.note(
+                "Escapes such as _x0001_ were read as control characters, as Excel reads them.",
+                "If they are meant as text, save the table as CSV from the program that wrote it.",
+            )
+        return text
     if type(value) in (int, float):
         if abs(value) >= 10**15:
             source.note("The sheet has numbers of over 15 digits, which Excel rounds.", "Check them, if they are ids.")
@@ -69,7 +76,7 @@ def _value(source: Source, cell: Any) -> Any:
 
 def _unescaped(escapes: re.Match[str]) -> str:
     """Decode a run of escapes such as _x000D_. Each is a unit of UTF-16, so an emoji takes two."""
-    return bytes.fromhex(re.sub("[_x]", "", escapes[0])).decode("utf-16-be", "surrogatepass")
+    return bytes.fromhex(re.sub("[_x]", "", escapes[0])).decode("utf-16-be")
 
 
 @contextmanager

@@ -237,3 +237,95 @@ def test_the_command_prints_a_line_for_each_bad_row_and_names_flags(things, tmp_
     *rows, last = capsys.readouterr().err.splitlines()
     assert [row[:25] for row in rows] == ["flow-memory: t.csv, row 2", "flow-memory: t.csv, row 3"]
     assert "Pass --date-order dmy for 2026-01-02." in last
+
+
+def test_a_key_that_is_read_the_other_way_round_is_refused_until_the_order_is_given(things, load):
+    load("day,x\n2/1/2026,1\n", key="day", date_order="mdy")
+    corrected = "day,x\n2/1/2026,1\n25/1/2026,2\n"
+    with pytest.raises(InvalidInput, match=r"key '2/1/2026' in row 2 .* '25/1/2026' in row 3.* date_order='dmy'"):
+        load(corrected)
+    assert values(things) == [1]
+    assert load("day,x\n26/1/2026,3\n").added == 1
+    assert load(corrected, date_order="dmy").added == 2
+
+
+@only_on_sqlite
+def test_a_date_with_its_whole_year_is_one_under_any_name(things, load):
+    load("date_ref,part_no\n25/01/2026,30-11-75\n")
+    assert things.find() == [{"id": 1, "date_ref": date(2026, 1, 25), "part_no": "30-11-75"}]
+
+
+@only_on_sqlite
+def test_the_advice_for_a_fraction_in_a_field_of_whole_numbers_works(things, load, tmp_path):
+    load(column(3))
+    with pytest.raises(InvalidInput, match="To allow fractions, export"):
+        load(column("4.5", first=2))
+    things.export(tmp_path / "all.csv")
+    things.drop()
+    things.create({"id": int, "x": Decimal}, key="id")
+    things.import_file(tmp_path / "all.csv")
+    load(column("4.5", first=2))
+    assert values(things) == [3, Decimal("4.5")]
+
+
+@only_on_sqlite
+@pytest.mark.parametrize("wrapper", ["%s", '{"meta": {"a": 1, "a": 2}, "data": %s}'])
+def test_every_malformed_record_of_a_json_list_is_named(things, load, wrapper):
+    things.create({"id": int, "x": list}, key="id")
+    records = '[{"id": 1}, 3, {"id": 2, "x": [{"a": 1, "a": 2}]}, {"id": 3}, null, {"id": "x"}]'
+    with pytest.raises(InvalidInput) as raised:
+        load(wrapper % records, "t.json")
+    assert named_rows(raised) == [2, 3, 5, 6]
+
+
+@only_on_sqlite
+def test_a_refusal_of_several_rows_advises_each_option_once(things, load):
+    with pytest.raises(InvalidInput) as raised:
+        load("id,x\n1,a\nSource\nPrinted today\n")
+    assert re.findall(r"last_row=\d+", str(raised.value)) == ["last_row=2"]
+    load("id,x\n1,a\n")
+    with pytest.raises(InvalidInput) as raised:
+        load("id,x,y,z\n1,a,b,c\n")
+    assert re.findall(r"ignore=\[.*?\]", str(raised.value)) == ["ignore=['y', 'z']"]
+
+
+@only_on_sqlite
+def test_a_comment_beside_a_table_with_an_empty_row_does_not_become_the_header(things, load):
+    text = "name,x,\nAda,Porto,\n,,\nBob,Rome,call back\nCy,Oslo,\nDi,Bern,\n"
+    with pytest.raises(InvalidInput, match="row 4: Column 3 has a value"):
+        load(text)
+    load(text, ignore=["column 3"])
+    assert values(things) == ["Porto", "Rome", "Oslo", "Bern"]
+
+
+@only_on_sqlite
+def test_rows_that_are_all_as_empty_are_no_footnotes(load):
+    assert load("name,x\nAda,\nBob,\n").notes == []
+
+
+def workbook(path, *rows):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    return path
+
+
+@only_on_sqlite
+@pytest.mark.slow
+def test_a_sheet_s_years_may_be_mostly_empty_under_its_titles(things, tmp_path):
+    table = [["Country", "x", 1960, 1961], ["Aruba", "ABW"], ["Chad", "TCD"], ["Peru", "PER", 1, 2]]
+    things.import_file(workbook(tmp_path / "t.xlsx", ["Data Source", "Indicators"], [], *table))
+    assert values(things) == ["ABW", "TCD", "PER"]
+
+
+@only_on_sqlite
+@pytest.mark.slow
+def test_text_that_looks_like_a_sheet_s_escape_is_kept_or_warned_of(things, tmp_path):
+    texts = ["img_x2024_v1", "First_x0020_Name", "_xD800_"]
+    path = workbook(tmp_path / "t.xlsx", ["x"], *([text] for text in texts), ["a_x000D_\nb"])
+    assert things.import_file(path).notes == []
+    assert values(things) == [*texts, "a\r\nb"]
+    assert "control characters" in things.import_file(workbook(path, ["x"], ["tile_x0001_y2"])).notes[0]

@@ -148,7 +148,8 @@ def test_a_category_given_twice_keeps_both_lists():
     ids=lambda value: ascii(value)[:24],
 )
 def test_a_bad_file_is_refused_by_line_without_being_quoted(extension, text, line, cause):
-    with pytest.raises(InvalidInput, match=rf"^f\.{extension}, line {line}: .*{cause}") as refusal:
+    unit = "row" if extension == "csv" else "line"
+    with pytest.raises(InvalidInput, match=rf"^f\.{extension}, {unit} {line}: .*{cause}") as refusal:
         read(text, extension)
     assert "secret" not in str(refusal.value)
 

@@ -22,9 +22,9 @@ def refusal(text, name, **settings):
 def test_each_bad_row_has_a_line_and_the_advice_is_given_once():
     text = "content,expires_at,owner\nRuns,soon,\nSwims,,\nSings,,bob\nReads,later,"
     assert str(refusal(text, "f.csv")).splitlines() == [
-        "f.csv, line 2: expires_at is not a time.",
-        "f.csv, line 4: The owner is not one of 'user', 'self'.",
-        "f.csv, line 5: expires_at is not a time.",
+        "f.csv, row 2: expires_at is not a time.",
+        "f.csv, row 4: The owner is not one of 'user', 'self'.",
+        "f.csv, row 5: expires_at is not a time.",
         "Nothing was imported. Write the time as 2027-01-31 or 2027-01-31T09:00:00Z. Correct the owner, or remove it.",
     ]
 

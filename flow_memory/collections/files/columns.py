@@ -25,10 +25,9 @@ _NO_NUMBER = re.compile(r"[-+]?0\d.*|\+\d{8,}|\+\d{1,3}([ .]\d{3}){3,}").fullmat
 """Matches digits that a number does not give back: 0341, or a phone number."""
 _PAST_MICROSECONDS = re.compile(r"\.\d{6}0*[1-9]").search
 _OPEN_AS_TEXT = "If it is an id, its last digits are lost: export it again, and open that column as text."
-_MAKE_TEXT = (
-    "To make the field text, export the records, drop the collection, create it with that field as str, "
-    "and import the export."
-)
+_RETYPE = "{}, export the records, drop the collection, create it with that field as {}, and import the export."
+_MAKE_TEXT = _RETYPE.format("To make the field text", "str")
+_ALLOW_FRACTIONS = _RETYPE.format("To allow fractions", "Decimal")
 
 
 class Column:
@@ -77,20 +76,26 @@ class Column:
                 "Check that this is right.",
             )
 
-    def rereading(self, earlier: Sequence[str]) -> InvalidInput | None:
+    def rereading(self, earlier: Sequence[str], *, is_key: bool) -> InvalidInput | None:
         """Return the error for a stored value that this file would read in another way, if earlier imports differed."""
-        if not (notation := self.notation) or notation.given:
+        if not (notation := self.notation) or notation.given or (is_key and not notation.doubtful):
             return None
         chosen = str(notation.chosen)
         if not (before := next((each for each in earlier if each != chosen and each in WORDS), None)):
             return None
         is_date = self.kind in (date, datetime)
         harm = "swap the parts of the stored date" if is_date else "move the stored number's decimal mark"
+        if is_key:
+            harm = f"take the key {notation.doubtful} for another record than before"
         return InvalidInput(
             f"This would {harm}. An earlier import had {WORDS[before]}, "
             f"and this file has {WORDS[chosen]}, {notation.reason(before)}.",
             f"Write the column with {WORDS[before]}.",
-            Option(notation.option, chosen, "if the stored values are the wrong ones"),
+            Option(
+                notation.option,
+                chosen,
+                "if this file is right" if is_key else "if the stored values are the wrong ones",
+            ),
         )
 
     def value(self, cell: Any, row: str) -> Any:
@@ -172,7 +177,7 @@ class Column:
         number = self.survey.marks.read(readings, text)
         if self.kind is int and (number != number.to_integral_value() or int(number.as_tuple().exponent) > 0):
             problem = f"{text!r:.40} is not a whole number with all its digits, which the field takes."
-            raise InvalidInput(problem, *[_OPEN_AS_TEXT] if SHORTENED(text) else [])
+            raise InvalidInput(problem, _OPEN_AS_TEXT if SHORTENED(text) else _ALLOW_FRACTIONS)
         if _NO_NUMBER(text):
             if self._is_inferred:
                 raise InvalidInput(

@@ -126,9 +126,17 @@ class FileRecords:
         return readings
 
     def rereadings(self, earlier: Readings) -> dict[str, InvalidInput]:
-        """Return, for each field that was read in another way before, the error for a value that this would change."""
-        errors = {name: column.rereading(earlier.get(name, ())) for name, column in self._columns.items()}
-        return {name: error for name, error in errors.items() if error}
+        """Return, for each field that was read in another way before, the error for a value that this would change.
+
+        The key's error is raised at once.
+        """
+        errors, key = {}, self.schema.key
+        for name, column in self._columns.items():
+            if error := column.rereading(earlier.get(name, ()), is_key=name == key):
+                errors[name] = error
+        if key in errors:  # such a key names another record, so no change to a stored one would show it
+            raise errors[key].at(f"{self._source.name}, column {self._columns[key].header!r:.80}")
+        return errors
 
     def __iter__(self) -> Iterator[tuple[str, Record]]:
         settings, start = self._settings, f"{self._source.name}, "
@@ -316,7 +324,7 @@ class FileRecords:
             ids.note(
                 f"{gaps:,} of {self._row_count:,} cells are empty, so it is not the key, and the records are numbered "
                 f"in {generated!r}. Importing them again adds them again",
-                Option("key", None, "with a column that tells the records apart, to have them updated instead"),
+                Option("key", None, "on a collection's first import, with a column that tells the records apart"),
             )
         elif kinds.get(key or GENERATED_KEY, int) not in ((int, date, datetime) if key else (int,)):
             kinds[key or GENERATED_KEY] = str

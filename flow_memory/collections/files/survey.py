@@ -51,7 +51,7 @@ class Survey:
         self._texts: set[int] = set()  # hashes, since a text can be long
         self._booleans: set[bool] = set()
         self._places = self._missing_words = 0
-        self._outgrows_float = self._has_fraction = self._has_shortened = self._is_text = False
+        self._outgrows_float = self._has_fraction = self._has_shortened = self._has_short_year = self._is_text = False
 
     def observe(self, cell: Any, row: str) -> None:
         kind: type
@@ -106,6 +106,7 @@ class Survey:
             return self._observe_number(next(iter(numbers.values())))
         if moments := spellings.moments(text):
             self.orders.observe(moments, text, row)
+            self._has_short_year |= len(text) <= len("30-11-75") and spellings.has_short_year(text)
             return type(next(iter(moments.values())))
         if text[0] in "[{":
             with suppress(InvalidInput):
@@ -135,9 +136,7 @@ class Survey:
             return str
         if self.currencies and kinds <= {int, float}:
             return Decimal
-        if (is_id and self._has_shortened) or (
-            kinds == {date} and self.orders.matters and _NAMES_AN_ID(name)
-        ):  # as in 30-11-75
+        if (is_id and self._has_shortened) or (kinds == {date} and self._has_short_year and _NAMES_AN_ID(name)):
             return str
         if self.doubtful_marks.intersection(self.marks.possible) and kinds <= {int, float}:
             kinds, self._places = kinds | {float}, max(self._places, 3)

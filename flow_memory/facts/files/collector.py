@@ -57,6 +57,8 @@ class Collector:
         self.settings, self.name = settings, name
         self.line_of: Callable[[int], int] | None = None
         """Turns a position into a line number. The JSON reader sets it, since its positions are not lines."""
+        self.unit = "line"
+        """What a position counts. In a table it is a row, which may span several lines."""
         self.bad_rows = BadRows()
         self.is_one_line = False
         """Whether this is JSON with no line break, where a refusal has to name the item."""
@@ -101,7 +103,7 @@ class Collector:
         if self._part:
             return FileLine(f"{self.name or 'The text'}, {self._part}", line)
         name = f"{self.name or 'The text'}, {self._item}" if self._item else self.name
-        return FileLine(name, partial(self.line_of, line) if self.line_of else line)
+        return FileLine(name, partial(self.line_of, line) if self.line_of else line, self.unit)
 
     def source(self, text: str) -> Source:
         source = Source(text.encode(), self.name, "UTF-8", longest_row=len(text))

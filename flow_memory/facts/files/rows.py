@@ -25,7 +25,7 @@ def starts_with_header(text: str) -> bool:
 
 
 def table_tree(found: Collector, text: str, format: str) -> Value:
-    source = found.source(text)
+    source, found.unit = found.source(text), "row"
     table = Table(source, format, Layout(), _known_as, name_of=field_name)
     names = list(filter(None, table.header))
     # In a plain list, or under a known header such as content, a row of one short text is just what is expected.

@@ -72,7 +72,8 @@ def _check_collections(memory: Memory, warnings: list[str], notes: list[str]) ->
     for name, (waiting, done) in unembedded.items():
         if waiting and done:
             notes.append(f"{waiting:,} records of {name!r} have no vector. Run `flow-memory collections embed`.")
-    return f"{len(unembedded):,} collections in {project.database.location} ({server['description']})"
+    noun = "collection" if len(unembedded) == 1 else "collections"
+    return f"{len(unembedded):,} {noun} in {project.database.location} ({server['description']})"
 
 
 def _warnings(server: dict[str, str], settings: Settings) -> Iterator[str]:

@@ -22,6 +22,8 @@ from flow_memory.facts.remember import find_replaced, remember
 from flow_memory.facts.repository import Repository
 from flow_memory.search.index import Index, rank
 
+_PARTLY_STORED = "The facts of earlier messages were stored. Call learn again for the rest."
+
 
 @dataclass
 class Learned:
@@ -44,7 +46,7 @@ def learn(
     The transaction that stores a piece's facts also marks its messages as read, so a repeated or concurrent call does
     not store them twice. Unless the agent `may_read`, the result quotes no fact that was stored before.
     """
-    from flow_memory.facts.files.extraction import PIECE_BYTES, extract_document
+    from flow_memory.facts.files.extraction import NOTHING_STORED, PIECE_BYTES, extract_document
 
     partition = repository.partition("user")
     if hasattr(conversation, "_conversation"):
@@ -67,7 +69,9 @@ def learn(
     replaced = {fingerprint(each["content"]) for each in history if each["reason"] in records.NOT_TO_RELEARN}
     while unread:
         names = _next_piece(unread, PIECE_BYTES)
-        document = extract_document(repository.settings, "\n\n".join(map(unread.__getitem__, names)), model, categories)
+        text = "\n\n".join(map(unread.__getitem__, names))
+        outcome = _PARTLY_STORED if learned.added and not dry_run else NOTHING_STORED
+        document = extract_document(repository.settings, text, model, categories, outcome=outcome)
         drafts = _dated(document.facts, [(said[name], said_at[name]) for name in names])
         work = partial(_store_piece, repository, partition, names, drafts, replaced, may_read)
         read, piece = write_and_compact(repository, work, dry_run=dry_run)

@@ -144,7 +144,7 @@ def test_after_a_failure_it_goes_on_where_it_was(flow_memory):
     messages, facts = said("Likes tea. " * 300, "Has a cat. " * 300), flow_memory.facts("ada")
     answers = [{"facts": [{"content": text, "category": "life"}]} for text in ("Likes tea", "Has a cat")]
     with ScriptedModel(answers[0], Status(401), answers[1]) as server:
-        with pytest.raises(FlowMemoryError, match="401"):
+        with pytest.raises(FlowMemoryError, match=r"401.*The facts of earlier messages were stored"):
             facts.learn(messages, server.model)
         assert contents(facts.learn(messages, server.model).added) == ["Has a cat"] and len(facts.get_memory()) == 2
 

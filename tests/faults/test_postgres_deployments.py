@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -16,7 +15,8 @@ from flow_memory import FlowMemoryError, Memory, StoreUnavailable
 from flow_memory.admin.health import check_health
 from tests.faults.load import Load
 from tests.servers import PostgresServer, free_port
-from tests.topologies import PRODUCTION_PAGE, Certificates
+from tests.test_docs import ROOT, blocks
+from tests.topologies import Certificates
 
 TABLES = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname != 'flow_memory' ORDER BY 1, 2"
 
@@ -224,5 +224,6 @@ def test_the_documented_vacuum_takes_an_erased_users_text_out_of_the_databases_f
     ((oid,),) = postgres_server.run("SELECT oid FROM pg_database WHERE datname = current_database()", url)
     postgres_server.run("VACUUM", url)
     assert is_in(f"base/{oid}")
-    postgres_server.run(re.search(r"```sql\n(VACUUM.*?)```", PRODUCTION_PAGE.read_text("utf-8"), re.DOTALL)[1], url)
+    (vacuum,) = blocks(ROOT / "docs/reference/postgresql.md", "sql")
+    postgres_server.run(vacuum, url)
     assert not is_in(f"base/{oid}") and is_in("pg_wal")

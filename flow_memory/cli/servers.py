@@ -19,7 +19,7 @@ def ui(
     """Serve the Memory Manager, and print a link that signs you in.
 
     Args:
-        user: Sign in to this user's facts. By default the link is the operator's, for scopes and threads.
+        user: Sign in to this user's facts. By default the link is the operator's, for the whole project.
         host: The address to listen on; by default 127.0.0.1.
         port: The port; by default 8642, and 0 takes a free one.
         public_url: The address that browsers use, if it differs, such as https://memory.example.com.
@@ -48,7 +48,7 @@ def link(
 
     Args:
         user: The user whose facts the link opens.
-        operator: Open the scopes and threads instead.
+        operator: Open the operator's pages instead: status, scopes, collections and threads.
         minutes: How long the link works.
         public_url: The Memory Manager's address; by default, where `ui` last served this project.
     """

@@ -193,7 +193,7 @@ def import_records(
         for warning in (note for note in notes if isinstance(note, Note) and note.remedies):
             runtime().warn(f"Import into {name!r}: {warning}")
     if spool.repeats:
-        notes.append(f"{spool.repeats:,} rows that repeat an earlier row were stored once.")
+        notes.append(f"Rows that repeat an earlier row, and were stored only once: {spool.repeats:,}.")
     if (changed := result["updated"] - result["unchanged"]) and not changes:
         notes.append("An earlier import had this idempotency_key. These are its counts; its changes were not kept.")
     done: dict[str, Any] = result | {"schema": schema_from_json(result["schema"])}

@@ -36,7 +36,8 @@ def located(place: str, error: FlowMemoryError) -> FlowMemoryError:
 
 
 def repeated_key(first: str, second: str, key: str) -> InvalidInput:
-    return InvalidInput(f"{second}: Its {key!r} is also that of {first}, and one would replace the other.", "Keep one.")
+    problem = f"{second}: Its {key!r} is also that of {first}, and one would replace the other."
+    return InvalidInput(problem, "Keep one record for each key.")
 
 
 def missing_key(key: str, collection: str) -> InvalidInput:

@@ -194,7 +194,7 @@ def test_a_refusal_names_every_bad_row_whatever_its_fault(things, load):
     assert named_rows(refused) == [4, 9]  # an open quote ends the reading before any cell is converted
     with pytest.raises(InvalidInput) as refused:
         load("id,n,day\n1,1,\n2,x,y\n3,1\n,1,\n1,2,\n6,z,\n7,1,\n")
-    assert named_rows(refused) == [3, 3, 4, 5, 6, 7] and str(refused.value).count("Write one such as 1234.5") == 1
+    assert named_rows(refused) == [3, 3, 4, 5, 6, 7] and str(refused.value).count("Write a number as 1234.5") == 1
     with pytest.raises(InvalidInput) as refused:
         load('{,\n{"id": 1, "n": "x"}\n3\n', "t.jsonl")
     assert named_rows(refused) == [1, 2, 3]

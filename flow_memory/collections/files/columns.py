@@ -173,7 +173,7 @@ class Column:
                 raise Ambiguous(problem, OWN_COLUMN, "Or use a field of type str.")
             self.note(f"the currency sign {currency!r} was left out")
         if not (readings := spellings.numbers(bare)):
-            raise InvalidInput(f"{text!r:.40} is not a number.", "Write one such as 1234.5, with no unit.")
+            raise InvalidInput(f"{text!r:.40} is not a number.", "Write a number as 1234.5, with no unit.")
         number = self.survey.marks.read(readings, text)
         if self.kind is int and (number != number.to_integral_value() or int(number.as_tuple().exponent) > 0):
             problem = f"{text!r:.40} is not a whole number with all its digits, which the field takes."
@@ -196,7 +196,7 @@ class Column:
         if len(text) == 8 and text.isdigit():
             text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
         if not (readings := spellings.moments(text)):
-            raise InvalidInput(f"{text!r:.40} is not a date.", "Write one such as 2026-04-03, or 2026-04-03T09:30:00Z.")
+            raise InvalidInput(f"{text!r:.40} is not a date.", "Write a date as 2026-04-03, or 2026-04-03T09:30:00Z.")
         moment = self.survey.orders.read(readings, text)
         if not text[:4].isdigit() and spellings.has_short_year(text):
             self.note(f"years of two digits, as in {row}, were read as 1969 to 2068", "Write any other year in full.")

@@ -69,8 +69,9 @@ class Scale:
             return None if stored is None else self.position(Decimal(stored) if is_decimal else stored)
         except (Unusable, ArithmeticError):
             raise WrongKind(
-                f"Key {self._name!r} holds a value that cannot be compared with start, a {type(self._start).__name__}. "
-                "Give start the watermark's type, with a time zone only if it has one, or replace it with put."
+                f"Key {self._name!r} holds a value of type {type(stored).__name__}, which cannot be compared with "
+                f"start, of type {type(self._start).__name__}. Replace it with put (in the command, a number needs "
+                "--json), or change start. Two times must both have a time zone, or neither."
             ) from None
 
     def since(self, watermark: Position | None) -> Any:

@@ -52,6 +52,7 @@ class ItemHistory(Summarizable):
         runtime().warn(f"Thread {self.thread_id!r}: {problem}")
 
     def _serialize(self, given: Sequence[Any]) -> list[Any]:
+        given = list(given)  # a generator can be read only once
         refuse_oversized(self._settings, given, self.thread_id)
         return [self._tagged(item) for item in given]
 

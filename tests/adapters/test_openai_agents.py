@@ -146,3 +146,9 @@ async def test_a_summary_and_facts_in_the_instructions(memory):
         "ada"
     )
     assert [item["content"][-10:] for item in model.calls[1].input[:2]] == ["n:\n8 items", "Question 2"]
+
+
+async def test_items_from_a_generator_are_saved(flow_memory):
+    session, items = FlowMemorySession("s"), [{"role": "user", "content": text} for text in "ab"]
+    await session.add_items(item for item in items)
+    assert await session.get_items() == items

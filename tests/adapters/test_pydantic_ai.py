@@ -187,3 +187,11 @@ async def test_facts_that_an_older_release_stored_are_not_sent_again(flow_memory
             await history.save(await agent.run("Hello", message_history=await history.load()))
         assert "Has a dog" in str(ModelMessagesTypeAdapter.dump_json(await history.load()))
     assert "Has a" not in str(ModelMessagesTypeAdapter.dump_json(await history.load()))
+
+
+def test_messages_from_a_generator_are_saved(flow_memory):
+    history, messages = MessageHistory("t"), [ModelRequest([UserPromptPart("Hi")]), ModelResponse([TextPart("Hello")])]
+    history.save_sync(message for message in messages)
+    with pytest.raises(InvalidInput, match="new_messages"):
+        history.save_sync(None)
+    assert history.load_sync() == messages

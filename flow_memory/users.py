@@ -11,6 +11,7 @@ from flow_memory.aliases import Name
 from flow_memory.codec import arguments
 from flow_memory.collections.url import WithCollections
 from flow_memory.engine.plans import Offload, Plan
+from flow_memory.engine.runtime import runtime
 from flow_memory.threads import browser
 
 EXPORT_VERSION = 1
@@ -83,8 +84,14 @@ def forget_user(self: WithCollections, user_id: Name, dry_run: bool = False) -> 
     return Forgotten(user_id, *counts, facts["agents"], threads, dry_run, records, kept, items)
 
 
+def _may_have_records(memory: WithCollections) -> bool:
+    if not memory.has_collections:
+        runtime().warn("No records were looked for. If you use collections, set FLOW_MEMORY_COLLECTIONS_URL.")
+    return memory._may_have_records()
+
+
 def _export_records(memory: WithCollections, user_id: str) -> dict[str, Any]:
-    if not memory._may_have_records():
+    if not _may_have_records(memory):
         return {}
     from flow_memory.collections.owned import export_records
 
@@ -92,7 +99,7 @@ def _export_records(memory: WithCollections, user_id: str) -> dict[str, Any]:
 
 
 def _forget_records(memory: WithCollections, user_id: str, dry_run: bool) -> tuple[int, list[tuple[str, Any, str]]]:
-    if not memory._may_have_records():
+    if not _may_have_records(memory):
         return 0, []
     from flow_memory.collections.owned import forget_records
 

@@ -98,3 +98,9 @@ def test_the_commands(flow_memory, tmp_path, capsys):
     assert [main(["forget-user", "ada", *flags]) for flags in ([], ["--dry-run"])] == [1, 0]
     assert "Would erase 2 facts and 3 threads" in capsys.readouterr().out and flow_memory.users() == ["ada"]
     assert main(["forget-user", "ada", "--yes"]) == 0 and flow_memory.users() == flow_memory.storage_keys() == []
+
+
+@pytest.mark.parametrize("call", ["forget_user", "export_user"])
+def test_on_redis_with_no_database_for_collections_it_warns_that_records_are_left(redis_server, project, caplog, call):
+    getattr(Memory(redis_server.url), call)("ada")
+    assert "No records were looked for" in caplog.text

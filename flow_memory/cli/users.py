@@ -43,6 +43,4 @@ def forget_user(
     lines = [f"{'Would erase' if dry_run else 'Erased'} {summary(done)}."]
     for name, key, other in done.kept:
         lines.append(f"Record {str(key)!r} of {name!r} stays, because a record of {other!r} links to it.")
-    if not memory.has_collections:
-        lines.append("No records were looked for. If you use collections, set FLOW_MEMORY_COLLECTIONS_URL.")
     output.report(as_json, done, "\n".join(lines))

@@ -24,8 +24,9 @@ demo: $(VENV)/.plain
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup -m 'not slow'
 
+# Many of the slow tests wait for a lease or a schedule, so three workers pay even on two cores.
 test-all: $(VENV)/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 # The layers and the examples are checked on the package as it installs, with nodes/ inside it.
 lint: $(VENV)/.dev

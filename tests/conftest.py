@@ -100,8 +100,9 @@ def url_of(backend, request):
         return f"sqlite:///{request.getfixturevalue('tmp_path') / 'memory.db'}"
     if backend == "fakeredis":
         request.getfixturevalue("monkeypatch").setattr(scripts, "flags_line", lambda *_: "")
-        scripts.script_for.cache_clear()
-        request.addfinalizer(scripts.script_for.cache_clear)
+        for cached in (scripts.script_for, scripts.owner_lookup_script):
+            cached.cache_clear()
+            request.addfinalizer(cached.cache_clear)
         return request.getfixturevalue("fake_redis_url")
     return request.getfixturevalue("redis_server").url
 

@@ -120,7 +120,7 @@ def test_a_signals_exception_is_not_lost_while_a_write_is_hashed(contacts, raise
     try:
         with pytest.raises(raised):
             contacts.remove_where({"spend": Signalling("0.10")}, idempotency_key="k")
-        with closing(Spool(contacts._settings, contacts.schema())) as spool, pytest.raises(raised):
+        with closing(Spool(contacts._settings, "c", contacts.schema())) as spool, pytest.raises(raised):
             spool.add([("row 2", {"email": "ed", "spend": Signalling(1)})])
     finally:
         signal.signal(signal.SIGUSR1, before)

@@ -54,6 +54,11 @@ def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[:length] + "…"
 
 
+def short_name(text: str) -> str:
+    """Return a user's name or key as a notice or a title quotes it."""
+    return clip(visible(text), 60)
+
+
 def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
 

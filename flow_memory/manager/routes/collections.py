@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Response
 from flow_memory.collections.schema import Record
 from flow_memory.errors import Conflict, InvalidInput, NotFound, StoreUnavailable
 from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.display import clip, trimmed, visible
+from flow_memory.manager.display import clip, short_name, trimmed, visible
 from flow_memory.manager.page import Form, Operator, Paged, PageNumber, Posted
 from flow_memory.manager.record_forms import RecordForm, as_text, control_name, digest, from_text
 from flow_memory.manager.record_lists import MOST_COUNTED, MOST_HITS, TESTS, Listing, Shown, editor_of
@@ -55,7 +55,7 @@ class _Records:
 
     def named(self, key: Any) -> str:
         """A notice names the collection, since it may be shown over the list of another."""
-        return f"record {clip(visible(as_text(key)), 60)} of {clip(visible(self.shown.name), 60)}"
+        return f"record {short_name(as_text(key))} of {short_name(self.shown.name)}"
 
 
 Records = Annotated[_Records, Depends()]

@@ -9,7 +9,7 @@ from starlette.datastructures import UploadFile
 from flow_memory.collections.results import MOST_CHANGES, RecordsImported
 from flow_memory.errors import Conflict, InvalidInput, Note, StoreUnavailable
 from flow_memory.manager.addresses import Packed, unpack, url
-from flow_memory.manager.display import clip, counted, visible
+from flow_memory.manager.display import counted, short_name
 from flow_memory.manager.operations import operations_of
 from flow_memory.manager.page import Form, Operator, OperatorPage, Posted
 from flow_memory.manager.record_forms import KINDS
@@ -126,7 +126,7 @@ def _types_in(form: Form) -> dict[str, type]:
 
 
 def _summary(report: RecordsImported, upload: Upload) -> str:
-    added = f"Added {counted(report.added, 'record')} to {clip(visible(upload.collection), 60)}"
+    added = f"Added {counted(report.added, 'record')} to {short_name(upload.collection)}"
     others = f", changed {report.changed:,}, and left {report.unchanged:,} unchanged" if report.updated else ""
     return f"{added}{others}."
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 
 from flow_memory.errors import Conflict
 from flow_memory.manager.addresses import Packed, url
-from flow_memory.manager.display import clip, counted, visible
+from flow_memory.manager.display import clip, counted, short_name, visible
 from flow_memory.manager.page import Operator, OperatorPage, Posted
 from flow_memory.manager.record_forms import as_text
 from flow_memory.manager.record_lists import Listing, listing_of
@@ -27,11 +27,11 @@ def ask_to_remove(page: Operator, name: Packed) -> Response:
     now, key = removal.snapshot(where), removal.collection.schema().key
     if not now.number:
         return page.redirect(back, "No record matches now, so nothing was removed.")
-    keys = [_shown(as_text(each[key])) for each in removal.collection.find(where, limit=_KEYS_QUOTED)]
+    keys = [short_name(as_text(each[key])) for each in removal.collection.find(where, limit=_KEYS_QUOTED)]
     more = f" and {now.number - len(keys):,} more" if now.number > len(keys) else ""
     records, conditions = counted(now.number, "record"), [clip(visible(line), 200) for line in listing.in_words()]
     return page.confirm(
-        f"Remove {records} from {_shown(name)}?",
+        f"Remove {records} from {short_name(name)}?",
         f"{'The other records stay' if where else 'That is all of them. The fields stay'}. This cannot be undone.",
         f"Remove {records}",
         back,
@@ -53,7 +53,7 @@ def remove(page: Operator, name: Packed, form: Posted) -> Response:
         )
     if removed is None:
         return ask_to_remove(page, name)
-    return page.redirect(back, f"Removed {counted(removed, 'record')} from {_shown(name)}.")
+    return page.redirect(back, f"Removed {counted(removed, 'record')} from {short_name(name)}.")
 
 
 @router.get("/{name}/drop")
@@ -63,7 +63,7 @@ def ask_to_drop(page: Operator, name: Packed) -> Response:
     if any(other != name for other, _ in removal.links()):
         return _held(page, name, "This collection cannot be dropped", "Others link to it. Drop those first.", back)
     return page.confirm(
-        f"Drop {_shown(name)}, with its {counted(now.number, 'record')}?",
+        f"Drop {short_name(name)}, with its {counted(now.number, 'record')}?",
         "Its fields and indexes go too, and flows that use it fail until it is created again. This cannot be undone.",
         "Drop collection",
         back,
@@ -76,7 +76,9 @@ def ask_to_drop(page: Operator, name: Packed) -> Response:
 def drop(page: Operator, name: Packed, form: Posted) -> Response:
     with suppress(Conflict):
         if (count := _removal(page, name).drop(form["seen"], regardless=bool(form["regardless"]))) is not None:
-            return page.redirect(url("collections"), f"Dropped {_shown(name)}, with its {counted(count, 'record')}.")
+            return page.redirect(
+                url("collections"), f"Dropped {short_name(name)}, with its {counted(count, 'record')}."
+            )
     return ask_to_drop(page, name)
 
 
@@ -95,7 +97,3 @@ def _listing(page: OperatorPage, name: str) -> tuple[Listing, str]:
 def _held(page: OperatorPage, name: str, title: str, reason: str, back: str) -> Response:
     context = {"name": name, "title": title, "reason": reason, "back": back, "links": _removal(page, name).links()}
     return page.render("records_held.html", 409, section="collections", **context)
-
-
-def _shown(name: str) -> str:
-    return clip(visible(name), 60)

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from flow_memory.manager.addresses import Packed, unpack, url
-from flow_memory.manager.display import clip, visible
+from flow_memory.manager.display import clip, short_name
 from flow_memory.manager.operations import Operation, operations_of
 from flow_memory.manager.page import Operator, OperatorPage, Posted
 from flow_memory.manager.record_lists import Shown, editor_of
@@ -40,7 +40,7 @@ def progress(page: Operator, name: Packed, id: str) -> Response:
             return indexing.progress_page(page)
         indexing.outcome.result()
     fields = ", ".join(page.memory.collection(name).schema().search) or "no field"
-    return page.redirect(_back(page, name), f"A search of {clip(visible(name), 60)} now reads {clip(fields, 200)}.")
+    return page.redirect(_back(page, name), f"A search of {short_name(name)} now reads {clip(fields, 200)}.")
 
 
 def _back(page: OperatorPage, name: str) -> str:

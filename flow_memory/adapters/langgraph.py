@@ -1,6 +1,5 @@
 """A checkpointer for LangGraph, and so for LangChain's `create_agent`. Needs the extra `langgraph`."""
 
-import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -26,6 +25,8 @@ from flow_memory.errors import InvalidInput
 from flow_memory.memory import AsyncMemory, Memory, default_memory
 from flow_memory.threads import checkpoints
 from flow_memory.threads.checkpoints import Address, Channel, Checkpoints, Run
+from flow_memory.threads.keys import random_hex
+from flow_memory.threads.msgpack_parts import ENCODING
 from flow_memory.threads.pieces import Typed
 
 __all__ = ["FlowMemoryBaseStore", "FlowMemorySaver", "turn_input"]
@@ -34,6 +35,7 @@ __all__ = ["FlowMemoryBaseStore", "FlowMemorySaver", "turn_input"]
 _RUNTIME, _RUNS = "__pregel_runtime", "__pregel_flow_memory_runs"
 # The newest run of each thread, for a subgraph that does not inherit `_RUNS`, as when the thread's id is not text.
 _newest_runs: WeakValueDictionary[tuple[int, str], Run] = WeakValueDictionary()
+_LONG_LIST_BYTES = 50_000
 
 
 class FlowMemorySaver(BaseCheckpointSaver[str]):
@@ -150,7 +152,7 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """Count up, with a random suffix so that two branches of a thread never give a channel the same version."""
-        return f"{int(str(current or 0).partition('.')[0]) + 1:012}.{secrets.token_hex(6)}"
+        return f"{int(str(current or 0).partition('.')[0]) + 1:012}.{random_hex(6)}"
 
     def _address(self, config: RunnableConfig) -> Address:
         given = config.get("configurable", {})
@@ -190,6 +192,16 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
             raise InvalidInput("A value in the state needs pickle, and this saver stores no pickle. Convert it.")
         return typed
 
+    def _serialize_channel(self, name: str, value: Any) -> Typed:
+        encoding, data = self._serialize(value)
+        if encoding != ENCODING and len(data) > _LONG_LIST_BYTES and isinstance(value, list):
+            self._store.warn_once(
+                "serde",
+                f"The saver's serde stores all of {name!r} again at each change, since it encrypts or has its own "
+                "format. So the thread grows with the square of its turns. Call prune, or use a DeltaChannel.",
+            )
+        return encoding, data
+
     def _put_arguments(
         self,
         config: RunnableConfig,
@@ -199,7 +211,7 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
     ) -> tuple[str, str | None, Typed, dict[str, Channel]]:
         versions = checkpoint["channel_versions"]
         channels = {
-            name: Channel(versions.get(name), partial(self._serialize, value), name in new_versions)
+            name: Channel(versions.get(name), partial(self._serialize_channel, name, value), name in new_versions)
             for name, value in checkpoint["channel_values"].items()
         }
         metadata = get_checkpoint_metadata(config, metadata)

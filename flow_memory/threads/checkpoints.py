@@ -3,7 +3,6 @@
 A step writes one checkpoint, and the new pieces of the channels that changed. It reads nothing.
 """
 
-import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from flow_memory.aliases import Duration, Name
-from flow_memory.backends.interface import Command, Namespace, names_in, path_of
+from flow_memory.backends.interface import Command, names_in, path_of
 from flow_memory.codec import arguments, values
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, awaitable, blocking, execute, list_namespaces, retry_on_conflict
@@ -21,13 +20,14 @@ from flow_memory.errors import Conflict, InvalidInput, LimitExceeded, NotAllowed
 from flow_memory.threads import graph_times, keys
 from flow_memory.threads.checkpoint_pruning import prune
 from flow_memory.threads.erasure import was_erased
+from flow_memory.threads.graph_cache import GraphCache, Known, cache_of
 from flow_memory.threads.keys import CHANNELS, CHECKPOINTS, LATEST, MESSAGES, OPTIONS, WRITES
 from flow_memory.threads.log import Log, without_none
 from flow_memory.threads.messages import message_limits
 from flow_memory.threads.pieces import Pieces, Seen, Stored, Typed, joined, pieces_of, read_pieces, whole
 
 _FIRST_WRITES = 4
-_CACHE_SIZE = 1000
+_NEW_OPTIONS: dict[str, Any] = {"max_messages": 0, "ttl_ms": None, "has_checkpoints": True}
 
 
 @dataclass
@@ -38,8 +38,8 @@ class Run:
     owner: str | None = None
     seen: dict[str, Seen] = field(default_factory=dict)
     """For each channel, the last value in pieces that was read or stored. Those pieces need not be sent again."""
-    times: tuple[str | None, graph_times.Times] = (None, [])
-    """The id of the main graph's checkpoint that was last read or stored, and the times of its messages."""
+    times: tuple[str | None, graph_times.Times, bytes] = (None, [], b"")
+    """The id of the main graph's checkpoint that was last read or stored, its messages' times, and those messages."""
 
     def note(self, options: Mapping[str, Any]) -> None:
         self.life, self.owner = options.get("life"), options.get("owner")
@@ -56,6 +56,7 @@ class Address(NamedTuple):
     space: str
     """LangGraph's `checkpoint_ns`: empty for the main graph, and otherwise the name of a subgraph."""
     user_id: str | None
+    cache: GraphCache
     run: Run | None = None
 
 
@@ -76,49 +77,43 @@ class Checkpoint(NamedTuple):
     """One entry for each `add_writes`, in order: its `task`, `path`, and `writes` of (index, channel, value)."""
 
 
-class _Known(NamedTuple):
-    """A thread's cached options and latest checkpoint. A write checks them, and reads them again if they are stale."""
-
-    options: dict[str, Any]
-    latest: bytes | None
-
-
 class Checkpoints(Bound):
     def __init__(self, memory: Bound, storage_key: Name, ttl: Duration | None = None) -> None:
         super().__init__(memory._settings, memory._backend)
         self._storage_key = arguments.name(self._settings, storage_key, "storage_key")
         self._ttl_ms = None if ttl is None else arguments.milliseconds(ttl, "ttl")
         self._limits = message_limits(self._settings)
-        self._has_warned = False
-        self._known: dict[tuple[str, str], _Known] = {}
+        self._warnings: set[str] = set()
 
     def address(self, thread_id: Any, space: str, *user_ids: Any) -> Address:
         users = {keys.checked_user(self._settings, each) for each in user_ids} - {None}
         if len(users) > 1:
             raise NotAllowed("The saver, the config and the context name different users. Give them one user_id.")
         keys.require_user(self._settings, user_id := next(iter(users), None))
-        return Address(arguments.name(self._settings, thread_id, "thread_id"), space, user_id)
+        thread_id = arguments.name(self._settings, thread_id, "thread_id")
+        return Address(thread_id, space, user_id, cache_of(self, self._storage_key, thread_id))
 
     def user_in_context(self, given: Any) -> str | None:
         """Return the user that a run's context names. The field is the application's own, so it may hold anything."""
         try:
             return None if isinstance(given, str) and not given else keys.checked_user(self._settings, given)
         except (InvalidInput, LimitExceeded) as error:
-            if not self._has_warned:
-                self._has_warned = True
-                runtime().warn(
-                    f"The graph's context gives its thread no owner: {error} Or put a user_id in the config's "
-                    "`configurable`. A thread with no owner is open to every user, and forget_user does not erase it."
-                )
+            self.warn_once(
+                "owner",
+                f"The graph's context gives its thread no owner: {error} Or put a user_id in the config's "
+                "`configurable`. A thread with no owner is open to every user, and forget_user does not erase it.",
+            )
             return None
 
-    def _namespace(self, thread_id: str) -> Namespace:
-        return keys.thread_namespace(self._settings, self._storage_key, thread_id)
+    def warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warnings:
+            self._warnings.add(topic)
+            runtime().warn(message)
 
-    def _refresh(self, address: Address) -> Plan[_Known]:
-        return self._checked(address, (yield from execute(self._namespace(address.thread_id), *_reads_of(address))))
+    def _refresh(self, address: Address) -> Plan[Known]:
+        return self._checked(address, (yield from execute(address.cache.namespace, *_reads_of(address))))
 
-    def _checked(self, address: Address, replies: Sequence[Any]) -> _Known:
+    def _checked(self, address: Address, replies: Sequence[Any]) -> Known:
         """Check the replies to `_reads_of` against the caller, and cache them."""
         stored, (latest,), messages = replies
         options = values.decode_entry(stored) if stored else {}
@@ -128,19 +123,13 @@ class Checkpoints(Bound):
             address.run.note(options)
         if messages:
             raise WrongKind(f"Thread {address.thread_id!r} holds messages, not checkpoints. Use another storage_key.")
-        return self._cache(address, _Known(options, latest))
-
-    def _cache(self, address: Address, known: _Known) -> _Known:
-        if len(self._known) > _CACHE_SIZE:
-            self._known.clear()
-        self._known[address[:2]] = known
-        return known
+        return address.cache.note(address.space, Known(options, latest))
 
     def _write(
-        self, address: Address, steps: Callable[[_Known, Pieces], tuple[list[Command], bytes | None]]
+        self, address: Address, steps: Callable[[Known, Pieces], tuple[list[Command], bytes | None]]
     ) -> Plan[None]:
         """Send the commands from `steps`, which also returns the new latest checkpoint if it stores one."""
-        cached, run = self._known.get(address[:2]), address.run or Run()
+        cached, run = address.cache.known.get(address.space), address.run or Run()
         if cached and address.user_id not in (None, cached.options.get("owner")):
             cached = None
 
@@ -149,13 +138,13 @@ class Checkpoints(Bound):
             known, cached = cached or (yield from self._refresh(address)), None
             owner = address.user_id
             if run.life and run.life != known.options.get("life"):
-                if (yield from was_erased(self._namespace(address.thread_id), run.life)):
+                if (yield from was_erased(address.cache.namespace, run.life)):
                     raise NotAllowed(f"Thread {address.thread_id!r} was erased during this run, so it stores no more.")
                 owner = owner or run.owner  # the thread expired or was deleted, and the run stores it again
                 keys.check_owner(known.options, owner, address.thread_id)
-            new = {"life": secrets.token_hex(8), "max_messages": 0, "ttl_ms": None, "has_checkpoints": True}
-            options: dict[str, Any] = (known.options or new) | without_none(ttl_ms=self._ttl_ms, owner=owner)
-            writes, latest = steps(known, pieces := Pieces())
+            options: dict[str, Any] = known.options or {"life": keys.random_hex(8)} | _NEW_OPTIONS
+            options = options | without_none(ttl_ms=self._ttl_ms, owner=owner)
+            writes, latest = steps(known, pieces := Pieces(address.cache.cuts))
             sent = [
                 _expect_options(known, "life", "ttl_ms", "owner"),
                 *pieces.writes(run.seen.copy().values()),
@@ -166,12 +155,17 @@ class Checkpoints(Bound):
             if options["ttl_ms"]:
                 sent += [commands.expire(key, options["ttl_ms"]) for key in (OPTIONS, *keys.CHECKPOINT_KEYS)]
             try:
-                yield from execute(self._namespace(address.thread_id), *sent)
+                yield from execute(address.cache.namespace, *sent)
             except Conflict:
                 run.seen.clear()  # a value may have been pruned, or lost in a restore
                 raise
             run.note(options)
-            self._cache(address, _Known(options, latest or self._known.get(address[:2], known).latest))
+            if latest:
+                address.cache.note(address.space, Known(options, latest), pieces.cuts)
+            elif options != known.options:
+                address.cache.note(
+                    address.space, address.cache.known.get(address.space, known)._replace(options=options)
+                )
 
         return retry_on_conflict(attempt)
 
@@ -189,18 +183,20 @@ class Checkpoints(Bound):
         self._within_limit(address, body)
         name, now, run = path_of(address.space, checkpoint_id), _now(), address.run or Run()
         has_times = not address.space and graph_times.CHANNEL in channels
-        times = (yield from self._times_at(address._replace(run=run), parent)) if has_times else []
+        address = address if address.run else address._replace(run=run)
+        times, messages = (yield from self._times_at(address, parent)) if has_times else ([], b"")
         seen: dict[str, Seen] = {}
 
         def stored_value(channel: str, pieces: Pieces) -> Stored:
-            nonlocal times
+            nonlocal times, messages
             self._within_limit(address, value := channels[channel].serialised())
-            stored = pieces.stored(value)
-            if has_times and channel == graph_times.CHANNEL and (times := graph_times.carried_over(times, value, now)):
-                return pieces.with_times(stored, graph_times.serialised(times))
-            return stored
+            stored = pieces.stored(channel, value)
+            if not has_times or channel != graph_times.CHANNEL:
+                return stored
+            times, messages = graph_times.carried_over(times, messages, value, now), value[1]
+            return pieces.with_times(stored, graph_times.serialised(times)) if times else stored
 
-        def steps(known: _Known, pieces: Pieces) -> tuple[list[Command], bytes | None]:
+        def steps(known: Known, pieces: Pieces) -> tuple[list[Command], bytes | None]:
             latest: Any = values.decode(known.latest) if known.latest else {"id": "", "channels": {}}
             stored, new = {}, {}
             seen.clear()
@@ -220,26 +216,26 @@ class Checkpoints(Bound):
             head = values.item_of({"id": checkpoint_id, "channels": stored, "at": now})
             return [*sent, commands.set_items(LATEST, {address.space: head}, commands.NO_LIMIT)], head.json
 
-        yield from self._write(address._replace(run=run), steps)
+        yield from self._write(address, steps)
         for channel, value in seen.items():
             run.note_value(channel, value)
         if not address.space:
-            run.times = checkpoint_id, times
+            run.times = checkpoint_id, times, messages
 
-    def _times_at(self, address: Address, checkpoint_id: str | None) -> Plan[graph_times.Times]:
-        """Return the times of a checkpoint's messages, or of the latest's if it is gone. A run has them already."""
+    def _times_at(self, address: Address, checkpoint_id: str | None) -> Plan[tuple[graph_times.Times, bytes]]:
+        """Return a checkpoint's times and messages, or the latest's if it is gone. A run has them already."""
         assert address.run
         if address.run.times[0] != checkpoint_id and not (yield from self._get(address, checkpoint_id)):
             yield from self._get(address, None)
-        return address.run.times[1]
+        return address.run.times[1:]
 
     def _add_writes(
         self, address: Address, checkpoint_id: str, task: str, path: str, writes: Sequence[tuple[int, str, Typed]]
     ) -> Plan[None]:
         self._within_limit(address, *(value for _, _, value in writes))
 
-        def steps(known: _Known, pieces: Pieces) -> tuple[list[Command], None]:
-            stored = [[index, name, pieces.stored(value)] for index, name, value in writes]
+        def steps(known: Known, pieces: Pieces) -> tuple[list[Command], None]:
+            stored = [[index, name, pieces.stored(name, value)] for index, name, value in writes]
             call = values.item_of({"task": task, "path": path, "writes": stored, "at": _now()})
             return [commands.add_numbered(WRITES, path_of(address.space, checkpoint_id, ""), call)], None
 
@@ -250,9 +246,9 @@ class Checkpoints(Bound):
         return retry_on_conflict(lambda: self._read(address, checkpoint_id), seconds=2)
 
     def _read(self, address: Address, checkpoint_id: str | None) -> Plan[Checkpoint | None]:
-        namespace = self._namespace(address.thread_id)
+        namespace = address.cache.namespace
         # Ask for what the cache says is the latest checkpoint. If that is out of date, the reply tells what is.
-        known = self._known.get(address[:2])
+        known = address.cache.known.get(address.space)
         for _ in range(2):
             wanted, likely = _wanted(known, checkpoint_id)
             reads = _reads_of(address) + _checkpoint_reads(address.space, wanted, likely)
@@ -280,15 +276,16 @@ class Checkpoints(Bound):
         stored = {channel: values.decode(channels[name]) for channel, name in names.items()}
         writes = values.decode_list([*filter(None, calls)])
         written = [value for call in writes for _, _, value in call["writes"]]
-        pieces = yield from read_pieces(namespace, [*stored.values(), *written])
+        pieces = yield from read_pieces(namespace, [*stored.values(), *written], address.cache.pieces())
+        state = {channel: joined(value, pieces) for channel, value in stored.items()}
         if run := address.run:
             for channel, name in names.items():
                 run.note_value(channel, Seen(name, channels[name], pieces_of(stored[channel], pieces)))
             if not address.space:
-                run.times = wanted, graph_times.stored_times(stored.get(graph_times.CHANNEL), pieces)
+                times = graph_times.stored_times(stored.get(graph_times.CHANNEL), pieces)
+                run.times = wanted, times, state[graph_times.CHANNEL][1] if times else b""
         for call in writes:
             call["writes"] = [(index, channel, joined(value, pieces)) for index, channel, value in call["writes"]]
-        state = {channel: joined(value, pieces) for channel, value in stored.items()}
         return Checkpoint(address, wanted, record["parent"], joined(record["body"], {}), state, writes)
 
     def _find(self, candidates: Iterator[tuple[str, Address]], accept: Callable[[Checkpoint], Any]) -> Plan[Any]:
@@ -302,13 +299,13 @@ class Checkpoints(Bound):
         """List each checkpoint's id and address, newest first: in one thread, or in all that the user may read."""
         found = []
         all_threads = list_namespaces(self, keys.KIND, self._storage_key)
-        for namespace in [self._namespace(thread_id)] if thread_id else (yield from all_threads):
+        for each in [thread_id] if thread_id else [namespace.names[1] for namespace in (yield from all_threads)]:
             # A listing of all threads skips other users' threads, and those that hold messages.
             with suppress(*([] if thread_id else [NotAllowed, WrongKind])):
-                yield from self._refresh(Address(namespace.names[1], "", user_id))
-                for name in (yield from scan_names(namespace, CHECKPOINTS)):
+                yield from self._refresh(address := self.address(each, "", user_id))
+                for name in (yield from scan_names(address.cache.namespace, CHECKPOINTS)):
                     space, checkpoint_id = names_in(name)
-                    found.append((checkpoint_id, Address(namespace.names[1], space, user_id)))
+                    found.append((checkpoint_id, address._replace(space=space)))
         return sorted(found, key=lambda each: each[0], reverse=True)
 
     def _delete(self, address: Address) -> Plan[None]:
@@ -317,7 +314,7 @@ class Checkpoints(Bound):
     def _prune(self, address: Address, needs_parent: Callable[[Typed], bool]) -> Plan[None]:
         def attempt() -> Plan[None]:
             yield from self._refresh(address)
-            yield from prune(self._namespace(address.thread_id), needs_parent)
+            yield from prune(address.cache.namespace, needs_parent)
 
         return retry_on_conflict(attempt)
 
@@ -330,18 +327,18 @@ class Checkpoints(Bound):
     prune, prune_async = blocking(_prune), awaitable(_prune)
 
 
-def _expect_options(known: _Known, *names: str) -> Command:
+def _expect_options(known: Known, *names: str) -> Command:
     """Make a command that raises `Conflict` if one of these options differs from what is `known`."""
     expected = {name: values.dumps(known.options[name]) if name in known.options else None for name in names}
     return commands.expect_items(OPTIONS, expected)
 
 
 def _reads_of(address: Address) -> list[Command]:
-    """Make the commands that read what is `_Known`, and whether the thread holds messages instead."""
+    """Make the commands that read what is `Known`, and whether the thread holds messages instead."""
     return [commands.read(OPTIONS), commands.get_items(LATEST, [address.space]), commands.stat(MESSAGES)]
 
 
-def _wanted(known: _Known | None, checkpoint_id: str | None) -> tuple[str, list[str]]:
+def _wanted(known: Known | None, checkpoint_id: str | None) -> tuple[str, list[str]]:
     """Return the id of the checkpoint to read, and the names of its channels' values if they are known."""
     if checkpoint_id or not (known and known.latest):
         return checkpoint_id or "", []

@@ -1,6 +1,8 @@
 """The names of a thread's keys, which docs/reference/stored-format.md describes, and the check of its owner."""
 
+import os
 from collections.abc import Mapping
+from random import Random
 from typing import Any
 
 from flow_memory.aliases import Name
@@ -17,6 +19,15 @@ CHECKPOINT_KEYS = LATEST, CHECKPOINTS, CHANNELS, WRITES = "latest", "checkpoints
 # Named as a companion that release 0.2 knows, so that it expires and is deleted with the thread whoever writes that.
 VECTORS = DEADLINES + OPTIONS
 ALL_KEYS = (OPTIONS, MESSAGES, IDS, *CHECKPOINT_KEYS)
+
+_random = Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
+
+def random_hex(size: int) -> str:
+    """Make a name that is unique, though not secret. Unlike `secrets`, this does not give up the interpreter's lock."""
+    return _random.randbytes(size).hex()
 
 
 def thread_namespace(settings: Settings, storage_key: Name, thread_id: Name) -> Namespace:

@@ -42,6 +42,24 @@ def parts_of(data: bytes) -> tuple[bytes, list[bytes]]:
     return data, []
 
 
+def parts_after(earlier: bytes, data: bytes) -> tuple[bytes, list[bytes]] | None:
+    """If both are lists and `data` starts with the items of `earlier`, return its header and its further items."""
+    if not (earlier and earlier[0] in LISTS and data[0] in LISTS):
+        return None
+    (old_start, old_count), (start, count) = _list_header(earlier), _list_header(data)
+    if count < old_count or not data.startswith(memoryview(earlier)[old_start:], start):
+        return None
+    rest = data[start + len(earlier) - old_start :]
+    parts = parts_of(b"\xdd" + (count - old_count).to_bytes(4) + rest)[1] if rest else []
+    return (data[:start], parts) if sum(map(len, parts)) == len(rest) else None
+
+
+def _list_header(data: bytes) -> tuple[int, int]:
+    """Return the size of a list's header, and the number of its items."""
+    size = {0xDC: 3, 0xDD: 5}.get(data[0], 1)
+    return size, int.from_bytes(data[1:size]) if size > 1 else data[0] & 0x0F
+
+
 def is_message(data: bytes) -> bool:
     """Tell whether this is one of LangChain's messages. An object starts with the name of its module."""
     return data[0] in OBJECT_HEADER_SIZES and b"langchain_core.messages" in data[:34]

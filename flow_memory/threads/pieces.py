@@ -7,7 +7,6 @@ step adds few names, however long the list.
 A *reference* is `#` and the digest of some bytes, `*` and the digest of a group of references, or bytes in base64.
 """
 
-import secrets
 from binascii import a2b_base64, b2a_base64
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
@@ -20,8 +19,8 @@ from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.transactions import fetch
 from flow_memory.errors import Conflict
-from flow_memory.threads.keys import CHANNELS, WRITES
-from flow_memory.threads.msgpack_parts import ENCODING, is_message, parts_of
+from flow_memory.threads.keys import CHANNELS, WRITES, random_hex
+from flow_memory.threads.msgpack_parts import ENCODING, is_message, parts_after, parts_of
 
 Typed = tuple[str, bytes]
 """A serialised value: the name of its encoding, and its bytes."""
@@ -48,56 +47,54 @@ class Seen(NamedTuple):
     pieces: set[str]
 
 
-class Pieces:
-    """The pieces of the values that one request stores."""
+class Cut:
+    """A value in pieces. If it is a list that goes on from an `earlier` one, only its new items are looked at."""
 
-    def __init__(self) -> None:
+    def __init__(self, data: bytes, size: int, depth: int, earlier: "Cut | None" = None) -> None:
+        self.data, self._size = data, size
         self.contents: dict[str, Any] = {}
         """By name, a piece's bytes or a group's references."""
-
-    def stored(self, value: Typed) -> Stored:
-        """Return the form in which to store the value, and keep its pieces if it is long."""
-        encoding, data = value
-        if encoding == ENCODING and len(data) >= _SMALLEST_CUT:
-            # A very long value has larger pieces. Their size doubles, so that it is seldom cut anew.
-            size = max(_PIECE_BYTES, 1 << (len(data) // _MOST_PIECES).bit_length())
-            if references := self._cut(data, size, _MOST_DEPTH):
-                return [_IN_PIECES, "", {"pieces": references}]
-        return whole(value)
-
-    def with_times(self, stored: Stored, times: bytes) -> Stored:
-        """Add the times of a stored list's messages. Each is short, so they have small pieces if the list has any."""
-        if stored[0] != _IN_PIECES:
-            return [*stored, {"times": whole((ENCODING, times))}]
-        in_pieces = [_IN_PIECES, "", {"pieces": self._cut(times, _SMALLEST_PIECE, 0)}]
-        return [*stored[:2], stored[2] | {"times": in_pieces}]
-
-    def _cut(self, data: bytes, size: int, depth: int) -> list[str]:
-        """Return the references that make up the data, or none if it has no parts."""
-        header, parts = parts_of(data)
-        if not parts:
-            return []
-        references, pending = [], b""
+        self._ungrouped: list[str] = []
+        self._pending = b""
+        if earlier and earlier._size == size and (after := parts_after(earlier.data, data)):
+            self.contents, self._ungrouped, self._pending = (
+                {**earlier.contents},
+                earlier._ungrouped[:],
+                earlier._pending,
+            )
+            header, parts = after
+        else:
+            header, parts = parts_of(data)
         for part in parts:
-            if len(part) >= max(size, _SMALLEST_CUT):
-                inner = self._cut(part, size, depth - 1) if depth and not is_message(part) else []
-                references += [self._add(pending)] if pending else []
-                references += inner or [self._add(part)]
-                pending = b""
-                continue
-            pending += part
+            self._append(part, depth)
+        items = self._grouped(self._ungrouped) + ([_base64(self._pending)] if self._pending else [])
+        self.references = [_base64(header), *items] if items else []
+        """They make up the data. There are none if it has no parts."""
+
+    def _append(self, part: bytes, depth: int) -> None:
+        size = self._size
+        if len(part) < max(size, _SMALLEST_CUT):
+            self._pending += part
             # The checksum ends a piece after about `size` bytes, at the same items whatever comes before them.
             ends = len(part) >= size or crc32(part) % size < len(part)
-            if len(pending) >= (_SMALLEST_PIECE if ends else 4 * size):
-                references.append(self._add(pending))
-                pending = b""
-        return [_base64(header), *self._grouped(references), *([_base64(pending)] if pending else [])]
+            if len(self._pending) >= (_SMALLEST_PIECE if ends else 4 * size):
+                self._end_piece()
+            return
+        self._end_piece()
+        if depth and not is_message(part) and (inner := Cut(part, size, depth - 1)).references:
+            self.contents |= inner.contents
+            self._ungrouped += inner.references
+        else:
+            self._pending = part
+            self._end_piece()
 
-    def _add(self, data: bytes) -> str:
-        if len(data) < _SMALLEST_PIECE:
-            return _base64(data)
-        self.contents[name := _BYTES + _digest(data)] = data
-        return name
+    def _end_piece(self) -> None:
+        data, self._pending = self._pending, b""
+        if len(data) >= _SMALLEST_PIECE:
+            self.contents[name := _BYTES + _digest(data)] = data
+            self._ungrouped.append(name)
+        elif data:
+            self._ungrouped.append(_base64(data))
 
     def _grouped(self, references: list[str]) -> list[str]:
         """Replace runs of references with groups, and runs of those in turn. The last run may grow, so it stays."""
@@ -111,18 +108,53 @@ class Pieces:
                 self.contents[groups[-1]], run = run, []
         return self._grouped(groups) + run
 
+
+class Pieces:
+    """The pieces of the values that one request stores."""
+
+    def __init__(self, earlier: Mapping[str | None, Cut] | None = None) -> None:
+        self._earlier = earlier or {}
+        self.cuts: dict[str | None, Cut] = {}
+        """Each channel's value, and under None the times. They can be a later request's `earlier`."""
+        self.contents: dict[str, Any] = {}
+
+    def stored(self, channel: str, value: Typed) -> Stored:
+        """Return the form in which to store the value, and keep its pieces if it is long."""
+        encoding, data = value
+        if encoding != ENCODING or len(data) < _SMALLEST_CUT:
+            return whole(value)
+        # A very long value has larger pieces. Their size doubles, so that it is seldom cut anew.
+        size = max(_PIECE_BYTES, 1 << (len(data) // _MOST_PIECES).bit_length())
+        return self._cut(channel, data, size, _MOST_DEPTH)
+
+    def with_times(self, stored: Stored, times: bytes) -> Stored:
+        """Add the times of a stored list's messages. Each is short, so they have small pieces if the list has any."""
+        if stored[0] != _IN_PIECES:
+            return [*stored, {"times": whole((ENCODING, times))}]
+        return [*stored[:2], stored[2] | {"times": self._cut(None, times, _SMALLEST_PIECE, 0)}]
+
+    def _cut(self, channel: str | None, data: bytes, size: int, depth: int) -> Stored:
+        if not (cut := Cut(data, size, depth, self._earlier.get(channel))).references:
+            return whole((ENCODING, data))
+        self.cuts[channel] = cut
+        self.contents |= cut.contents
+        return [_IN_PIECES, "", {"pieces": cut.references}]
+
     def writes(self, seen: Iterable[Seen]) -> list[Command]:
         """Return the commands that store the pieces. They skip those of `seen` values, and check that these remain."""
         if not self.contents:
             return []
-        new, expected = dict(self.contents), {}
+        new, expected = set(self.contents), {}
         for value in seen:
             if not value.pieces.isdisjoint(new):
-                new = {name: piece for name, piece in new.items() if name not in value.pieces}
+                new -= value.pieces
                 expected[value.name] = value.json
-        items = {name: values.item_of(_base64(each) if name[0] == _BYTES else each) for name, each in new.items()}
+        items = {
+            name: values.item_of(_base64(self.contents[name]) if name[0] == _BYTES else self.contents[name])
+            for name in new
+        }
         sent = [commands.expect_items(CHANNELS, expected)] if expected else []
-        sent.append(commands.set_items(WRITES, {GENERATION: values.item_of(secrets.token_hex(8))}, commands.NO_LIMIT))
+        sent.append(commands.set_items(WRITES, {GENERATION: values.item_of(random_hex(8))}, commands.NO_LIMIT))
         return [*sent, commands.set_items(CHANNELS, items, commands.NO_LIMIT)] if items else sent
 
 
@@ -167,7 +199,7 @@ def read_pieces(
         for name, json in (yield from fetch(namespace, CHANNELS, wanted)).items():
             if not json:
                 raise Conflict(f"A checkpoint of thread {namespace.names[1]!r} was removed while it was read.")
-            found[name] = values.decode(json)
+            found[name] = values.decode(json) if name[0] == _GROUP else a2b_base64(values.decode(json))
             references += found[name] if name[0] == _GROUP else ()
     return found
 
@@ -180,7 +212,7 @@ def joined(stored: Stored, pieces: dict[str, Any]) -> Typed:
             if reference[0] == _GROUP:
                 yield from contents(pieces[reference])
             else:
-                yield a2b_base64(pieces[reference] if reference[0] == _BYTES else reference)
+                yield pieces[reference] if reference[0] == _BYTES else a2b_base64(reference)
 
     if stored[0] == _IN_PIECES:
         return ENCODING, b"".join(contents(extra(stored, "pieces")))

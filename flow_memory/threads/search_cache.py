@@ -18,6 +18,7 @@ from flow_memory.engine.speech import Speech, speech_of
 from flow_memory.search.caches import caches
 from flow_memory.search.embeddings import Embedder
 from flow_memory.search.index import Index
+from flow_memory.threads.graph_cache import GraphCache
 from flow_memory.threads.graph_state import timed_messages
 from flow_memory.threads.keys import LATEST, MESSAGES, OPTIONS
 from flow_memory.threads.summaries import summary_time
@@ -210,5 +211,5 @@ def cached(memory: Bound, user_id: str | None, storage_keys: frozenset[str] | No
 
 
 def drop_caches(user_id: str) -> None:
-    """Remove an erased user's words from this process's memory at once. The operator's caches have them too."""
-    caches.drop((Cache, user_id), (Cache, None))
+    """Remove an erased user's caches from this process's memory, and the others that may hold their words."""
+    caches.drop((Cache, user_id), (Cache, None), GraphCache)

@@ -17,7 +17,7 @@ from flow_memory.adapters.langgraph import FlowMemorySaver
 from flow_memory.admin.backup import backup
 from flow_memory.admin.restore import restore
 from flow_memory.engine.plans import follow
-from flow_memory.engine.transactions import scan
+from flow_memory.engine.transactions import fetch, scan
 from flow_memory.threads import checkpoint_pruning, checkpoints
 from flow_memory.threads.graph_state import last_step, timed_messages
 from flow_memory.threads.keys import CHECKPOINT_KEYS, thread_namespace
@@ -83,18 +83,37 @@ def test_any_value_is_put_together_exactly():
 
     for _ in range(25):
         pieces, serialised = Pieces(), SERDE.dumps_typed([value(2), value(1)])
-        stored = pieces.stored(serialised)
-        found = {name: each if name[0] == "*" else whole(("", each))[1] for name, each in pieces.contents.items()}
-        assert joined(stored, found) == serialised
+        assert joined(pieces.stored("any", serialised), pieces.contents) == serialised
+
+
+def test_a_list_that_goes_on_from_an_earlier_one_is_cut_as_if_it_were_new():
+    chance, items, earlier = random.Random(3), [], Pieces()
+    for number in map(str, range(120)):
+        added = [said(number), said(number, 3000), {"rows": [text(number + at) for at in "abcd"]}, "yes", 1.5]
+        items = items[chance.random() < 0.1 :] + chance.sample(added, chance.choice([0, 1, 1, 3]))
+        serialised, resumed, new = SERDE.dumps_typed(items), Pieces(earlier.cuts), Pieces()
+        assert resumed.stored("list", serialised) == new.stored("list", serialised)
+        assert resumed.contents == new.contents
+        earlier = resumed
+
+
+def test_a_run_reads_only_the_pieces_that_this_process_did_not_store(memory, monkeypatch):
+    steps, fetched = chat(FlowMemorySaver(memory)), []
+    monkeypatch.setattr("flow_memory.threads.pieces.fetch", lambda *given: fetched.extend(given[2]) or fetch(*given))
+    for names in ("abcd", "e", "f"):
+        steps.invoke({"messages": [said(name) for name in names]}, config(user_id="ada"))
+    assert not fetched
+    memory.forget_user("bob")  # empties the process's caches of graphs, which may hold that user's expired threads
+    assert ids(steps.get_state(config())) == list("abcdef") and len(fetched) == 6
 
 
 @pytest.mark.parametrize("item", [said, text, lambda name: {"role": "user", "content": name}])
 def test_a_change_anywhere_in_a_long_list_makes_few_new_pieces(item):
     items, pieces = [item(str(number)) for number in range(1000)], Pieces()
-    pieces.stored(SERDE.dumps_typed({"nested": items}))
+    pieces.stored("any", SERDE.dumps_typed({"nested": items}))
     for changed in ([*items, item("new")], items[1:], [*items[:500], item("new"), *items[501:]]):
         before = set(pieces.contents)
-        stored = pieces.stored(SERDE.dumps_typed({"nested": changed}))
+        stored = pieces.stored("any", SERDE.dumps_typed({"nested": changed}))
         assert len(str([stored, *(pieces.contents[name] for name in set(pieces.contents) - before)])) < 6000
 
 
@@ -222,7 +241,7 @@ def test_a_long_thread_of_release_0_2_opens_and_goes_on(memory, clock):
 
 
 def test_a_value_in_pieces_tells_release_0_2_to_upgrade():
-    stored = Pieces().stored(SERDE.dumps_typed([said(name) for name in "abcd"]))
+    stored = Pieces().stored("messages", SERDE.dumps_typed([said(name) for name in "abcd"]))
     with pytest.raises(NotImplementedError, match="upgrade flow-memory"):
         SERDE.loads_typed((stored[0], b64decode(stored[1])))  # as 0.2 reads every value
 
@@ -346,6 +365,13 @@ def test_another_serialisers_thread_has_its_history_and_can_be_pruned_and_erased
     saver.prune(["t"])
     assert steps.get_state(given).values["messages"] == [said(name) for name in "bcde"]
     assert memory.forget_user("ada").threads == [("langgraph", "t")] and stored_bytes(memory) == 0
+
+
+def test_an_encrypted_list_that_grows_long_is_warned_of_once(memory, caplog):
+    steps = chat(FlowMemorySaver(memory, serde=EncryptedSerializer(Reversing())))
+    for name, warnings in zip("abc", (0, 1, 1), strict=True):
+        steps.invoke({"messages": [said(name, 30_000)]}, config())
+        assert caplog.text.count("square of its turns") == warnings
 
 
 def test_an_encrypted_thread_is_exported_as_it_is_stored(memory):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from flow_memory.aliases import Name
 from flow_memory.backends.interface import HISTORY, KEEP_EXPIRY, SEEN, Command
@@ -29,6 +30,9 @@ from flow_memory.store.writes import write
 
 Row = TypeVar("Row")
 Field = str | Callable[[Row], Any]
+
+# For each key, the last cursor whose `with` has ended. While it is open, it waits for its tasks or its transaction.
+_last_ended: WeakValueDictionary[tuple[str, str], "_Syncing"] = WeakValueDictionary()
 
 
 class _MovedBack(Exception):
@@ -65,6 +69,11 @@ class _Syncing(UnitOfWork[Any]):
         return f"{self._store._namespace.path}:{SEEN}{self._key}"
 
     def _begin(self) -> Plan[Self]:
+        if (earlier := _last_ended.pop((self._store._backend.location, self._item_id()), None)) and earlier._is_open:
+            runtime().warn(
+                f"An earlier cursor on key {self._name!r} still waits for its tasks or its transaction, so this one "
+                "gives the same rows again. To load pages, call unseen on each inside one `with`."
+            )
         reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1), commands.stat(SEEN + self._key)
         entry, self._newest_version, ids = yield from execute(self._store._namespace, *reads)
         self._state_at_start = _state(entry, ids)
@@ -201,6 +210,8 @@ class _Syncing(UnitOfWork[Any]):
 
     def _close(self, succeeded: bool) -> Plan[None] | None:
         self._has_raised = not succeeded
+        if self._greatest is not None:
+            _last_ended[self._store._backend.location, self._item_id()] = self
         return super()._close(succeeded)
 
     def _fail(self) -> Plan[None]:

@@ -14,7 +14,7 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import Pause, TerminationSignal
 from prefect.futures import resolve_futures_to_states
 from prefect.logging import get_run_logger
-from prefect.states import return_value_to_state
+from prefect.states import Completed, return_value_to_state
 from prefect.utilities.asyncutils import run_coro_as_sync
 
 from flow_memory.engine.leases import Holdings, current_holdings
@@ -118,7 +118,7 @@ class Attempt:
             self._ended = True
         self._pending_units.held_items.log()
         with self._logging_failure("Could not find out whether the flow returned a failed state"):
-            if (stored := take_stored(self._run.id)) and error is None and self._returned_failure():
+            if (stored := take_stored(self._run.id)) and error is None and not self._returned_state().is_completed():
                 warn_of_stored(stored)
         if (memory := self._memory) is None:
             return
@@ -170,21 +170,21 @@ class Attempt:
         if self._run.run_count > self._retries:
             return False
         if error is None:
-            return self._returned_failure()
+            return self._returned_state().is_failed()
         return isinstance(error, Exception) or (isinstance(error, asyncio.CancelledError) and self._timed_out())
 
     def _may_be_rescheduled(self) -> bool:
         """Whether to spend an API call on asking: only for a deployment's run that has something to hand on."""
         return bool(self._run.deployment_id and self._memory and (self._keep or self._memory.has_journal()))
 
-    def _returned_failure(self) -> bool:
+    def _returned_state(self) -> State:
         """Prefect fails a flow that returns a failed state or future, alone or among others."""
         if inspect.isgenerator(self.result):
-            return False
+            return Completed()
         result = resolve_futures_to_states(self.result)
         if not isinstance(result, State) or result.state_details.task_run_id:
             result = run_coro_as_sync(return_value_to_state(result, self._context.result_store))
-        return isinstance(result, State) and result.is_failed()
+        return result if isinstance(result, State) else Completed()
 
     def _state_on_server(self) -> State | None:
         with get_client(sync_client=True) as client:

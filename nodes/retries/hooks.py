@@ -42,6 +42,8 @@ class TransactionHooks:
         self.on_end: list[Callable[[bool], Exception | None]] = []
         """Callbacks that are passed whether the transaction committed, and return their error if they have one."""
         self.errors: list[Exception] = []
+        self.warned_of: set[str] = set()
+        """The keys whose units of work have logged the rollback."""
         self.sends_writes = False
         self._has_failed = False
         self.report: Callable[[Exception], None] = self.errors.append

@@ -22,7 +22,7 @@ from .hooks import TransactionHooks, open_transactions, users_transaction
 from .returned import note_stored
 from .skips import HeldItems
 from .tasks import TaskRecorder, is_in_remote_transaction
-from .unraised import UnraisedFailures, unobserved
+from .unraised import UnraisedFailures
 
 
 class PendingUnits:
@@ -89,28 +89,32 @@ class _CallNumbers(dict[str, Any]):
         return int.from_bytes(sha256(f"{name}:{tries}".encode()).digest()[:7])
 
 
-def _enter(
-    record: Callable[[PrefectFuture[Any]], None], failures: UnraisedFailures, identity: str = ""
-) -> FlowRunContext | None:
-    """Enter a copy of the flow's context that passes each submitted task to `record`, and other calls to `failures`."""
-    if not (context := FlowRunContext.get()):
-        return None
-    of_flow = unobserved(context.task_run_dynamic_keys)
-    numbers = _CallNumbers(of_flow, identity) if identity else of_flow
-    changes = {"task_runner": _UnitRecorder(context.task_runner, record), **failures.observe(context, numbers)}
-    return context.model_copy(update=changes).__enter__()
+class _Calls:
+    """Enters a copy of the flow's context, which passes each submitted task to `record` and notes the other calls."""
 
+    _failures: UnraisedFailures | None = None
 
-def _note_stored(what: str) -> None:
-    attempt = current_attempt.get()
-    note_stored(what, attempt.flow_run_id if attempt else None)
+    def __init__(self, record: Callable[[PrefectFuture[Any]], None], identity: str = "") -> None:
+        self.context = context = FlowRunContext.get()
+        if context:
+            self._failures = failures = UnraisedFailures(context)
+            if identity:
+                failures.data = _CallNumbers(failures.of_flow, identity)
+            changes = {"task_runner": _UnitRecorder(context.task_runner, record), "task_run_dynamic_keys": failures}
+            self.context = context.model_copy(update=changes).__enter__()
 
+    def leave(self) -> None:
+        # If the `with` is in a generator, it can end in another context, or in a later attempt.
+        if self.context and FlowRunContext.get() is self.context:
+            with suppress(ValueError):
+                self.context.__exit__()
 
-def _leave(context: FlowRunContext | None) -> None:
-    # If the `with` is in a generator, it can end in another context, or in a later attempt.
-    if context and FlowRunContext.get() is context:
-        with suppress(ValueError):
-            context.__exit__()
+    def report_stored(self, what: str, outcome: str) -> None:
+        """Warn of the calls that did not succeed, and remember `what` in case the run returns a failed state."""
+        if self._failures is not None:
+            self._failures.warn(outcome)
+        attempt = current_attempt.get()
+        note_stored(what, attempt.flow_run_id if attempt else None)
 
 
 class TransactionBody:
@@ -118,11 +122,10 @@ class TransactionBody:
 
     def __enter__(self) -> None:
         self._futures: list[PrefectFuture[Any]] = []
-        self._failures = UnraisedFailures()
-        self._context = _enter(self._futures.append, self._failures)
+        self._calls = _Calls(self._futures.append)
 
     def __exit__(self, *_: object) -> None:
-        _leave(self._context)
+        self._calls.leave()
 
     def wait(self) -> bool:
         """Wait for the submitted tasks, and for those that they submit, and tell whether all succeeded."""
@@ -136,8 +139,7 @@ class TransactionBody:
 
         def report(committed: bool) -> None:
             if committed and keys:
-                self._failures.warn(f"{what} is stored")
-                variables.run(_note_stored, what)
+                variables.run(self._calls.report_stored, what, f"{what} is stored")
 
         hooks.on_end.append(report)
 
@@ -149,14 +151,13 @@ class UnitWatch(Watch):
         self._what = what
         self._lock = threading.RLock()
         self._tasks: dict[int, PrefectFuture[Any]] = {}
-        self._failure: str | None = None  # why the unit failed; empty if the user has seen the exception
+        self._failure: str | None = None  # why the unit failed; empty if that needs no warning
         self._settle: Callable[[bool], None] | None = None
         self._attempt = current_attempt.get()
         self._transaction = users_transaction()
         self._variables = copy_context()
-        self._failures = UnraisedFailures()
-        self._context = _enter(self.add, self._failures, identity)
-        if self._context and is_in_remote_transaction(self._context):
+        self._calls = _Calls(self.add, identity)
+        if self._calls.context and is_in_remote_transaction(self._calls.context):
             runtime().warn(
                 f"A unit of work on {what} runs in another process than the flow's transaction, "
                 "so a rollback will not free its item."
@@ -168,7 +169,7 @@ class UnitWatch(Watch):
         future.add_done_callback(lambda _: self._variables.copy().run(self._task_ended, future))
 
     def close(self, succeeded: bool, settle: Callable[[bool], None] | None) -> bool | None:
-        _leave(self._context)
+        self._calls.leave()
         self._variables = copy_context()
         with self._lock:
             self._note_ended_tasks()
@@ -190,8 +191,8 @@ class UnitWatch(Watch):
         return None
 
     def recorded(self) -> None:
-        self._failures.warn(f"The work on {self._what} counts as done")
-        self._variables.copy().run(_note_stored, f"the finished work on {self._what}")
+        what, outcome = f"the finished work on {self._what}", f"The work on {self._what} counts as done"
+        self._variables.copy().run(self._calls.report_stored, what, outcome)
 
     def settle_now(self, attempt: PendingUnits) -> None:
         """Stop waiting for the transaction: Prefect skips the remaining rollback hooks when one of them raises."""
@@ -217,9 +218,12 @@ class UnitWatch(Watch):
 
     def _transaction_ended(self, committed: bool) -> Exception | None:
         with self._lock:
+            if self._transaction and not committed and self._failure is None:
+                # Prefect may raise nothing, as when a task's second try succeeds. One warning for each key is enough.
+                warned = TransactionHooks.of(self._transaction).warned_of
+                self._failure = "" if self._what in warned else "its transaction was rolled back"
+                warned.add(self._what)
             self._transaction = None
-            if not committed and self._failure is None:
-                self._failure = ""
             return self._variables.copy().run(self._settle_if_over)
 
     def _settle_if_over(self) -> Exception | None:

@@ -1,132 +1,118 @@
-"""Finds the tasks, subflows and deployment runs that failed inside a `with` whose body ended cleanly.
+"""Finds the tasks, subflows and deployment runs that had not succeeded when the `with` around them ended cleanly.
 
-Prefect has no hook for the calls that a piece of code makes, so this observes two dictionaries of the flow's context.
-Tasks are seen in this process. Only a body that has started a subflow or a deployment's run costs an API call.
+Prefect has no hook for the calls that a piece of code makes. A task is seen by the error that Prefect logs at its end.
+A subflow or a deployment's run is seen by the number that it is given, and only those cost an API call.
 """
 
 import logging
+import re
 from collections import UserDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
-from uuid import UUID
 
 from prefect import get_client
 from prefect.client.schemas.filters import TaskRunFilter
-from prefect.client.schemas.objects import StateType, TaskRun
+from prefect.client.schemas.objects import StateType
 from prefect.client.schemas.sorting import TaskRunSort
-from prefect.context import FlowRunContext, TaskRunContext
+from prefect.context import FlowRunContext
 
 from flow_memory.engine.runtime import runtime
 
-_UNSUCCESSFUL = [StateType.FAILED, StateType.CRASHED, StateType.CANCELLED]
+_NOT_COMPLETED = [each for each in StateType if each != StateType.COMPLETED]
+_LAST_LOG_LINE = re.compile(r"Finished in state (\w*)")
 _NAMED = 5
 
 
-class _Observed(UserDict[Any, Any]):
-    """Stands in for a dictionary, and passes each item that is set to `note`."""
+class UnraisedFailures(UserDict[str, Any]):
+    """Stands in for the dictionary in which the flow's context numbers its calls, and notes each number."""
 
-    def __init__(self, data: dict[Any, Any], note: Callable[[Any, Any], None]) -> None:
-        self.data, self.note = data, note
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self.data[key] = value
-        self.note(key, value)
-
-
-def unobserved(data: Any) -> dict[Any, Any]:
-    """The dictionary itself. Observing an observer would overflow the stack in an `ExitStack` of many units."""
-    plain: dict[Any, Any] = data.data if isinstance(data, _Observed) else data
-    return plain
-
-
-class UnraisedFailures:
-    def __init__(self) -> None:
-        self.tasks: dict[UUID, TaskRun] = {}
+    def __init__(self, context: FlowRunContext) -> None:
+        numbers: Any = context.task_run_dynamic_keys
+        self.enclosing = numbers if isinstance(numbers, UnraisedFailures) else None
+        # Wrapping another stand-in would overflow the stack in an `ExitStack` of many units.
+        self.of_flow: dict[str, Any] = numbers if self.enclosing is None else self.enclosing.of_flow
+        self.data = self.of_flow
+        self._flow_run_id = context.flow_run and context.flow_run.id
+        self.tasks: list[str] = []
         self.calls: set[tuple[str, str]] = set()
 
-    def observe(self, context: FlowRunContext, call_numbers: dict[str, Any]) -> dict[str, Any]:
-        """The fields that make a copy of the flow's context report the calls that are made in it."""
-        self._flow_run_id = context.flow_run and context.flow_run.id
-        self.enclosing = _observer_of(context)
-        return {
-            "task_run_dynamic_keys": _Observed(call_numbers, self.note_call),
-            "run_results": _Observed(unobserved(context.run_results), self._note_result),
-        }
-
-    def warn(self, outcome: str) -> None:
-        """If something has failed, log a warning that begins with `outcome`."""
-        failed = [f"task run {run.name!r}" for run in list(self.tasks.values()) if _has_failed(run)]
-        try:
-            failed += self._failed_flow_runs()
-        except Exception as error:  # the work is recorded, and must not look as if it were not
-            runtime().warn(f"{outcome}, but Prefect did not say how the runs in it ended: {type(error).__name__}.")
-        if failed:
-            more = f" and {len(failed) - _NAMED:,} more" if len(failed) > _NAMED else ""
-            runtime().warn(
-                f"{outcome}, although {', '.join(failed[:_NAMED])}{more} did not succeed, because the `with` ended "
-                "without an exception. To have it tried again, raise one inside the `with`: call state.result(), "
-                "or after run_deployment, raise unless run.state.is_completed()."
-            )
-
-    def note_call(self, task_key: str, number: object) -> None:
+    def __setitem__(self, task_key: str, number: Any) -> None:
         """Prefect numbers each subflow and `run_deployment`, and adds a task run that takes on its state."""
+        self.data[task_key] = number
         for each in self._with_enclosing():
             each.calls.add((task_key, str(number)))
 
-    def _note_result(self, *_: object) -> None:
-        """Prefect notes a task's result, or its exception, while the task's context is still current."""
-        if (task := TaskRunContext.get()) and _has_failed(task.task_run):
-            self.note_task(task.task_run)
-
-    def note_task(self, run: TaskRun) -> None:
-        """Prefect updates this object, so it will show how the task ended."""
+    def note_task(self, name: str, state_name: str) -> None:
+        # Prefect does not run a task whose input has failed, and a direct call of it then returns None.
+        state = "never run, since a task that it depends on failed" if state_name == "NotReady" else state_name
         for each in self._with_enclosing():
-            each.tasks[run.id] = run
+            each.tasks.append(f"task run {name!r} ({state})")
+
+    def warn(self, outcome: str) -> None:
+        """If something has not succeeded, log a warning that begins with `outcome`."""
+        failed, unfinished = list(self.tasks), list[str]()
+        try:
+            for described, is_final in self._flow_runs():
+                (failed if is_final else unfinished).append(described)
+        except Exception as error:  # the work is recorded, and must not look as if it were not
+            runtime().warn(f"{outcome}, but Prefect did not say how the runs in it ended: {type(error).__name__}.")
+        if failed:
+            runtime().warn(
+                f"{outcome}, although {_some(failed)} did not succeed, because the `with` ended without an exception. "
+                "To have it tried again, raise one inside the `with`: call result() on the failed state or future, "
+                "or after run_deployment, raise unless run.state.is_completed()."
+            )
+        if unfinished:
+            runtime().warn(
+                f"{outcome}, although {_some(unfinished)} had not ended, so a failure there will not be tried again. "
+                "Wait for it inside the `with`, and raise unless run.state.is_completed(). If starting it is all the "
+                "work, pass as_subflow=False to run_deployment."
+            )
 
     def _with_enclosing(self) -> Iterator["UnraisedFailures"]:
         each: UnraisedFailures | None = self
-        while each:
+        while each is not None:
             yield each
             each = each.enclosing
 
-    def _failed_flow_runs(self) -> list[str]:
+    def _flow_runs(self) -> list[tuple[str, bool]]:
+        """Each subflow or deployment's run that has not completed, in words, and whether it has ended."""
         if not self.calls:
             return []
         wanted = {
             "flow_run_id": {"any_": [self._flow_run_id]},
-            "state": {"type": {"any_": _UNSUCCESSFUL}},
+            "state": {"type": {"any_": _NOT_COMPLETED}},
             "subflow_runs": {"exists_": True},
         }
         with get_client(sync_client=True) as client:
             runs = client.read_task_runs(
                 task_run_filter=TaskRunFilter.model_validate(wanted), sort=TaskRunSort.EXPECTED_START_TIME_DESC
             )
-            failed = {
-                run.state.state_details.child_flow_run_id: run.task_key
+            states = [
+                (run.task_key, run.state.state_details.child_flow_run_id, run.state)
                 for run in runs
-                if run.state and run.state.state_details.child_flow_run_id
-                if (run.task_key, run.dynamic_key) in self.calls
-            }
-            one_run_of = {task_key: run_id for run_id, task_key in failed.items()}
+                if run.state and (run.task_key, run.dynamic_key) in self.calls
+            ]
+            one_run_of = {task_key: run_id for task_key, run_id, _ in states if run_id}
             names = {key: client.read_flow(client.read_flow_run(each).flow_id).name for key, each in one_run_of.items()}
-        return [f"run {run_id} of flow {names[task_key]!r}" for run_id, task_key in failed.items()]
+        return [
+            (f"run {run_id} of flow {names[task_key]!r} ({state.name})", state.is_final())
+            for task_key, run_id, state in states
+            if run_id
+        ]
 
 
-def _has_failed(run: TaskRun) -> bool:
-    return run.state is not None and run.state.type in _UNSUCCESSFUL
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
 
 
-def _observer_of(context: FlowRunContext | None) -> UnraisedFailures | None:
-    results: object = context and context.run_results
-    return getattr(results.note, "__self__", None) if isinstance(results, _Observed) else None
-
-
-def _note_logged_error(record: logging.LogRecord) -> bool:
-    """A task that returns `Failed()` has no result for Prefect to note, but its failure is logged."""
-    task = TaskRunContext.get() if record.levelno >= logging.ERROR else None
-    if task and (observer := _observer_of(FlowRunContext.get())):
-        observer.note_task(task.task_run)
+def _note_logged_end(record: logging.LogRecord) -> bool:
+    """Prefect logs a task's last state as an error unless it is completed."""
+    context = FlowRunContext.get() if record.levelno >= logging.ERROR else None
+    numbers: object = context and context.task_run_dynamic_keys
+    if isinstance(numbers, UnraisedFailures) and (ended := _LAST_LOG_LINE.match(str(record.msg))):
+        numbers.note_task(getattr(record, "task_run_name", ""), ended[1])
     return True
 
 
-logging.getLogger("prefect.task_runs").addFilter(_note_logged_error)  # it drops no record and changes none
+logging.getLogger("prefect.task_runs").addFilter(_note_logged_end)  # it drops no record and changes none

@@ -252,7 +252,7 @@ def test_a_deployments_run_that_fails_inside_once_is_named_in_the_callers_log(cl
         return any(log.message.startswith("Finished in state") and not log.task_run_id for log in logs) and logs
 
     (warning,) = [log.message for log in eventually(whole_log) if log.level == logging.WARNING]
-    assert f"'divided' counts as done, although run {store.get('run 0')} of flow 'divide' did not" in warning
+    assert f"'divided' counts as done, although run {store.get('run 0')} of flow 'divide' (Failed)" in warning
     assert store.get("divided") == [0, 1]
 
 

@@ -7,8 +7,10 @@ from uuid import UUID
 import pytest
 from prefect import flow, task
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.deployments import run_deployment
 from prefect.runtime import flow_run
-from prefect.states import Failed
+from prefect.states import Cancelled, Failed
+from prefect.transactions import transaction
 
 from flow_memory.nodes import aio, current, memory_flow, memory_transaction
 from flow_memory.nodes.retries import returned
@@ -67,14 +69,19 @@ def test_a_subflow_that_fails_under_return_state_is_named(store, warnings, unit)
 
     run_id = parent()
     (warning,) = warnings()
-    assert f"{key!r}" in warning and f"although run {run_id} of flow 'load-it' did not succeed" in warning
-    assert "state.result()" in warning and store.get(key) == stored
+    assert f"{key!r}" in warning and f"although run {run_id} of flow 'load-it' (Failed) did not succeed" in warning
+    assert "call result()" in warning and store.get(key) == stored
 
 
 @pytest.mark.parametrize(
     "broken",
-    [task(fail), task(lambda: Failed()), task(fail, retries=1, retry_condition_fn=lambda *_: False)],
-    ids=["raises", "returns", "declines a retry"],
+    [
+        task(fail),
+        task(lambda: Failed()),
+        task(lambda: Cancelled()),
+        task(fail, retries=1, retry_condition_fn=lambda *_: False),
+    ],
+    ids=["raises", "returns", "returns cancelled", "declines a retry"],
 )
 def test_a_task_that_fails_is_named_by_each_unit_around_it_without_asking_prefect(store, warnings, broken, monkeypatch):
     monkeypatch.setattr(SyncPrefectClient, "read_task_runs", None)  # a call would be warned of
@@ -89,6 +96,77 @@ def test_a_task_that_fails_is_named_by_each_unit_around_it_without_asking_prefec
     parent()
     assert [("'done'" in each, "although task run 'load-" in each) for each in warnings()] == [(1, 1), (0, 1)]
     assert (store.get("jobs"), store.get("done")) == ([], [1, 2])
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_a_task_that_never_ran_because_its_input_failed_is_named(store, warnings, unit):
+    @flow
+    def parent():
+        rows = task(fail).submit()
+        rows.wait()
+        with UNITS[unit][0]():
+            assert task(lambda _: 1, name="load")(rows) is None
+
+    parent()
+    (warning,) = warnings()
+    assert "task run 'load-" in warning and "never run, since a task that it depends on failed" in warning
+
+
+def test_a_deployments_run_that_has_not_ended_is_named_unless_it_was_only_to_be_started(store, warnings, client):
+    deployment = client.create_deployment(client.create_flow_from_name("unserved"), "plain")
+
+    @flow
+    def parent():
+        with current("project").once("done", 1):
+            run = run_deployment(deployment, timeout=0)
+        with current("project").once("done", 2):
+            run_deployment(deployment, timeout=0, as_subflow=False)
+        return run.id
+
+    run_id = parent()
+    (warning,) = warnings()
+    assert f"although run {run_id} of flow 'unserved' (Scheduled) had not ended" in warning
+    assert store.get("done") == [1, 2]
+
+
+def test_a_rollback_that_raises_nothing_is_named_once_for_each_key(store, warnings):
+    @flow
+    def parent():
+        tries = [1, 0]
+        with transaction():
+            for item in range(3):
+                with current("project").once("done", item):
+                    pass
+            task(lambda: 1 / tries.pop(), retries=1)()
+
+    parent()
+    (warning,) = warnings()
+    assert "'done' is not done" in warning and "rolled back" in warning and not store.exists("done")
+
+
+def test_a_cursor_that_opens_before_the_last_has_settled_says_that_it_repeats_its_rows(store, warnings):
+    @flow
+    def parent():
+        with transaction():
+            for _ in range(2):
+                with cursor() as rows:
+                    assert rows
+        with cursor() as rows:
+            assert not rows
+
+    parent()
+    (warning,) = warnings()
+    assert "'mark' still waits for its tasks or its transaction" in warning
+
+
+def test_a_returned_cancellation_names_what_was_stored(store, warnings):
+    @memory_flow
+    def run():
+        with cursor():
+            return Cancelled()
+
+    assert run(return_state=True).is_cancelled()
+    assert ["stored all the same" in each for each in warnings()] == [True]
 
 
 async def test_an_async_flow_is_warned_too(store, warnings):

@@ -73,8 +73,7 @@ class PrefectRuntime(Runtime):
         if not ((attempt := current_attempt.get()) and attempt.held_items.add(key, holder)):
             log_first_skip(key, holder)
 
-    def emit(self, event: str, labels: dict[str, str], payload: dict[str, Any]) -> None:
-        send_event(event, labels, payload)
+    emit = staticmethod(send_event)
 
     def inform(self, message: str) -> None:
         try:

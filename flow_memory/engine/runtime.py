@@ -7,6 +7,9 @@ from datetime import datetime
 from importlib import import_module
 from typing import Any, Protocol
 
+Commit = Callable[[], bool | None]
+"""Asks whether a transaction has committed. Gives None while it is open."""
+
 
 class Origin(Protocol):
     """The flow run that a call comes from."""
@@ -62,10 +65,13 @@ class Runtime:
     def skipped_held(self, key: str, holder: str) -> None:
         """Note that an item of `key` was skipped because `holder`, which describes another run, is at work on it."""
 
-    def emit(self, event: str, labels: dict[str, str], payload: dict[str, Any]) -> None:
-        """Send a Prefect event about the resource that has these labels. A failure is only warned of."""
+    def emit(self, event: str, labels: dict[str, str], payload: dict[str, Any], commit: Commit | None) -> None:
+        """Send a Prefect event about the resource that has these labels. A failure is only warned of.
+
+        With `commit`, the event is sent when that transaction has committed, and never if it rolls back.
+        """
         import_module("prefect.context")  # takes a second, which only a program that sends events should pay
-        runtime().emit(event, labels, payload)
+        runtime().emit(event, labels, payload, commit)
 
     def inform(self, message: str) -> None:
         logging.getLogger("flow_memory").info("%s", message)

@@ -29,4 +29,5 @@ def _emit(store: Scoped, event: str, key: str, payload: dict[str, Any]) -> None:
     namespace = store._namespace
     name = namespace.names[0] if namespace.names else namespace.project
     labels = {"project": namespace.project, "scope": namespace.kind, "scope-name": name, "key": key}
-    runtime().emit(event, labels, payload)
+    # Only the backend of a `connection=` has that method: its writes are not stored until the caller commits.
+    runtime().emit(event, labels, payload, getattr(store._backend, "has_committed", None))

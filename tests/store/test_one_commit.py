@@ -1,5 +1,6 @@
 """`batch(connection=)` and `cursor(connection=)` write in the caller's own PostgreSQL transaction."""
 
+import os
 import random
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import uuid
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
+import httpx
 import pytest
 
 from flow_memory import AsyncMemory, Conflict, FlowMemoryError, InvalidInput, Memory, StoreUnavailable, WrongKind
@@ -219,6 +221,51 @@ def test_a_task_that_has_not_succeeded_rolls_the_rows_back(prefect_server, store
     with pytest.raises(FlowMemoryError, match="has failed or is still running"):
         sync()
     assert (loaded(), store.keys()) == ([], [])
+
+
+ANNOUNCER = """
+import sys, time, psycopg
+from contextlib import suppress
+from prefect import flow
+from flow_memory import Memory
+from flow_memory.nodes import events
+
+url = sys.argv[1]
+
+def sync(connection, key):
+    with Memory(url).scope("project").cursor(key, start=0, connection=connection) as cursor:
+        cursor.unseen([{"seq": 1}], at="seq", key="seq")
+
+@flow
+def load():
+    with suppress(OSError), psycopg.connect(url) as connection:
+        sync(connection, "rolled back")
+        time.sleep(3 * events._POLL_SECONDS)
+        raise OSError
+    with psycopg.connect(url) as connection:
+        sync(connection, "committed")
+        with connection.transaction(force_rollback=True):
+            sync(connection, "rolled back to a savepoint")
+        time.sleep(3 * events._POLL_SECONDS)
+
+load()
+with psycopg.connect(url) as connection:
+    with Memory(url).scope("project", notify=True).batch(connection=connection) as batch:
+        batch.add_to_list("just before the exit", 1)
+"""
+
+
+def test_an_event_is_sent_only_for_a_write_that_was_committed(prefect_server, url, project):
+    def announced():
+        wanted = {"resource": {"labels": {"flow-memory.project": project}}, "order": "ASC"}
+        reply = httpx.post(
+            f"{prefect_server['PREFECT_API_URL']}/events/filter", json={"filter": wanted}, trust_env=False
+        )
+        keys = [each["resource"]["flow-memory.key"] for each in reply.json()["events"]]
+        return "just before the exit" in keys and keys
+
+    subprocess.run([sys.executable, "-c", ANNOUNCER, url], env={**os.environ, **prefect_server}, check=True)
+    assert wait_until(announced, 60) == ["committed", "just before the exit"]
 
 
 WORKER = """

@@ -25,6 +25,12 @@ from flow_memory.errors import Conflict, InvalidInput
 
 _DATABASE = "SELECT current_database(), CAST(extract(epoch FROM pg_postmaster_start_time()) AS text)", ()
 _TRANSACTION = "SELECT CAST(extract(epoch FROM now()) AS text), current_setting('transaction_isolation')", ()
+# The id of the innermost savepoint that has written, which is the greatest that this connection has locked. Unlike the
+# transaction's own id, it also shows a rollback to one of the caller's savepoints. pg_locks has only the low 32 bits.
+_SAVEPOINT_ID = """
+    SELECT CAST(top + coalesce(max((CAST(CAST(transactionid AS text) AS bigint) - top) & 4294967295), 0) AS text)
+    FROM CAST(CAST(pg_current_xact_id() AS text) AS bigint) AS top
+    LEFT JOIN pg_locks ON pid = pg_backend_pid() AND locktype = 'transactionid' GROUP BY top"""
 _SAVEPOINT, _RELEASE, _UNDO = ((f"{verb} flow_memory", ()) for verb in ("SAVEPOINT", "RELEASE", "ROLLBACK TO"))
 
 
@@ -92,13 +98,21 @@ class JoinedBackend:
         try:
             rows.begin(request.commands, [_SAVEPOINT], (math.ceil(timeout * 1000), None))
             replies = answer(rows, request)
-            rows.end(_RELEASE)
+            rows.end(None)
+            ((self._write_id,),) = send([(_SAVEPOINT_ID, ())])
+            send([_RELEASE])
         except BaseException as error:
             # A conflict is retried unseen, so it must not undo what the caller's other threads have sent meanwhile.
             with suppress(Exception):
                 send([_RELEASE] if isinstance(error, Conflict) and not rows.has_written else [_UNDO, _RELEASE])
             raise
         return replies
+
+    def has_committed(self) -> bool | None:
+        """Whether the caller has committed the last write or rolled it back. None while its transaction is open."""
+        query, backend = ("SELECT pg_xact_status(CAST(%s AS xid8))", (self._write_id,)), self._backend
+        ((status,),) = backend.pool.run(lambda each: each.send([query]), False, backend.timeout)
+        return None if status == "in progress" else bool(status == "committed")
 
     def close(self) -> None:
         pass

@@ -1,7 +1,8 @@
 """The way in: each operation of LangGraph's store as a plan, with the checks of its arguments."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from flow_memory.aliases import Name
@@ -85,8 +86,8 @@ class GraphStore(Bound):
         passed = {item.key: item for item in _oldest_first(items) if not test or test(item.parts[VALUE])}
         scores: dict[str, float] = {}
         if query and passed:
-            scores = yield from best_matches(self, prefix, items, set(passed), query, page.stop, self._texts_at)
-        chosen = list(dict.fromkeys([*scores, *passed]))[page]
+            scores = yield from best_matches(self, prefix, items, passed, query, page.stop, self._texts_at)
+        chosen = list(dict.fromkeys([*scores, *islice(passed, min(page.stop, len(passed)))]))[page]
         found = [passed[key] for key in chosen] if test else (yield from layout.read(self._namespace, chosen, VALUE))
         yield from writes.refresh(self._namespace, found if refresh else [])
         return [item.shown() | {"score": scores.get(item.key)} for item in found]
@@ -146,7 +147,7 @@ def _page(limit: int, offset: int) -> slice:
 def _oldest_first(items: Iterable[Stored]) -> list[Stored]:
     """Keep each namespace's items together, as LangGraph's `InMemoryStore` does."""
     groups: dict[str, list[Stored]] = {}
-    for item in sorted(items, key=lambda item: item.about.created_at):
+    for item in sorted(items, key=attrgetter("version")):
         groups.setdefault(item.key.rpartition(":")[0], []).append(item)
     return [item for group in groups.values() for item in group]
 

@@ -40,15 +40,18 @@ class Stored(NamedTuple):
     key: str
     """The backend's key, from `item_key`."""
     version: bytes
-    """The JSON of `about`."""
-    about: About
+    """The JSON of `about`. It starts with `created_at`, so it sorts by that."""
     parts: dict[str, Any]
     """The other parts that were asked for."""
+
+    @property
+    def about(self) -> About:
+        return About(**values.decode(self.version))
 
     def shown(self) -> dict[str, Any]:
         """Return the fields of LangGraph's `Item`."""
         labels, key = address_of(self.key)
-        created_at, updated_at = map(datetime.fromisoformat, (self.about.created_at, self.about.updated_at))
+        created_at, updated_at = map(datetime.fromisoformat, self.about[:2])
         value = self.parts[VALUE]
         return {"namespace": labels, "key": key, "value": value, "created_at": created_at, "updated_at": updated_at}
 
@@ -103,14 +106,15 @@ def list_labels(namespace: Namespace, prefix: Labels) -> Plan[set[Labels]]:
 
 def read(namespace: Namespace, keys: Iterable[str], *parts: str) -> Plan[list[Stored]]:
     """Return the items that exist, in the order of `keys`. Each is read at one instant."""
-    wanted, found = list(keys), []
-    for start in range(0, len(wanted), PAGE):
-        page = wanted[start : start + PAGE]
-        replies = yield from execute(namespace, *(commands.get_items(key, (ABOUT, *parts)) for key in page))
-        for key, (about, *others) in zip(page, replies, strict=True):
-            if about:
-                decoded = {part: json and values.decode(json) for part, json in zip(parts, others, strict=True)}
-                found.append(Stored(key, about, About(**values.decode(about)), decoded))
+    wanted, found, size = list(keys), [], PAGE if parts else 5 * PAGE
+    op, _, names, *_ = commands.get_items("", (ABOUT, *parts))
+    for start in range(0, len(wanted), size):
+        page = wanted[start : start + size]
+        replies = yield from execute(namespace, *[Command(op, key, names) for key in page])
+        for key, reply in zip(page, replies, strict=True):
+            if reply[0]:
+                others = zip(parts, reply[1:], strict=True) if parts else ()
+                found.append(Stored(key, reply[0], {part: json and values.decode(json) for part, json in others}))
     return found
 
 

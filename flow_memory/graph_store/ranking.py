@@ -88,7 +88,13 @@ class _Cache:
 
 
 def best_matches(
-    memory: Bound, prefix: Labels, items: Sequence[Stored], among: set[str], query: str, count: int, texts_at: TextsAt
+    memory: Bound,
+    prefix: Labels,
+    items: Sequence[Stored],
+    among: Collection[str],
+    query: str,
+    count: int,
+    texts_at: TextsAt,
 ) -> Plan[dict[str, float]]:
     """Return the scores of up to `count` keys from `among`, best first. `items` are all those under the prefix."""
     settings, namespace = memory._settings, layout.namespace_of(memory._settings)

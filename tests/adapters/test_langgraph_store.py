@@ -21,6 +21,7 @@ from flow_memory.graph_store import layout
 from flow_memory.search import embeddings
 from flow_memory.search.caches import caches
 from flow_memory.search.vectors import encoded
+from tests.conftest import slow, url_of
 
 ADA, BOB = ("memories", "ada"), ("memories", "bob")
 LABELS = ["a", "ab", "A", "a:b", "a%3Ab", "a_", ";", "0", "é", "{a}", "b"]
@@ -30,6 +31,11 @@ VALUES = [None, True, 1, 2.5, "x", "1", [], [1, 2], [{"a": 1, "b": 2}], {"a": 1}
 
 def owner(namespace):
     return namespace[1] if namespace[0] == "memories" else None
+
+
+@pytest.fixture(params=["sqlite", "redis", *slow("postgres", "cluster")])
+def real_url(request):
+    return url_of(request.param, request)
 
 
 @pytest.fixture

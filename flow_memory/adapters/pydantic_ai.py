@@ -1,6 +1,6 @@
 """Message history for pydantic-ai. Needs the extra `pydantic-ai`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any
 
@@ -76,7 +76,7 @@ class MessageHistory(History):
         return compaction.unless_erased(items)
 
     def _items(self, given: Any) -> list[Any]:
-        given = list(given) if isinstance(given, Iterable) else [given]  # a generator can be read only once
+        given = given if isinstance(given, list) else [given]
         if not all(isinstance(message, ModelRequest | ModelResponse) for message in given):
             raise InvalidInput("save takes a run's result, or pydantic-ai's messages such as its new_messages().")
         # pydantic would lose the types of the values in its untyped fields, so those are tagged first.

@@ -1,6 +1,6 @@
 """A thread that holds an agent framework's own items. The adapters build on it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -52,7 +52,6 @@ class ItemHistory(Summarizable):
         runtime().warn(f"Thread {self.thread_id!r}: {problem}")
 
     def _serialize(self, given: Sequence[Any]) -> list[Any]:
-        given = list(given)  # a generator can be read only once
         refuse_oversized(self._settings, given, self.thread_id)
         return [self._tagged(item) for item in given]
 
@@ -89,6 +88,7 @@ class ItemHistory(Summarizable):
             return self._tagged(as_repr(value))
 
     def _plan_save(self, given: Any, idempotency_key: Name | None = None) -> Plan[None]:
+        given = list(given) if isinstance(given, Iterable) else given  # a generator can be read only once
         if not (items := self._serialize(given)):
             return
         encoded, self._cleared = self._log.encode(items, _earlier_times(self._cleared, items)), ()

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self
 from urllib.parse import unquote
 
@@ -53,10 +52,13 @@ class Namespace:
         object.__setattr__(self, "path", path_of(self.project, self.kind, *self.names))
 
     @classmethod
-    @lru_cache(maxsize=4096)  # each search of a user's threads lists them again
     def from_path(cls, path: str) -> Self:
-        project, kind, *names = names_in(path)
-        return cls(project, kind, tuple(names))
+        """Skips the constructor, which would join the path again: each search of a user's threads lists them all."""
+        project, kind, *names = names_in(path) if "%" in path else path.split(":")
+        made = object.__new__(cls)
+        for name, value in zip(cls.__slots__, (project, kind, tuple(names), 0, path), strict=True):
+            object.__setattr__(made, name, value)
+        return made
 
 
 class Command(NamedTuple):

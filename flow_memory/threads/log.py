@@ -6,15 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from time import time_ns
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from flow_memory.aliases import Duration, Name
-from flow_memory.backends.interface import KEEP_EXPIRY, LIST, NO_EXPIRY, Command
+from flow_memory.backends.interface import KEEP_EXPIRY, LIST, NO_EXPIRY, Command, Execute
 from flow_memory.codec import arguments, values
 from flow_memory.codec.times import with_time, without_time
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Plan, execute, retry_on_conflict
+from flow_memory.engine.plans import Plan, retry_on_conflict
 from flow_memory.errors import Conflict, StoreUnavailable, WrongKind
 from flow_memory.settings import Settings
 from flow_memory.threads import keys
@@ -106,8 +107,10 @@ class Log:
         self._ttl_ms = None if ttl is None else arguments.milliseconds(ttl, f"ttl for thread {self.thread_id!r}")
 
     def execute(self, *sent: Command) -> Plan[list[Any]]:
+        """Send the commands with a stamp, by which a search notices that the items have changed."""
         keys.require_user(self._settings, self.user_id)
-        return execute(self._namespace, *sent)
+        replies: list[Any] = yield Execute(self._namespace, sent, stamp=b"[%d,null,null]" % (time_ns() // 1000))
+        return replies
 
     def _permitted_options(self, stored: Any, has_messages: bool) -> dict[str, Any]:
         options: dict[str, Any] = values.decode_entry(stored) if stored else {}

@@ -1,7 +1,7 @@
 """This process's copy of what was said in a user's threads, with its search index. Each search brings it up to date."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -28,12 +28,9 @@ from flow_memory.threads.vectors import drop_other_vectors, read_vectors, store_
 _THREAD, _MESSAGE, _CHARACTER = 2000, 1000, 20
 _EMBED_BATCH = 128
 _NEWEST_COMPARED = 3
-_CHECKS = (
-    commands.read(OPTIONS),
-    commands.stat(MESSAGES),
-    commands.range_(MESSAGES, -_NEWEST_COMPARED, -1),
-    commands.get_items(LATEST, [""]),
-)
+_STAT, _HEAD = commands.stat(MESSAGES), commands.get_items(LATEST, [""])
+_CHECKS = commands.read(OPTIONS), _STAT, commands.range_(MESSAGES, -_NEWEST_COMPARED, -1), _HEAD
+_QUICK_CHECKS = {"list": (commands.range_(MESSAGES, -1, -1), _STAT), "graph": (_HEAD,)}
 _CHECKED_AT_ONCE = 200
 # Equal scores rank by id, so ids count down to put the later message first.
 _ids = map(str, count(10**18 - 1, -1))
@@ -62,15 +59,24 @@ class ThreadCopy:
     length: int = 0
     newest: list[str] = field(default_factory=list)
     """Hashes of the last items, or of a graph's latest checkpoint. With `options` and `length` they show a change."""
+    quick_check: tuple[str, Hashable] = ("", None)
+    """Which of the `_QUICK_CHECKS` is enough to show a change, if any, and the `_signature` of its replies."""
 
     def read(self, user_id: str | None, checked: list[Any]) -> Plan[list[Said] | None]:
         """Return all that is said in the thread now, or None if that is unchanged. `checked` answers `_CHECKS`."""
         options, (stat, newest, latest) = _if_permitted(user_id, checked)
-        if options.get("has_checkpoints"):
-            return (yield from self._read_graph(options, _names(list(filter(None, latest)))))
-        length = stat[1] if stat else 0
-        if (options, length, _names(newest)) == (self.options, self.length, self.newest):
+        is_graph, length = options.get("has_checkpoints"), stat[1] if stat else 0
+        names, self.quick_check = _names(list(filter(None, latest)) if is_graph else newest), ("", None)
+        if (options, length, names) == (self.options, self.length, self.newest):
+            if is_graph and names:
+                self.quick_check = "graph", _signature(latest)
+            # Each write of this release changes the stamp. One of release 0.2 does not, but it either shortens the
+            # list or ends it with an item that has no time.
+            elif newest and stat[3] and time_of(newest[-1]):
+                self.quick_check = "list", _signature(newest[-1:], stat)
             return None
+        if is_graph:
+            return (yield from self._read_graph(options, names))
         if options == self.options and length > self.length > 0:  # probably added to, and no more
             overlap = len(self.newest)
             options, (items,) = yield from self._permitted(user_id, commands.range_(MESSAGES, self.length - overlap))
@@ -88,9 +94,7 @@ class ThreadCopy:
     def _permitted(self, user_id: str | None, *reads: Command) -> Plan[tuple[dict[str, Any], list[Any]]]:
         return _if_permitted(user_id, (yield from execute(self.namespace, commands.read(OPTIONS), *reads)))
 
-    def _read_graph(self, options: dict[str, Any], newest: list[str]) -> Plan[list[Said] | None]:
-        if (options, newest) == (self.options, self.newest):
-            return None
+    def _read_graph(self, options: dict[str, Any], newest: list[str]) -> Plan[list[Said]]:
         messages = yield from timed_messages(self.namespace)
         # Those were several requests, between which the thread could have been deleted, and started by another user.
         if (yield from self._permitted(None))[0].get("life") != options["life"]:
@@ -115,6 +119,16 @@ def _if_permitted(user_id: str | None, replies: list[Any]) -> tuple[dict[str, An
     return (options, rest) if user_id in (None, options.get("owner")) else ({}, [[] for _ in rest])
 
 
+def _signature(items: list[Any], stat: Any = None) -> Hashable:
+    """Reduce the replies to a quick check to a hash of the items, and the list's length and stamp."""
+    return hash(tuple(items)), stat and (stat[1], stat[3])
+
+
+def _read_each(threads: list[ThreadCopy], reads: Sequence[Command]) -> Plan[list[tuple[ThreadCopy, list[Any]]]]:
+    replies = (yield ReadEach([each.namespace for each in threads], reads)) if threads else []
+    return list(zip(threads, replies, strict=True))
+
+
 def _names(items: Sequence[bytes]) -> list[str]:
     return list(map(vector_name, items[-_NEWEST_COMPARED:]))
 
@@ -131,7 +145,7 @@ class Cache:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.said: dict[str, Said] = {}
-        self._threads: dict[Namespace, ThreadCopy] = {}
+        self._threads: dict[str, ThreadCopy] = {}
         self._index = Index()
         self._model: str | None = None
         self._unindexed: dict[str, Said] = {}
@@ -145,17 +159,25 @@ class Cache:
 
     def catch_up(self, namespaces: Sequence[Namespace], user_id: str | None) -> Plan[None]:
         """Make the cache hold these threads and no others, as they are now."""
-        for gone in self._threads.keys() - set(namespaces):
-            self._replace(self._threads.pop(gone), [])
-        for start in range(0, len(namespaces), _CHECKED_AT_ONCE):
-            page = namespaces[start : start + _CHECKED_AT_ONCE]
-            for namespace, checked in zip(page, (yield ReadEach(page, _CHECKS)), strict=True):
-                thread = self._threads.get(namespace) or self._threads.setdefault(namespace, ThreadCopy(namespace))
-                if (said := (yield from thread.read(user_id, checked))) is not None:
-                    lost_none = bool(thread.said) and said[: len(thread.said)] == thread.said
-                    self._replace(thread, said)
-                    if user_id and thread.options and not lost_none:
-                        yield from drop_other_vectors(namespace, {each.name for each in said})
+        before = self._threads
+        self._threads = {each.path: before.get(each.path) or ThreadCopy(each) for each in namespaces}
+        for gone in before.keys() - self._threads.keys():
+            self._replace(before[gone], [])
+        threads = list(self._threads.values())
+        for start in range(0, len(threads), _CHECKED_AT_ONCE):
+            yield from self._check(threads[start : start + _CHECKED_AT_ONCE], user_id)
+
+    def _check(self, threads: list[ThreadCopy], user_id: str | None) -> Plan[None]:
+        doubtful = [each for each in threads if not each.quick_check[0]]
+        for kind, reads in _QUICK_CHECKS.items():
+            found = yield from _read_each([each for each in threads if each.quick_check[0] == kind], reads)
+            doubtful += [each for each, replies in found if each.quick_check[1] != _signature(*replies)]
+        for thread, checked in (yield from _read_each(doubtful, _CHECKS)):
+            if (said := (yield from thread.read(user_id, checked))) is not None:
+                lost_none = bool(thread.said) and said[: len(thread.said)] == thread.said
+                self._replace(thread, said)
+                if user_id and thread.options and not lost_none:
+                    yield from drop_other_vectors(thread.namespace, {each.name for each in said})
 
     def _replace(self, thread: ThreadCopy, said: list[Said]) -> None:
         """Give the thread these messages. Those that it had already keep their place in the index."""

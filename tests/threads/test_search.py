@@ -156,6 +156,7 @@ def test_a_graphs_messages_are_found_as_it_goes_on(local):
     graph = agent(saver := FlowMemorySaver(local))
     for question in ("Shoes", "Socks"):
         graph.invoke({"messages": [question]}, config(user_id="ada"))
+        assert found(local) == found(local)  # so that the thread is next checked the quick way
         hit = local.search_threads(question, user_id="ada")[0]
         assert (hit.text, hit.storage_key) == (question, "langgraph")
     assert found(local) == ["Refunded", "Socks", "Refunded", "Shoes"]
@@ -232,6 +233,37 @@ def test_times_and_vectors_follow_their_messages_through_any_changes(real_url, p
         assert [(hit.text, hit.at) for hit in seen] == summary + expected
         assert vector_count(thread) <= len({*summary, *expected}) and after <= before
         assert change.startswith("old") or after <= len({*summary, *expected})
+
+
+def imported(thread, *texts):
+    thread.add(said(*texts), at=day(1))
+
+
+def old_add(thread, text, cap=0):
+    send(thread, commands.push(MESSAGES, [values.item_of(*said(text))], 99, cap=cap))
+
+
+@pytest.mark.parametrize(
+    ("change", "left"),
+    [
+        (lambda thread: (thread.clear(), imported(thread, *"xbcde")), "xbcde"),
+        (lambda thread: imported(thread, *"bcde"), "ebcde"),
+        (lambda thread: old_add(thread, "e", cap=5), "bcdee"),
+        (lambda thread: (old_add(thread, "f", cap=5), send(thread, commands.pop(MESSAGES, "last"))), "bcde"),
+        (lambda thread: (send(thread, commands.pop(MESSAGES, "last")), old_add(thread, "x")), "abcdx"),
+        (lambda thread: send(thread, commands.delete(MESSAGES)), ""),
+    ],
+    ids=["imported again", "trimmed", "0.2 trims", "0.2 trims and pops", "0.2 pops and adds", "0.2 deletes"],
+)
+def test_a_thread_at_rest_is_checked_in_two_commands_which_miss_no_change(real_url, project, monkeypatch, change, left):
+    memory, sent = Memory(real_url), []
+    imported(thread := memory.thread("t", 5, user_id="ada"), *"abcde")
+    assert found(memory) == found(memory) == list("edcba")
+    perform = type(memory._backend).perform
+    monkeypatch.setattr(type(memory._backend), "perform", lambda *args: sent.append(args[1]) or perform(*args))
+    assert found(memory) == list("edcba") and [len(each.commands) for each in sent[1:]] == [2]
+    change(thread)
+    assert sorted(found(memory)) == sorted(left)
 
 
 def test_a_write_runs_no_model_and_other_processes_reuse_the_vectors(real_url, project, model):

@@ -36,7 +36,9 @@ def list_owned(topology: Topology, request: ListOwned, timeout: float) -> Exchan
     if trusts_index and (yield from send("EXISTS", complete)):
         return (yield from look_up())
     threads = yield from list_namespaces(topology, (request.project, OWNED_KIND), timeout)
-    pages = [list(map(keys.prefix, threads[at : at + _AT_ONCE])) for at in range(0, len(threads), _AT_ONCE)]
+    by_prefix = {keys.prefix(each): each for each in threads}
+    prefixes = list(by_prefix)
+    pages = [prefixes[at : at + _AT_ONCE] for at in range(0, len(prefixes), _AT_ONCE)]
     if trusts_index:
         for page in pages:
             yield from look_up(*page)
@@ -49,14 +51,14 @@ def list_owned(topology: Topology, request: ListOwned, timeout: float) -> Exchan
     found = []
     for page in pages:
         found += yield from _owned_among(topology, page, request.owner, monotonic() + timeout)
-    return found
+    return [by_prefix[prefix] for prefix in found]
 
 
-def _owned_among(topology: Topology, prefixes: list[str], owner: bytes, deadline: float) -> Exchanges[list[Namespace]]:
+def _owned_among(topology: Topology, prefixes: list[str], owner: bytes, deadline: float) -> Exchanges[list[str]]:
     """Read the threads' owners, in one round trip for each server."""
     found = []
     for endpoint, asked in (yield from by_master(topology, prefixes, deadline)).items():
         reads = [pack_command(("HGET", prefix + keys.OWNER_DIGESTS, OWNER_ITEM)) for prefix in asked]
         owners = yield Send(endpoint, reads, deadline)
-        found += [keys.namespace_of(prefix) for prefix, each in zip(asked, owners, strict=True) if each == owner]
+        found += [prefix for prefix, each in zip(asked, owners, strict=True) if each == owner]
     return found

@@ -28,6 +28,9 @@ os.environ.update(
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="120",
     PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW="ignore",
+    # Recorded one at a time, task runs keep the server's database locked while the next flow waits to start.
+    PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE="500",
+    PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL="1",
     DO_NOT_TRACK="1",
     FLOW_MEMORY_EMBEDDINGS="off",
     FLOW_MEMORY_URL=f"sqlite:///{HOME}/memory.db",
@@ -45,7 +48,7 @@ def pytest_itemcollected(item):
     needs_prefect = "prefect_server" in getattr(item, "fixturenames", ())
     if (
         ("fakeredis" in item.name and file != "store/test_batch.py")  # it runs Lua slowly
-        or (needs_prefect and file not in ("nodes/test_store.py", "nodes/test_flows.py"))
+        or (needs_prefect and file != "nodes/test_store.py")
         or (file.startswith("faults/") and file != "faults/test_network.py")
     ):
         item.add_marker(pytest.mark.slow)

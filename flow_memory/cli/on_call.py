@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import orjson
 from cyclopts import Parameter, validators
@@ -11,7 +11,8 @@ from cyclopts import Parameter, validators
 from flow_memory.cli import output
 from flow_memory.cli.options import PROJECT_SCOPE, AsJson, Scope, Seconds, Yes, ask, no_such_key
 from flow_memory.errors import InvalidInput, NotFound, WrongKind
-from flow_memory.store.editor.scope import list_scopes
+from flow_memory.store.editor.on_call import dead_letter_sources
+from flow_memory.store.editor.scope import ScopeEditor, list_scopes
 from flow_memory.store.holds import holder_of
 from flow_memory.store.status import (
     HoldRow,
@@ -25,38 +26,36 @@ from flow_memory.store.status import (
     status_of,
 )
 
-AnyRow = TypeVar("AnyRow", bound=Row)
-
 _CHECK_FAILED = 3
 _ITEM_WIDTH = 60
 
 
 def status(*, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False) -> None:
-    """Show the holds, queues, dead letters and watermarks of the whole project, or of one scope."""
-    found = _status(scope)
-    if found == Status():
+    """Show the holds, queues, dead letters, watermarks and other lists of the whole project, or of one scope."""
+    parts = _status(scope, other_lists=True).parts()
+    if not any(parts.values()):
         _warn_if_empty(scope)
     if as_json:
-        return output.say_json({**vars(found), "holds": list(map(_hold_json, found.holds))})
-    # A table may be cut short, so each starts with the rows that are most likely to need attention.
-    _show_holds(sorted(found.holds, key=lambda row: row.state == "held"))
+        return output.say_json({**parts, "holds": list(map(_hold_json, parts["holds"]))})
+    _show_holds(parts["holds"])
     _section(
         "Queues",
-        sorted(found.queues, key=lambda row: (-row.abandoned, -row.length)),
+        parts["queues"],
         ("Key", "Waiting", "Out", "Abandoned"),
         lambda row: (row.key, f"{row.length:,}", f"{row.out:,}", f"{row.abandoned:,}"),
     )
     _section(
         "Dead letters",
-        sorted(found.dead_letters, key=lambda row: -row.length),
+        parts["dead_letters"],
         ("Key", "Items", "From"),
         lambda row: (row.key, f"{row.length:,}", ", ".join(row.sources)),
     )
+    _section("Watermarks", parts["watermarks"], ("Key", "Age", "By"), _watermark_cells)
     return _section(
-        "Watermarks",
-        sorted(found.watermarks, key=lambda row: -(row.age or 0)),
-        ("Key", "Age", "By"),
-        _watermark_cells,
+        "Other lists, which no job has been taken from",
+        parts["other_lists"],
+        ("Key", "Items", "Changed"),
+        lambda row: (row.key, f"{row.length:,}", _ago(row.written_at)),
     )
 
 
@@ -153,7 +152,7 @@ def requeue(
         raise WrongKind(f"Key {dead_letter!r} is not a list of dead letters. `flow-memory status` shows those.")
     if not found.length:
         return output.report(as_json, {"requeued": 0}, f"{dead_letter!r} is empty.")
-    sources = next((row.sources for row in status_of([store]).dead_letters if row.key == dead_letter), [])
+    sources = dead_letter_sources(ScopeEditor(store), dead_letter)
     origin = f"The items of {dead_letter!r} came from {' and '.join(map(repr, sources)) or 'no queue that is known'}."
     if key is None:
         if len(sources) != 1:
@@ -168,9 +167,11 @@ def requeue(
     return output.report(as_json, {"requeued": moved}, text)
 
 
-def _status(scope: Scope) -> Status:
+def _status(scope: Scope, *, other_lists: bool = False) -> Status:
     """The status of the scope that a flag names, or without one, of every scope."""
-    return project_status(scope.memory()) if scope.chosen()[0] == "project" else status_of([scope.store()])
+    if scope.chosen()[0] == "project":
+        return project_status(scope.memory(), other_lists=other_lists)
+    return status_of([scope.store()], other_lists=other_lists)
 
 
 def _warn_if_empty(scope: Scope) -> None:
@@ -198,7 +199,7 @@ def _show_holds(rows: list[HoldRow]) -> None:
     _end_section(rows)
 
 
-def _section(title: str, rows: list[AnyRow], headings: Sequence[str], cells: Callable[[AnyRow], Sequence[str]]) -> None:
+def _section(title: str, rows: list[Any], headings: Sequence[str], cells: Callable[[Any], Sequence[str]]) -> None:
     output.say(f"{title}: {len(rows):,}")
     if shown := [(output.scope_label(row.scope, row.name), *cells(row)) for row in rows[: output.MOST_ROWS]]:
         output.table(("Scope", *headings), shown, "")
@@ -219,14 +220,17 @@ def _hold_cells(row: HoldRow) -> Sequence[str]:
     hold = row.hold
     item = "" if hold.kind == "lock" else orjson.dumps(hold.item).decode()
     item = item if len(item) <= _ITEM_WIDTH else item[: _ITEM_WIDTH - 1] + "…"
-    renewed = f"{_time_since(hold.renewed_at)} ago" if hold.renewed_at else ""
-    return hold.id, row.state, hold.kind, hold.key, item, _time_since(hold.since), renewed
+    return hold.id, row.state, hold.kind, hold.key, item, _time_since(hold.since), _ago(hold.renewed_at)
 
 
 def _watermark_cells(row: WatermarkRow) -> Sequence[str]:
     if row.age is None:
         return row.key, "unknown", "unknown"
     return row.key, output.duration(row.age), output.writer(row.flow_name, row.flow_run_id)
+
+
+def _ago(moment: datetime | None) -> str:
+    return f"{_time_since(moment)} ago" if moment else ""
 
 
 def _time_since(moment: datetime | None) -> str:

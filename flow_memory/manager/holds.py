@@ -1,4 +1,4 @@
-"""Sorts and searches the rows of the status, and names holds in sentences."""
+"""Searches the rows of the status, and names holds in sentences."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -6,11 +6,10 @@ from typing import TypeVar
 from flow_memory.manager import display
 from flow_memory.store.editor.scope import ScopeEditor
 from flow_memory.store.holds import Hold
-from flow_memory.store.status import DeadLetterRow, HoldRow, QueueRow, Row, WatermarkRow, state_of
+from flow_memory.store.status import DeadLetterRow, HoldRow, ListRow, QueueRow, Row, WatermarkRow, state_of, urgency
 
 AnyRow = TypeVar("AnyRow", bound=Row)
 
-_STATES = "abandoned", "silent", "lapsed", "held"
 _ITEMS_NAMED = 3
 
 
@@ -25,7 +24,7 @@ def matching(rows: Iterable[AnyRow], text: str, *, in_scope_name: bool = True) -
     def matches(row: Row) -> bool:
         return any(wanted in each.casefold() for each in (*_texts(row), in_scope_name and row.name) if each)
 
-    return sorted(filter(matches, rows) if text else rows, key=_urgency)
+    return sorted(filter(matches, rows) if text else rows, key=urgency)
 
 
 def item_of(hold: Hold) -> str:
@@ -67,14 +66,5 @@ def _texts(row: Row) -> Iterable[str | None]:
         return hold.key, item_of(hold), item, hold.flow_name, hold.flow_run_id, hold.id, row.state
     if isinstance(row, WatermarkRow):
         return row.key, row.flow_name, row.flow_run_id
-    assert isinstance(row, QueueRow | DeadLetterRow)
+    assert isinstance(row, QueueRow | DeadLetterRow | ListRow)
     return row.key, *(row.sources if isinstance(row, DeadLetterRow) else ())
-
-
-def _urgency(row: Row) -> tuple[float, float]:
-    if isinstance(row, HoldRow):
-        return _STATES.index(row.state), row.hold.since.timestamp() if row.hold.since else 0
-    if isinstance(row, WatermarkRow):
-        return -(row.age or 0), 0
-    assert isinstance(row, QueueRow | DeadLetterRow)
-    return -row.abandoned if isinstance(row, QueueRow) else 0, -row.length

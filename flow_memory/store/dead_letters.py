@@ -41,6 +41,15 @@ def role_writes(key: str, role: str) -> list[Command]:
     return [note, commands.expire(key, KEEP_EXPIRY)]
 
 
+def read_roles(key: str) -> Command:
+    return commands.scan_names(ROLES + key, 0, 1000)
+
+
+def sources_in(roles: list[bytes]) -> list[str]:
+    """The keys of the queues and the `once` lists that have sent items to a list with these roles."""
+    return sorted({role.partition(":")[2] for role in map(bytes.decode, roles) if role != QUEUE})
+
+
 def dead_letter_writes(dead_letter: str, item: values.Item, kind: str, source: str) -> list[Command]:
     push = commands.push(dead_letter, [item], commands.NO_LIMIT, unique=kind == "claim")
     return [push, *role_writes(dead_letter, f"{kind}:{source}")]
@@ -64,7 +73,7 @@ def requeue(self: Scoped, dead_letter: Name, key: Name) -> Plan[int]:
         raise InvalidInput(f"Key {target!r} cannot be its own dead letters. Pass the dead letters, then the queue.")
     dead, queue = stored_key(source), stored_key(target)
     # Reading a range refuses a key that is not a list.
-    looks = commands.stat(dead), commands.scan_names(ROLES + dead, 0, 1000), commands.range_(dead, 1, 0)
+    looks = commands.stat(dead), read_roles(dead), commands.range_(dead, 1, 0)
     stat, (_, names), *_ = yield from execute(namespace, *looks, commands.range_(queue, 1, 0))
     roles = {name.decode() for name in names} - {QUEUE}
     is_once = f"claim:{target}" in roles

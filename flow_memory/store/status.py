@@ -1,13 +1,16 @@
-"""What someone on call needs to see of a project: its holds, queues, dead letters and watermarks.
+"""What someone on call needs to see of a project: its holds, queues, dead letters, watermarks and other lists.
 
-They are found through Flow Memory's own `~` keys, so a user's keys are never scanned, and a scope that has none of ours
-costs one request. The rows are not read at one instant.
+All but the last are found through Flow Memory's own `~` keys, so a scope that has none of ours costs one request. The
+other lists take a scan of the user's keys, and are read last. The rows are not read at one instant.
 """
 
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain
+from time import monotonic
 from typing import Any
 
 from flow_memory.backends.interface import HISTORY, LIST, ROLES, VALUE, Command
@@ -15,12 +18,16 @@ from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Bound, Plan, execute, follow, list_namespaces
-from flow_memory.store.dead_letters import QUEUE
+from flow_memory.store.dead_letters import QUEUE, read_roles, sources_in
 from flow_memory.store.holds import CLAIM, FILL, LOCK, RECORD, TAKEN, Hold, holds, jobs_out, own_keys
-from flow_memory.store.scopes import SCOPES, Scoped
+from flow_memory.store.keys import key_page
+from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import key_info
 
 _AT_ONCE = 500
+# The kinds of which a project has few come first, so that they are read even if time runs out.
+_ORDER = "project", "deployment", "flow", "run", "group"
+_STATES = "abandoned", "silent", "lapsed", "held"
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,15 @@ class QueueRow(Row):
 
 
 @dataclass(frozen=True)
+class ListRow(Row):
+    """A list that has items, and is not known as a queue or as dead letters. It may be a queue that has no worker."""
+
+    key: str
+    length: int
+    written_at: datetime | None
+
+
+@dataclass(frozen=True)
 class DeadLetterRow(Row):
     """A list of dead letters that is not empty."""
 
@@ -75,26 +91,50 @@ class WatermarkRow(Row):
     flow_name: str | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class Status:
     holds: list[HoldRow] = field(default_factory=list)
     queues: list[QueueRow] = field(default_factory=list)
     dead_letters: list[DeadLetterRow] = field(default_factory=list)
     watermarks: list[WatermarkRow] = field(default_factory=list)
+    other_lists: list[ListRow] = field(default_factory=list)
+    unread: int = 0
+    """The number of scopes that were not read to their end in time."""
+
+    def parts(self) -> dict[str, list[Any]]:
+        """The rows of each part. Those most likely to need attention come first."""
+        return {name: sorted(rows, key=urgency) for name, rows in vars(self).items() if name != "unread"}
 
 
-def project_status(memory: Bound) -> Status:
-    """The status of every scope of the project, sorted by the scope's kind and name."""
-    namespaces = follow(memory._backend, list_namespaces(memory))
-    return status_of(Scoped(memory._settings, memory._backend, each) for each in namespaces if each.kind in SCOPES)
+def project_status(memory: Bound, seconds: float = math.inf, *, other_lists: bool = False) -> Status:
+    """The status of every scope of the project, or of as many as can be read in that time."""
+    found = follow(memory._backend, list_namespaces(memory))
+    stores = [Scoped(memory._settings, memory._backend, each) for kind in _ORDER for each in found if each.kind == kind]
+    return status_of(stores, seconds, other_lists=other_lists)
 
 
-def status_of(stores: Iterable[Scoped]) -> Status:
-    """The status of some scopes."""
-    status = Status()
-    for store in stores:
+def status_of(stores: Sequence[Scoped], seconds: float = math.inf, *, other_lists: bool = False) -> Status:
+    status, deadline = Status(), monotonic() + seconds
+    for done, store in enumerate(stores):
+        if done and monotonic() >= deadline:
+            status.unread = len(stores) - done
+            return status
         follow(store._backend, _add_scope(status, store))
+    if other_lists:
+        known = {(row.scope, row.name, row.key) for row in chain[Any](status.queues, status.dead_letters)}
+        for store in stores:
+            status.unread += not follow(store._backend, _add_other_lists(status, store, known, deadline))
     return status
+
+
+def urgency(row: Row) -> tuple[float, float]:
+    """Sorts the rows of one part so that the likeliest trouble comes first."""
+    if isinstance(row, HoldRow):
+        return _STATES.index(row.state), row.hold.since.timestamp() if row.hold.since else 0
+    if isinstance(row, WatermarkRow):
+        return -(row.age or 0), 0
+    assert isinstance(row, QueueRow | DeadLetterRow | ListRow)
+    return -row.abandoned if isinstance(row, QueueRow) else 0, -row.length
 
 
 def state_of(hold: Hold) -> str:
@@ -118,8 +158,7 @@ def has_item(job: Hold, item: Any) -> bool:
 
 
 def _add_scope(status: Status, store: Scoped) -> Plan[None]:
-    namespace = store._namespace
-    scope = namespace.kind, namespace.names[0] if namespace.names else None
+    scope = _scope_of(store)
     ours = yield from own_keys(store, "~")
 
     def keys_with(companion: str) -> list[str]:
@@ -131,13 +170,13 @@ def _add_scope(status: Status, store: Scoped) -> Plan[None]:
     jobs = Counter((hold.key, hold.lapsed) for hold in held if hold.kind == "job")
 
     lists = sorted({*keys_with(ROLES), *keys_with(TAKEN)})
-    for key, stat, (_, names) in (yield from _read_each(store, lists, commands.stat, _roles)):
-        length, roles = stat[1] if stat and stat[0] == LIST else 0, {name.decode() for name in names}
+    for key, stat, (_, names) in (yield from _read_each(store, lists, commands.stat, read_roles)):
+        length = stat[1] if stat and stat[0] == LIST else 0
         out, abandoned = jobs[key, False], jobs[key, True]
-        if out or abandoned or (QUEUE in roles and stat and stat[0] == LIST):
+        if out or abandoned or (QUEUE.encode() in names and stat and stat[0] == LIST):
             status.queues.append(QueueRow(*scope, key, length, out, abandoned))
-        if length and (sources := {role.partition(":")[2] for role in roles - {QUEUE}}):
-            status.dead_letters.append(DeadLetterRow(*scope, key, length, sorted(sources)))
+        if length and (sources := sources_in(names)):
+            status.dead_letters.append(DeadLetterRow(*scope, key, length, sources))
 
     for key, stat in (yield from _read_each(store, keys_with(HISTORY), commands.stat)):
         if (info := key_info(stat)) and stat[0] == VALUE:
@@ -145,13 +184,24 @@ def _add_scope(status: Status, store: Scoped) -> Plan[None]:
             status.watermarks.append(WatermarkRow(*scope, key, seconds_since(at), at, info.flow_run_id, info.flow_name))
 
 
+def _add_other_lists(status: Status, store: Scoped, known: set[Any], deadline: float) -> Plan[bool]:
+    """Tells whether it got to the last key in time. Run scope is left out: it ends with its run."""
+    scope, keys, more = _scope_of(store), [""], store._namespace.kind != "run"
+    while more and monotonic() < deadline:
+        keys, more = yield from key_page(store._namespace, "", keys[-1], _AT_ONCE)
+        for key, stat in (yield from _read_each(store, keys, commands.stat)):
+            if stat and stat[0] == LIST and (*scope, key) not in known and (info := key_info(stat)) and info.length:
+                status.other_lists.append(ListRow(*scope, key, info.length, info.written_at))
+    return not more
+
+
+def _scope_of(store: Scoped) -> tuple[str, str | None]:
+    return store._namespace.kind, next(iter(store._namespace.names), None)
+
+
 def seconds_since(moment: datetime | None) -> float | None:
     """Never negative, although the writer's clock may be ahead of this one."""
     return max((datetime.now(UTC) - moment).total_seconds(), 0) if moment else None
-
-
-def _roles(key: str) -> Command:
-    return commands.scan_names(ROLES + key, 0, 1000)
 
 
 def _read_each(store: Scoped, keys: list[str], *reads: Callable[[str], Command]) -> Plan[list[tuple[Any, ...]]]:

@@ -93,6 +93,7 @@ def test_status_as_text_and_as_json(cli, store, flow_memory, monkeypatch):
     store.put("jobs", [{"id": 1}, "b"])
     kill(store.take("jobs"))
     written_ago(monkeypatch, 7200, lambda: flow_memory.scope("project").advance("orders", 5))
+    store.add_to_list("emails", "ada")
     (hold,) = store.holds()
 
     assert [re.sub(r"(?<=:00):\d\d", "", " ".join(line.split())) for line in cli("status").splitlines() if line] == [
@@ -109,6 +110,9 @@ def test_status_as_text_and_as_json(cli, store, flow_memory, monkeypatch):
         "Watermarks: 1",
         "Scope Key Age By",
         "Project scope orders 2:00 outside a flow",
+        "Other lists, which no job has been taken from: 1",
+        "Scope Key Items Changed",
+        "deployment sync/production emails 1 0:00 ago",
     ]
     found, where = cli("status", "--json"), {"scope": "deployment", "name": "sync/production"}
     assert found["holds"] == [

@@ -37,6 +37,7 @@ def test_the_start_page_shows_holds_queues_dead_letters_and_watermarks(memory, o
     store.put("jobs", ["poison", "a", "b", "c"])
     fail(store.take("jobs", max_attempts=1, dead_letter="dead"))
     memory.scope("deployment", "sync/live").advance("orders", 5)
+    store.put("emails", ["ada", "bob"])
     with memory.scope("project").lock("export"), store.once("files", "a.csv"):
         kill(store.take("jobs"))
         text = words(operator.get("/"))
@@ -45,6 +46,8 @@ def test_the_start_page_shows_holds_queues_dead_letters_and_watermarks(memory, o
     )
     assert "Group · gjobs 2 0 1" in text and "dead 1 itemfrom jobs Requeue" in text
     assert "Deployment · sync/liveorders just now" in text
+    for shown in (text, words(operator.get("/status?show=other_lists&q=mail"))):
+        assert "no worker has come to it" in shown and "Group · gemails 2 just now" in shown
 
 
 def test_a_search_finds_holds_by_their_item(operator, store):

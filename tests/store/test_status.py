@@ -36,6 +36,22 @@ def test_a_queue_counts_its_waiting_taken_and_abandoned_jobs(memory, store):
     assert project_status(memory).queues == [QueueRow("group", "ticket-7", "~a:b", length=0, out=0, abandoned=1)]
 
 
+def test_a_queue_that_no_worker_has_come_to_is_among_the_other_lists(memory, store, monkeypatch):
+    def others(**limit):
+        status = project_status(memory, **limit, other_lists=True)
+        return [(row.key, row.length) for row in status.parts()["other_lists"]], status.unread
+
+    monkeypatch.setattr("flow_memory.store.status._AT_ONCE", 2)
+    for key, value in {"a": 1, "b": {"x": 1}, "empty": [], "jobs": [1, 2], "~later": [1, 2, 3]}.items():
+        store.put(key, value)
+    assert others(seconds=0) == ([], 1)
+    memory.scope("run", "r").put("results", [1])
+    assert others() == ([("~later", 3), ("jobs", 2)], 0)
+    with suppress(KeyError), store.take("jobs", max_attempts=1, dead_letter="dead"):
+        raise KeyError
+    assert others() == ([("~later", 3)], 0)
+
+
 def test_dead_letters_show_while_they_have_items(store):
     store.put("a:jobs", [1])
     rules = {"max_attempts": 1, "dead_letter": "dead"}
@@ -62,5 +78,5 @@ def test_watermarks_of_advance_and_cursor_are_found_in_every_scope(memory, store
     with memory.scope("project").cursor("orders", start=0) as cursor:
         cursor.unseen([{"id": 1, "at": 5}], at="at", key="id")
     rows = project_status(memory).watermarks
-    assert [(row.name, row.key) for row in rows] == [*(("ticket-7", key) for key in "abc"), (None, "orders")]
+    assert [(row.name, row.key) for row in rows] == [(None, "orders"), *(("ticket-7", key) for key in "abc")]
     assert all(0 <= row.age < 60 for row in rows)

@@ -9,10 +9,9 @@ from flow_memory.manager import display, holds, store_forms
 from flow_memory.manager.addresses import Packed, pack, url
 from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, Paged, PageNumber, Posted, Search
 from flow_memory.manager.run_links import run_url
-from flow_memory.store.editor.on_call import status_within
 from flow_memory.store.editor.scope import ScopeEditor, list_scopes
 from flow_memory.store.editor.search import find_across, find_keys
-from flow_memory.store.status import Status
+from flow_memory.store.status import Status, project_status
 
 router = APIRouter(prefix="/store")
 
@@ -70,7 +69,7 @@ def search(
     if found.following:
         scope, key = found.following
         following = page.here_with(at_kind=scope.kind, at_name=pack(scope.name), after=key)
-    status, unread = status_within(page.memory, STATUS_SECONDS) if q and not at_name else (Status(), 0)
+    status = project_status(page.memory, STATUS_SECONDS) if q and not at_name else Status()
     return render(
         page,
         "key_search.html",
@@ -80,7 +79,7 @@ def search(
         query=q,
         rows=[(steps_to(scope), entry) for scope, entry in found.rows],
         holds=holds.matching((row for row in status.holds if kind in (None, row.scope)), q, in_scope_name=False),
-        unread=unread,
+        unread=status.unread,
         first=url("store", "search", kind=kind, q=q) if at_name else None,
         following=following,
     )

@@ -11,14 +11,14 @@ from flow_memory.manager.addresses import Packed, unpack, url
 from flow_memory.manager.page import Operator, OperatorPage, Paged, PageNumber, Posted, Search
 from flow_memory.manager.routes.scopes import STATUS_SECONDS, Scope, render, steps_to
 from flow_memory.store.editor import snapshots
-from flow_memory.store.editor.on_call import dead_letter_sources, status_within
+from flow_memory.store.editor.on_call import dead_letter_sources
 from flow_memory.store.editor.scope import ScopeEditor
 from flow_memory.store.holds import Hold, holder_of
-from flow_memory.store.status import state_of
+from flow_memory.store.status import project_status, state_of
 
 router = APIRouter()
 
-Part = Literal["holds", "queues", "dead_letters", "watermarks"]
+Part = Literal["holds", "queues", "dead_letters", "watermarks", "other_lists"]
 _FIRST_ROWS = 10
 _ENDED = "That hold had ended already, so nothing was released."
 _AFTER_RELEASE = {
@@ -33,8 +33,9 @@ def status(
     page: Operator, q: Search = "", show: Part | None = None, every: bool = False, number: PageNumber = 1
 ) -> Response:
     """The first rows of each part, or with `show` one part in pages. Only the plain start page may skip scopes."""
-    found, unread = status_within(page.memory, math.inf if q or show or every else STATUS_SECONDS)
-    parts = {name: holds.matching(rows, q) for name, rows in vars(found).items()}
+    has_lists = show in (None, "other_lists")  # they take a scan of every key, which another tab should not wait for
+    found = project_status(page.memory, math.inf if q or show or every else STATUS_SECONDS, other_lists=has_lists)
+    parts = {name: holds.matching(rows, q) for name, rows in found.parts().items()}
     paged = Paged(parts[show], number) if show else None
     return render(
         page,
@@ -43,7 +44,8 @@ def status(
         section="status",
         query=q,
         show=show,
-        unread=unread,
+        has_lists=has_lists,
+        unread=found.unread,
         parts=parts,
         shown={show: paged.rows} if paged else {name: rows[:_FIRST_ROWS] for name, rows in parts.items()},
         pages=paged and paged.pages,

@@ -1,9 +1,17 @@
 """The base class of the adapters that keep a list of messages."""
 
 from flow_memory.aliases import Duration, Name
+from flow_memory.errors import InvalidInput
 from flow_memory.memory import AsyncMemory, Memory, default_memory
 from flow_memory.threads.turns import TurnHistory
 from flow_memory.threads.window import Budget, TokenCounter
+
+
+def checked_memory(given: object) -> Memory | AsyncMemory:
+    """Return an adapter's argument `memory`, or for None the default."""
+    if not isinstance(given, Memory | AsyncMemory | None):
+        raise InvalidInput(f"memory is a {type(given).__name__}. Pass a Memory, such as Memory(url), or leave it out.")
+    return given or default_memory()
 
 
 class History(TurnHistory):
@@ -31,5 +39,5 @@ class History(TurnHistory):
         it.
         """
         budget = Budget(max_token_estimate, count_tokens)
-        super().__init__(memory or default_memory(), thread_id, storage_key, max_messages, ttl, budget, user_id)
+        super().__init__(checked_memory(memory), thread_id, storage_key, max_messages, ttl, budget, user_id)
         self._name_turn(idempotency_key)

@@ -18,11 +18,12 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
+from flow_memory.adapters.history import checked_memory
 from flow_memory.adapters.langgraph_store import FlowMemoryBaseStore
 from flow_memory.adapters.langgraph_turns import turn_input
 from flow_memory.aliases import Duration, Name
 from flow_memory.errors import InvalidInput
-from flow_memory.memory import AsyncMemory, Memory, default_memory
+from flow_memory.memory import AsyncMemory, Memory
 from flow_memory.threads import checkpoints
 from flow_memory.threads.checkpoints import Address, Channel, Checkpoints, Run
 from flow_memory.threads.keys import random_hex
@@ -55,7 +56,7 @@ class FlowMemorySaver(BaseCheckpointSaver[str]):
         serde: SerializerProtocol | None = None,
     ) -> None:
         super().__init__(serde=serde)
-        self._store, self._user_id = Checkpoints(memory or default_memory(), storage_key, ttl), user_id
+        self._store, self._user_id = Checkpoints(checked_memory(memory), storage_key, ttl), user_id
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._tuple(self._store.get(self._address(config), get_checkpoint_id(config)))

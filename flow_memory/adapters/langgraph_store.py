@@ -17,10 +17,11 @@ from langgraph.store.base import (
     get_text_at_path,
 )
 
+from flow_memory.adapters.history import checked_memory
 from flow_memory.aliases import Name
 from flow_memory.errors import InvalidInput
 from flow_memory.graph_store.graph_store import GraphStore, Read, Write
-from flow_memory.memory import AsyncMemory, Memory, default_memory
+from flow_memory.memory import AsyncMemory, Memory
 
 
 class FlowMemoryBaseStore(BaseStore):
@@ -42,7 +43,7 @@ class FlowMemoryBaseStore(BaseStore):
     ) -> None:
         if ttl is not None and not (isinstance(ttl, dict) and ttl.keys() <= TTLConfig.__optional_keys__):
             raise InvalidInput("ttl must be a dict such as {'default_ttl': 60, 'refresh_on_read': True}, in minutes.")
-        self._store = GraphStore(default_memory() if memory is None else memory, owner, get_text_at_path)
+        self._store = GraphStore(checked_memory(memory), owner, get_text_at_path)
         self.ttl_config = ttl
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:

@@ -29,8 +29,6 @@ class Write(NamedTuple):
 
 class GraphStore(Bound):
     def __init__(self, memory: Bound, owner: Owner | None, texts_at: TextsAt) -> None:
-        if not isinstance(memory, Bound):
-            raise InvalidInput(f"memory is a {type(memory).__name__}. Pass a Memory or an AsyncMemory.")
         if owner is not None:
             arguments.function(owner, "owner")
         super().__init__(memory._settings, memory._backend)
@@ -128,6 +126,8 @@ class GraphStore(Bound):
             raise InvalidInput(f"filter is a {type(wanted).__name__}. Pass a dict.")
         if not wanted:
             return None
+        if joining := wanted.keys() & {"$and", "$or", "$not"}:
+            raise InvalidInput(f"filter has {min(joining)}, which is not offered. Give fields, which must all match.")
         return has_fields(values.decode(values.encode_item(self._settings, wanted, "filter").json))
 
 

@@ -15,7 +15,7 @@ from flow_memory.engine.speech import speech_of
 from flow_memory.errors import Conflict, InvalidInput, NotFound
 from flow_memory.threads import keys
 from flow_memory.threads.erasure import mark_erased
-from flow_memory.threads.graph_state import exported_state, last_step, latest_messages, timed_messages
+from flow_memory.threads.graph_state import exported_state, last_step_time, timed_messages
 from flow_memory.threads.keys import DEFAULT_STORAGE_KEY, MESSAGES, OPTIONS, checked_user, thread_namespace
 from flow_memory.threads.summaries import summary_time
 
@@ -106,7 +106,7 @@ class ThreadBrowser:
         """Return the thread's length, time to live, owner and summary, or None if there is no such thread."""
         options, (options_stat, stat) = self._read(commands.stat(OPTIONS), commands.stat(MESSAGES))
         if options.get("has_checkpoints"):
-            stat = (None, len(follow(self._backend, latest_messages(self._namespace))), options_stat[2])
+            stat = (None, len(follow(self._backend, timed_messages(self._namespace, or_state=True))), options_stat[2])
         if not stat:
             return None
         return Extent(stat[1], None if stat[2] < 0 else stat[2], options.get("owner"), options.get("summary"))
@@ -118,16 +118,14 @@ class ThreadBrowser:
         """Return a range of items, each with its time. A graph that has no messages gives its state."""
         options, (items,) = self._read(commands.range_(MESSAGES, first, last))
         if options.get("has_checkpoints"):
-            timed = follow(self._backend, timed_messages(self._namespace))
-            timed = timed or [(state, None) for state in follow(self._backend, latest_messages(self._namespace))]
-            return timed[first : last + 1 or None]
+            return follow(self._backend, timed_messages(self._namespace, or_state=True))[first : last + 1 or None]
         return [(values.decode(json), time_of(json)) for json in items or []]
 
     def last_time(self) -> datetime | None:
         """Return the time of the newest message, or of a graph's last step. None if that has no time."""
         options, (items,) = self._read(commands.range_(MESSAGES, -1, -1))
         if options.get("has_checkpoints"):
-            return step.at if (step := follow(self._backend, last_step(self._namespace))) else None
+            return follow(self._backend, last_step_time(self._namespace))
         return time_of(items[0]) if items else summary_time(options)
 
     def first_line(self) -> str:

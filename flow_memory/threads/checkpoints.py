@@ -163,9 +163,8 @@ class Checkpoints(Bound):
             if latest:
                 address.cache.note(address.space, Known(options, latest), pieces.cuts)
             elif options != known.options:
-                address.cache.note(
-                    address.space, address.cache.known.get(address.space, known)._replace(options=options)
-                )
+                newest = address.cache.known.get(address.space, known).latest  # a put may have stored one meanwhile
+                address.cache.note(address.space, Known(options, newest))
 
         return retry_on_conflict(attempt)
 

@@ -9,7 +9,7 @@ from flow_memory.search.caches import caches
 from flow_memory.threads.keys import thread_namespace
 from flow_memory.threads.pieces import Cut
 
-_MOST_SPACES = 100  # each call of a subgraph has a new one
+_MOST_SPACES = 1000  # each call of a subgraph has a new one
 # The bytes that a cache takes for each space, and for each piece besides its contents.
 _SPACE, _PIECE = 2000, 200
 

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections import defaultdict
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
@@ -142,22 +142,15 @@ def _apply(messages: _Timed, message: Any, at: int | None) -> None:
         messages[index] = message, messages[index][1]
 
 
-def latest_messages(namespace: Namespace) -> Plan[list[Any]]:
-    """Read the graph's messages, or if it has no `messages`, its state as the only item."""
-
-    def attempt() -> Plan[list[Any]]:
-        messages = yield from _messages(namespace)
-        return [(yield from _latest_state(namespace))] if messages is None else [message for message, _ in messages]
-
-    return retry_on_conflict(attempt, seconds=2)
-
-
-def timed_messages(namespace: Namespace) -> Plan[list[tuple[Any, datetime | None]]]:
+def timed_messages(namespace: Namespace, or_state: bool = False) -> Plan[list[tuple[Any, datetime | None]]]:
     """Read the graph's current messages, each with the time when it was first stored, or None if 0.2 stored it.
 
-    One of LangChain's messages is `{"type": ..., "data": its fields}`. A graph with no `messages` has none.
+    One of LangChain's messages is `{"type": ..., "data": its fields}`. A graph with no `messages` has none, or with
+    `or_state` its state as the only item.
     """
     messages = yield from retry_on_conflict(lambda: _messages(namespace), seconds=2)
+    if messages is None and or_state:
+        return [((yield from retry_on_conflict(lambda: _latest_state(namespace), seconds=2)), None)]
     return [(_from_pair(message), _datetime(at)) for message, at in messages or ()]
 
 
@@ -173,17 +166,9 @@ def _datetime(ms: int | None) -> datetime | None:
     return None if ms is None else datetime.fromtimestamp(ms / 1000, UTC)
 
 
-class LastStep(NamedTuple):
-    version: str
-    """Differs whenever the thread's messages may have changed."""
-    at: datetime | None
-    """None if release 0.2 stored the step."""
-
-
-def last_step(namespace: Namespace) -> Plan[LastStep | None]:
-    """Read one small item about the main graph's latest checkpoint. Return None if there is no checkpoint."""
-    head = yield from _head(namespace)
-    return LastStep(head["id"], _datetime(head.get("at"))) if head else None
+def last_step_time(namespace: Namespace) -> Plan[datetime | None]:
+    """Return the time of the main graph's latest checkpoint. None if there is none, or release 0.2 stored it."""
+    return _datetime((yield from _head(namespace)).get("at"))
 
 
 def exported_state(namespace: Namespace) -> Plan[dict[str, Any]]:

@@ -88,7 +88,7 @@ class ItemHistory(Summarizable):
             return self._tagged(as_repr(value))
 
     def _plan_save(self, given: Any, idempotency_key: Name | None = None) -> Plan[None]:
-        given = list(given) if isinstance(given, Iterable) else given  # a generator can be read only once
+        given = arguments.several(given, "What is saved") if isinstance(given, Iterable) else given
         if not (items := self._serialize(given)):
             return
         encoded, self._cleared = self._log.encode(items, _earlier_times(self._cleared, items)), ()

@@ -19,7 +19,7 @@ from flow_memory.admin.restore import restore
 from flow_memory.engine.plans import follow
 from flow_memory.engine.transactions import fetch, scan
 from flow_memory.threads import checkpoint_pruning, checkpoints
-from flow_memory.threads.graph_state import last_step, timed_messages
+from flow_memory.threads.graph_state import last_step_time, timed_messages
 from flow_memory.threads.keys import CHECKPOINT_KEYS, thread_namespace
 from flow_memory.threads.pieces import Pieces, joined, whole
 from tests.adapters.test_langgraph import agent, config, graph
@@ -212,11 +212,11 @@ def test_a_message_keeps_the_time_when_it_was_first_stored(memory, clock, channe
     steps = chat(FlowMemorySaver(memory), {"messages": Annotated[list, channel]})
     for clock[0], change in enumerate([[said("a"), said("b")], [said("c")], [RemoveMessage("a"), said("d")]], 1):
         steps.invoke({"messages": change}, config())
-    before, clock[0] = read(memory, last_step), 4
+    clock[0] = 4
     steps.update_state(config(), {"messages": [HumanMessage("edited", id="b"), said("e")]})
     assert [each["data"]["content"] for each, _ in read(memory, timed_messages)] == ["edited", *map(text, "cde")]
     assert seconds(memory) == [1, 2, 3, 4]
-    assert read(memory, last_step).version != before.version and read(memory, last_step).at.timestamp() == 4
+    assert read(memory, last_step_time).timestamp() == 4
 
 
 def test_equal_messages_without_ids_keep_their_own_times_through_trimming_and_pruning(memory, clock):

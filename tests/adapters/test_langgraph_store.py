@@ -184,6 +184,7 @@ def test_a_range_skips_what_it_cannot_compare_and_takes_dates(local):
         (SearchOp("memories"), "Pass a list"),
         (SearchOp(ADA, {"v": {"$in": [1]}}), "operator '\\$in'"),
         (SearchOp(ADA, {"v": {"$gt": None}}), "Pass a number"),
+        (SearchOp(ADA, {"$or": [{"v": 1}]}), "must all match"),
         (SearchOp(ADA, limit=-1), "limit"),
         (SearchOp(ADA, query=["x"]), "Pass text"),
         ("get", "Pass GetOp"),

@@ -9,7 +9,7 @@ from agents.extensions.memory import EncryptedSession
 from agents.memory import OpenAIResponsesCompactionSession
 from agents.testing.model import ScriptedModel, assistant_message, function_call
 
-from flow_memory import Memory
+from flow_memory import InvalidInput, Memory
 from flow_memory.adapters.openai_agents import FlowMemorySession
 
 
@@ -146,6 +146,17 @@ async def test_a_summary_and_facts_in_the_instructions(memory):
         "ada"
     )
     assert [item["content"][-10:] for item in model.calls[1].input[:2]] == ["n:\n8 items", "Question 2"]
+
+
+@pytest.mark.parametrize("given", ["Hi", {"role": "user", "content": "Hi"}])
+async def test_a_text_or_one_item_is_not_taken_apart(flow_memory, given):
+    with pytest.raises(InvalidInput, match="Pass a list"):
+        await FlowMemorySession("s").add_items(given)
+
+
+def test_a_url_in_place_of_a_memory_is_refused():
+    with pytest.raises(InvalidInput, match=r"Memory\(url\)"):
+        FlowMemorySession("s", "sqlite:///memory.db")
 
 
 async def test_items_from_a_generator_are_saved(flow_memory):

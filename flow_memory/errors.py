@@ -39,6 +39,11 @@ class Note(str):
         note.problem, note.remedies = problem, remedies
         return note
 
+    @property
+    def is_warning(self) -> bool:
+        """Whether it asks the user to do something."""
+        return bool(self.remedies)
+
 
 class FlowMemoryError(Exception):
     """Base of every error that Flow Memory raises. Its text is the `problem`, followed by any `remedies`."""

@@ -131,6 +131,8 @@ def import_(
     header_row: int | None = None,
     last_row: int | None = None,
     ignore: list[str] | None = None,
+    as_text: list[str] | None = None,
+    as_decimal: list[str] | None = None,
     where: Where = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -151,6 +153,8 @@ def import_(
         header_row: The number of the row that names the columns.
         last_row: The number of the last row to read.
         ignore: A column to leave out; repeat it for several.
+        as_text: A column whose field is to be text, in stored records too; repeat it for several.
+        as_decimal: A column whose field is to be a decimal, in stored records too; repeat it for several.
     """
     collection = where.memory().collection(name)
     with output.progress_bar("Importing") as progress:
@@ -167,6 +171,8 @@ def import_(
             header_row=header_row,
             last_row=last_row,
             ignore=ignore,
+            as_text=as_text,
+            as_decimal=as_decimal,
         )
     if done.created and not as_json:
         fields = (

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import is_dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from flow_memory.aliases import Fields, Filter, Name, Progress
 from flow_memory.codec import arguments
@@ -12,7 +12,6 @@ from flow_memory.codec.conversion import converter
 from flow_memory.codec.values import dumps
 from flow_memory.collections import aggregates, frames, migration, operations, queries
 from flow_memory.collections.declaration import checked_name, declared
-from flow_memory.collections.file_import import import_records
 from flow_memory.collections.passages import unsplit_rows
 from flow_memory.collections.results import Hit, RecordsImported
 from flow_memory.collections.schema import Record, Schema, checked_key, schema_from_json, schema_to_json
@@ -23,9 +22,6 @@ from flow_memory.collections.values import as_json, checked_value
 from flow_memory.collections.vectors import catch_up, count_waiting, embed_all
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.search.embeddings import load_embedder
-
-if TYPE_CHECKING:
-    from flow_memory.collections.files.records import FileRecords, Options
 
 T = TypeVar("T")
 
@@ -60,7 +56,8 @@ class Collection:
         collection whose keys it holds. `owner` is the field that holds the id of the user whose record it is.
         """
         wanted = declared(self._settings, self.name, fields, key, index or (), unique or (), search or (), links, owner)
-        stored = self._stored_schema()
+        tables = self._project.read(lambda session: session.collections.get(self.name))
+        stored = tables.schema if tables else None
         if stored and (others := [name for name in stored.fields if name not in wanted.fields]):
             logger.warning(
                 "Collection %r keeps the fields that this create leaves out (%s). A put that omits them clears them.",
@@ -266,6 +263,8 @@ class Collection:
         header_row: int | None = None,
         last_row: int | None = None,
         ignore: Sequence[str] | None = None,
+        as_text: Fields = None,
+        as_decimal: Fields = None,
     ) -> RecordsImported:
         """Store the records of a CSV, TSV, xlsx, JSON or JSON Lines file, all or none, and return what changed.
 
@@ -275,12 +274,14 @@ class Collection:
 
         A file that could be misread raises `InvalidInput`, which names the bad rows and the option to pass:
         `date_order` is `"dmy"`, `"mdy"` or `"ymd"`, `decimal_mark` is `"."` or `","`, `header_row` and `last_row` count
-        from 1, and `ignore` lists columns to leave out.
+        from 1, and `ignore` lists columns to leave out. `as_text` and `as_decimal` list columns whose fields are to
+        have that type, which converts their stored values too.
 
         `progress(done, total)` counts up three times: for reading, writing and embedding. It is called inside the
         transaction, so it must not write to a collection.
         """
-        from flow_memory.collections.files.records import Options
+        from flow_memory.collections.file_import import FileImport
+        from flow_memory.collections.files.options import Options
 
         options = Options(
             format=format,
@@ -292,10 +293,11 @@ class Collection:
             header_row=header_row,
             last_row=last_row,
             ignore=[ignore] if isinstance(ignore, str) else ignore or (),
+            as_text=queries.names_in(as_text, "as_text"),
+            as_decimal=queries.names_in(as_decimal, "as_decimal"),
         )
-        progress = _checked_progress(progress)
-        records = self._file_records(path, key, options, progress)
-        return self._import(records, search, arguments.flag(dry_run, "dry_run"), if_matches, idempotency_key, progress)
+        file = FileImport(self._project, self.name, path, key, search, options, _checked_progress(progress))
+        return file.run(arguments.flag(dry_run, "dry_run"), if_matches, idempotency_key)
 
     def export(self, path: str | os.PathLike[str], where: Filter | None = None, *, format: str | None = None) -> int:
         """Write the matching records, as they are at one instant, to a file, and return how many there were.
@@ -315,44 +317,6 @@ class Collection:
 
     def _read(self, work: Callable[[Session, Tables], T]) -> T:
         return self._project.read(lambda session: work(session, session.tables(self.name)))
-
-    def _stored_tables(self) -> Tables | None:
-        return self._project.read(lambda session: session.collections.get(self.name))
-
-    def _stored_schema(self) -> Schema | None:
-        return tables.schema if (tables := self._stored_tables()) else None
-
-    def _file_records(
-        self, path: str | os.PathLike[str], key: str | None, options: "Options", progress: Progress
-    ) -> "FileRecords":
-        from flow_memory.collections.files.records import FileRecords
-
-        tables = self._stored_tables()
-        stored, earlier = (tables.schema, tables.readings) if tables else (None, {})
-        return FileRecords(self._settings, path, self.name, stored, key, options, progress, earlier)
-
-    def _import(
-        self,
-        records: "FileRecords",
-        search: Fields,
-        dry_run: bool,
-        if_matches: str | None,
-        idempotency_key: Name | None,
-        progress: Progress,
-    ) -> RecordsImported:
-        from flow_memory.collections.files.names import matching
-
-        named = [matching(str(name), records.schema.fields) or name for name in queries.names_in(search, "search")]
-        searched = declared(self._settings, self.name, records.schema.fields, records.schema.key, search=named).search
-        schema = replace(records.schema, search=list(dict.fromkeys([*records.schema.search, *searched])))
-        return import_records(
-            *(self._project, self.name, schema, records),
-            alters=schema != records.stored_schema,
-            dry_run=dry_run,
-            if_matches=if_matches,
-            idempotency_key=idempotency_key,
-            progress=progress,
-        )
 
     def _records(self, find: Callable[[Session, Tables], list[Record]], expand: Fields, return_as: Any) -> list[Any]:
         links = queries.names_in(expand, "expand")

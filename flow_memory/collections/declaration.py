@@ -9,7 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from flow_memory.codec import arguments
 from flow_memory.collections.schema import Schema, type_of, with_owner
-from flow_memory.collections.values import TYPES, as_json, checked_value, unknown
+from flow_memory.collections.values import TYPES, as_json, checked_value, text_of, unknown
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 
@@ -66,6 +66,16 @@ def declared(
         links={name: checked_name(settings, links[name]) for name in field_names("links", [*links], _KEY_TYPES)},
     )
     return schema if owner is None else with_owner(schema, field_names("owner", [owner], (str, int))[0])
+
+
+def retyped(schema: Schema, kinds: Mapping[str, type]) -> Schema:
+    """Return the schema with these fields as `str` or `Decimal`, or raise if their stored values may not fit."""
+    for name, kind in kinds.items():
+        was = schema.fields[name]
+        if was in (list, dict) or (kind is Decimal and was not in (int, float, Decimal)):
+            raise InvalidInput(f"Field {name!r} is {was.__name__}, and cannot become {kind.__name__}.")
+    defaults = {name: text_of(value) if name in kinds else value for name, value in schema.defaults.items()}
+    return replace(schema, fields=schema.fields | dict(kinds), defaults=defaults)
 
 
 def checked_name(settings: Settings, name: object) -> str:

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from flow_memory.aliases import Filter, Progress
+from flow_memory.aliases import Fields, Filter, Progress
 from flow_memory.collections import migration, queries
 from flow_memory.collections.collection import Collection
 from flow_memory.collections.declaration import declared
+from flow_memory.collections.file_import import FileImport
+from flow_memory.collections.files.options import Options
 from flow_memory.collections.filters import MOST_CONDITIONS, Query
 from flow_memory.collections.operations import no_progress, put, with_embedding
 from flow_memory.collections.results import Hit
@@ -107,6 +109,12 @@ class CollectionEditor:
             migration.create(session, self._name, replace(schema, search=checked))
 
         with_embedding(self._project, self._name, write, progress)
+
+    def file_import(
+        self, path: Path, progress: Progress, key: str | None = None, search: Fields = None, **options: Any
+    ) -> FileImport:
+        """Begin an import, with the arguments of `Collection.import_file` and the options that only the pages use."""
+        return FileImport(self._project, self._name, path, key, search, Options(**options), progress)
 
     def export(self, path: Path, where: Filter | None, order_by: str | Sequence[Any], progress: Progress) -> None:
         """Write one snapshot of the matching records to a file, sorted by a field or in the order of a list of keys."""

@@ -1,7 +1,7 @@
 """Creates, extends and drops a collection's tables."""
 
 import secrets
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +9,11 @@ import sqlalchemy as sa
 
 from flow_memory.collections import keywords, queries
 from flow_memory.collections.catalog import COLLECTIONS, RECEIPTS, SIGNS
+from flow_memory.collections.declaration import retyped
 from flow_memory.collections.schema import INDEXED_BYTES, Readings, Schema
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables, plain_name
-from flow_memory.collections.values import checked_value, unknown
+from flow_memory.collections.values import checked_value, text_of, unknown
 from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
 
 
@@ -23,9 +24,8 @@ def merged(name: str, old: Schema, new: Schema) -> Schema:
         raise InvalidInput(f"The key of {name!r} is {old.key!r}, and cannot become {new.key!r}. {remedy}")
     for field, kind in new.fields.items():
         if (was := old.fields.get(field, kind)) is not kind:
-            raise InvalidInput(
-                f"Field {field!r} of {name!r} is {was.__name__}, and cannot become {kind.__name__}. {remedy}"
-            )
+            problem = f"Field {field!r} of {name!r} is {was.__name__}, and cannot become {kind.__name__}."
+            raise InvalidInput(problem, remedy, "An import can change a field's type, with as_text or as_decimal.")
     for field, target in new.links.items():
         if old.links.get(field, None if field == old.key else target) != target:
             raise InvalidInput(f"Field {field!r} of {name!r} cannot be linked to {target!r} now. {remedy}")
@@ -67,17 +67,61 @@ def create(session: Session, name: str, wanted: Schema) -> Tables:
     new = replace(old, schema=schema, columns=columns, life=secrets.token_hex(8))
     if not old.schema.search:
         new = replace(new, uses_pgvector=session.database.has_pgvector)
-    session.execute(COLLECTIONS.update().where(COLLECTIONS.c.id == new.id).values(definition=new.definition))
-    session.revise_catalog()
+    _save(session, new)
     records = session.execute(sa.select(sa.func.count()).select_from(new.records)).scalar_one()
     session.allow_for(records)
-    _add_columns(session, old, new)
+    _add_columns(session, new, [field for field in schema.fields if field not in old.schema.fields])
     if records:
+        _fill_in_defaults(session, old.schema, new)
         _check_records(session, old.schema, new)
     _execute_all(session, _links_and_indexes(session, old.schema, new))
     if schema.search != old.schema.search:
         _index_text(session, old.schema, new)
     return session.lock(name)
+
+
+def retype(session: Session, name: str, kinds: Mapping[str, type]) -> None:
+    """Give fields the type `str` or `Decimal`, in every record. The caller must have called `lock_definitions`."""
+    old = session.lock(name)
+    columns, key, table = dict(old.columns), old.schema.key, f'"{old.table_name}"'
+    for field in kinds:
+        if field in old.schema.links or (field == key and session.links_to(name)):
+            raise InvalidInput(f"Field {field!r} of {name!r} is one end of a link, so its type cannot change.")
+        # With a new name for the column, a read that began earlier fails and begins again. It would find it empty.
+        columns[field] = plain_name(field, {*old.columns.values(), *columns.values()})
+    new = replace(old, schema=retyped(old.schema, kinds), columns=columns, life=secrets.token_hex(8))
+    _save(session, new)
+    rows = queries.row_ids(session, old, None, key)
+    session.allow_for(len(rows))
+    _add_columns(session, new, kinds)
+    update = new.records.update().where(new.records.c._row == sa.bindparam("_old"))
+    for page in queries.batches(rows, queries.PAGE):
+        converted = []
+        for row in queries.rows_with_ids(session, old, page):
+            record = old.record_of(row)
+            for field in (field for field in kinds if record[field] is not None):
+                record[field] = checked_value(session.settings, kinds[field], text_of(record[field]), repr(field))
+            values = new.row_of(record)
+            converted.append({each: values[each] for field in kinds for each in new.types(field)} | {"_old": row._row})
+        session.execute(update, converted)
+    # Most indexes end with the key, so all are made again.
+    indexes = [
+        old.own_name("key"),
+        *(each for field in columns if field != key for each in _indexes(old, old.schema, field)),
+    ]
+    _execute_all(session, (f'DROP INDEX "{each}"' for each in indexes))
+    _execute_all(session, (f'ALTER TABLE {table} DROP COLUMN "{each}"' for field in kinds for each in old.types(field)))
+    _execute_all(session, [_key_index(new), *_links_and_indexes(session, Schema({}, key), new)])
+
+
+def _save(session: Session, tables: Tables) -> None:
+    session.execute(COLLECTIONS.update().where(COLLECTIONS.c.id == tables.id).values(definition=tables.definition))
+    session.revise_catalog()
+
+
+def _key_index(tables: Tables) -> str:
+    column = tables.columns[tables.schema.key]
+    return f'CREATE UNIQUE INDEX {tables.own_name("key")} ON "{tables.table_name}" ("{column}")'
 
 
 def _check_links(session: Session, name: str, schema: Schema) -> None:
@@ -103,8 +147,7 @@ def _create_with_key_only(session: Session, name: str, wanted: Schema) -> Tables
     row = f"_row {_type(session, session.sql.row_id)} CONSTRAINT {tables.own_name('rows')} PRIMARY KEY"
     column, *others = _column_definitions(session, tables, key)
     create_table = f'CREATE TABLE "{table_name}" ({", ".join([row, f"{column} NOT NULL", *others])})'
-    create_index = f'CREATE UNIQUE INDEX {tables.own_name("key")} ON "{table_name}" ("{tables.columns[key]}")'
-    _execute_all(session, [create_table, create_index])
+    _execute_all(session, [create_table, _key_index(tables)])
     entry = COLLECTIONS.insert().values(id=number, project=session.settings.project, name=name, table_name=table_name)
     session.execute(entry.values(definition=tables.definition, changes=0, last_key=0))
     return tables
@@ -146,12 +189,14 @@ def _column_definitions(session: Session, tables: Tables, field: str) -> list[st
     return [f"{first} {_reference(session, tables, field)}" if field in tables.schema.links else first, *others]
 
 
-def _add_columns(session: Session, old: Tables, new: Tables) -> None:
-    added = [field for field in new.schema.fields if field not in old.schema.fields]
+def _add_columns(session: Session, new: Tables, added: Collection[str]) -> None:
     for field in added:
         definitions = _column_definitions(session, new, field)
         _execute_all(session, (f'ALTER TABLE "{new.table_name}" ADD COLUMN {each}' for each in definitions))
-    for field in new.schema.defaults.keys() & added:
+
+
+def _fill_in_defaults(session: Session, old: Schema, new: Tables) -> None:
+    for field in new.schema.defaults.keys() - old.fields.keys():
         value = checked_value(session.settings, new.schema.fields[field], new.schema.defaults[field], field)
         row = new.row_of(dict.fromkeys(new.schema.fields) | {field: value})
         session.execute(new.records.update().values({column: row[column] for column in new.types(field)}))
@@ -232,8 +277,7 @@ def add_passages(session: Session, name: str) -> None:
     _execute_all(session, [session.sql.drop_table(new.passages.name)])
     session.execute(SIGNS.delete().where(SIGNS.c.collection == -new.id))
     new.passages.create(session.connection)
-    session.execute(COLLECTIONS.update().where(COLLECTIONS.c.id == new.id).values(definition=new.definition))
-    session.revise_catalog()
+    _save(session, new)
 
 
 def with_readings(old: Readings, new: Readings) -> Readings:
@@ -244,8 +288,7 @@ def add_readings(session: Session, name: str, readings: Readings) -> None:
     """Remember how an import read the fields. If that is new, the caller must have called `lock_definitions`."""
     old = session.lock(name)
     if (new := replace(old, readings=with_readings(old.readings, readings))).readings != old.readings:
-        session.execute(COLLECTIONS.update().where(COLLECTIONS.c.id == new.id).values(definition=new.definition))
-        session.revise_catalog()
+        _save(session, new)
 
 
 def drop(session: Session, names: Collection[str]) -> list[str]:

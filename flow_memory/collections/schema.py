@@ -18,7 +18,7 @@ from flow_memory.settings import Settings
 
 Record = dict[str, Any]
 Readings = dict[str, list[str]]
-"""For each field, the decimal marks or date orders that imports read it with, and "inferred" if one chose its type."""
+"""Each field's decimal marks, date orders and currencies in imports, and "inferred" if one chose its type."""
 
 INDEXED_BYTES = 1024
 """The limit on indexed text. An index entry holds a field and the key, and PostgreSQL allows it 2,704 bytes."""

@@ -21,6 +21,7 @@ from flow_memory.errors import Conflict, FlowMemoryError, InvalidInput, NotAllow
 from flow_memory.settings import MIB
 
 _WORTH_ANALYZING = 5000
+_FIRST_ADDED = 10
 
 
 class Given(NamedTuple):
@@ -91,6 +92,7 @@ class Writer:
         self._counters.last_key = max(self._counters.last_key, highest)
         self.added = self.replaced = self.unchanged = 0
         self.changes: list[FieldChange] = []
+        self.first_added: list[Record] = []  # as they were given
         self.merged = sha256()  # a hash of the stored records, before they are merged
         # Links whose target is missing so far, as field -> key -> places. A later batch may store the target.
         self._unresolved_links: dict[str, dict[Any, list[str]]] = {name: {} for name in tables.schema.links}
@@ -121,6 +123,8 @@ class Writer:
                 number = self._counters.changes + len(records) + 1
                 records[number] = Given(place, record)
                 new.append(tables.row_of(record) | {"_row": number})
+                if len(self.first_added) < _FIRST_ADDED:
+                    self.first_added.append(fields)
             elif not _is_same(before, record):
                 records[row._row] = Given(place, record)
                 changed.append(tables.row_of(record) | {"_old": row._row})

@@ -62,6 +62,11 @@ def as_json(value: Any) -> Any:
     return to_jsonable(value, 200, "A record")
 
 
+def text_of(value: Any) -> str:
+    """Return a number, a date or a boolean as a text field holds it."""
+    return str(value).lower() if type(value) is bool else value.isoformat() if isinstance(value, date) else str(value)
+
+
 def json_to_hash(value: Any, default: Callable[[Any], Any], option: int = 0) -> bytes:
     """Call `orjson.dumps`, which would turn an interrupt or a time-out that lands in `default` into a TypeError."""
     try:

@@ -12,7 +12,7 @@ from flow_memory.codec.shapes import shape_of
 from flow_memory.engine.plans import Plan
 from flow_memory.engine.speech import speech_of
 from flow_memory.engine.transactions import Transaction
-from flow_memory.errors import InvalidInput
+from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.facts import records
 from flow_memory.facts.compaction import write_and_compact
 from flow_memory.facts.items import Draft, Fact, MemoryItem, with_category
@@ -46,7 +46,7 @@ def learn(
     The transaction that stores a piece's facts also marks its messages as read, so a repeated or concurrent call does
     not store them twice. Unless the agent `may_read`, the result quotes no fact that was stored before.
     """
-    from flow_memory.facts.files.extraction import NOTHING_STORED, PIECE_BYTES, extract_document
+    from flow_memory.facts.files.extraction import PIECE_BYTES, extract_document
 
     partition = repository.partition("user")
     if hasattr(conversation, "_conversation"):
@@ -70,8 +70,10 @@ def learn(
     while unread:
         names = _next_piece(unread, PIECE_BYTES)
         text = "\n\n".join(map(unread.__getitem__, names))
-        outcome = _PARTLY_STORED if learned.added and not dry_run else NOTHING_STORED
-        document = extract_document(repository.settings, text, model, categories, outcome=outcome)
+        try:
+            document = extract_document(repository.settings, text, model, categories)
+        except FlowMemoryError as error:
+            raise (error.followed_by(_PARTLY_STORED) if learned.added and not dry_run else error) from None
         drafts = _dated(document.facts, [(said[name], said_at[name]) for name in names])
         work = partial(_store_piece, repository, partition, names, drafts, replaced, may_read)
         read, piece = write_and_compact(repository, work, dry_run=dry_run)

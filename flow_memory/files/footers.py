@@ -1,6 +1,7 @@
 """Notes the rows of a table that may be totals or footnotes. They stay records, since a record can look the same."""
 
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -30,29 +31,37 @@ def may_be_total(row: Row, words: list[str]) -> bool:
 
 
 def noting_footers(rows: Iterable[NumberedRow], source: Source, *, end_is_given: bool) -> Iterator[NumberedRow]:
-    """Yield every row. Then note the possible totals, and the last rows if they are emptier than those above."""
-    totals: list[int] = []
-    first_short = number = previous = 0
+    """Yield every row. Then note the possible totals and footnotes, and the last rows if they are emptier."""
+    totals = array("q")
+    lone = array("q")  # the rows that have one text and nothing else, in a wider table or after an empty row
+    first_short = number = previous = others = 0
     fewest = 0  # the fewest cells that a row above `first_short` fills
     counts: set[int] = set()
     for number, cells in rows:
         row = list(cells.values())
-        count, words = len(filled(row)), texts(row)
-        is_emptier = count < fewest or (count == len(words) == 1 < max(counts, default=0))
+        count, words, is_apart = len(filled(row)), texts(row), 0 < previous < number - 1
+        is_lone = count == len(words) == 1 and (len(row) > 1 or is_apart)
         if row and may_be_total(row, words):
-            totals += [number] * (len(totals) <= _LISTED_ROWS)
-        elif is_emptier and (first_short or number > previous + 1 or len(words) < 2 or ":" in words[0]):
+            totals.append(number)
+        elif is_lone:
+            lone.append(number)
+            first_short = first_short or number * bool(others)
+        elif count < fewest and (first_short or is_apart or len(words) < 2 or ":" in words[0]):
             first_short = first_short or number
             counts.add(count)
         else:
             counts.add(count)
-            first_short, fewest = 0, min(counts)
+            first_short, fewest, others = 0, min(counts), others + 1
         previous = number
         yield number, cells
-    if totals:
-        listed = ", ".join(map(str, totals[:_LISTED_ROWS])) + " and more" * (len(totals) > _LISTED_ROWS)
-        which = f"Rows {listed} may be totals, and were" if totals[1:] else f"Row {listed} may be a total, and was"
-        source.note(f"{which} imported.", "Remove any such row that is not a record.")
+    above = [each for each in lone if end_is_given or not first_short or each < first_short]
+    # Where most rows are such, they are records with little filled in.
+    for numbers, what in ((totals, "total"), (above if len(above) <= others else [], "footnote")):
+        if numbers:
+            listed = ", ".join(map(str, numbers[:_LISTED_ROWS])) + " and more" * (len(numbers) > _LISTED_ROWS)
+            which = f"Rows {listed} may be {what}s" if numbers[1:] else f"Row {listed} may be a {what}"
+            verb = "were" if numbers[1:] else "was"
+            source.note(f"{which}, and {verb} imported.", "Remove any such row that is not a record.")
     if first_short and not end_is_given:
         which = f"Rows {first_short} to {number} are" if number > first_short else f"Row {number} is"
         source.note(

@@ -69,15 +69,6 @@ def has_periods(header: Row, below: list[Row]) -> bool:
     return are_periods and 2 * sum(bool(_YEAR_OR_DATE.fullmatch(cell)) for cell in under) <= len(under)
 
 
-def later_header(header: Row, below: list[Row]) -> int | None:
-    """Return the index of a later row that could be the header: as many names, below an empty row and above data."""
-    for index, (before, row, after) in enumerate(zip([header, *below], below, below[1:], strict=False)):
-        has_names = row != header and len(filled(row)) >= len(filled(header)) and not any(map(looks_like_data, row))
-        if has_names and not filled(before) and any(map(looks_like_data, after)):
-            return index
-    return None
-
-
 def has_units(row: Row, below: list[Row]) -> bool:
     """Whether the row has only dashes, or only units and dashes with a unit above a number."""
     cells = {index: str(cell).strip() for index, cell in enumerate(row) if not is_empty(cell)}

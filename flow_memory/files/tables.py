@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from typing import Any
 
 from flow_memory.errors import InvalidInput, Option, Remedy
@@ -53,6 +53,7 @@ class Table:
         above, header, below = self._sample(self._read)
         self.header_row = len(above) + 1
         self._check_header(header)
+        self._start = [header, *below]
         if layout.header_row is None and not count_known(header, known_as):
             self._check_guess(header, below)
         self.is_padded = any(name != name.strip() for name in map(str, filled(header)))
@@ -95,6 +96,20 @@ class Table:
         """Whether a row is the header again, as in files that were concatenated, each with its byte order mark."""
         first, *rest = cells.values()
         return rest == self._written[1:] and str(first).removeprefix("\ufeff") == self._written[0]
+
+    def note_other_header(self) -> None:
+        """Warn if the header may be a title: it has one cell, or as many names start a table below an empty row."""
+        names = filled(self._start[0])
+        later = (
+            number
+            for number, (before, row) in enumerate(pairwise(self._start[:-1]), self.header_row + 1)
+            if not filled(before) and len(filled(row)) >= len(names) and not any(map(looks_like_data, row))
+        )
+        if (number := next(later, None)) or len(names) == 1:
+            self._source.note(
+                f"Row {self.header_row} was taken as the header: {str(names[0])!r:.60}.",
+                Option("header_row", number, "if that is a title, and the table starts further down"),
+            )
 
     def _numbered(self, names: list[str], name_of: Callable[[str], str]) -> list[str]:
         taken = set(map(name_of, names))
@@ -166,12 +181,6 @@ class Table:
                 f"This should be the header, and {str(data[0])!r:.40} looks like data.",
                 "Add a row that names the columns.",
                 Option("header_row", None, "with that row's number if there is one"),
-            )
-        if (index := headers.later_header(header, below)) is not None:
-            number = self.header_row + 1 + index
-            self._source.note(
-                f"Row {self.header_row} was taken as the header, and row {number} looks like one too.",
-                Option("header_row", number, "if the table starts there"),
             )
 
     def _sample(self, read: _RowReader) -> tuple[list[Row], Row, list[Row]]:

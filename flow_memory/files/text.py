@@ -46,23 +46,24 @@ class Source:
 
     def __init__(self, content: Path | bytes, name: str, encoding: str | None, longest_row: int) -> None:
         self._content, self.name, self._encoding, self.longest_row = content, name or "The text", encoding, longest_row
-        self._warnings: list[str] = []
-        self._others: list[str] = []
+        self._warnings: list[Note] = []
+        self._others: list[Note] = []
         self.bad_rows: BadRows | None = None
         """Set it to have the readers add a bad row's error there, and go on to the next row."""
         with self.binary() as file:
             self.size = file.seek(0, os.SEEK_END)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """The warnings, and then the other notes."""
         return self._warnings + self._others
 
     def note(self, problem: str, *remedies: Remedy) -> None:
-        """Add a note. One that has a remedy is a warning, which other notes cannot crowd out."""
-        notes, note = self._warnings if remedies else self._others, Note(problem, *remedies)
+        """Add a note. Warnings have a limit of their own, so that other notes cannot crowd them out."""
+        note = Note(problem, *remedies)
+        notes = self._warnings if note.is_warning else self._others
         if len(notes) >= _MAX_NOTES and note not in notes:
-            note = Note(f"There is more to {'warn of' if remedies else 'note'} than is listed here.")
+            note = Note(f"There is more to {'warn of' if note.is_warning else 'note'} than is listed here.")
         if note not in notes:
             notes.append(note)
 

@@ -24,6 +24,8 @@ _OPTION_LABELS = {
     "header_row": "Header row",
     "last_row": "Last row",
     "ignore": "Ignore",
+    "as_text": "As text",
+    "as_decimal": "As decimal",
     "model": "Read it with",
 }
 _TYPES = {str: "text", int: "integer", float: "decimal", bool: "boolean", list: "list", dict: "dictionary"}

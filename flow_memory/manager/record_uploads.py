@@ -9,19 +9,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from flow_memory.aliases import Progress
 from flow_memory.collections.results import RecordsImported
 from flow_memory.collections.schema import Record
 from flow_memory.errors import FlowMemoryError, InvalidInput
 from flow_memory.manager.operations import Operation
 from flow_memory.manager.page import OperatorPage
+from flow_memory.manager.record_lists import editor_of
 
 if TYPE_CHECKING:
-    from flow_memory.collections.preview import FileImport
+    from flow_memory.collections.file_import import FileImport
 
 _NUMBERS = ("header_row", "last_row")
-_LISTS = ("ignore", "search")
+_LISTS = ("ignore", "as_text", "as_decimal", "search")
 OPTIONS = ("key", "encoding", "delimiter", "decimal_mark", "date_order", "sheet", *_NUMBERS, *_LISTS)
-_PREVIEWED = 10
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,13 @@ class Upload:
         return replace(self, choices=self.choices | {"key": key})
 
     @contextmanager
-    def opened(self, page: OperatorPage) -> Iterator["FileImport"]:
-        from flow_memory.collections.preview import FileImport  # SQLAlchemy is slow to import
-
+    def opened(self, page: OperatorPage, progress: Progress, *, proposes_key: bool = False) -> Iterator["FileImport"]:
+        options: dict[str, Any] = self._options() | {"types": self.types, "proposes_key": proposes_key}
         with TemporaryDirectory() as folder:
             path = Path(folder, self.file_name)
             path.write_bytes(self.data)
             try:
-                yield FileImport(page.memory.collection(self.collection), path, types=self.types, **self._options())
+                yield editor_of(page, self.collection).file_import(path, progress, **options)
             except InvalidInput as error:
                 raise InvalidInput(error.problem.replace(str(path), path.name), *error.remedies) from None
 
@@ -91,11 +91,11 @@ class Preview(Operation[Previewed]):
 
     def work(self, page: OperatorPage) -> Previewed:
         upload = self.upload
-        with upload.opened(page) as file:
-            if self.proposes_key and (key := file.obvious_key()):
-                upload, file.key = upload.with_key(key), key
-            report = file.run(self.progress, dry_run=True)
-            return Previewed(upload, report, file.first_added(_PREVIEWED) if report.added else [])
+        with upload.opened(page, self.progress, proposes_key=self.proposes_key) as file:
+            report = file.run(dry_run=True)
+        if report.created and not report.schema.generates_keys and not upload.choices["key"].strip():
+            upload = upload.with_key(report.schema.key)
+        return Previewed(upload, report, file.first_added)
 
 
 class Import(Operation[RecordsImported]):
@@ -106,8 +106,8 @@ class Import(Operation[RecordsImported]):
     def work(self, page: OperatorPage) -> RecordsImported:
         """The idempotency key lets it be tried again if the database gave no answer to the commit."""
         try:
-            with self.upload.opened(page) as file:
-                return file.run(self.progress, if_matches=self._seen, idempotency_key=self.preview.id)
+            with self.upload.opened(page, self.progress) as file:
+                return file.run(if_matches=self._seen, idempotency_key=self.preview.id)
         except FlowMemoryError as error:  # the operator may have left the page that would say so
             logging.getLogger("flow_memory").warning("The import of %s failed. %s", self.upload.file_name, error)
             raise

@@ -45,3 +45,17 @@ def contacts(memory, companies):
         ]
     )
     return contacts
+
+
+@pytest.fixture
+def things(memory):
+    return memory.collection("things")
+
+
+@pytest.fixture
+def load(things, tmp_path):
+    def import_text(text, name="t.csv", into=things, **options):
+        (tmp_path / name).write_text(text)
+        return into.import_file(tmp_path / name, **options)
+
+    return import_text

@@ -12,20 +12,6 @@ from flow_memory.cli.main import main
 only_on_sqlite = pytest.mark.parametrize("collections_url", ["sqlite"], indirect=True)
 
 
-@pytest.fixture
-def things(memory):
-    return memory.collection("things")
-
-
-@pytest.fixture
-def load(things, tmp_path):
-    def import_text(text, name="t.csv", into=things, **options):
-        (tmp_path / name).write_text(text)
-        return into.import_file(tmp_path / name, **options)
-
-    return import_text
-
-
 def column(*cells, first=1, header="x"):
     return f"id;{header}\n" + "".join(f"{number};{cell}\n" for number, cell in enumerate(cells, first))
 
@@ -101,6 +87,35 @@ def test_a_file_that_would_reread_stored_values_is_refused(things, load, doubtfu
     assert named_rows(refused) == [2, 3] and values(things)[:2] == [read, read]
     assert "as you asked" in load(column(doubtful, doubtful, other), **option).notes[0]
     assert values(things)[:2] == [reread, reread]
+
+
+@NOTATIONS
+def test_stored_values_show_a_rereading_if_nothing_is_remembered(
+    things, load, doubtful, one, other, read, reread, option
+):
+    things.create({"id": int, "x": date if isinstance(read, date) else float}, key="id")
+    things.put({"id": 1, "x": read})  # like an import by release 0.2
+    with pytest.raises(InvalidInput, match=rf"row 2: Field 'x': This would .* going by '{other}' in row 3"):
+        load(column(doubtful, other))
+    assert values(things) == [read]
+    load(column(other, first=2))
+    assert "two readings of one cell" in load(column(doubtful, other)).notes[0]
+    assert values(things)[0] == reread
+
+
+@only_on_sqlite
+def test_a_doubtful_key_is_warned_of_once_if_nothing_is_remembered(things, load):
+    things.create({"day": date}, key="day")
+    assert load(days := "day\n2/1/2026\n25/1/2026\n", dry_run=True).notes == []
+    things.put({"day": date(2026, 2, 1)})
+    assert "the key '2/1/2026' in row 2 was read with the day first" in load(days).notes[0]
+    assert load(days).notes == []
+
+
+@only_on_sqlite
+def test_another_currency_than_before_is_warned_of(load):
+    assert not any(note.is_warning for _ in range(2) for note in load(column("$5")).notes)
+    assert "the amounts are in €, and earlier imports had $" in load(column("€5")).notes[0]
 
 
 @NOTATIONS
@@ -256,19 +271,6 @@ def test_a_date_with_its_whole_year_is_one_under_any_name(things, load):
 
 
 @only_on_sqlite
-def test_the_advice_for_a_fraction_in_a_field_of_whole_numbers_works(things, load, tmp_path):
-    load(column(3))
-    with pytest.raises(InvalidInput, match="To allow fractions, export"):
-        load(column("4.5", first=2))
-    things.export(tmp_path / "all.csv")
-    things.drop()
-    things.create({"id": int, "x": Decimal}, key="id")
-    things.import_file(tmp_path / "all.csv")
-    load(column("4.5", first=2))
-    assert values(things) == [3, Decimal("4.5")]
-
-
-@only_on_sqlite
 @pytest.mark.parametrize("wrapper", ["%s", '{"meta": {"a": 1, "a": 2}, "data": %s}'])
 def test_every_malformed_record_of_a_json_list_is_named(things, load, wrapper):
     things.create({"id": int, "x": list}, key="id")
@@ -300,7 +302,7 @@ def test_a_comment_beside_a_table_with_an_empty_row_does_not_become_the_header(t
 
 @only_on_sqlite
 def test_rows_that_are_all_as_empty_are_no_footnotes(load):
-    assert load("name,x\nAda,\nBob,\n").notes == []
+    assert load("name,x\nAda,\nBob,\n").notes == ["Columns that have no value became text fields: 'x'."]
 
 
 def workbook(path, *rows):
@@ -326,6 +328,6 @@ def test_a_sheet_s_years_may_be_mostly_empty_under_its_titles(things, tmp_path):
 def test_text_that_looks_like_a_sheet_s_escape_is_kept_or_warned_of(things, tmp_path):
     texts = ["img_x2024_v1", "First_x0020_Name", "_xD800_"]
     path = workbook(tmp_path / "t.xlsx", ["x"], *([text] for text in texts), ["a_x000D_\nb"])
-    assert things.import_file(path).notes == []
+    assert things.import_file(path, header_row=1).notes == []
     assert values(things) == [*texts, "a\r\nb"]
     assert "control characters" in things.import_file(workbook(path, ["x"], ["tile_x0001_y2"])).notes[0]

@@ -95,6 +95,19 @@ def test_a_later_row_that_looks_like_the_header_is_noted(read):
     assert "header_row=4" in read("Report,Contacts\nBy,Bo\n\nname,age\nAna,30\n")[1]
 
 
+@pytest.mark.parametrize(
+    ("rows", "advice", "header_row"),
+    [
+        ([["Customers"], ["name"], ["Ana"]], "header_row= if", 2),
+        ([["Customers"], [], ["name"], ["Ana"]], "header_row=3", 3),
+    ],
+)
+def test_the_header_of_one_column_may_be_a_title(read, rows, advice, header_row):
+    for content in (rows, "".join(f"{''.join(row)}\n" for row in rows)):
+        assert f"Row 1 was taken as the header: 'Customers'. Pass {advice}" in read(content)[1]
+        assert read(content, header_row=header_row)[0] == read(content, {"name": str})[0] == [{"name": "Ana"}]
+
+
 def test_a_header_may_have_colons(read):
     assert read("a:,b:\n\nx,y\n")[0] == [{"a:": "x", "b:": "y"}]
 
@@ -162,6 +175,9 @@ def test_a_row_that_says_total_and_adds_up_is_refused(read, content):
         (INVOICES + "Note: counted twice.,,\nMade by Ana, in May,\n", "Rows 4 to 5 are emptier"),
         (INVOICES + "\nMade by Ana, in May,\n", "Row 5 is emptier"),
         ("a,b\nx,\ny,2\nExported by Ana,\n", "last_row=3"),
+        (INVOICES + "Note: counted twice.,,\nBeta,I3,5.00\n", "Row 4 may be a footnote"),
+        ("a,b\nNorth,\nx,1\n,Counted twice\ny,2\nSource,\n", "Rows 2, 4 may be footnotes"),
+        ("a\nx\ny\n\nNote: counted twice.\n", "Row 5 is emptier"),
     ],
 )
 def test_a_row_that_may_be_a_total_or_a_footnote_is_a_record_with_a_note(read, content, note):
@@ -171,7 +187,7 @@ def test_a_row_that_may_be_a_total_or_a_footnote_is_a_record_with_a_note(read, c
 
 
 @pytest.mark.parametrize(
-    "rest", ["Total Energies,I3,30.00\n", "\nBeta Ltd,,\nCora,I3,5.00\n", "Beta,I3,\n", "Bo,,1\nCy,I3,2\nEd,,3\n"]
+    "rest", ["Total Energies,I3,30.00\n", "Bo,,\nCy,,\nDi,,\nEd,,\nFay,I3,1\n", "Beta,I3,\n", "Bo,,1\nCy,I3,2\nEd,,3\n"]
 )
 def test_an_ordinary_record_has_no_note(read, rest):
     assert read(INVOICES + rest)[1] == ""

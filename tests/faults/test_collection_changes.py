@@ -88,6 +88,19 @@ def test_an_export_of_a_collection_that_is_dropped_meanwhile_keeps_the_earlier_f
     assert orders_csv.read_text() == before
 
 
+def test_a_read_during_which_a_field_becomes_text_gives_its_values(url, orders_csv):
+    Memory().collection("orders").import_file(orders_csv, "id")
+    with behind_proxy(url) as (reader, proxy):
+        orders, done = reader.collection("orders"), []
+
+        def retype(data):
+            if b"ACCESS SHARE" in data and not done:
+                done.append(Memory().collection("orders").import_file(orders_csv, as_text="id"))
+
+        proxy.before_request = retype
+        assert [each["id"] for each in orders.find(limit=2)] == ["0", "1"]
+
+
 @contextmanager
 def open_import(collection, path, **options):
     """Hold an import just before its commit."""

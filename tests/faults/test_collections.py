@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from flow_memory import AsyncMemory, Conflict, InvalidInput, Memory, StoreUnavailable
-from flow_memory.collections.file_import import Spool
+from flow_memory.collections.files.spool import Spool
 from flow_memory.collections.upsert import Writer
 from tests.collections.conftest import collections_url, companies, contacts, memory  # noqa: F401
 from tests.servers import PostgresServer, Proxy, free_port

@@ -95,6 +95,22 @@ def test_a_changed_key_or_type_is_previewed_before_it_is_imported(memory, operat
     assert repr(memory.collection("things").get(1)) == repr(wanted)
 
 
+def test_a_column_id_that_is_made_text_stays_the_key(memory, operator):
+    preview = previewed(operator, "id,n\n7,1\n8,2\n")
+    for _ in range(2):
+        preview = operator.post(CONFIRM, data=confirmation(operator, preview) | {"type-id": "text"})
+    assert memory.collection("things").get("7") == {"id": "7", "n": 1}
+
+
+def test_a_refusal_names_the_field_that_makes_a_column_text(memory, operator):
+    operator.post(CONFIRM, data=confirmation(operator, previewed(operator, "SKU,Name\n4242,pen\n")))
+    refused = previewed(operator, "SKU,Name\n0341,ink\n", "things")
+    assert "Set “As text” to “SKU” to make the field text" in refused.text
+    data = {"preview": operator.hidden(refused, "preview"), "as_text": "SKU"}
+    operator.post(CONFIRM, data=confirmation(operator, operator.post(f"{IMPORT}?into=things", data=data)))
+    assert [each["sku"] for each in memory.collection("things").find()] == ["0341", "4242"]
+
+
 def test_a_type_that_does_not_fit_is_refused_and_can_be_taken_back(operator):
     preview = previewed(operator, "SKU,Name\nA1,pen\n")
     refused = operator.post(CONFIRM, data=confirmation(operator, preview) | {"type-name": "integer", "again": "on"})

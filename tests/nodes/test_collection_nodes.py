@@ -84,7 +84,7 @@ def test_an_imports_warnings_are_logged_in_the_run(prefect_server, memory, tmp_p
 
     from flow_memory import AsyncMemory
 
-    (file := tmp_path / "a.csv").write_text("Unit Price\ntbd\n5\n")
+    (file := tmp_path / "a.csv").write_text("Item,Unit Price\npen,tbd\nink,5\n")
 
     @task
     def in_a_task():

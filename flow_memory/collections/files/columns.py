@@ -18,6 +18,7 @@ from flow_memory.collections.files.spellings import (
     SHORTENED,
 )
 from flow_memory.collections.files.survey import OWN_COLUMN, Survey
+from flow_memory.collections.values import text_of
 from flow_memory.errors import InvalidInput, LimitExceeded, Option, Remedy
 from flow_memory.files.json_reader import parse
 
@@ -25,13 +26,15 @@ _NO_NUMBER = re.compile(r"[-+]?0\d.*|\+\d{8,}|\+\d{1,3}([ .]\d{3}){3,}").fullmat
 """Matches digits that a number does not give back: 0341, or a phone number."""
 _PAST_MICROSECONDS = re.compile(r"\.\d{6}0*[1-9]").search
 _OPEN_AS_TEXT = "If it is an id, its last digits are lost: export it again, and open that column as text."
-_RETYPE = "{}, export the records, drop the collection, create it with that field as {}, and import the export."
-_MAKE_TEXT = _RETYPE.format("To make the field text", "str")
-_ALLOW_FRACTIONS = _RETYPE.format("To allow fractions", "Decimal")
+_SERIAL = re.compile(r"\d{5}([.,]\d+)?").fullmatch
+_FORMAT_AS_DATE = "If it is a spreadsheet's count of days, format that column as dates and save the file again."
+_WRITE_A_DATE = "Write a date as 2026-04-03, or 2026-04-03T09:30:00Z."
+_MOMENTS = (date, datetime)
+INFERRED = "inferred"
 
 
 class Column:
-    """Set `kind`, the field's type, before calling `value`. `is_inferred` says that an earlier import chose it."""
+    """Set `kind`, the field's type, before calling `value`. `earlier` is the field's entry in `Readings`."""
 
     def __init__(
         self,
@@ -42,12 +45,13 @@ class Column:
         *,
         format: str,
         is_padded: bool,
-        is_inferred: bool,
+        earlier: Sequence[str],
     ) -> None:
         self.header, self.kind, self.survey = header, kind, survey
         self._source_note, self._noted = note, set[str]()
         self._is_json, self._is_delimited = format.startswith("json"), format in ("csv", "tsv")
-        self._is_padded, self._is_inferred = is_padded, is_inferred
+        self._is_padded, self._earlier = is_padded, earlier
+        self._make_text = Option("as_text", [header], "to make the field text")
 
     def note(self, rest: str, *remedies: Remedy) -> None:
         """Add a note, unless the column has had one with the same remedy or, if there is none, the same text."""
@@ -60,10 +64,18 @@ class Column:
         """The decimal mark or the date order that the column is read with, if that matters."""
         if self.kind not in (int, float, Decimal, date, datetime):
             return None
-        notation = self.survey.orders if self.kind in (date, datetime) else self.survey.marks
+        notation = self.survey.orders if self.kind in _MOMENTS else self.survey.marks
         return notation if notation.chosen else None
 
+    @property
+    def currency(self) -> str | None:
+        """The sign that is left out of the column's amounts."""
+        return min(self.survey.currencies, default=None) if self.kind in (int, float, Decimal) else None
+
     def compare_with_earlier_imports(self) -> None:
+        signs = [each for each in self._earlier if each not in (INFERRED, *WORDS)]
+        if signs and self.currency not in (None, *signs):
+            self.note(f"the amounts are in {self.currency}, and earlier imports had {signs[0]}", OWN_COLUMN)
         if not (notation := self.notation) or not notation.earlier:
             return
         chosen, before = str(notation.chosen), notation.earlier[0]
@@ -76,33 +88,15 @@ class Column:
                 "Check that this is right.",
             )
 
-    def rereading(self, earlier: Sequence[str], *, is_key: bool) -> InvalidInput | None:
-        """Return the error for a stored value that this file would read in another way, if earlier imports differed."""
-        if not (notation := self.notation) or notation.given or (is_key and not notation.doubtful):
-            return None
-        chosen = str(notation.chosen)
-        if not (before := next((each for each in earlier if each != chosen and each in WORDS), None)):
-            return None
-        is_date = self.kind in (date, datetime)
-        harm = "swap the parts of the stored date" if is_date else "move the stored number's decimal mark"
-        if is_key:
-            harm = f"take the key {notation.doubtful} for another record than before"
-        return InvalidInput(
-            f"This would {harm}. An earlier import had {WORDS[before]}, "
-            f"and this file has {WORDS[chosen]}, {notation.reason(before)}.",
-            f"Write the column with {WORDS[before]}.",
-            Option(
-                notation.option,
-                chosen,
-                "if this file is right" if is_key else "if the stored values are the wrong ones",
-            ),
-        )
-
     def value(self, cell: Any, row: str) -> Any:
         """Convert a cell to the column's type. The caller must still check the result against the field."""
         kind = self.kind
         if type(cell) is not str:
-            return self._converted(cell)
+            return (
+                self._moment(str(cell), row)
+                if type(cell) in (int, Decimal) and kind in _MOMENTS
+                else self._converted(cell)
+            )
         if "E+" in cell and SHORTENED(cell):
             self.note(f"{cell!r} in {row} looks like a long number that a spreadsheet shortened", _OPEN_AS_TEXT)
         if kind is str:
@@ -112,7 +106,7 @@ class Column:
                 return int(cell)
         elif (kind is float or kind is Decimal) and self.survey.marks.possible == ["."] and PLAIN_FRACTION(cell):
             return kind(cell)
-        if not (text := cell.strip()) or text == NO_VALUE:
+        if not (text := spellings.plain(cell)) or text == NO_VALUE:
             return None
         if text.lower() in MISSING:
             self.note(f"{text!r} was read as a missing value")
@@ -123,7 +117,7 @@ class Column:
             return truth
         if kind is list or kind is dict:
             return self._converted(parse(text))
-        return self._moment(text, row) if kind is date or kind is datetime else self._number(text, row)
+        return self._moment(text, row) if kind in _MOMENTS else self._number(text, row)
 
     def _text(self, cell: str) -> str | None:
         if self._is_padded and cell != cell.strip():
@@ -150,9 +144,7 @@ class Column:
                 raise LimitExceeded("This is nested too deeply. Flatten it.") from None
         if kind is str and cell is not None:
             self.note("numbers, dates or booleans were stored as text")
-            return (
-                str(cell).lower() if type(cell) is bool else cell.isoformat() if isinstance(cell, date) else str(cell)
-            )
+            return text_of(cell)
         if kind is bool and cell in (0, 1):
             return bool(cell)
         if kind is Decimal and type(cell) is int:
@@ -160,7 +152,7 @@ class Column:
         if kind is float and type(cell) in (int, Decimal):
             return _as_float(Decimal(cell))
         if kind is int and type(cell) is Decimal and cell.adjusted() > 18:
-            raise InvalidInput("This number does not fit in 64 bits.", "Use a field of type Decimal or str.")
+            raise InvalidInput("This number does not fit in 64 bits.", self._make_text)
         if kind is date and type(cell) is datetime and cell.time() == time() and not cell.utcoffset():
             return cell.date()
         return cell
@@ -170,23 +162,25 @@ class Column:
         if currency:
             if len(self.survey.currencies) > 1:
                 problem = f"The amounts are in {self.survey.listed_currencies}."
-                raise Ambiguous(problem, OWN_COLUMN, "Or use a field of type str.")
+                raise Ambiguous(problem, OWN_COLUMN, self._make_text)
             self.note(f"the currency sign {currency!r} was left out")
         if not (readings := spellings.numbers(bare)):
-            raise InvalidInput(f"{text!r:.40} is not a number.", "Write a number as 1234.5, with no unit.")
+            retype = [self._make_text] * (INFERRED in self._earlier)
+            raise InvalidInput(f"{text!r:.40} is not a number.", "Write a number as 1234.5, with no unit.", *retype)
         number = self.survey.marks.read(readings, text)
         if self.kind is int and (number != number.to_integral_value() or int(number.as_tuple().exponent) > 0):
             problem = f"{text!r:.40} is not a whole number with all its digits, which the field takes."
-            raise InvalidInput(problem, _OPEN_AS_TEXT if SHORTENED(text) else _ALLOW_FRACTIONS)
+            allow = Option("as_decimal", [self.header], "to allow fractions")
+            raise InvalidInput(problem, _OPEN_AS_TEXT if SHORTENED(text) else allow)
         if _NO_NUMBER(text):
-            if self._is_inferred:
+            if INFERRED in self._earlier:
                 raise InvalidInput(
                     f"{text!r:.40} would be stored as {number!s:.40}, since an import made this a number field.",
                     f"If it is a number, write it with no leading {'plus' if text[0] == '+' else 'zero'}.",
-                    _MAKE_TEXT,
+                    self._make_text,
                 )
             self.note(
-                f"{text!r:.40} in {row} was read as the number {number!s:.40}, as was any cell like it", _MAKE_TEXT
+                f"{text!r:.40} in {row} was read as the number {number!s:.40}, as was any cell like it", self._make_text
             )
         return self._converted(number)
 
@@ -196,7 +190,7 @@ class Column:
         if len(text) == 8 and text.isdigit():
             text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
         if not (readings := spellings.moments(text)):
-            raise InvalidInput(f"{text!r:.40} is not a date.", "Write a date as 2026-04-03, or 2026-04-03T09:30:00Z.")
+            raise InvalidInput(f"{text!r:.40} is not a date.", _FORMAT_AS_DATE if _SERIAL(text) else _WRITE_A_DATE)
         moment = self.survey.orders.read(readings, text)
         if not text[:4].isdigit() and spellings.has_short_year(text):
             self.note(f"years of two digits, as in {row}, were read as 1969 to 2068", "Write any other year in full.")

@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import date
-from decimal import Decimal
 from typing import Any
 
 from flow_memory.collections.files.spellings import MARKS
-from flow_memory.collections.schema import Record
 from flow_memory.errors import InvalidInput, Option
 
 WORDS = {
@@ -81,8 +79,8 @@ class Notation:
         """Say why the column is not read in the way `rejected`."""
         if self.given:
             return "as you asked"
-        deciding = (first for each, first in self._firsts.items() if self.chosen in each and rejected not in each)
-        return f"going by {next(deciding, self.doubtful)}"
+        deciding = [each for each in self._firsts if self.chosen in each and rejected not in each]
+        return f"going by {self._firsts[min(deciding, key=len)] if deciding else self.doubtful}"
 
     def read(self, readings: Mapping[str, Any], text: str) -> Any:
         found = {value: choice for choice, value in readings.items() if choice in self.possible}
@@ -109,21 +107,3 @@ class Notation:
             f"The column has {WORDS[usual]} in {unlike:,} of its cells, and {WORDS[its]} in {alike:,}.",
             remedy,
         )
-
-
-def refuse_rereading(errors: Mapping[str, InvalidInput], old: Record, new: Record) -> None:
-    """Raise a field's error if its two values differ only as two readings of one cell would."""
-    for name, error in errors.items():
-        if _is_reread(old[name], new[name]):
-            raise error.at(f"Field {name!r}")
-
-
-def _is_reread(old: Any, new: Any) -> bool:
-    """True of 1.234 and 1234, and of 2 January and 1 February."""
-    if old is None or new is None or old == new:
-        return False
-    if isinstance(old, date):
-        before, after = ((each.year % 100, each.month, each.day) for each in (old, new))
-        return before != after and sorted(before) == sorted(after)
-    smaller, larger = sorted((Decimal(str(old)), Decimal(str(new))), key=abs)
-    return smaller * 1000 == larger

@@ -47,6 +47,12 @@ _MOMENT = re.compile(
 )
 _IN_DIGITS = re.compile(r"(\d{4}|\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d?)\.?", re.ASCII)
 _WORDS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([^\s,./\d-]+)", re.ASCII)
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+
+
+def plain(cell: str) -> str:
+    """Return the cell without spaces around it, and with the full-width forms of East Asian text as ASCII."""
+    return cell.strip() if cell.isascii() else cell.translate(_FULL_WIDTH).strip()
 
 
 def numbers(text: str) -> dict[str, Decimal]:

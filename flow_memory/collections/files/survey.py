@@ -43,6 +43,8 @@ class Survey:
         self.wants_more = kind in (None, int, float, Decimal, date, datetime)
         self.counts_gaps = False
         """Set it to have every cell observed, which `filled` needs."""
+        self.distinct: set[str] | None = None
+        """Set it to collect the different cells."""
         self.currencies: set[str] = set()
         self.doubtful_marks: set[str] = set()
         """The marks in cells such as 1,234, which is an integer or a fraction depending on the decimal mark."""
@@ -73,7 +75,7 @@ class Survey:
             self.marks.observe({".": None}, cell, row)
         elif PLAIN_DAY(cell):
             kind = date
-        elif not (text := cell.strip()) or text == NO_VALUE:
+        elif not (text := spellings.plain(cell)) or text == NO_VALUE:
             return
         elif text.lower() in MISSING:
             self._missing_words += 1
@@ -83,6 +85,8 @@ class Survey:
         if kind not in self._firsts:
             self._firsts[kind] = f"{str(cell)!r:.40} in {row}"
         self._counts[kind] += 1
+        if self.distinct is not None:
+            self.distinct.add(str(cell).strip())
         if kind is str and len(self._texts) <= _MOST_TEXTS and not self._has_kind:
             self._texts.add(hash(cell))
             self._is_text = len(self._texts) > _MOST_TEXTS

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 PIECE_BYTES = 4000
 _MOST_CATEGORIES_SHOWN = 100
 _STEM_LENGTH = 5
-NOTHING_STORED = "Nothing was stored."
 # Where a piece may end, best first, and how many of the mark's bytes stay in the piece.
 _BREAKS = ((b"\n#", 1), (b"\n\n", 2), (b"\n", 1), (b". ", 2), ("。".encode(), 3), (b" ", 1))
 
@@ -57,12 +56,8 @@ def extract_document(
     model: "str | Model",
     categories: Sequence[str],
     progress: Callable[[int, int], None] | None = None,
-    outcome: str = NOTHING_STORED,
 ) -> Document:
-    """Ask the model piece by piece. `progress` gets the pieces done and their total, at the start and after each.
-
-    `outcome` ends the message of an error.
-    """
+    """Ask the model piece by piece. `progress` gets the pieces done and their total, at the start and after each."""
     parts = list(pieces(decode_text(text)))
     if not parts:
         raise InvalidInput("The text is empty. Give text with at least one fact in it.")
@@ -85,7 +80,7 @@ def extract_document(
                     facts[wording(fact.content)] = Draft(checked_content(settings, fact.content), category)
         except FlowMemoryError as error:
             where = f"That was piece {done + 1} of {len(parts)}. " if done else ""
-            raise error.followed_by(where + outcome) from None
+            raise error.followed_by(f"{where}Nothing was stored from this text.") from None
     if progress:
         progress(len(parts), len(parts))
     return Document(

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from starlette.datastructures import UploadFile
 
 from flow_memory.collections.results import MOST_CHANGES, RecordsImported
-from flow_memory.errors import Conflict, InvalidInput, Note, StoreUnavailable
+from flow_memory.errors import Conflict, InvalidInput, StoreUnavailable
 from flow_memory.manager.addresses import Packed, unpack, url
 from flow_memory.manager.display import counted, short_name
 from flow_memory.manager.operations import operations_of
@@ -140,7 +140,6 @@ def _preview_page(page: OperatorPage, status: int, preview: Preview, fault: str 
         shown=Shown(previewed.upload.collection, previewed.report.schema),
         previewed=previewed,
         is_key_proposed=previewed.upload.choices != preview.upload.choices,
-        warnings=[note for note in previewed.report.notes if isinstance(note, Note) and note.remedies],
         types=_TYPES,
         most_changes=MOST_CHANGES,
         token=preview.id,

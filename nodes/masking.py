@@ -7,8 +7,8 @@ MASK = '"********"'
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET = re.compile(
-    r"((password|passwd|passphrase|pwd|secret|credential|cookie|(api|access|private|secret) ?key)s?"
-    r"|token|auth|authorization)\b"
+    r"((password|passwd|passphrase|pwd|secret|credential|cookie|(api|access|private|secret|ssh|signing) ?key)s?"
+    r"|token|auth|authorization|creds|jwt|encryption ?key)\b"
 )
 # A JSON string, which may be cut short, and the colon that makes it a field's name.
 _STRING = re.compile(r'("(?:[^"\\]|\\.)*+"?)(\s*:\s*)?')

@@ -11,7 +11,6 @@ from cyclopts import Parameter, validators
 from flow_memory.cli import output
 from flow_memory.cli.options import PROJECT_SCOPE, AsJson, Scope, Seconds, Yes, ask, no_such_key
 from flow_memory.errors import InvalidInput, NotFound, WrongKind
-from flow_memory.store.editor.on_call import dead_letter_sources
 from flow_memory.store.editor.scope import ScopeEditor, list_scopes
 from flow_memory.store.holds import holder_of
 from flow_memory.store.status import (
@@ -152,7 +151,7 @@ def requeue(
         raise WrongKind(f"Key {dead_letter!r} is not a list of dead letters. `flow-memory status` shows those.")
     if not found.length:
         return output.report(as_json, {"requeued": 0}, f"{dead_letter!r} is empty.")
-    sources = dead_letter_sources(ScopeEditor(store), dead_letter)
+    sources = ScopeEditor(store).dead_letter_sources(dead_letter)
     origin = f"The items of {dead_letter!r} came from {' and '.join(map(repr, sources)) or 'no queue that is known'}."
     if key is None:
         if len(sources) != 1:

@@ -19,7 +19,6 @@ from flow_memory.cli.options import (
     typed_value,
 )
 from flow_memory.errors import InvalidInput, NotFound
-from flow_memory.store.editor.on_call import drop_abandoned_jobs
 from flow_memory.store.editor.scope import ScopeEditor, list_scopes
 from flow_memory.store.holds import Hold
 from flow_memory.store.status import has_item, jobs_of, state_of
@@ -75,7 +74,7 @@ def remove(key: str, /, *, scope: Scope = PROJECT_SCOPE, as_json: AsJson = False
     store = scope.store()
     removed = store.remove(key)
     jobs = jobs_of(store, key)
-    dropped, left = drop_abandoned_jobs(ScopeEditor(store), jobs), [job for job in jobs if not job.lapsed]
+    dropped, left = ScopeEditor(store).drop_abandoned_jobs(jobs), [job for job in jobs if not job.lapsed]
     if left:
         output.warn(
             f"Jobs that workers have taken from {key!r} are not removed: {_named(left)}. One that fails brings "

@@ -1,7 +1,7 @@
 """Copies keys to another scope, with all that is stored beside them."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,7 +14,8 @@ from flow_memory.engine.plans import Offload, Plan, execute, follow
 from flow_memory.engine.runtime import runtime
 from flow_memory.errors import Conflict, InvalidInput, NotFound
 from flow_memory.store import events
-from flow_memory.store.holds import TAKEN, own_keys
+from flow_memory.store.holds import TAKEN
+from flow_memory.store.keys import in_groups, send_each, stored_keys
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.writes import write
 
@@ -34,7 +35,7 @@ def copy_to(self: Scoped, store: Any, keys: Iterable[Name] | None = None) -> Pla
     if not isinstance(store, Scoped):
         raise InvalidInput(f"store is a {type(store).__name__}. Pass the store to copy to, such as memory.scope(...).")
     if keys is None:
-        names = sorted({name for entry in (yield from own_keys(self, "")) if (name := _owner(entry))})
+        names = sorted({name for entry in (yield from stored_keys(self, "")) if (name := _owner(entry))})
     else:
         names = list(
             dict.fromkeys(arguments.name(self._settings, key, "key") for key in arguments.several(keys, "keys"))
@@ -55,7 +56,7 @@ def copy_to(self: Scoped, store: Any, keys: Iterable[Name] | None = None) -> Pla
 
     copied, items, size = 0, 0, 0
     waiting: dict[str, list[Command]] = {}
-    for group in _groups(sizes):
+    for group in in_groups(sizes, sizes.__getitem__, _ITEMS_AT_ONCE, _KEYS_AT_ONCE):
         for name, writes in (yield from _read(self, group, sum(sizes[name] for name in group))).items():
             its_size = sum(map(commands.size, writes))
             items, size = items + sizes[name], size + its_size
@@ -94,28 +95,10 @@ def _owner(entry: str) -> str | None:
 
 def _sizes(store: Scoped, names: list[str], prefixes: tuple[str, ...] = _PREFIXES) -> Plan[dict[str, int]]:
     """For each of the keys that has an entry, the number of items in all of its entries."""
-    sizes: dict[str, int] = {}
-    for start in range(0, len(names), _KEYS_AT_ONCE):
-        asked = [(name, prefix) for name in names[start : start + _KEYS_AT_ONCE] for prefix in prefixes]
-        stats = yield from execute(store._namespace, *(commands.stat(each + stored_key(name)) for name, each in asked))
-        for (name, _), stat in zip(asked, stats, strict=True):
-            if stat:
-                sizes[name] = sizes.get(name, 0) + (1 if stat[0] == VALUE else stat[1])
-    return sizes
-
-
-def _groups(sizes: dict[str, int]) -> Iterator[list[str]]:
-    """Split the keys into groups that one request can read."""
-    group: list[str] = []
-    items = 0
-    for name, size in sizes.items():
-        if group and (len(group) == _KEYS_AT_ONCE or items + size > _ITEMS_AT_ONCE):
-            yield group
-            group, items = [], 0
-        group.append(name)
-        items += size
-    if group:
-        yield group
+    read = yield from send_each(store, names, lambda name: [commands.stat(at + stored_key(name)) for at in prefixes])
+    return {
+        name: sum(1 if stat[0] == VALUE else stat[1] for stat in stats if stat) for name, stats in read if any(stats)
+    }
 
 
 def _read(store: Scoped, names: list[str], items: int) -> Plan[dict[str, list[Command]]]:

@@ -74,9 +74,7 @@ class _Syncing(UnitOfWork[Any]):
                 f"An earlier cursor on key {self._name!r} still waits for its tasks or its transaction, so this one "
                 "gives the same rows again. To load pages, call unseen on each inside one `with`."
             )
-        reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1), commands.stat(SEEN + self._key)
-        entry, self._newest_version, ids = yield from execute(self._store._namespace, *reads)
-        self._state_at_start = _state(entry, ids)
+        entry, self._newest_version, _ = self._state_at_start = yield from self._read_state()
         self._watermark = self._scale.stored_position(entry and values.decode_entry(entry))
         self._since = self._scale.since(self._watermark)
         if self._watermark is None:
@@ -84,6 +82,12 @@ class _Syncing(UnitOfWork[Any]):
         self._warn_of_future(self._watermark)
         self._is_open = True
         return self
+
+    def _read_state(self, *first: Command) -> Plan[tuple[Any, Any, Any]]:
+        """What changes when a unit is recorded: the watermark, its newest version, or the ids' number and stamp."""
+        reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1), commands.stat(SEEN + self._key)
+        *_, entry, newest_version, ids = yield from execute(self._store._namespace, *first, *reads)
+        return entry, newest_version, ids and ids[1::2]
 
     def _unseen(self, rows: Iterable[Row], at: Field[Row], key: Field[Row]) -> Plan[list[Row]]:
         if hasattr(rows, "columns"):
@@ -157,9 +161,7 @@ class _Syncing(UnitOfWork[Any]):
     def _lock_unless_overtaken(self) -> Plan[None]:
         """The caller's rows may be stored only if no other unit has recorded any since this one began."""
         locking = commands.expire(self._key, KEEP_EXPIRY)  # a write that changes nothing, but takes the scope's lock
-        reads = commands.read(self._key), commands.range_(HISTORY + self._key, -1), commands.stat(SEEN + self._key)
-        _, entry, newest_version, ids = yield from execute(self._store._namespace, locking, *reads)
-        if (_state(entry, ids), newest_version) != (self._state_at_start, self._newest_version):
+        if (yield from self._read_state(locking)) != self._state_at_start:
             raise Conflict(
                 f"Another writer has moved the cursor on key {self._name!r}, and may have loaded the same rows. "
                 "Let this error roll the transaction back, and start again."
@@ -279,11 +281,6 @@ def _read_field(row: Any, field: Field[Any]) -> Any:
     if hasattr(row, "keys"):  # also the rows of sqlite3 and asyncpg, which are not mappings
         return row[field] if field in row.keys() else None
     return getattr(row, field, None)
-
-
-def _state(entry: Any, ids_stat: Any) -> Any:
-    """What changes whenever a unit is recorded: the watermark, or the number and the stamp of the ids."""
-    return entry, ids_stat and ids_stat[1::2]
 
 
 def _is_past(position: Position, watermark: Position | None) -> bool:

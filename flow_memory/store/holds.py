@@ -18,13 +18,13 @@ from flow_memory.engine import commands
 from flow_memory.engine.leases import Lease, read_token
 from flow_memory.engine.plans import Plan, execute
 from flow_memory.engine.transactions import scan
+from flow_memory.store.keys import send_each, stored_keys
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp, stamp_fields
 
 LOCK, FILL, CLAIM, JOB = "~lock:", "~fill:", "~claim:", "~job:"
 TAKEN, RECORD = "~taken:", "~record:"
 _KINDS = {LOCK: "lock", FILL: "lock", CLAIM: "claim", JOB: "job"}
-_AT_ONCE = 200
 _MISSED_INTERVALS = 2.5  # two renewals, and some time for the second to arrive
 
 
@@ -117,11 +117,8 @@ def read_hold(store: Scoped, key: str, lease: str) -> Plan[Hold | None]:
 
 def read_holds(store: Scoped, leases: Iterable[tuple[str, str, dict[str, Any] | None]]) -> Plan[list[Hold]]:
     """Read many, given the key, the lease and for a job the record of each."""
-    wanted, found = list(leases), []
-    for some in (wanted[start : start + _AT_ONCE] for start in range(0, len(wanted), _AT_ONCE)):
-        replies = yield from execute(store._namespace, *(read for _, lease, _ in some for read in hold_reads(lease)))
-        found += [hold_from(key, lease, replies[3 * at : 3 * at + 3], job) for at, (key, lease, job) in enumerate(some)]
-    return [hold for hold in found if hold]
+    read = yield from send_each(store, leases, lambda each: hold_reads(each[1]))
+    return [hold for (key, lease, job), replies in read if (hold := hold_from(key, lease, replies, job))]
 
 
 def jobs_out(store: Scoped, key: str) -> Plan[list[Hold]]:
@@ -135,24 +132,13 @@ def jobs_out(store: Scoped, key: str) -> Plan[list[Hold]]:
 
 def holds(self: Scoped) -> Plan[list[Hold]]:
     """Return every lock, claim and taken job of this scope, including those whose lease has ended."""
-    leases = {name.removeprefix(RECORD) for name in (yield from own_keys(self, RECORD))}
-    for prefix in (LOCK, FILL, CLAIM):
-        leases.update((yield from own_keys(self, prefix)))
+    leases: set[str] = set()
+    for prefix in (RECORD, LOCK, FILL, CLAIM):
+        leases.update(name.removeprefix(RECORD) for name in (yield from stored_keys(self, prefix)))
     found = yield from read_holds(self, ((_key_of(lease), lease, None) for lease in sorted(leases)))
-    for taken in (yield from own_keys(self, TAKEN)):
+    for taken in (yield from stored_keys(self, TAKEN)):
         found += yield from jobs_out(self, users_key(taken.removeprefix(TAKEN)) or "")
     return found
-
-
-def own_keys(store: Scoped, prefix: str) -> Plan[list[str]]:
-    """All stored keys that start with one of Flow Memory's own prefixes."""
-    found: list[str] = []
-    after = b""
-    while True:
-        ((after, names),) = yield from execute(store._namespace, commands.keys(prefix, after.decode(), 1000))
-        found += map(bytes.decode, names)
-        if not after:
-            return found
 
 
 def _hold_id(lease: str, token: str) -> str:

@@ -15,6 +15,7 @@ from flow_memory.errors import InvalidInput
 from flow_memory.store import events
 from flow_memory.store.dead_letters import dead_letter_writes
 from flow_memory.store.holds import RECORD, TAKEN, Hold, hold_from, hold_reads, holder_of, jobs_out, read_hold
+from flow_memory.store.keys import send_each
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
 
@@ -97,15 +98,24 @@ def free(store: Scoped, hold: Hold, *, counted: bool) -> Plan[Hold | None]:
 
 def drop_abandoned(store: Scoped, key: str, digest: object) -> Plan[None]:
     """An item was added with `unique=True`. It stands in for equal abandoned jobs, which would be done as well."""
-    taken = TAKEN + stored_key(key)
     equal = [
         job for job in (yield from jobs_out(store, key)) if job.lapsed and values.item_of(job.item).digest == digest
     ]
     # An add that repeats an idempotency key stores nothing, and the abandoned job may then be the only copy.
     is_listed = commands.contains(stored_key(key), [values.item_of(job.item) for job in equal[:1]])
     if equal and (yield from execute(store._namespace, is_listed))[0][0]:
-        removal = commands.delete_items(taken, [job._lease for job in equal])
-        yield from execute(store._namespace, removal, commands.delete_if_empty(taken))
+        yield from drop_jobs(store, equal)
+
+
+def drop_jobs(store: Scoped, jobs: Sequence[Hold]) -> Plan[list[Hold]]:
+    """Delete those of the jobs that are abandoned, and give them. One that a worker has recovered since stays."""
+
+    def removal(job: Hold) -> list[Command]:
+        taken = TAKEN + stored_key(job.key)
+        return [commands.delete_items(taken, [job._lease]), commands.delete_if_empty(taken)]
+
+    done = yield from send_each(store, (job for job in jobs if job.lapsed), removal)
+    return [job for job, (reply, _) in done if reply == b"1"]
 
 
 def _free_job(

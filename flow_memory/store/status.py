@@ -6,7 +6,7 @@ other lists take a scan of the user's keys, and are read last. The rows are not 
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import chain
@@ -17,14 +17,14 @@ from flow_memory.backends.interface import HISTORY, LIST, ROLES, VALUE, Command
 from flow_memory.codec import arguments, values
 from flow_memory.codec.arguments import stored_key, users_key
 from flow_memory.engine import commands
-from flow_memory.engine.plans import Bound, Plan, execute, follow, list_namespaces
+from flow_memory.engine.plans import Bound, Plan, follow, list_namespaces
 from flow_memory.store.dead_letters import QUEUE, read_roles, sources_in
-from flow_memory.store.holds import CLAIM, FILL, LOCK, RECORD, TAKEN, Hold, holds, jobs_out, own_keys
-from flow_memory.store.keys import key_page
+from flow_memory.store.holds import CLAIM, FILL, LOCK, RECORD, TAKEN, Hold, holds, jobs_out
+from flow_memory.store.keys import key_page, send_each, stored_keys
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import key_info
 
-_AT_ONCE = 500
+_AT_ONCE = 1000
 # The kinds of which a project has few come first, so that they are read even if time runs out.
 _ORDER = "project", "deployment", "flow", "run", "group"
 _STATES = "abandoned", "silent", "lapsed", "held"
@@ -159,7 +159,7 @@ def has_item(job: Hold, item: Any) -> bool:
 
 def _add_scope(status: Status, store: Scoped) -> Plan[None]:
     scope = _scope_of(store)
-    ours = yield from own_keys(store, "~")
+    ours = yield from stored_keys(store, "~")
 
     def keys_with(companion: str) -> list[str]:
         return [users_key(name.removeprefix(companion)) or "" for name in ours if name.startswith(companion)]
@@ -170,7 +170,8 @@ def _add_scope(status: Status, store: Scoped) -> Plan[None]:
     jobs = Counter((hold.key, hold.lapsed) for hold in held if hold.kind == "job")
 
     lists = sorted({*keys_with(ROLES), *keys_with(TAKEN)})
-    for key, stat, (_, names) in (yield from _read_each(store, lists, commands.stat, read_roles)):
+    read = yield from send_each(store, lists, lambda key: [*_stat(key), read_roles(stored_key(key))])
+    for key, (stat, (_, names)) in read:
         length = stat[1] if stat and stat[0] == LIST else 0
         out, abandoned = jobs[key, False], jobs[key, True]
         if out or abandoned or (QUEUE.encode() in names and stat and stat[0] == LIST):
@@ -178,7 +179,7 @@ def _add_scope(status: Status, store: Scoped) -> Plan[None]:
         if length and (sources := sources_in(names)):
             status.dead_letters.append(DeadLetterRow(*scope, key, length, sources))
 
-    for key, stat in (yield from _read_each(store, keys_with(HISTORY), commands.stat)):
+    for key, (stat,) in (yield from send_each(store, keys_with(HISTORY), _stat)):
         if (info := key_info(stat)) and stat[0] == VALUE:
             at = info.written_at
             status.watermarks.append(WatermarkRow(*scope, key, seconds_since(at), at, info.flow_run_id, info.flow_name))
@@ -189,10 +190,14 @@ def _add_other_lists(status: Status, store: Scoped, known: set[Any], deadline: f
     scope, keys, more = _scope_of(store), [""], store._namespace.kind != "run"
     while more and monotonic() < deadline:
         keys, more = yield from key_page(store._namespace, "", keys[-1], _AT_ONCE)
-        for key, stat in (yield from _read_each(store, keys, commands.stat)):
+        for key, (stat,) in (yield from send_each(store, keys, _stat)):
             if stat and stat[0] == LIST and (*scope, key) not in known and (info := key_info(stat)) and info.length:
                 status.other_lists.append(ListRow(*scope, key, info.length, info.written_at))
     return not more
+
+
+def _stat(key: str) -> list[Command]:
+    return [commands.stat(stored_key(key))]
 
 
 def _scope_of(store: Scoped) -> tuple[str, str | None]:
@@ -202,13 +207,3 @@ def _scope_of(store: Scoped) -> tuple[str, str | None]:
 def seconds_since(moment: datetime | None) -> float | None:
     """Never negative, although the writer's clock may be ahead of this one."""
     return max((datetime.now(UTC) - moment).total_seconds(), 0) if moment else None
-
-
-def _read_each(store: Scoped, keys: list[str], *reads: Callable[[str], Command]) -> Plan[list[tuple[Any, ...]]]:
-    """Each key, followed by its reply to each of `reads`."""
-    found: list[tuple[Any, ...]] = []
-    for start in range(0, len(keys), _AT_ONCE):
-        some = keys[start : start + _AT_ONCE]
-        replies = yield from execute(store._namespace, *(read(stored_key(key)) for key in some for read in reads))
-        found += zip(some, *[iter(replies)] * len(reads), strict=False)
-    return found

@@ -11,6 +11,7 @@ VALUE = {"user": "ada", "db": [{"Password": {"a": 'hunter"2'}, "note": '"token":
 
 def test_names_say_whether_a_value_is_secret():
     secret = ["password", "DB_PASSWORD", "apiKey", "APIKEY", "client_secret", "refresh-token", "Authorization", "pwd2"]
+    secret += "db_creds", "jwt", "sshKey", "ENCRYPTION_KEY"
     plain = ["key", "author", "max_tokens", "secretary", "primary_key", "user"]
     assert [name for name in secret + plain if is_secret(name)] == secret
 
@@ -28,7 +29,7 @@ def test_secrets_are_masked_at_any_depth_and_wherever_the_text_is_cut():
 def test_the_artifact_shows_no_secret_and_keeps_to_its_size(flow_store, snapshots):
     @memory_flow
     def run():
-        current().put("creds", VALUE)
+        current().put("login", VALUE)
         current().put("api_token", "hunter")
         current().put("many", [{"pwd": 1}] * 9000)
 

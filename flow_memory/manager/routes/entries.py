@@ -15,7 +15,6 @@ from flow_memory.manager.page import PAGE_SIZE, Form, Operator, OperatorPage, Pa
 from flow_memory.manager.routes.scopes import Scope, render, steps_to
 from flow_memory.store.editor import history, search, snapshots
 from flow_memory.store.editor.list_items import short_mark
-from flow_memory.store.editor.on_call import dead_letter_sources
 from flow_memory.store.editor.scope import Entry, Located, ScopeEditor, Slot, decode
 from flow_memory.store.holds import holder_of
 from flow_memory.store.status import has_item, jobs_of
@@ -67,7 +66,7 @@ def show(
         mark=partial(short_mark, {slot: json for slot, json in rows if isinstance(slot, int)}),
         versions=history.count_versions(scope, key),
         holds=holds.matching(held, q, in_scope_name=False),
-        sources=dead_letter_sources(scope, key) if entry.kind == "list" and entry.length else [],
+        sources=scope.dead_letter_sources(key) if entry.kind == "list" and entry.length else [],
         first=page.here_with(cursor=None) if cursor else None,
         following=page.here_with(cursor=following) if following else None,
     )

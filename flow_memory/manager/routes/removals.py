@@ -13,7 +13,6 @@ from flow_memory.manager.page import Form, Operator, OperatorPage, Posted
 from flow_memory.manager.routes.entries import AskedSlot, existing, list_of_keys, way_back
 from flow_memory.manager.routes.scopes import Scope, render, steps_to
 from flow_memory.store.editor import history, snapshots
-from flow_memory.store.editor.on_call import drop_abandoned_jobs
 from flow_memory.store.editor.scope import ScopeEditor, missing
 from flow_memory.store.editor.snapshots import Selection, Snapshot
 from flow_memory.store.holds import Hold
@@ -110,7 +109,7 @@ def _remove_key(scope: ScopeEditor, key: str, form: Form) -> str:
         if now:
             snapshots.remove_key(scope, now)
         was_there = now is not None
-    dropped = drop_abandoned_jobs(scope, jobs)
+    dropped = scope.drop_abandoned_jobs(jobs)
     notice = "Key removed." if was_there or dropped else "The key had gone already."
     return notice + holds.jobs_note(dropped, jobs_of(scope.store, key), is_done=True)
 
@@ -121,7 +120,7 @@ def _remove_keys(scope: ScopeEditor, shown: Selection, held: Sequence[Hold], for
     if left := len(shown.entries) - len(removed):
         notice += f" {left:,} changed just then, and {'was' if left == 1 else 'were'} left."
     jobs = _jobs_from(removed, held)
-    return notice + holds.jobs_note(drop_abandoned_jobs(scope, jobs), _out(jobs), is_done=True)
+    return notice + holds.jobs_note(scope.drop_abandoned_jobs(jobs), _out(jobs), is_done=True)
 
 
 def _ask_to_clear(page: OperatorPage, scope: ScopeEditor, text: str, shown: Selection, held: list[Hold]) -> Response:

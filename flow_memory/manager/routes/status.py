@@ -11,7 +11,6 @@ from flow_memory.manager.addresses import Packed, unpack, url
 from flow_memory.manager.page import Operator, OperatorPage, Paged, PageNumber, Posted, Search
 from flow_memory.manager.routes.scopes import STATUS_SECONDS, Scope, render, steps_to
 from flow_memory.store.editor import snapshots
-from flow_memory.store.editor.on_call import dead_letter_sources
 from flow_memory.store.editor.scope import ScopeEditor
 from flow_memory.store.holds import Hold, holder_of
 from flow_memory.store.status import project_status, state_of
@@ -132,6 +131,6 @@ def _ask_to_release(page: OperatorPage, scope: ScopeEditor, hold: Hold) -> Respo
 
 def _other_sources(scope: ScopeEditor, key: str, target: str) -> list[str]:
     """The keys besides `target` that have sent items to these dead letters."""
-    if target not in (sources := dead_letter_sources(scope, key)):
+    if target not in (sources := scope.dead_letter_sources(key)):
         raise NotFound(f"Key {key!r} holds no dead letters of {target!r}. It may have been removed.")
     return [each for each in sources if each != target]

@@ -22,9 +22,12 @@ from flow_memory.engine.plans import Bound, execute, follow, list_namespaces
 from flow_memory.errors import Conflict, NotFound
 from flow_memory.settings import Settings
 from flow_memory.store import actions
+from flow_memory.store.dead_letters import read_roles, sources_in
 from flow_memory.store.editor.list_items import Stretch
 from flow_memory.store.editor.list_items import digest as digest
-from flow_memory.store.keys import key_page
+from flow_memory.store.holds import Hold
+from flow_memory.store.keys import key_page, send_each
+from flow_memory.store.recovery import drop_jobs
 from flow_memory.store.scopes import SCOPES
 from flow_memory.store.stamps import KeyInfo, key_info, stamp
 from flow_memory.store.store import Store
@@ -89,11 +92,8 @@ class ScopeEditor:
 
     def entries(self, keys: Sequence[str]) -> list[Entry]:
         """Describe each of the keys that exists."""
-        found: list[Entry] = []
-        for some in (keys[start : start + _STATS_AT_ONCE] for start in range(0, len(keys), _STATS_AT_ONCE)):
-            stats = self._execute(*(commands.stat(stored_key(key)) for key in some))
-            found += [entry_of(key, stat) for key, stat in zip(some, stats, strict=True) if stat]
-        return found
+        reading = send_each(self.store, keys, lambda key: [commands.stat(stored_key(key))])
+        return [entry_of(key, stat) for key, (stat,) in follow(self.store._backend, reading) if stat]
 
     def previews(self, keys: Sequence[str]) -> list[Entry]:
         """Describe each of the keys that exists, and include the JSON of small single values."""
@@ -154,6 +154,12 @@ class ScopeEditor:
         """When the key expires, in milliseconds of the store's clock, or 0 for never."""
         now, stat = self._execute(commands.clock(), commands.stat(stored_key(key)))
         return int(now + stat[2]) if stat and stat[2] >= 0 else 0
+
+    def dead_letter_sources(self, key: str) -> list[str]:
+        return sources_in(self._execute(read_roles(stored_key(key)))[0][1])
+
+    def drop_abandoned_jobs(self, jobs: Sequence[Hold]) -> list[Hold]:
+        return follow(self.store._backend, drop_jobs(self.store, jobs))
 
     def create(self, key: str, value: Any, ttl: Duration | None) -> bool:
         """Store a new key. If the key exists, leave it alone and return False."""

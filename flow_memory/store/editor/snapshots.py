@@ -3,7 +3,7 @@
 The backend compares a key as it deletes it, so no write can come between the check and the removal.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from flow_memory.codec.arguments import stored_key
 from flow_memory.engine import commands
 from flow_memory.store.editor.scope import ITEMS_AT_ONCE, Entry, ScopeEditor, changed, entry_of, missing
 from flow_memory.store.editor.search import find_keys
+from flow_memory.store.keys import in_groups
 
 MOST_KEYS = 100_000
 _KEYS_AT_ONCE = 200
@@ -82,7 +83,7 @@ def select(scope: ScopeEditor, text: str) -> Selection:
 def remove_keys(scope: ScopeEditor, shown: Selection, *, regardless: bool = False) -> list[str]:
     """Remove the keys in batches, and return those that went. Unless `regardless`, one that was written since stays."""
     removed: list[str] = []
-    for entries in _batches(shown.entries):
+    for entries in in_groups(shown.entries, _size_in_items, ITEMS_AT_ONCE, _KEYS_AT_ONCE):
         wanted = dict.fromkeys(entry.key for entry in entries) if regardless else _unchanged(scope, entries)
         deletions = [commands.delete(stored_key(key), contents) for key, contents in wanted.items()]
         replies = scope._execute(*deletions) if deletions else []
@@ -118,15 +119,5 @@ def _contents(kind: bytes, reply: Sequence[Any]) -> values.Contents:
     return values.Contents(kind, [values.Item(b"", digest) for digest in digests], names)
 
 
-def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
-    batch: list[Entry] = []
-    items = 0
-    for entry in entries:
-        size = entry.length // _BYTES_PER_ITEM if entry.kind == "value" else entry.length
-        if batch and (len(batch) == _KEYS_AT_ONCE or items + size > ITEMS_AT_ONCE):
-            yield batch
-            batch, items = [], 0
-        batch.append(entry)
-        items += size
-    if batch:
-        yield batch
+def _size_in_items(entry: Entry) -> int:
+    return entry.length // _BYTES_PER_ITEM if entry.kind == "value" else entry.length

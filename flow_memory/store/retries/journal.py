@@ -25,6 +25,7 @@ from flow_memory.codec.arguments import users_key
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan, execute
 from flow_memory.engine.runtime import runtime
+from flow_memory.store.keys import in_groups
 from flow_memory.store.retries import deduplication
 from flow_memory.store.scopes import Scoped
 from flow_memory.store.stamps import stamp
@@ -202,14 +203,8 @@ class Journal:
         return write.command
 
     def _replay(self, due: list[Command]) -> Plan[None]:
-        some: list[Command] = []
-        size = 0
-        for number, command in enumerate(due, 1):
-            some.append(command)
-            size += commands.size(command)
-            if len(some) == _PAGE or size > _BYTES_AT_ONCE or number == len(due):
-                yield Execute(self.store._namespace, some, stamp=stamp(self.store))
-                some, size = [], 0
+        for some in in_groups(due, commands.size, _BYTES_AT_ONCE, _PAGE):
+            yield Execute(self.store._namespace, some, stamp=stamp(self.store))
 
 
 journals: dict[Namespace, Journal] = {}

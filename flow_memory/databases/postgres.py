@@ -6,7 +6,7 @@ import random
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from flow_memory.concurrency import current_gate
 from flow_memory.databases import postgres_url
-from flow_memory.databases.postgres_connections import AllInUse, Connections, Driver
+from flow_memory.databases.postgres_connections import AllInUse, Connections, Driver, Statement
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 
@@ -55,8 +55,8 @@ class Attempt:
     in_doubt: bool
     """Whether a commit may have been applied with no answer. The work sets it, and the next try is given it."""
 
-    def send(self, statements: list[tuple[str, Sequence[Any]]]) -> list[Any]:
-        """Execute the statements in one round trip, and return the rows of the last."""
+    def send(self, statements: list[Statement]) -> list[Any]:
+        """Execute the statements in one round trip, and return the rows of the last query."""
         return self.driver.send(statements)
 
 
@@ -203,7 +203,7 @@ def _connection_options(url: str, url_name: str) -> dict[str, Any]:
         parsed = sa.make_url(url)
         options = parsed.translate_connect_args(username="user", database="dbname")
         for name, given in parsed.normalized_query.items():
-            if not name.endswith("statement_cache_size"):  # asyncpg's, for PgBouncer: we prepare no statements
+            if not name.endswith("statement_cache_size"):  # asyncpg's, for a pooler, which we detect
                 options["sslmode" if name == "ssl" else name] = ",".join(given)
         return conninfo_to_dict("", **options)
     except (psycopg.Error, sa.exc.ArgumentError, ValueError) as error:  # its text can quote the password

@@ -6,7 +6,7 @@ import selectors
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -14,12 +14,14 @@ from weakref import WeakSet
 import orjson
 import psycopg
 import sqlalchemy as sa
-from psycopg.adapt import PyFormat, Transformer
+from psycopg.adapt import Transformer
 from psycopg.errors import error_from_result
 from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.types.json import set_json_dumps, set_json_loads
 
 T = TypeVar("T")
+Statement = tuple[str, Sequence[Any]]
+"""SQL with `%s` for each parameter, and the parameters: bytes, texts, integers or None."""
 
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
@@ -31,6 +33,10 @@ class AllInUse(Exception):
 class _NoAnswer(psycopg.OperationalError):
     def __init__(self) -> None:
         super().__init__("the server did not answer in time")
+
+
+class Preparable(str):
+    """A statement that searches no table, so that a plan made once stays good however the tables grow."""
 
 
 class Driver(psycopg.Connection[Any]):
@@ -45,41 +51,70 @@ class Driver(psycopg.Connection[Any]):
             self.close()
             raise
 
-    def send(self, statements: list[tuple[str, Sequence[Any]]]) -> list[Any]:
-        """Execute the statements in one round trip, and return the rows of the last. After an error, close it.
+    @cached_property
+    def _statement_names(self) -> dict[str, bytes] | None:
+        """Those that are prepared. None behind a pooler, where the next transaction may be in another session.
+
+        A pooler gives its client a process id of its own making, to route cancellations by.
+        """
+        is_direct = self.execute("SELECT pg_backend_pid()").fetchone() == (self.pgconn.backend_pid,)
+        return {} if is_direct else None
+
+    @cached_property
+    def _selector(self) -> selectors.BaseSelector:
+        selector = _Selector()
+        selector.register(self.pgconn.socket, selectors.EVENT_READ)
+        return selector
+
+    @cached_property
+    def _loader(self) -> Any:
+        return Transformer(self)
+
+    def send(self, statements: list[Statement]) -> list[Any]:
+        """Execute the statements in one round trip, and return the rows of the last query. After an error, close it.
 
         psycopg's own pipeline sends each statement by itself. A client that froze between two would keep its locks,
         since the server does not count that as idle.
         """
-        libpq, adapter = self.pgconn, Transformer(self)
+        libpq, names = self.pgconn, self._statement_names
         libpq.enter_pipeline_mode()
         for statement, parameters in statements:
-            values: Any = adapter.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
-            query = _numbered(statement, len(parameters))
-            libpq.send_query_params(query, values, adapter.types, adapter.formats, Format.BINARY)
+            formats = [Format.BINARY if isinstance(each, bytes) else Format.TEXT for each in parameters]
+            values = [each if each is None or isinstance(each, bytes) else str(each).encode() for each in parameters]
+            if names is None or not isinstance(statement, Preparable):
+                libpq.send_query_params(_numbered(statement, len(values)), values, None, formats, Format.BINARY)
+                continue
+            if statement not in names:
+                names[statement] = f"{len(names)}_{statement.split()[0]}".encode()
+                libpq.send_prepare(names[statement], _numbered(statement, len(values)))
+            libpq.send_query_prepared(names[statement], values, formats, Format.BINARY)
         libpq.pipeline_sync()
-        last = self._last_result()
+        last = self._last_query_result()
         libpq.exit_pipeline_mode()
-        adapter.set_pgresult(last)
-        return adapter.load_rows(0, last.ntuples, tuple) if last.ntuples else []
+        if last is None:
+            return []
+        self._loader.set_pgresult(last, format=Format.BINARY)
+        rows: list[Any] = self._loader.load_rows(0, last.ntuples, tuple)
+        last.clear()
+        return rows
 
-    def _last_result(self) -> Any:
+    def _last_query_result(self) -> Any:
         libpq, deadline, last = self.pgconn, time.monotonic() + self.seconds, None
         while True:
-            with _Selector() as selector:
-                selector.register(libpq.socket, selectors.EVENT_READ | (selectors.EVENT_WRITE * libpq.flush()))
-                if not selector.select(deadline - time.monotonic()):
-                    raise _NoAnswer
+            self._selector.modify(libpq.socket, selectors.EVENT_READ | (selectors.EVENT_WRITE * libpq.flush()))
+            if not self._selector.select(deadline - time.monotonic()):
+                raise _NoAnswer
             libpq.consume_input()
             while not libpq.is_busy():
                 if (result := libpq.get_result()) is None:  # between the results of two statements
                     continue
-                if result.status == ExecStatus.PIPELINE_SYNC:
+                if (status := result.status) == ExecStatus.TUPLES_OK:
+                    last = result
+                elif status == ExecStatus.PIPELINE_SYNC:
                     return last
-                if result.status == ExecStatus.FATAL_ERROR:
+                elif status == ExecStatus.FATAL_ERROR:
                     error = error_from_result(result)
                     raise error if error.sqlstate else psycopg.OperationalError(*error.args)
-                last = result
 
 
 @lru_cache(maxsize=256)

@@ -28,7 +28,10 @@ MOST = {
     "add": (2, lambda store: store.add_to_list("list", 4, unique=True, max_length=3)),
     "add an item": (2, lambda store: store.add_to_dictionary("dictionary", "a", 2)),
     "increment": (2, lambda store: store.increment("count")),
-    "pop": (3, lambda store: store.pop_from_list("list")),
+    "pop": (2, lambda store: store.pop_from_list("list")),
+    "history": (1, lambda store: store.history("text")),
+    "1,000 pops": (2, in_batch(lambda batch, number: batch.pop_from_list("queue", end=("first", "last")[number % 2]))),
+    "1,000 adds and pops": (2, in_batch(lambda batch, n: (batch.add_to_list("list", n), batch.pop_from_list("list")))),
     "1,000 puts": (20, in_batch(lambda batch, number: batch.put(number, {"n": number}, ttl=60))),
     "1,000 adds": (20, in_batch(lambda batch, number: batch.add_to_list("list", number, unique=True))),
     "1,000 capped adds": (20, in_batch(lambda batch, number: batch.add_to_list("list", number, max_length=10))),
@@ -43,6 +46,7 @@ def test_round_trips(postgres_server, postgres_url, project, case):
         store = Memory(postgres_url().replace(f":{postgres_server.port}/", f":{proxy.port}/")).scope("project")
         for key, value in {"text": "a", "long": "a" * 100_000, "list": [1, 2, 3], "dictionary": {"a": 1}}.items():
             store.put(key, value)
+        store.put("queue", list(range(1500)))
         before = proxy.requests
         work(store)
         assert 1 <= proxy.requests - before <= most
@@ -54,4 +58,4 @@ def test_a_warm_search_checks_all_of_a_users_threads_together(postgres_server, p
         for number in range(20):
             memory.thread(number, user_id="ada").add({"role": "user", "content": "Tea"})
         hits, before = memory.search_threads("tea", user_id="ada"), proxy.requests
-        assert memory.search_threads("tea", user_id="ada") == hits and 1 <= proxy.requests - before <= 5
+        assert memory.search_threads("tea", user_id="ada") == hits and proxy.requests - before == 2

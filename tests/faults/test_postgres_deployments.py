@@ -118,6 +118,16 @@ def test_a_standby_can_be_read_and_takes_writes_once_it_is_promoted():
         assert store.increment("n") == 2
 
 
+def test_a_direct_connection_prepares_its_statements_and_outlives_a_change_of_the_tables(postgres_server, url):
+    memory = Memory(url)
+    store = memory.scope("project")
+    store.increment("n")
+    postgres_server.run("VACUUM FULL flow_memory._store_entries", url)
+    assert store.increment("n") == 2
+    query = "SELECT generic_plans + custom_plans FROM pg_prepared_statements WHERE statement LIKE '%_store_load_1%'"
+    assert memory._backend.pool.run(lambda each: each.send([(query, ())]), False, 5) == [(2,)]
+
+
 def test_behind_pgbouncer_in_transaction_mode(postgres_server, url):
     with postgres_server.behind_pgbouncer(url) as bounced:
         with Load(bounced) as load:

@@ -145,9 +145,11 @@ def test_a_refused_batch_leaves_nothing_of_itself_and_the_transaction_usable(sto
     with psycopg.connect(url) as connection:
         connection.execute(f"INSERT INTO {table} VALUES (1)")
         with pytest.raises(WrongKind), store.batch(connection=connection) as batch:
-            batch.pop_from_list("list")
-            batch.pop_from_list("list")  # the first has been sent by now
+            batch.add_to_list("list", 3, max_length=2)
+            batch.add_to_list("list", 1, unique=True)  # its query sends the first add
             batch.increment("text")
+        with store.batch(connection=connection) as batch:
+            batch.put("text", "b")
         assert connection.execute("SHOW lock_timeout").fetchone() == ("0",)
     assert (loaded(), store.get("list")) == ([1], [1, 2])
 

@@ -125,7 +125,7 @@ def test_redis_index_shrinks_and_expires_with_its_threads(redis_server, project,
 @pytest.mark.parametrize("real_url", ["sqlite", *slow("postgres")], indirect=True)
 def test_an_expired_thread_is_erased_from_the_database(real_url, project, request, monkeypatch):
     memory = Memory(real_url)
-    for module in ("sqlite_rows", "postgres_rows"):
+    for module in ("sqlite_rows", "postgres_namespaces"):
         monkeypatch.setattr(f"flow_memory.backends.sql.{module}.SCRUBBED_ROWS", 1)
     memory.thread("kept", user_id="bob").add(said("bob's text"))
     memory.thread("t", 0, user_id="quentin", ttl=0.05).add(said(*["quentin's text"] * 500))

@@ -32,6 +32,10 @@ _SAVEPOINT_ID = """
     FROM CAST(CAST(pg_current_xact_id() AS text) AS bigint) AS top
     LEFT JOIN pg_locks ON pid = pg_backend_pid() AND locktype = 'transactionid' GROUP BY top"""
 _SAVEPOINT, _RELEASE, _UNDO = ((f"{verb} flow_memory", ()) for verb in ("SAVEPOINT", "RELEASE", "ROLLBACK TO"))
+# The caller's own `lock_timeout` is put back once the lock is held.
+_LOCK = """
+    SELECT set_config('lock_timeout', callers, true) FROM (SELECT current_setting('lock_timeout') AS callers,
+        set_config('lock_timeout', %s, true), pg_advisory_xact_lock(%s)) AS locked"""
 
 
 class JoinedBackend:
@@ -62,7 +66,7 @@ class JoinedBackend:
                 rows = PostgresRows(send, request.namespace, request.stamp)
                 if writes(request):
                     return self._write(send, rows, request, timeout)
-                rows.begin(request.commands, [], None)
+                rows.begin(request.commands)
                 return answer(rows, request)
             except (sa.exc.SQLAlchemyError, psycopg.Error) as raised:
                 error = getattr(raised, "orig", raised)
@@ -96,9 +100,9 @@ class JoinedBackend:
                 "Rows that were committed will be given again. End the transaction after the `with`."
             )
         try:
-            rows.begin(request.commands, [_SAVEPOINT], (math.ceil(timeout * 1000), None))
+            rows.begin(request.commands, _SAVEPOINT, (_LOCK, (str(math.ceil(timeout * 1000)), rows.lock_number())))
             replies = answer(rows, request)
-            rows.end(None)
+            rows.end()
             ((self._write_id,),) = send([(_SAVEPOINT_ID, ())])
             send([_RELEASE])
         except BaseException as error:

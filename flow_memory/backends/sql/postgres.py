@@ -32,17 +32,25 @@ from flow_memory.backends.interface import (
     ReadEach,
     Request,
 )
-from flow_memory.backends.sql.postgres_each import read_each
+from flow_memory.backends.sql.postgres_loading import needs_no_query
+from flow_memory.backends.sql.postgres_namespaces import delete_expired, namespaces, owned, read_each
 from flow_memory.backends.sql.postgres_rows import PostgresRows, Send
 from flow_memory.backends.sql.requests import answer
 from flow_memory.concurrency import store_workers
 from flow_memory.databases.errors import DatabaseFailure, newer_format
 from flow_memory.databases.postgres import Attempt, PostgresPool, create_tables
+from flow_memory.databases.postgres_connections import Preparable
 from flow_memory.errors import StoreUnavailable
 from flow_memory.settings import Settings
 
-# What these commands read is all loaded by one statement, which sees one instant and needs no transaction.
-_LOADED_WHOLE = {"read", "stat", "contains", "get_items", "clock", "read_receipt"}
+# The server ends the transaction if its client falls silent, which frees the lock. A client that stops in the middle
+# of a long message is not idle, and only `transaction_timeout`, new in version 17, catches it.
+_LOCK = Preparable("""
+    SELECT set_config('lock_timeout', %s, true), set_config('idle_in_transaction_session_timeout', %s, true),
+    CASE WHEN current_setting('transaction_timeout', true) IS NOT NULL THEN set_config('transaction_timeout', %s, true)
+    END, pg_advisory_xact_lock(%s)""")
+_BEGIN, _COMMIT = (Preparable("BEGIN ISOLATION LEVEL READ COMMITTED"), ()), (Preparable("COMMIT"), ())
+_SWEEP_PAUSE_MS = 1000  # after a sweep that found nothing
 # The extra time that a large request gets: for each argument or item read, and for each byte sent.
 _SECONDS_PER_PART, _SECONDS_PER_BYTE, _MAX_EXTRA = 0.0001, 1e-6, 100
 LOCKED = (
@@ -77,6 +85,7 @@ class PostgresBackend:
         self.location = self.pool.location
         self.timeout = settings.timeout
         self._process = 0
+        self._nothing_to_sweep_at = 0
         self._async_turns: WeakValueDictionary[tuple[object, str], _Turn] = WeakValueDictionary()
 
     def perform(self, request: Request) -> Any:
@@ -106,19 +115,45 @@ class PostgresBackend:
             if isinstance(request, Inspect):
                 return [self.pool.inspect(timeout)]
             if isinstance(request, ListNamespaces):
-                return self.pool.run(lambda each: PostgresRows.namespaces(each.send, request.start), False, timeout)
+                return self.pool.run(lambda each: namespaces(each.send, request.start), False, timeout)
             if isinstance(request, ListOwned):
-                return self.pool.run(lambda each: PostgresRows.owned(each.send, request), False, timeout)
+                return self.pool.run(lambda each: owned(each.send, request), False, timeout)
             if isinstance(request, ReadEach):
                 return self.pool.run(lambda each: read_each(each.send, request), False, timeout)
             if not writes(request):
                 return self.pool.run(lambda each: _read(each.send, request), False, timeout, started)
             with self._turn(request.namespace.path, started, timeout) as sender:
-                reply = self.pool.run(partial(_write, request, sender, timeout, {}), True, timeout, started)
+                reply = self.pool.run(partial(self._write, request, sender, timeout, {}), True, timeout, started)
             scrubs = isinstance(request, Clear) and request.scrub
             while scrubs:
-                scrubs = self.pool.run(lambda each: PostgresRows.delete_expired(each.send), True, timeout)
+                scrubs = self.pool.run(lambda each: delete_expired(each.send), True, timeout)
             return reply
+
+    def _write(
+        self, request: Execute | Clear, sender: bytes, timeout: float, sent: dict[bytes, Any], attempt: Attempt
+    ) -> Any:
+        """`sent` has the replies of this request's earlier attempts, whose commit got no answer.
+
+        Each commit stores its token in the sender's receipt. Once the lock is held, that shows whether one was applied.
+        """
+        rows, commands = rows_for(attempt.send, request)
+        idle_ms = math.ceil(timeout * 500)  # so a rival outwaits a client that froze
+        lock = _LOCK, (math.ceil(attempt.seconds * 900), idle_ms, idle_ms * 10, rows.lock_number())
+        rows.begin(commands, _BEGIN, lock)
+        if sent and (applied := rows.sender_receipt(sender)) in sent:
+            rows.end(_COMMIT)
+            return sent[applied]
+        attempt.in_doubt = False
+        token = secrets.token_bytes(12)
+        replies = sent[token] = answer(rows, request)
+        attempt.in_doubt = rows.has_written
+        if rows.has_written:
+            rows.store_sender_receipt(sender, token)
+        if not rows.has_written or abs(rows.now - self._nothing_to_sweep_at) < _SWEEP_PAUSE_MS:
+            rows.end(_COMMIT)
+        elif rows.end(rows.sweep(), _COMMIT) == [(False,)]:
+            self._nothing_to_sweep_at = rows.now
+        return replies
 
     @contextmanager
     def _turn(self, path: str, started: float, timeout: float) -> Iterator[bytes]:
@@ -159,30 +194,12 @@ def _no_turn(timeout: float) -> str:
 
 def _read(send: Send, request: Execute | Clear) -> Any:
     rows, commands = rows_for(send, request)
-    is_one_statement = all(command.op in _LOADED_WHOLE for command in commands)
-    rows.begin(commands, [] if is_one_statement else [("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ())], None)
+    if all(map(needs_no_query, commands)):  # one statement sees one instant, with no transaction
+        rows.begin(commands)
+        return answer(rows, request)
+    rows.begin(commands, ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()))
     replies = answer(rows, request)
-    if not is_one_statement:
-        rows.end(("COMMIT", ()))
-    return replies
-
-
-def _write(request: Execute | Clear, sender: bytes, timeout: float, sent: dict[bytes, Any], attempt: Attempt) -> Any:
-    """`sent` has the replies of this request's earlier attempts, whose commit got no answer.
-
-    Each commit stores its token in the sender's receipt. Once the lock is held, that shows whether one was applied.
-    """
-    rows, commands = rows_for(attempt.send, request)
-    waits = math.ceil(attempt.seconds * 900), math.ceil(timeout * 500)  # so a rival outwaits a client that froze
-    rows.begin(commands, [("BEGIN ISOLATION LEVEL READ COMMITTED", ())], waits)
-    if sent and (applied := rows.sender_receipt(sender)) in sent:
-        rows.end(("COMMIT", ()))
-        return sent[applied]
-    attempt.in_doubt = False
-    token = secrets.token_bytes(12)
-    replies = sent[token] = answer(rows, request)
-    attempt.in_doubt = rows.has_written
-    rows.end(("COMMIT", ()), (sender, token), len(commands))
+    rows.end(_COMMIT)
     return replies
 
 

@@ -32,6 +32,8 @@ class Entry:
     value: bytes
     key: str
     stamp: bytes | None = None
+    last_position: int = 0
+    """No item's position is greater. Only PostgreSQL keeps it."""
 
 
 class Rows(ABC):

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from flow_memory.codec import arguments
 from flow_memory.collections.schema import Schema, type_of, with_owner
-from flow_memory.collections.values import TYPES, as_json, checked_value, text_of, unknown
+from flow_memory.collections.values import TYPES, as_json, checked_value, retyped_text, unknown
 from flow_memory.errors import InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 
@@ -74,7 +74,11 @@ def retyped(schema: Schema, kinds: Mapping[str, type]) -> Schema:
         was = schema.fields[name]
         if was in (list, dict) or (kind is Decimal and was not in (int, float, Decimal)):
             raise InvalidInput(f"Field {name!r} is {was.__name__}, and cannot become {kind.__name__}.")
-    defaults = {name: text_of(value) if name in kinds else value for name, value in schema.defaults.items()}
+        if name == schema.key and was in (date, datetime):
+            raise InvalidInput(
+                f"The key {name!r} cannot become text: a date that is written another way would be another record."
+            )
+    defaults = {name: retyped_text(value) if name in kinds else value for name, value in schema.defaults.items()}
     return replace(schema, fields=schema.fields | dict(kinds), defaults=defaults)
 
 

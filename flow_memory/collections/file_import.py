@@ -27,8 +27,8 @@ from flow_memory.errors import Conflict, Note
 from flow_memory.files.bad_rows import BadRows
 
 
-class _DryRun(Exception):
-    """Raised to roll back a dry run's transaction. Its argument is the result."""
+class _RollBack(Exception):
+    """Raised to roll back the transaction of an import that is to store nothing. Its argument is the result."""
 
 
 class FileImport:
@@ -78,17 +78,21 @@ class FileImport:
             if idempotency_key is not None:
                 count = Write("import count", idempotency_key, [keys, result["digest"]])
                 result["unchanged"] = session.with_receipt(tables, count, lambda: self._unchanged, int)
-            if dry_run:
-                raise _DryRun(result)
+            if dry_run or len(self._retyped_in(result)) < len(self._records.retyped):  # the latter is a skipped repeat
+                raise _RollBack(result)
             return result
 
         with closing(Spool(self._project.settings, self._name, self._schema)) as spool:
             spool.add(self._records)
             try:
                 result = with_embedding(self._project, self._name, write, self._progress)
-            except _DryRun as undone:
+            except _RollBack as undone:
                 result = undone.args[0]
         return self._report(result, spool, dry_run)
+
+    def _retyped_in(self, result: dict[str, Any]) -> dict[str, type]:
+        fields = schema_from_json(result["schema"]).fields
+        return {name: kind for name, kind in self._records.retyped.items() if fields.get(name) is kind}
 
     def _locked_tables(self, session: Session) -> Tables:
         name, schema = self._name, self._schema
@@ -102,12 +106,15 @@ class FileImport:
     def _store(
         self, session: Session, tables: Tables, spool: Spool, created: bool, if_matches: str | None
     ) -> dict[str, Any]:
-        check = Rereadings(self._records, tables.readings, is_new=not session.counters(tables).changes).check
+        rereadings = Rereadings(session, tables, self._records, spool)
         with BadRows() as bad:
-            writer = Writer(session, tables, merges=True, highest=spool.highest, refuse=bad.add, check_change=check)
+            writer = Writer(
+                session, tables, merges=True, highest=spool.highest, refuse=bad.add, compare=rereadings.compare
+            )
             for batch in batched(spool):
                 writer.write(batch)
                 self._progress(writer.added + writer.replaced, spool.count)
+            rereadings.finish(bad.add)
             writer.finish()
         if self._reads_anew:
             migration.add_readings(session, self._name, self._records.readings())
@@ -122,6 +129,11 @@ class FileImport:
         return outcome | {"digest": digest}
 
     def _report(self, result: dict[str, Any], spool: Spool, dry_run: bool) -> RecordsImported:
+        for name, kind in self._retyped_in(result).items():
+            self._records.note(
+                f"This import makes the field {name!r} {'text' if kind is str else 'decimal'}, in every stored record.",
+                f"Any program that declares or writes it must then use the type {kind.__name__}.",
+            )
         if spool.keyless and not result["created"]:
             key = self._schema.key
             given = f"{spool.keyless:,} of {spool.count:,} records had no {key!r}, and were added with a new one"

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,7 +14,7 @@ from flow_memory.collections.declaration import retyped
 from flow_memory.collections.schema import INDEXED_BYTES, Readings, Schema
 from flow_memory.collections.session import Session
 from flow_memory.collections.tables import Tables, plain_name
-from flow_memory.collections.values import checked_value, text_of, unknown
+from flow_memory.collections.values import checked_value, retyped_text, unknown
 from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
 
 
@@ -24,8 +25,11 @@ def merged(name: str, old: Schema, new: Schema) -> Schema:
         raise InvalidInput(f"The key of {name!r} is {old.key!r}, and cannot become {new.key!r}. {remedy}")
     for field, kind in new.fields.items():
         if (was := old.fields.get(field, kind)) is not kind:
-            problem = f"Field {field!r} of {name!r} is {was.__name__}, and cannot become {kind.__name__}."
-            raise InvalidInput(problem, remedy, "An import can change a field's type, with as_text or as_decimal.")
+            raise InvalidInput(
+                f"Field {field!r} of {name!r} is {was.__name__}, and cannot become {kind.__name__}.",
+                f"Declare it as {was.__name__}, or add another field. Only an import changes a field's type, to str "
+                "with as_text or to Decimal with as_decimal.",
+            )
     for field, target in new.links.items():
         if old.links.get(field, None if field == old.key else target) != target:
             raise InvalidInput(f"Field {field!r} of {name!r} cannot be linked to {target!r} now. {remedy}")
@@ -100,10 +104,19 @@ def retype(session: Session, name: str, kinds: Mapping[str, type]) -> None:
         for row in queries.rows_with_ids(session, old, page):
             record = old.record_of(row)
             for field in (field for field in kinds if record[field] is not None):
-                record[field] = checked_value(session.settings, kinds[field], text_of(record[field]), repr(field))
+                what = f"Field {field!r} of the stored record {str(record[key])!r:.80}"
+                record[field] = checked_value(session.settings, kinds[field], retyped_text(record[field]), what)
             values = new.row_of(record)
             converted.append({each: values[each] for field in kinds for each in new.types(field)} | {"_old": row._row})
         session.execute(update, converted)
+
+    def in_receipt(field: str, value: Any) -> Any:
+        return retyped_text(value) if field in kinds and value is not None else value
+
+    # A repeated write is answered from its receipt, in which `forget_user` must also recognise keys and owners.
+    session.edit_receipts(
+        old, partial(in_receipt, key), lambda record: {field: in_receipt(field, record[field]) for field in record}
+    )
     # Most indexes end with the key, so all are made again.
     indexes = [
         old.own_name("key"),

@@ -1,15 +1,13 @@
 """Exports and erases one user's records, in all the collections that have an owner."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import orjson
 import sqlalchemy as sa
 
 from flow_memory.collections import queries
-from flow_memory.collections.catalog import RECEIPTS, SIGNS
+from flow_memory.collections.catalog import SIGNS
 from flow_memory.collections.filters import Query
 from flow_memory.collections.operations import delete_rows
 from flow_memory.collections.schema import Record, owned_by, owner_value
@@ -107,18 +105,11 @@ def _remove_traces(session: Session, tables: Tables, user_id: str, keys: list[An
         session.sql.purge_words(session.connection, tables.words)
     if keys:
         session.execute(SIGNS.delete().where(SIGNS.c.collection.in_([tables.id, -tables.id])))
+    schema, value, erased = tables.schema, owner_value(tables.schema, user_id), set(as_json(keys))
+
+    def blanked(record: Record) -> Record:
+        is_users = value is not None and record.get(str(schema.owner)) == value
+        return {} if is_users or record.get(schema.key) in erased else record
+
     # The receipts themselves stay, or a retried write would bring the records back.
-    own, erased = RECEIPTS.c.collection == tables.id, set(as_json(keys))
-    session.execute(RECEIPTS.delete().where(own, RECEIPTS.c.expiry < int(time.time())))
-    schema, value = tables.schema, owner_value(tables.schema, user_id)
-    for receipt, text in session.execute(sa.select(RECEIPTS.c.id, RECEIPTS.c.reply).where(own)).all():
-        reply = blanked = orjson.loads(text)
-        if type(reply) is list:  # the keys that a put stored
-            blanked = [None if key in erased else key for key in reply]
-        elif type(reply) is dict and reply.keys() <= schema.fields.keys():  # the record that an update left
-            is_users = value is not None and reply.get(schema.owner) == value
-            blanked = {} if is_users or reply.get(schema.key) in erased else reply
-        if blanked != reply:
-            session.execute(
-                RECEIPTS.update().where(own, RECEIPTS.c.id == receipt), {"reply": orjson.dumps(blanked).decode()}
-            )
+    session.edit_receipts(tables, lambda key: None if key in erased else key, blanked)

@@ -11,7 +11,7 @@ from flow_memory.collections.filters import MOST_LINKS, MOST_STEPS, Query, Targe
 from flow_memory.collections.schema import Record, checked_key
 from flow_memory.collections.session import Project, Session
 from flow_memory.collections.tables import Tables
-from flow_memory.errors import InvalidInput, LimitExceeded
+from flow_memory.errors import Conflict, InvalidInput, LimitExceeded
 from flow_memory.settings import Settings
 
 T = TypeVar("T")
@@ -121,6 +121,8 @@ def page_after(session: Session, tables: Tables, where: Any, last: Record | None
     query, name = Query(session, tables), tables.schema.key
     statement = query.select(query.table, where=where).order_by(query.key).limit(PAGE)
     if last is not None:
+        if type(last[name]) is not tables.schema.fields[name]:
+            raise Conflict(f"The key of {tables.name!r} got another type, and so another order. Begin the loop again.")
         statement = statement.where(query.key > tables.comparable(name, last[name]))
     return list(map(tables.record_of, session.execute(statement).all()))
 

@@ -18,6 +18,7 @@ from flow_memory.codec import arguments
 from flow_memory.collections.catalog import CATALOG, COLLECTIONS, FORMAT_VERSION, RECEIPTS
 from flow_memory.collections.databases.factory import open_database
 from flow_memory.collections.databases.interface import Database, unavailable
+from flow_memory.collections.schema import Record
 from flow_memory.collections.tables import Tables
 from flow_memory.collections.values import as_json, checked_value, json_to_hash, unknown
 from flow_memory.collections.view import View
@@ -213,6 +214,22 @@ class Session:
         row = {"collection": tables.id, "id": receipt, "expiry": expiry, "digest": digest, "reply": reply}
         self.execute(RECEIPTS.insert(), row)
         return result
+
+    def edit_receipts(
+        self, tables: Tables, edit_key: Callable[[Any], Any], edit_record: Callable[[Record], Record]
+    ) -> None:
+        """Replace the keys that a repeated `put` returns, and the record that a repeated `update` does, as JSON."""
+        own = RECEIPTS.c.collection == tables.id
+        self.execute(RECEIPTS.delete().where(own, RECEIPTS.c.expiry < int(time.time())))
+        for receipt, text in self.execute(sa.select(RECEIPTS.c.id, RECEIPTS.c.reply).where(own)).all():
+            reply = edited = orjson.loads(text)
+            if type(reply) is list:
+                edited = list(map(edit_key, reply))
+            elif type(reply) is dict and reply.keys() <= tables.schema.fields.keys():
+                edited = edit_record(reply)
+            if edited != reply:
+                update = RECEIPTS.update().where(own, RECEIPTS.c.id == receipt)
+                self.execute(update, {"reply": orjson.dumps(edited).decode()})
 
 
 class Write(NamedTuple):

@@ -30,6 +30,8 @@ class Given(NamedTuple):
     place: str
     """Where it came from, for error messages: "contacts.csv, row 7". It is empty for a single record."""
     fields: Record
+    doubtful: Sequence[str] = ()
+    """The fields whose cells in a file can be read two ways."""
 
 
 def located(place: str, error: FlowMemoryError) -> FlowMemoryError:
@@ -69,8 +71,8 @@ class Writer:
     `links_later`, links are checked in `finish`, so they may lead to records that another writer has yet to store.
     A record that would stay as it is counts among `replaced` and `unchanged`, and is not written.
 
-    A bad record's error is passed to `refuse`. If that returns, the caller must still roll back. `check_change` is
-    given a stored record and its replacement, and may raise `InvalidInput`.
+    A bad record's error is passed to `refuse`. If that returns, the caller must still roll back. `compare` is
+    passed each record as it was given, with the stored one that it replaces or an empty dict.
     """
 
     def __init__(
@@ -82,9 +84,9 @@ class Writer:
         highest: int = 0,
         links_later: bool = False,
         refuse: Callable[[FlowMemoryError], None] = _raise,
-        check_change: Callable[[Record, Record], None] | None = None,
+        compare: Callable[[Given, Record], None] | None = None,
     ) -> None:
-        self._links_later, self._refuse, self._check_change = links_later, refuse, check_change
+        self._links_later, self._refuse, self._compare = links_later, refuse, compare
         self._session, self._tables, self._merges = session, tables, merges
         self._counters = session.counters(tables)
         if session.view and tables.schema.generates_keys and highest > self._counters.last_key:
@@ -106,16 +108,17 @@ class Writer:
         stored = self._stored(batch)
         self._check_visible([row._row for row in stored.values()], "This key belongs to a record")
         whole, records, new, changed = [], dict[int, Given](), list[Any](), list[Any]()
-        for place, fields in batch:
+        for given in batch:
+            place, fields, _ = given
             row = stored.get(tables.comparable(key, fields.get(key)))
             before = tables.record_of(row) if row else {}
+            if self._compare:
+                self._compare(given, before)
             if before and self._merges:
                 self.merged.update(repr(before).encode())
                 fields = before | fields
             try:
                 whole.append(record := self._completed(fields))
-                if before and self._check_change:
-                    self._check_change(before, record)
             except InvalidInput as error:
                 self._refuse(located(place, error))
                 continue
@@ -175,7 +178,7 @@ class Writer:
 
     def _stored(self, batch: Sequence[Given]) -> dict[Any, sa.Row[Any]]:
         tables, key = self._tables, self._tables.schema.key
-        keys = [tables.comparable(key, fields[key]) for _, fields in batch if fields.get(key) is not None]
+        keys = [tables.comparable(key, fields[key]) for _, fields, _ in batch if fields.get(key) is not None]
         rows = self._session.execute(sa.select(tables.records).where(tables.compared(key).in_(keys))) if keys else ()
         return {tables.comparable(key, row._mapping[tables.columns[key]]): row for row in rows}
 
@@ -205,7 +208,7 @@ class Writer:
             if changed:
                 replaced = session.sql.among(table.c._row, [row["_old"] for row in changed])
                 session.execute(table.update().where(replaced).values({column: None}))
-            for number, (place, _) in records.items():
+            for number, (place, _, _) in records.items():
                 value = rows[number][column.name]
                 if value is not None and row_by_value.setdefault(value, number) != number:
                     self._refuse(self._not_unique(place, name))
@@ -228,7 +231,7 @@ class Writer:
         tables, key = self._tables, self._tables.schema.key
         for name, collection in tables.schema.links.items():
             places: dict[Any, list[str]] = {}
-            for place, record in records:
+            for place, record, _ in records:
                 row, value = stored.get(tables.comparable(key, record[key])), tables.comparable(name, record[name])
                 is_unchanged = row and value == tables.comparable(name, row._mapping[tables.columns[name]])
                 if value is not None and not is_unchanged:

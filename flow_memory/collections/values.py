@@ -67,6 +67,13 @@ def text_of(value: Any) -> str:
     return str(value).lower() if type(value) is bool else value.isoformat() if isinstance(value, date) else str(value)
 
 
+def retyped_text(value: Any) -> str:
+    """Return a stored value as a file would most likely have it. The float 5.0 is "5", and no exponent is used."""
+    if isinstance(value, float):
+        value = Decimal(repr(value).removesuffix(".0"))
+    return format(value, "f") if isinstance(value, Decimal) else text_of(value)
+
+
 def json_to_hash(value: Any, default: Callable[[Any], Any], option: int = 0) -> bytes:
     """Call `orjson.dumps`, which would turn an interrupt or a time-out that lands in `default` into a TypeError."""
     try:

@@ -4,7 +4,7 @@ from typing import cast
 
 from flow_memory.errors import FlowMemoryError, Option, Remedy
 
-_MOST_ROWS = 50
+MOST_ROWS = 50
 _MOST_IN_A_ROW = 3
 
 
@@ -17,7 +17,7 @@ class BadRows:
 
     def add(self, *errors: FlowMemoryError) -> None:
         """Add the errors of one row. If there are too many rows, raise at once."""
-        if len(self._rows) == _MOST_ROWS and errors[0].problem not in self._rows:
+        if len(self._rows) == MOST_ROWS and errors[0].problem not in self._rows:
             self._is_cut_short = True
             raise self.refusal()
         self._rows[errors[0].problem] = errors[:_MOST_IN_A_ROW]
@@ -37,7 +37,7 @@ class BadRows:
         errors = [*(error for row in self._rows.values() for error in row), *last]
         if len(errors) == 1:
             return errors[0]
-        end = f"These are the first {_MOST_ROWS}, and there are more. " * self._is_cut_short + "Nothing was imported."
+        end = f"These are the first {MOST_ROWS}, and there are more. " * self._is_cut_short + "Nothing was imported."
         remedies: dict[object, Remedy] = {}
         for remedy in (remedy for error in errors for remedy in error.remedies):
             # An option can be passed only once: with the first row's value, or with all the rows' lists as one.

@@ -33,7 +33,7 @@ def may_be_total(row: Row, words: list[str]) -> bool:
 def noting_footers(rows: Iterable[NumberedRow], source: Source, *, end_is_given: bool) -> Iterator[NumberedRow]:
     """Yield every row. Then note the possible totals and footnotes, and the last rows if they are emptier."""
     totals = array("q")
-    lone = array("q")  # the rows that have one text and nothing else, in a wider table or after an empty row
+    lone = array("q")  # the rows that have nothing but a text such as "Note: counted twice."
     first_short = number = previous = others = 0
     fewest = 0  # the fewest cells that a row above `first_short` fills
     counts: set[int] = set()
@@ -43,10 +43,12 @@ def noting_footers(rows: Iterable[NumberedRow], source: Source, *, end_is_given:
         is_lone = count == len(words) == 1 and (len(row) > 1 or is_apart)
         if row and may_be_total(row, words):
             totals.append(number)
-        elif is_lone:
+        elif is_lone and ": " in words[0]:
             lone.append(number)
             first_short = first_short or number * bool(others)
-        elif count < fewest and (first_short or is_apart or len(words) < 2 or ":" in words[0]):
+        elif is_lone and others and (is_apart or len(words[0].split()) > 2):
+            first_short = first_short or number
+        elif count < fewest and (first_short or is_apart or len(words) == 1 or (words and ":" in words[0])):
             first_short = first_short or number
             counts.add(count)
         else:

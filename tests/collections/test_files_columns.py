@@ -94,13 +94,37 @@ def test_stored_values_show_a_rereading_if_nothing_is_remembered(
     things, load, doubtful, one, other, read, reread, option
 ):
     things.create({"id": int, "x": date if isinstance(read, date) else float}, key="id")
-    things.put({"id": 1, "x": read})  # like an import by release 0.2
-    with pytest.raises(InvalidInput, match=rf"row 2: Field 'x': This would .* going by '{other}' in row 3"):
-        load(column(doubtful, other))
-    assert values(things) == [read]
-    load(column(other, first=2))
-    assert "two readings of one cell" in load(column(doubtful, other)).notes[0]
-    assert values(things)[0] == reread
+    things.put([{"id": 1, "x": read}, {"id": 2, "x": read}])  # like an import by release 0.2
+    assert "row 2: Field 'x' changes, and its stored" in load(column(doubtful, other), dry_run=True).notes[0]
+    for _ in ("nothing is remembered", "this file's reading is"):
+        with pytest.raises(InvalidInput, match=rf"Field 'x': This would .* going by '{other}' in row 4") as refused:
+            load(column(doubtful, doubtful, other))
+        assert named_rows(refused) == [2, 3] and values(things)[:2] == [read, read]
+        load(column(other, first=3))
+
+
+@only_on_sqlite
+@pytest.mark.parametrize(
+    ("stored", "cells"),
+    [
+        ([date(2026, 1, 2), date(2026, 4, 5), date(2026, 3, 25)], ["1/2/2026", "5/4/2026", "25/3/2026"]),
+        ([date(2026, 1, 2), None, None], ["2026-02-01", "5/4/2026", "25/3/2026"]),
+        ([1.0, 2500.0, 0.5], ["1,000", "2,500", "0.5"]),
+        ([1.0, None, None], ["1000", "2.125", "0.5"]),
+    ],
+)
+def test_a_value_may_really_change_to_what_looks_like_its_other_reading(things, load, stored, cells):
+    things.create({"id": int, "x": type(stored[0])}, key="id")
+    things.put([{"id": number, "x": value} for number, value in enumerate(stored, 1)])
+    done = load(column(*cells))
+    assert done.notes == [] and done.changes[0].new in (date(2026, 2, 1), 1000)
+
+
+@only_on_sqlite
+def test_one_date_may_move_in_a_file_that_is_read_as_all_before_it(load):
+    load(column("2/1/2026", "25/3/2026"))
+    done = load(column("1/2/2026", "25/3/2026"))
+    assert (done.changed, done.notes) == (1, [])
 
 
 @only_on_sqlite

@@ -176,7 +176,7 @@ def test_a_row_that_says_total_and_adds_up_is_refused(read, content):
         (INVOICES + "\nMade by Ana, in May,\n", "Row 5 is emptier"),
         ("a,b\nx,\ny,2\nExported by Ana,\n", "last_row=3"),
         (INVOICES + "Note: counted twice.,,\nBeta,I3,5.00\n", "Row 4 may be a footnote"),
-        ("a,b\nNorth,\nx,1\n,Counted twice\ny,2\nSource,\n", "Rows 2, 4 may be footnotes"),
+        ("a,b\nRegion: North,\nx,1\n,Note: twice\ny,2\nSource,\n", "Rows 2, 4 may be footnotes"),
         ("a\nx\ny\n\nNote: counted twice.\n", "Row 5 is emptier"),
     ],
 )
@@ -191,3 +191,15 @@ def test_a_row_that_may_be_a_total_or_a_footnote_is_a_record_with_a_note(read, c
 )
 def test_an_ordinary_record_has_no_note(read, rest):
     assert read(INVOICES + rest)[1] == ""
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,city,email\nAna,Rome,a@x\nBo,,\nMaria da Silva,,\nCy,Oslo,c@x\nDi,Bern,d@x\n",
+        "sku,stock\nA-1,5\nB-2,\nC-3,7\nD-4,\n",
+        "id,x,y\n1,2,3\n4,5,\n",
+    ],
+)
+def test_a_sparse_table_has_no_note(read, content):
+    assert read(content)[1] == ""

@@ -8,6 +8,8 @@ from pydantic import BaseModel
 
 from flow_memory import Conflict, InvalidInput
 from flow_memory.cli.main import main
+from flow_memory.collections.catalog import RECEIPTS
+from flow_memory.collections.queries import PAGE
 
 only_on_sqlite = pytest.mark.parametrize("collections_url", ["sqlite"], indirect=True)
 
@@ -21,7 +23,8 @@ def test_a_key_becomes_text_and_its_records_keep_all_else(things, load):
     trial = load(tomorrow, as_text=["SKU"], dry_run=True)
     assert things.get(341)["name"] == "Ink"
     done = load(tomorrow, as_text=["SKU"], if_matches=trial.digest)
-    assert (done.added, done.unchanged) == (1, 1) and "'sku' was changed from int to str" in done.notes[0]
+    assert (done.added, done.unchanged) == (1, 1) and "makes the field 'sku' text" in done.notes[1]
+    assert "row 2: The key '0341' makes a new record beside '341'" in done.notes[0]
     assert [(each["sku"], each["shelf"]) for each in things.find()] == [("0341", 3), ("341", 2), ("4242", 1)]
     assert things.search("pen")[0].record == things.get("4242")
     with pytest.raises(Conflict, match="unique"):
@@ -40,6 +43,57 @@ def test_each_type_is_converted_beside_links_and_all_or_none(contacts, load):
     changed = {"age": Decimal(34), "spend": "0.10", "born": "1990-02-01", "rating": Decimal("0.1"), "active": "true"}
     assert repr(contacts.get("ana")) == repr(before[0] | changed)
     assert [each["email"] for each in contacts.find(order_by="age")] == ["ed", "bo", "ana", "cy", "di"]
+
+
+@only_on_sqlite
+def test_a_later_file_that_doubles_a_record_of_the_number_key_is_warned_of(load):
+    load("sku\n341\n7\n", key="sku")
+    load("sku\nA1\n", as_text="sku")
+    assert load("sku\n007\n7\n0999\n").notes == []
+    assert "row 3: The key '0341' makes a new record beside '341'" in load("sku\n007\n0341\n").notes[0]
+
+
+@only_on_sqlite
+@pytest.mark.parametrize("option", ["as_text", "as_decimal"])
+def test_stored_numbers_become_what_a_file_says(things, load, option):
+    things.create({"id": int, "x": float, "y": Decimal}, key="id")
+    load(text := "id,x,y\n1,5,1.50\n2,10000000000000000,100\n3,0.00001,0.0000001\n")
+    assert load(text, **{option: ["x", "y"]}).unchanged == 3
+
+
+def test_earlier_writes_can_be_repeated_and_forgotten(memory, things, load):
+    things.create({"user": int, "note": str, "bin": int}, owner="user")
+    key = things.put({"user": 7, "note": "private", "bin": 1}, idempotency_key="put")
+    things.update(key, {"note": "secret"}, idempotency_key="update")
+    load("user,bin\n8,01\n", as_text=["user", "bin"])
+    assert things.update(key, {"note": "secret"}, idempotency_key="update") == things.get(key)
+    load("id,user\nA1,8\n", as_text="id")
+    assert things.put({"user": "7", "note": "private", "bin": "1"}, idempotency_key="put") == str(key)
+    assert memory.forget_user("7").records == 1
+    assert "secret" not in things._project.read(lambda session: str(session.execute(RECEIPTS.select()).all()))
+
+
+@only_on_sqlite
+def test_a_repeat_that_is_skipped_changes_no_type(things, load):
+    load("id,x\n1,5\n", idempotency_key="today")
+    assert load("id,x\n1,05\n", idempotency_key="today", as_text="x").notes == []
+    assert things.find() == [{"id": 1, "x": 5}]
+
+
+def test_a_loop_during_which_the_key_becomes_text_is_ended(things, load):
+    things.create({"id": int}, key="id")
+    things.put([{"id": number} for number in range(PAGE + 1)])
+    next(loop := things.iterate())
+    load("id\nA1\n", as_text="id")
+    with pytest.raises(Conflict, match="Begin the loop again"):
+        list(loop)
+
+
+@only_on_sqlite
+def test_a_key_of_dates_stays_one(load):
+    load(days := "day\n25/1/2026\n", key="day")
+    with pytest.raises(InvalidInput, match="The key 'day' cannot become text"):
+        load(days, as_text="day")
 
 
 @only_on_sqlite

@@ -30,7 +30,7 @@ _SERIAL = re.compile(r"\d{5}([.,]\d+)?").fullmatch
 _FORMAT_AS_DATE = "If it is a spreadsheet's count of days, format that column as dates and save the file again."
 _WRITE_A_DATE = "Write a date as 2026-04-03, or 2026-04-03T09:30:00Z."
 _MOMENTS = (date, datetime)
-INFERRED = "inferred"
+INFERRED, WAS_INT = "inferred", "was int"
 
 
 class Column:
@@ -68,12 +68,23 @@ class Column:
         return notation if notation.chosen else None
 
     @property
+    def is_in_doubt(self) -> bool:
+        """Whether a cell can be read two ways, and the user has not said which is meant."""
+        return bool(self.notation and self.notation.doubtful and not self.notation.given)
+
+    def has_two_readings(self, cell: Any) -> bool:
+        text = spellings.plain(cell) if type(cell) is str else ""
+        if self.kind in _MOMENTS:
+            return len(set(spellings.moments(text).values())) > 1
+        return len(set(spellings.numbers(spellings.without_currency(text)[0]).values())) > 1
+
+    @property
     def currency(self) -> str | None:
         """The sign that is left out of the column's amounts."""
         return min(self.survey.currencies, default=None) if self.kind in (int, float, Decimal) else None
 
     def compare_with_earlier_imports(self) -> None:
-        signs = [each for each in self._earlier if each not in (INFERRED, *WORDS)]
+        signs = [each for each in self._earlier if each not in (INFERRED, WAS_INT, *WORDS)]
         if signs and self.currency not in (None, *signs):
             self.note(f"the amounts are in {self.currency}, and earlier imports had {signs[0]}", OWN_COLUMN)
         if not (notation := self.notation) or not notation.earlier:

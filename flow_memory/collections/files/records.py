@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from flow_memory.collections.declaration import GENERATED_KEY, MOST_FIELDS, checked_field_name, declared, retyped
-from flow_memory.collections.files.columns import INFERRED, Column
+from flow_memory.collections.files.columns import INFERRED, WAS_INT, Column
 from flow_memory.collections.files.escapes import unescaped
 from flow_memory.collections.files.names import matching, names_a_code, names_a_key, proposed_name
 from flow_memory.collections.files.notation import Ambiguous, Notation
@@ -77,6 +77,8 @@ class FileRecords:
         self._asked = dict.fromkeys(options.as_decimal, Decimal) | dict.fromkeys(options.as_text, str)
         self.retyped: dict[str, type] = {}
         """The stored fields that `as_text` and `as_decimal` give another type."""
+        self.doubtful: list[str] = []
+        """While iterating into an existing collection, the current record's fields that can be read two ways."""
         self.bad_rows = self._source.bad_rows = BadRows()
         try:
             self._observe_columns(counts_ids=schema is None and key is None)
@@ -96,6 +98,8 @@ class FileRecords:
         """Return how this file's columns are read, for the collection to remember."""
         numbers = (name for name, kind in self.schema.fields.items() if kind in (int, float, Decimal))
         readings = {} if self._declared else {name: [INFERRED] for name in numbers}
+        if self.schema.key in self.retyped:
+            readings[self.schema.key] = [WAS_INT]
         for name, column in self.columns.items():
             if column.notation:
                 readings.setdefault(name, []).append(str(column.notation.chosen))
@@ -110,6 +114,8 @@ class FileRecords:
             for header, name in self._fields.items()
             if name is not None
         }
+        columns = self.columns if self._declared else {}
+        in_doubt = [(header, name) for header, (name, *_) in steps.items() if columns and columns[name].is_in_doubt]
         ambiguous = set[str]()  # one row is enough to show that a column is
         self.bad_rows = self._source.bad_rows = BadRows()
         with self.bad_rows:
@@ -130,6 +136,7 @@ class FileRecords:
                     except InvalidInput as error:
                         errors[header] = error
                 if not errors:
+                    self.doubtful = [name for each, name in in_doubt if columns[name].has_two_readings(cells.get(each))]
                     yield start + row, record
                 elif new := [(header, error) for header, error in errors.items() if header not in ambiguous]:
                     ambiguous.update(header for header, error in new if isinstance(error, Ambiguous))
@@ -241,7 +248,6 @@ class FileRecords:
             kind = its_kind if matching(asked, [name]) or matching(asked, [header]) else kind
         if kind and self._declared.get(name, kind) is not kind:
             self.retyped[name] = kind
-            self.note(f"Field {name!r} was changed from {chosen[name].__name__} to {kind.__name__}, in every record.")
         marks = Notation(MARKS, self._options.decimal_mark, earlier)
         orders = Notation(ORDERS, self._options.date_order, earlier)
         return Column(

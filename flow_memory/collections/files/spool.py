@@ -64,7 +64,8 @@ class Spool:
             self.keys.update(f"{text}\0".encode() if text else b"")
             self.contents.update(json_to_hash(fields, str))
             try:
-                self._file.execute("INSERT INTO given VALUES (?, ?)", (text, pickle.dumps((location, fields))))
+                data = pickle.dumps((location, fields, records.doubtful))
+                self._file.execute("INSERT INTO given VALUES (?, ?)", (text, data))
                 self.count += 1
             except sqlite3.IntegrityError:
                 (data,) = self._file.execute("SELECT data FROM given WHERE key = ?", (text,)).fetchone()
@@ -76,6 +77,10 @@ class Spool:
         with _using_temporary_folder():
             for (data,) in self._file.execute("SELECT data FROM given ORDER BY rowid"):
                 yield Given(*pickle.loads(data))
+
+    @_using_temporary_folder()
+    def has_key(self, key: str) -> bool:
+        return bool(self._file.execute("SELECT 1 FROM given WHERE key = ?", (key,)).fetchone())
 
     def close(self) -> None:
         self._file.close()

@@ -1,5 +1,6 @@
-"""Round trips are what a real network charges for, so they are counted here."""
+"""Round trips are what a real network charges for, so they are counted here, and so are the rows that are read."""
 
+import psycopg
 import pytest
 
 from flow_memory import Memory
@@ -50,6 +51,22 @@ def test_round_trips(postgres_server, postgres_url, project, case):
         before = proxy.requests
         work(store)
         assert 1 <= proxy.requests - before <= most
+
+
+def test_a_write_reads_few_items_of_a_list_that_has_grown_since_the_tables_were_analysed(postgres_server):
+    url = postgres_server.database(pgvector=False)
+    store = Memory(url).scope("project")
+    store.put("list", [1])
+    postgres_server.run("VACUUM ANALYZE", url)
+    store.put("list", list(range(5000)))
+    with psycopg.connect(url) as connection:
+        with store.batch(connection=connection) as batch:
+            batch.add_to_list("list", "new", unique=True, max_length=5000)
+            batch.remove_from_list("list", 4000)
+            batch.pop_from_list("list", end="first")
+        read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = '_store_items'"
+        assert 3 <= connection.execute(read).fetchone()[0] < 20
+    assert batch.results == [True, True, 1]
 
 
 def test_a_warm_search_checks_all_of_a_users_threads_together(postgres_server, postgres_url, project):

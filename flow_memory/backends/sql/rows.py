@@ -16,6 +16,8 @@ SWEPT_ROWS, SWEPT_ITEMS = 32, 100
 SCRUBBED_ROWS = 200
 """How many expired entries an erasure deletes in one transaction."""
 _ORDER = {False: "ORDER BY position", True: "ORDER BY position DESC"}  # by whether to start from the end
+# Items are changed by a range of positions. To join with a subquery's rows, PostgreSQL may read the whole list.
+_POSITION = {end: f"(SELECT position FROM items WHERE entry = ? {by} LIMIT 1 OFFSET ?)" for end, by in _ORDER.items()}
 
 
 @dataclass(slots=True)
@@ -155,19 +157,19 @@ class Rows(ABC):
 
     def delete_oldest(self, entry: Entry, count: int, *, skip: int) -> None:
         self._execute(
-            "DELETE FROM items WHERE entry = ? AND position IN "
-            "(SELECT position FROM items WHERE entry = ? ORDER BY position LIMIT ? OFFSET ?)",
-            (entry.id, entry.id, count, skip),
+            f"DELETE FROM items WHERE entry = ? AND position BETWEEN {_POSITION[False]} AND {_POSITION[False]}",
+            (entry.id, entry.id, skip, entry.id, skip + count - 1),
         )
         entry.length -= count
 
     def move_items(self, source: Entry, target: Entry, count: int, *, from_end: bool) -> None:
         """Move the first or last `count` items to another entry, at the same positions."""
-        self._execute(
-            "UPDATE items SET entry = ? WHERE entry = ? AND position IN "
-            f"(SELECT position FROM items WHERE entry = ? {_ORDER[from_end]} LIMIT ?)",
-            (target.id, source.id, source.id, count),
-        )
+        if count:
+            self._execute(
+                f"UPDATE items SET entry = ? WHERE entry = ? AND position {'>=' if from_end else '<='} "
+                + _POSITION[from_end],
+                (target.id, source.id, source.id, count - 1),
+            )
         target.length += count
 
     def _first_position(self, entry: Entry) -> Any:

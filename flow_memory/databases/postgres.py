@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 import orjson
 import psycopg
 import sqlalchemy as sa
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from flow_memory.concurrency import current_gate
 from flow_memory.databases import postgres_url
@@ -40,7 +41,7 @@ _REMEDIES = {
     "25006": " Use the URL of the primary server, and a role that may write.",
     "54000": " A key, an item's key or a value is too large for PostgreSQL. Use a smaller one.",
     "53100": " Free some space on the server's disk, and try again.",
-    "42501": f" Make this role the owner of the schema {SCHEMA}, or let it create one.",
+    "42501": f" Make this role the owner of the schema {SCHEMA} or a member of its owner, or let it create one.",
 }
 
 
@@ -200,12 +201,12 @@ def _connection_options(url: str, url_name: str) -> dict[str, Any]:
     try:
         if not scheme["driver"]:
             return conninfo_to_dict("postgresql://" + re.sub(r"(?<=[?&])ssl=(?!true)", "sslmode=", url[scheme.end() :]))
-        parsed = sa.make_url(url)
-        options = parsed.translate_connect_args(username="user", database="dbname")
-        for name, given in parsed.normalized_query.items():
-            if not name.endswith("statement_cache_size"):  # asyncpg's, for a pooler, which we detect
-                options["sslmode" if name == "ssl" else name] = ",".join(given)
-        return conninfo_to_dict("", **options)
+        _, given = PGDialect_psycopg().create_connect_args(sa.make_url(url))  # type: ignore[no-untyped-call]
+        # asyncpg's size of its cache is set for a pooler, which we detect.
+        options = {
+            "sslmode" if name == "ssl" else name: each for name, each in given.items() if "cache_size" not in name
+        }
+        return conninfo_to_dict(make_conninfo(**options))
     except (psycopg.Error, sa.exc.ArgumentError, ValueError) as error:  # its text can quote the password
         unknown = re.search(r'invalid (?:URI query parameter:|connection option) "(\w+)"', str(error))
         if unknown and re.search(rf"@[^@]*[?&]{unknown[1]}=[^@]*$", url):

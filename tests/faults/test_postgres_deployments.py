@@ -172,6 +172,13 @@ def test_prefects_own_database_by_prefects_own_url(secured):
     assert store.put("long", long) and store.get("long") == long
 
 
+def test_sqlalchemys_form_of_url_may_list_hosts_and_has_its_options_checked(postgres_server, url):
+    name, hosts = url.rpartition("/")[2], f"host=127.0.0.1:{free_port()}&host=127.0.0.1:{postgres_server.port}"
+    listed = f"postgresql+asyncpg://{name}:s3cret@/{name}?{hosts}&prepared_statement_cache_size=0"
+    assert Memory(listed).scope("project").increment("n") == 1
+    assert "option 'command_timeout', which libpq lacks" in error_of(lambda: Memory(f"{listed}&command_timeout=5"))
+
+
 def test_tls_is_checked_as_the_url_says(secured, tmp_path):
     server, authority = secured
     url = server.database(pgvector=False).replace("postgresql:", "postgresql+asyncpg:")

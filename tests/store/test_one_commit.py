@@ -1,5 +1,6 @@
 """`batch(connection=)` and `cursor(connection=)` write in the caller's own PostgreSQL transaction."""
 
+import asyncio
 import os
 import random
 import subprocess
@@ -190,6 +191,46 @@ def test_a_transaction_that_ended_inside_the_with_records_nothing(store, url, en
             cursor.unseen(rows(1), **BY)
             getattr(connection, end)()
     assert store.keys() == []
+
+
+def test_a_connection_in_pipeline_mode_sees_what_was_loaded(store, url):
+    given = []
+    for _ in range(2):
+        with (
+            psycopg.connect(url) as connection,
+            connection.pipeline(),
+            store.cursor("orders", start=0, connection=connection) as cursor,
+        ):
+            given.append(cursor.unseen(rows(1), **BY))
+    assert given == [rows(1), []]
+
+
+def test_unseen_during_a_copy_names_the_cause(store, url, table, monkeypatch):
+    with store.cursor("orders", start=0) as cursor:
+        cursor.unseen(rows(1), **BY)
+    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.2")
+    with (
+        pytest.raises(InvalidInput, match=r"busy .* with a COPY"),
+        psycopg.connect(url) as connection,
+        Memory(url).scope("flow", "sync").cursor("orders", start=0, connection=connection) as cursor,
+        connection.cursor().copy(f"COPY {table} FROM STDIN"),
+    ):
+        cursor.unseen(rows(1), **BY)
+
+
+async def test_an_async_connection_is_waited_for_but_not_during_a_copy(url, project, table, monkeypatch):
+    Memory(url).scope("project").put("orders", 1)
+    monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.5")
+    store = AsyncMemory(url).scope("project")
+    async with (
+        await psycopg.AsyncConnection.connect(url) as connection,
+        store.cursor("orders", start=0, connection=connection) as cursor,
+    ):
+        busy = connection.execute("SELECT pg_sleep(0.05)")
+        assert (await asyncio.gather(busy, cursor.unseen(rows(1), **BY)))[1] == rows(1)
+        async with connection.cursor().copy(f"COPY {table} FROM STDIN"):
+            with pytest.raises(InvalidInput, match=r"busy .* with a COPY"):
+                await cursor.unseen(rows(1), **BY)
 
 
 def test_writing_to_the_scope_before_the_commit_names_the_cause(store, url, monkeypatch):

@@ -43,7 +43,7 @@ class JoinedBackend:
 
     def __init__(self, backend: PostgresBackend, connection: Any) -> None:
         self._backend = backend
-        self._connection = BorrowedConnection(connection)
+        self._connection = BorrowedConnection(connection, backend.timeout)
         self._transaction_start: str | None = None
         self.location = backend.location
 

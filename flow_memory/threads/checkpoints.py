@@ -130,8 +130,9 @@ class Checkpoints(Bound):
     ) -> Plan[None]:
         """Send the commands from `steps`, which also returns the new latest checkpoint if it stores one."""
         cached, run = address.cache.known.get(address.space), address.run or Run()
-        if cached and address.user_id not in (None, cached.options.get("owner")):
-            cached = None
+        expected = without_none(owner=address.user_id, life=run.life)
+        if cached and not expected.items() <= cached.options.items():
+            cached = None  # only the store may refuse a write
 
         def attempt() -> Plan[None]:
             nonlocal cached
@@ -309,11 +310,13 @@ class Checkpoints(Bound):
 
     def _delete(self, address: Address) -> Plan[None]:
         yield from Log(self._settings, self._storage_key, address.thread_id, user_id=address.user_id).clear()
+        address.cache.clear()
 
     def _prune(self, address: Address, needs_parent: Callable[[Typed], bool]) -> Plan[None]:
         def attempt() -> Plan[None]:
             yield from self._refresh(address)
             yield from prune(address.cache.namespace, needs_parent)
+            address.cache.clear()
 
         return retry_on_conflict(attempt)
 

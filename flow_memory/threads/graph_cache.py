@@ -29,6 +29,8 @@ class GraphCache:
         """By LangGraph's `checkpoint_ns`."""
         self.cuts: dict[str | None, Cut] = {}
         """The long values that were last stored. A piece is named for its contents, so it cannot be stale."""
+        self._life: str | None = None
+        """Another life shows that the thread was deleted, and then its words must not stay here."""
 
     def size(self) -> int:
         cuts = sum([2 * len(cut.data) + _PIECE * len(cut.contents) for cut in self.cuts.values()])
@@ -36,10 +38,14 @@ class GraphCache:
 
     def note(self, space: str, known: Known, cuts: Mapping[str | None, Cut] | None = None) -> Known:
         with caches.locked([self], self._limit):
-            if len(self.known) > _MOST_SPACES:
-                self.known.clear()
+            if len(self.known) > _MOST_SPACES or known.options.get("life") != self._life:
+                self.known, self.cuts, self._life = {}, {}, known.options.get("life")
             self.known[space], self.cuts = known, {**self.cuts, **(cuts or {})}
         return known
+
+    def clear(self) -> None:
+        with caches.locked([self], self._limit):
+            self.known, self.cuts = {}, {}
 
     def pieces(self) -> dict[str, Any]:
         return {name: piece for cut in self.cuts.values() for name, piece in cut.contents.items()}

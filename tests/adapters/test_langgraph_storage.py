@@ -19,6 +19,7 @@ from flow_memory.admin.restore import restore
 from flow_memory.engine.plans import follow
 from flow_memory.engine.transactions import fetch, scan
 from flow_memory.threads import checkpoint_pruning, checkpoints
+from flow_memory.threads.graph_cache import cache_of
 from flow_memory.threads.graph_state import last_step_time, timed_messages
 from flow_memory.threads.keys import CHECKPOINT_KEYS, thread_namespace
 from flow_memory.threads.pieces import Pieces, joined, whole
@@ -317,6 +318,7 @@ def test_two_writers_and_a_pruner_leave_every_checkpoint_whole(real_url, project
 @pytest.mark.slow
 def test_a_run_that_outlasts_its_threads_expiry_stores_the_pieces_again(real_url, project):
     def outlast(_):
+        wait_until(lambda: any(each.pending_writes for each in FlowMemorySaver(memory).list(config())))  # sent late
         FlowMemorySaver(memory, ttl=0.01).put_writes(config(checkpoint_id="1"), [("n", 2)], "task")
         wait_until(lambda: memory.storage_keys() == [])
         return {"messages": [said("e")]}
@@ -379,3 +381,34 @@ def test_an_encrypted_thread_is_exported_as_it_is_stored(memory):
     chat(FlowMemorySaver(memory, serde=serde)).invoke({"messages": messages}, config(user_id="ada"))
     assert whole(serde.dumps_typed(messages))[1] in (exported := memory.export_user("ada"))
     assert text("a") not in exported
+
+
+@pytest.mark.parametrize("way", ["prune", "delete", "elsewhere"])
+def test_deleted_messages_leave_the_processs_cache(memory, way):
+    def is_held():
+        cuts = cache_of(memory, "langgraph", "t").cuts.values()
+        return any(text("a", 3000).encode() in cut.data for cut in cuts)
+
+    steps = chat(saver := FlowMemorySaver(memory))
+    for change in (said("a", 3000), RemoveMessage("a")):
+        steps.invoke({"messages": [change]}, config())
+    assert is_held()
+    if way == "elsewhere":
+        memory.thread("t", storage_key="langgraph").clear()
+        steps.invoke({"messages": ["Hi"]}, config(user_id="bob"))
+    else:
+        saver.prune(["t"], strategy="delete" if way == "delete" else "keep_latest")
+    assert not is_held()
+
+
+def test_a_run_is_not_refused_for_a_thread_of_its_id_in_another_database(redis_server, project):
+    here, there = (Memory(f"redis://127.0.0.1:{redis_server.port}?db={number}") for number in (0, 1))
+    chat(FlowMemorySaver(here)).invoke({"messages": [said("a")]}, config(user_id="ada"))
+    chat(other := FlowMemorySaver(there)).invoke({"messages": [said("b")]}, config(user_id="bob"))
+
+    def look_there(_):
+        other.get_tuple(config())
+        return {"messages": [said("c")]}
+
+    graph(FlowMemorySaver(here), CHAT, look_there=look_there).invoke({"messages": []}, config(), durability="sync")
+    assert [ids(chat(FlowMemorySaver(each)).get_state(config())) for each in (here, there)] == [["a", "c"], ["b"]]

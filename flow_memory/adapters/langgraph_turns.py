@@ -1,11 +1,13 @@
 """Chooses a graph's input for a user's message, so that a retry neither repeats nor drops it."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 
 from flow_memory.aliases import Name
 from flow_memory.errors import InvalidInput
+from flow_memory.threads.turns import warn_of_unsent
 
 if TYPE_CHECKING:
     from langgraph.types import StateSnapshot
@@ -22,18 +24,29 @@ def turn_input(state: "StateSnapshot", content: str | list[Any], message_id: Nam
     """
     if message_id is None or not (name := str(message_id)):
         raise InvalidInput("message_id must name the user's message, and be the same in each attempt.")
-    messages = state.values.get("messages", [])
-    # A summary may have replaced the message, but LangGraph copies the config's message_id to each checkpoint.
-    if name == str((state.metadata or {}).get("message_id")) or any(message.id == name for message in messages):
+    messages = convert_to_messages(state.values.get("messages", []))
+    if any(message.id == name for message in messages):
         return None
-    return {"messages": [*_last_results(messages), HumanMessage(content, id=name)]}
+    if _was_removed(name, state, messages):
+        warn_of_unsent(name)
+        return None
+    # `get_state` shows the results of an unfinished step, but new input discards them, so they are given again.
+    has_unfinished = any(isinstance(task.result, dict) and "messages" in task.result for task in state.tasks)
+    return {"messages": [*_last_results(messages, has_unfinished), HumanMessage(content, id=name)]}
 
 
-def _last_results(messages: list[Any]) -> list[ToolMessage]:
-    """Return a result for each call that an unfinished run ended on, since chat APIs refuse a call without one.
+def _was_removed(name: str, state: "StateSnapshot", messages: Sequence[BaseMessage]) -> bool:
+    """Tell whether the graph had the message, and then summarised or trimmed it with all that came before it.
 
-    The results that exist are given again: `get_state` shows those of an unfinished step, but new input discards them.
+    LangGraph copies the config's `message_id` to each checkpoint, but also in a call that does not bring the message.
     """
+    metadata = state.metadata or {}
+    has_earlier = any(each.type == "human" and "lc_source" not in each.additional_kwargs for each in messages)
+    return name == str(metadata.get("message_id")) and metadata.get("source") != "update" and not has_earlier
+
+
+def _last_results(messages: Sequence[BaseMessage], with_existing: bool) -> list[ToolMessage]:
+    """Return a result for each call that an unfinished run ended on, since chat APIs refuse a call without one."""
     results: dict[str | None, ToolMessage] = {}
     for message in reversed(messages):
         if not isinstance(message, ToolMessage):
@@ -41,6 +54,7 @@ def _last_results(messages: list[Any]) -> list[ToolMessage]:
             return [
                 results.get(call["id"]) or ToolMessage(_NO_RESULT, tool_call_id=call["id"], status="error")
                 for call in calls
+                if with_existing or call["id"] not in results
             ]
         results[message.tool_call_id] = message
     return []

@@ -73,7 +73,13 @@ class MessageHistory(History):
         return items
 
     def _reviser(self, items: list[Any]) -> Callable[[list[Any]], list[Any]] | None:
-        return compaction.unless_erased(items)
+        def with_warning(stored: list[Any]) -> list[Any]:
+            if not earlier_runs.isdisjoint(item.get("run_id") for item in stored):
+                self._warn("messages that it has already are added again. Save the result, not its all_messages().")
+            return items
+
+        earlier_runs = {item["run_id"] for item in items} - {items[-1]["run_id"], None}
+        return compaction.unless_erased(items) or (with_warning if earlier_runs else None)
 
     def _items(self, given: Any) -> list[Any]:
         given = given if isinstance(given, list) else [given]

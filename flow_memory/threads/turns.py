@@ -7,6 +7,8 @@ from flow_memory.codec import arguments, values
 from flow_memory.codec.times import time_of, with_time, without_time
 from flow_memory.engine import commands
 from flow_memory.engine.plans import Plan
+from flow_memory.engine.runtime import runtime
+from flow_memory.engine.speech import speech_of
 from flow_memory.errors import Conflict, InvalidInput
 from flow_memory.threads.history import ItemHistory
 from flow_memory.threads.log import FIRST_PAGE, Addition, Tail
@@ -48,6 +50,7 @@ class TurnHistory(ItemHistory):
                 raise Conflict(f"Thread {self.thread_id!r} has changed meanwhile.")
             copy = self._copy(tail)
             if repeated := self._repeated(copy, items, addition.items[0].json):
+                self._warn_if_other_turns(values.decode_list([*repeated.values()]), items)
                 self._log.edit(addition, repeated, self._removal(tail, repeated))
         if not (copy or self._has_saved):
             yield from self._warn_if_seen(addition)
@@ -89,6 +92,14 @@ class TurnHistory(ItemHistory):
             changes[0] = with_time(values.dumps(system), time_of(copy[0]))
         return changes
 
+    def _warn_if_other_turns(self, replaced: list[Any], items: list[Any]) -> None:
+        old, new = ([text for role, text, _ in map(speech_of, each) if role == "user"] for each in (replaced, items))
+        if old and (old[:1] != new[:1] or (self._has_saved and old != new)):
+            self._warn(
+                "this turn replaced an earlier one that has the same idempotency_key, but other words of the user's. "
+                "If it is no retry, give each message its own key, and make a new history or session for it."
+            )
+
     def _warn_if_seen(self, addition: Addition) -> Plan[None]:
         if (yield from self._log.execute(commands.read_receipt(self._turn)))[0]:
             self._warn(
@@ -97,6 +108,14 @@ class TurnHistory(ItemHistory):
             )
         else:
             addition.steps.append(commands.write_receipt(self._turn, b"1"))
+
+
+def warn_of_unsent(message_id: str) -> None:
+    """Warn for LangGraph's `turn_input`, which cannot always tell a retry from a new message."""
+    runtime().warn(
+        f"Message {message_id!r} is not sent: the graph has run with this message_id, and seems to have summarised it. "
+        "If that run was for something else, such as a greeting or a resume, leave message_id out of its config."
+    )
 
 
 def _digest(json: bytes) -> str:

@@ -1,4 +1,6 @@
 import asyncio
+import operator
+from typing import Annotated, TypedDict
 
 import pytest
 from agents import Agent, RunConfig, Runner, function_tool
@@ -6,7 +8,7 @@ from agents.extensions.memory import EncryptedSession
 from agents.testing.model import ScriptedModel, assistant_message, function_call
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from pydantic_ai import Agent as PydanticAgent
 from pydantic_ai.models.test import TestModel
 
@@ -41,9 +43,9 @@ async def test_a_repeat_replaces_its_own_turn_among_others_like_it(session, limi
     start = "" if "max_messages" in limit else "Yes a "
     assert await turn(session("c", **limit), "C") == start + "Yes b Yes d"
     await turn(session(**limit), "e")
+    assert caplog.text == ""
     await turn(session("d", **limit), "D", "Other words")
     assert (await said(session())).endswith("Yes C Yes e Other words D") and "d" not in (await said(session())).split()
-    assert caplog.text == ""
 
 
 async def test_a_turn_is_found_after_a_summary_and_one_inside_it_is_warned_of(session, caplog):
@@ -107,7 +109,7 @@ def test_langchains_history_points_to_ids(flow_memory):
         FlowMemoryChatMessageHistory("t", idempotency_key="a")
 
 
-def test_a_graph_knows_a_message_that_a_summary_replaced(flow_memory):
+def test_a_graph_knows_a_message_that_a_summary_replaced(flow_memory, caplog):
     def summarise(state):
         return {"messages": [RemoveMessage(state["messages"][0].id), AIMessage("Summary")]}
 
@@ -115,6 +117,7 @@ def test_a_graph_knows_a_message_that_a_summary_replaced(flow_memory):
     config = {"configurable": {"thread_id": "t", "message_id": 7}}
     graph.invoke(turn_input(graph.get_state(config), "Hi", 7), config)
     assert turn_input(graph.get_state(config), "Hi", 7) is None
+    assert caplog.text.count("Message '7' is not sent") == 1
     with pytest.raises(InvalidInput, match="message_id"):
         turn_input(graph.get_state(config), "Hi", None)
 
@@ -131,3 +134,58 @@ def test_a_new_message_keeps_the_result_of_a_call_beside_one_that_failed(flow_me
     graph.invoke(turn_input(graph.get_state(config), "Pay", 1), config)
     result = graph.invoke(turn_input(graph.get_state(config), "Stop", 2), config, interrupt_before=["ask"])
     assert [each.text[:9] for each in result["messages"]] == ["Pay", "", "Paid", "This call", "Stop"]
+
+
+@pytest.mark.parametrize("before", ["update", "first update", "resume"])
+def test_a_message_is_sent_after_another_call_had_its_config(flow_memory, before):
+    built = StateGraph(MessagesState).add_node("ask", lambda _: interrupt("Sure?") and {}).add_edge(START, "ask")
+    graph, config = built.compile(FlowMemorySaver()), {"configurable": {"thread_id": "t", "message_id": 2}}
+    if before != "first update":
+        graph.invoke({"messages": ["Pay"]}, {"configurable": {"thread_id": "t", "message_id": 1}})
+    if before == "resume":
+        graph.invoke(Command(resume="No"), config)
+    else:
+        graph.update_state(config, {"messages": [AIMessage("A note")]}, as_node="ask")
+    assert graph.invoke(turn_input(graph.get_state(config), "Stop", 2), config)["messages"][-1].text == "Stop"
+
+
+def test_a_list_that_only_appends_gets_no_result_twice_and_may_hold_dicts(flow_memory):
+    class State(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    built = StateGraph(State).add_node("answer", lambda _: {}).add_edge(START, "answer")
+    graph, config = built.compile(FlowMemorySaver()), {"configurable": {"thread_id": "t"}}
+    call = AIMessage("", tool_calls=[{"name": "f", "args": {}, "id": "a"}])
+    failed = [{"role": "user", "content": "Pay"}, call, ToolMessage("Paid", tool_call_id="a")]
+    graph.invoke({"messages": failed}, config, interrupt_before=["answer"])
+    assert [each.text for each in turn_input(graph.get_state(config), "Well?", 2)["messages"]] == ["Well?"]
+
+
+@pytest.mark.parametrize(
+    ("attempts", "warnings"),
+    [
+        ([["a"], ["a"]], 0),
+        ([["a", "a"]], 0),
+        ([["a", "b"], ["a", "b"]], 0),
+        ([["a"], ["b"]], 1),
+        ([["a", "b", "a"]], 1),
+    ],
+    ids=str,
+)
+async def test_one_key_for_several_messages_is_warned_of(flow_memory, caplog, attempts, warnings):
+    for questions in attempts:
+        session = FlowMemorySession("t", idempotency_key="k")
+        for question in questions:
+            await session.add_items([{"role": "user", "content": question}])
+            await session.add_items([{"role": "assistant", "content": "ok"}])
+    assert caplog.text.count("give each message its own key") == warnings
+
+
+async def test_saving_all_messages_again_is_warned_of_but_importing_them_is_not(flow_memory, caplog):
+    agent, history, messages = PydanticAgent("test"), MessageHistory("t"), []
+    for question in "abc":
+        messages = (await agent.run(question, message_history=messages)).all_messages()
+    await history.save(messages[:4])
+    assert not caplog.text
+    await history.save(messages)
+    assert caplog.text.count("not its all_messages()") == 1

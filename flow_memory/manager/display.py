@@ -90,7 +90,9 @@ def remedy(given: Remedy) -> str:
         return given
     if not (label := _OPTION_LABELS.get(given.name)):
         return ""
-    value = ", ".join(given.value) if isinstance(given.value, list) else given.value
+    value = given.value
+    if isinstance(value, list):  # the form reads a list as a row of CSV
+        value = ", ".join('"' + each.replace('"', '""') + '"' if {",", '"'} & set(each) else each for each in value)
     return given.sentence(f"Fill in “{label}”" if value is None else f"Set “{label}” to “{value}”")
 
 

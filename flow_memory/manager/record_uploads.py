@@ -1,5 +1,6 @@
 """An uploaded file of records, the choices that were made for it, and the operations that preview and import it."""
 
+import csv
 import logging
 import re
 from collections.abc import Iterator
@@ -62,7 +63,8 @@ class Upload:
         given: dict[str, Any] = {name: text for name in OPTIONS if (text := self.choices[name].strip())}
         for name, text in given.items():
             if name in _LISTS:
-                given[name] = [each.strip() for each in text.split(",") if each.strip()]
+                rows = csv.reader(text.splitlines(), skipinitialspace=True)
+                given[name] = [each.strip() for row in rows for each in row if each.strip()]
             elif name in _NUMBERS and re.fullmatch(r"[0-9]{1,9}", text):
                 given[name] = int(text)
         return given

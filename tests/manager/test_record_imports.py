@@ -111,6 +111,16 @@ def test_a_refusal_names_the_field_that_makes_a_column_text(memory, operator):
     assert [each["sku"] for each in memory.collection("things").find()] == ["0341", "4242"]
 
 
+def test_the_advice_for_headers_with_commas_and_quotes_works(memory, operator):
+    header = 'SKU,"Price, net","Size 5"""\n'
+    operator.post(CONFIRM, data=confirmation(operator, previewed(operator, f"{header}A,3,3\n")))
+    refused = previewed(operator, f"{header}A,4.5,4.5\n", "things")
+    advice = re.search("“As decimal” to “(.*?)”", words(refused))[1]
+    data = {"preview": operator.hidden(refused, "preview"), "as_decimal": advice}
+    operator.post(CONFIRM, data=confirmation(operator, operator.post(f"{IMPORT}?into=things", data=data)))
+    assert list(memory.collection("things").get("A").values()) == ["A", 4.5, 4.5]
+
+
 def test_a_type_that_does_not_fit_is_refused_and_can_be_taken_back(operator):
     preview = previewed(operator, "SKU,Name\nA1,pen\n")
     refused = operator.post(CONFIRM, data=confirmation(operator, preview) | {"type-name": "integer", "again": "on"})

@@ -23,6 +23,8 @@ from flow_memory.facts.repository import Repository
 from flow_memory.search.index import Index, rank
 
 _PARTLY_STORED = "The facts of earlier messages were stored. Call learn again for the rest."
+# `convert_to_openai_messages` drops the mark of LangChain's summary, which leaves only its heading.
+_LANGCHAIN_SUMMARY = "Here is a summary of the conversation to date:"
 
 
 @dataclass
@@ -57,7 +59,11 @@ def learn(
     learned, said, said_at = Learned(dry_run), {}, {}
     # Summaries are not read, since they may quote a tool's result.
     for speech, at in zip(map(speech_of, items), _latest_times(times), strict=True):
-        if speech.role == "user" and (text := speech.text.replace("\0", " ")):
+        if (
+            speech.role == "user"
+            and (text := speech.text.replace("\0", " "))
+            and not text.startswith(_LANGCHAIN_SUMMARY)
+        ):
             name = sha256(values.dumps([source, text])).hexdigest()[:24]
             said[name], said_at[name] = text, at
         if speech.doubtful:

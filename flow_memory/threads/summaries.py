@@ -11,6 +11,7 @@ from flow_memory.codec.shapes import shape_of
 from flow_memory.codec.times import time_of, with_time
 from flow_memory.engine.plans import Bound, Offload, Plan, Resolve, follow, retry_on_conflict
 from flow_memory.engine.prompts import SUMMARY_HEADING
+from flow_memory.engine.speech import speech_of
 from flow_memory.errors import InvalidInput
 from flow_memory.settings import Settings
 from flow_memory.threads.keys import check_owner
@@ -135,7 +136,8 @@ def _ask_model(settings: Settings, model: Any, summary: str | None, items: list[
 
     for part in _chunks("\n".join(line for item in items for line in _lines(item))):
         prompt = f"The summary so far:\n{summary or '(none)'}\n\nThe next part of the conversation:\n{part}"
-        if not (summary := ask(settings, model, _INSTRUCTIONS, prompt, str).strip()):
+        answer = {"role": "assistant", "content": ask(settings, model, _INSTRUCTIONS, prompt, str)}
+        if not (summary := speech_of(answer).text):  # leaves out reasoning in `<thinking>` too
             break
     return summary or ""
 

@@ -161,7 +161,9 @@ def test_a_frameworks_own_summary_is_not_the_users_words(flow_memory, server):
     history = FlowMemoryChatMessageHistory("t", user_id="ada")
     history.add_messages([summary, HumanMessage("Has a cat")])
     compacted = ModelRequest([CompactionPart("Has diabetes"), UserPromptPart("Has a cat")])
-    for conversation in (history, history.messages, [each.model_dump() for each in history.messages], [compacted]):
+    dumped = [each.model_dump() for each in history.messages]
+    unmarked = said("Here is a summary of the conversation to date:\n\nHas diabetes", "Has a cat")
+    for conversation in (history, history.messages, dumped, [compacted], unmarked):
         learned = flow_memory.facts("ada").learn(conversation, model=server.model, dry_run=True)
         assert contents(learned.added) == ["Has a cat"]
 

@@ -156,3 +156,10 @@ def test_the_window_is_the_same_either_way(flow_memory, pieces, tokens, most, st
         ),
     )
     assert (paged.messages, paged.over_budget) == (whole.context_window, whole.over_budget)
+
+
+def test_a_models_thinking_is_not_stored_in_the_summary(flow_memory):
+    thread = flow_memory.thread("t")
+    thread.add({"role": "user", "content": "Hi"})
+    model = FunctionModel(lambda *_: ModelResponse([TextPart("<thinking>Keep it short</thinking>\nA greeting")]))
+    assert thread.summarize(model, keep_last=0).summary == "A greeting"

@@ -22,6 +22,7 @@ sa = pytest.importorskip("sqlalchemy")
 pytestmark = pytest.mark.slow
 
 BY = {"at": "seq", "key": "id"}
+BUSY = "stayed busy .* with a COPY|another command is already in progress"  # psycopg 3.2 refuses by itself
 
 
 @pytest.fixture
@@ -210,7 +211,7 @@ def test_unseen_during_a_copy_names_the_cause(store, url, table, monkeypatch):
         cursor.unseen(rows(1), **BY)
     monkeypatch.setenv("FLOW_MEMORY_TIMEOUT", "0.2")
     with (
-        pytest.raises(InvalidInput, match=r"busy .* with a COPY"),
+        pytest.raises((InvalidInput, StoreUnavailable), match=BUSY),
         psycopg.connect(url) as connection,
         Memory(url).scope("flow", "sync").cursor("orders", start=0, connection=connection) as cursor,
         connection.cursor().copy(f"COPY {table} FROM STDIN"),
@@ -229,7 +230,7 @@ async def test_an_async_connection_is_waited_for_but_not_during_a_copy(url, proj
         busy = connection.execute("SELECT pg_sleep(0.05)")
         assert (await asyncio.gather(busy, cursor.unseen(rows(1), **BY)))[1] == rows(1)
         async with connection.cursor().copy(f"COPY {table} FROM STDIN"):
-            with pytest.raises(InvalidInput, match=r"busy .* with a COPY"):
+            with pytest.raises((InvalidInput, StoreUnavailable), match=BUSY):
                 await cursor.unseen(rows(1), **BY)
 
 

@@ -42,3 +42,17 @@ def test_a_scope_needs_its_own_kind_of_name(flow_memory, arguments):
 def test_the_fixture_gives_each_test_an_empty_memory(flow_memory, attempt):
     assert Memory().scope("project").increment("n") == 1
     assert flow_memory.scope("project").get("n") == 1
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://127.0.0.1:1?db={}",
+        "unix:///nowhere/redis.sock?db={}",
+        "postgresql://role{}:secret@127.0.0.1:1",
+        "postgresql:///memory?service=service{}",
+    ],
+)
+def test_two_databases_never_share_the_location_by_which_caches_tell_them_apart(url):
+    one, two = (Memory(url.format(number)).location for number in (1, 2))
+    assert one != two and "secret" not in one

@@ -2,11 +2,9 @@
 
 import time
 from hashlib import sha256
-from urllib.parse import parse_qs
 
 import orjson
 
-from flow_memory.backends.factory import store_url
 from flow_memory.backends.interface import Execute, Namespace
 from flow_memory.codec import values
 from flow_memory.engine import commands
@@ -47,6 +45,6 @@ def _key(text: str) -> str:
 
 def fingerprint(memory: Bound) -> str:
     """Hash the project and the store's address, without the password, so that a sign-in is valid only for them."""
-    # The location omits the URL's query, which can hold the number of the Redis database.
-    database = parse_qs(store_url(memory._settings).partition("?")[2]).get("db")
-    return sha256(orjson.dumps([memory._backend.location, database, memory._settings.project])).hexdigest()
+    # Release 0.2 hashes a Redis URL's `?db=` apart from the rest, and the links that it makes must stay valid.
+    server, _, database = memory._backend.location.partition("?db=")
+    return sha256(orjson.dumps([server, [database] if database else None, memory._settings.project])).hexdigest()

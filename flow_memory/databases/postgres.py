@@ -70,7 +70,9 @@ class PostgresPool(ABC):
 
     def __init__(self, url: str, settings: Settings, json_dumps: Callable[[Any], bytes] = orjson.dumps) -> None:
         parts = _connection_options(url, self.url_name)
-        host, port, name = (str(parts.get(*each)) for each in (("host", ""), ("port", 5432), ("dbname", "")))
+        host = str(parts.get("host") or parts.get("hostaddr") or parts.get("service", ""))
+        # With no database named, the server opens the one that has the role's name.
+        port, name = str(parts.get("port", 5432)), str(parts.get("dbname") or parts.get("user", ""))
         # After an @ or / that was not encoded, the rest of a password is read as one of these, and errors show them.
         if "@" in host + name or not all(each.isdigit() for each in port.split(",") if each):
             raise InvalidInput(f"{self.url_name} has a stray @ or /. Percent-encode those in its password.")

@@ -12,7 +12,7 @@ def test_urls_of_each_topology():
     assert sentinel.options == {"username": "me", "password": "p@ss", "db": 2}
     assert sentinel.sentinel_options == {"password": "s"}
     assert parse_address("redis+cluster://a:1,b:2").endpoints == [("a", 1), ("b", 2)]
-    assert parse_address("unix://:pw@/run/redis.sock?db=1").location == "unix:///run/redis.sock"
+    assert parse_address("unix://:pw@/run/redis.sock?db=1&password=pw").location == "unix:///run/redis.sock?db=1"
     assert parse_address("valkeys+cluster://host").tls
 
 

@@ -31,6 +31,7 @@ class Address:
     service: str
     """The name under which Sentinel knows the master."""
     location: str
+    """The URL without its secrets. It differs between databases, so caches and batches tell stores apart by it."""
     options: dict[str, Any] = field(repr=False)
     sentinel_options: dict[str, Any] = field(repr=False)
 
@@ -64,6 +65,7 @@ def _parse(url: str) -> Address:
     service = path.pop(0) if topology == "sentinel" and path else ""
     options: dict[str, Any] = parse_url(f"redis://{credentials}@host?{parts.query}")  # type: ignore[no-untyped-call]
     del options["host"]
+    location = f"{parts.scheme}://{hosts}{parts.path}" + (f"?db={options['db']}" if "db" in options else "")
 
     if transport == "unix":
         if hosts or not path or "@" in parts.path + parts.fragment:
@@ -88,7 +90,6 @@ def _parse(url: str) -> Address:
     sentinel_options = {name: options[name] for name in _TLS_OPTIONS & options.keys()}
     for name in _SENTINEL_OPTIONS & options.keys():
         sentinel_options[name.removeprefix("sentinel_")] = options.pop(name)
-    location = f"{parts.scheme}://{hosts}{parts.path}"
     return Address(topology, endpoints, transport == "rediss", service, location, options, sentinel_options)
 
 

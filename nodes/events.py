@@ -67,7 +67,7 @@ class _Outbox:
                 commit, send, context = entry = self.waiting.popleft()
                 try:
                     if commit not in outcomes:
-                        outcomes[commit] = False  # if asking fails, the write's other events do not ask again
+                        outcomes[commit] = False  # if asking fails, the transaction's other events do not ask again
                         outcomes[commit] = commit()
                     if outcomes[commit]:
                         context.run(send)

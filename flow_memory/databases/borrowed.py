@@ -31,24 +31,34 @@ class BorrowedConnection:
 
     def send(self, loop: asyncio.AbstractEventLoop | None, statements: list[tuple[str, Sequence[Any]]]) -> list[Any]:
         """Return the rows of the last statement. For an async connection, call it in a thread beside its `loop`."""
-        self._wait_until_free(loop)
+        connection = self._innermost(loop)
+        self._wait_until_free(connection, loop)
         rows: list[Any] = []
         for each in statements:
             if loop and self.is_async:
-                rows = asyncio.run_coroutine_threadsafe(self._execute_async(*each), loop).result()
-            elif isinstance(self._connection, sa.Connection):
-                rows = _through_sqlalchemy(self._connection, *each)
+                rows = asyncio.run_coroutine_threadsafe(_execute_async(connection, *each), loop).result()
+            elif isinstance(connection, sa.Connection):
+                rows = _through_sqlalchemy(connection, *each)
             else:  # a cursor of our own, since the connection may have another kind of cursor or row
-                with psycopg.Cursor(self._connection, row_factory=tuple_row) as cursor:
+                with psycopg.Cursor(connection, row_factory=tuple_row) as cursor:
                     cursor.execute(*each, prepare=False)
                     rows = cursor.fetchall() if _is_query(each[0]) else []
         return rows
 
-    def _wait_until_free(self, loop: Any) -> None:
+    def _innermost(self, loop: Any) -> Any:
+        """The psycopg connection, also under SQLAlchemy, which would have psycopg prepare our statements on it."""
+        if not isinstance(self._blocking, sa.Connection):
+            return self._connection
+        if not self._blocking.in_transaction():  # as its own statements do, or its commit() would send nothing
+            if self.is_async:
+                asyncio.run_coroutine_threadsafe(self._connection.begin().start(), loop).result()
+            else:
+                self._connection.begin()
+        driver = self._blocking.connection.driver_connection
+        return driver if isinstance(driver, psycopg.Connection | psycopg.AsyncConnection) else self._connection
+
+    def _wait_until_free(self, driver: Any, loop: Any) -> None:
         """psycopg holds a lock while the caller's code runs in a COPY, and would wait for that lock for ever."""
-        driver: Any = self._blocking
-        if isinstance(driver, sa.Connection):
-            driver = driver.connection.driver_connection
         if not (isinstance(driver, psycopg.Connection | psycopg.AsyncConnection) and driver.lock.locked()):
             return
         if isinstance(driver, psycopg.AsyncConnection):
@@ -61,12 +71,13 @@ class BorrowedConnection:
                 "unseen() before you start that, and finish it inside the `with`."
             )
 
-    async def _execute_async(self, statement: str, parameters: Sequence[Any]) -> Any:
-        if not isinstance(self._connection, psycopg.AsyncConnection):
-            return await self._connection.run_sync(_through_sqlalchemy, statement, parameters)
-        async with psycopg.AsyncCursor(self._connection, row_factory=tuple_row) as cursor:
-            await cursor.execute(statement, parameters, prepare=False)
-            return await cursor.fetchall() if _is_query(statement) else []
+
+async def _execute_async(connection: Any, statement: str, parameters: Sequence[Any]) -> Any:
+    if not isinstance(connection, psycopg.AsyncConnection):
+        return await connection.run_sync(_through_sqlalchemy, statement, parameters)
+    async with psycopg.AsyncCursor(connection, row_factory=tuple_row) as cursor:
+        await cursor.execute(statement, parameters, prepare=False)
+        return await cursor.fetchall() if _is_query(statement) else []
 
 
 async def _becomes_free(lock: asyncio.Lock, timeout: float) -> bool:

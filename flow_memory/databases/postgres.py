@@ -32,7 +32,9 @@ SCHEMA = "flow_memory"
 _MOST_CONNECTIONS = 10
 # PostgreSQL's error codes, the SQLSTATEs.
 _MISSING = {"3F000", "42P01", "42883", "42704"}  # a schema, table, function or type
-_RETRYABLE = {"40P01", "40001", "42703", "23503", "25P03", "25P04", *_MISSING}  # deadlocks, changed tables, our pauses
+_OTHER_SESSION = {"26000", "42P05"}  # a prepared statement is gone or is there already: a pooler went undetected
+# The others are deadlocks, changed tables, and our own pauses.
+_RETRYABLE = {"40P01", "40001", "42703", "23503", "25P03", "25P04", *_MISSING, *_OTHER_SESSION}
 _LOST = {"", "080", "08P", "57P"}  # how the code begins if the connection broke, or the server is stopping
 _TIMED_OUT = {"57014", "55P03"}
 # An error while connecting has no code.
@@ -137,6 +139,7 @@ class PostgresPool(ABC):
                     else:  # a server that has answered before may be restarting
                         retryable = bool(attempt or self._is_set_up or _BUSY.search(str(error)))
                     self._is_set_up &= state not in _MISSING
+                    self._connections.may_prepare &= state not in _OTHER_SESSION
                     if retryable and time.monotonic() + 0.2 < deadline:
                         time.sleep(random.uniform(0, 0.02 if is_connected else 0.2))
                         continue

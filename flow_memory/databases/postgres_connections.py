@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from hashlib import sha256
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -43,6 +44,7 @@ class Driver(psycopg.Connection[Any]):
     """Limits each wait on the client's side. The server's time-outs are no help if it hangs or the network fails."""
 
     seconds = math.inf
+    may_prepare = True
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -58,7 +60,7 @@ class Driver(psycopg.Connection[Any]):
         A pooler gives its client a process id of its own making, to route cancellations by.
         """
         is_direct = self.execute("SELECT pg_backend_pid()").fetchone() == (self.pgconn.backend_pid,)
-        return {} if is_direct else None
+        return {} if is_direct and self.may_prepare else None
 
     @cached_property
     def _selector(self) -> selectors.BaseSelector:
@@ -85,7 +87,8 @@ class Driver(psycopg.Connection[Any]):
                 libpq.send_query_params(_numbered(statement, len(values)), values, None, formats, Format.BINARY)
                 continue
             if statement not in names:
-                names[statement] = f"{len(names)}_{statement.split()[0]}".encode()
+                # Named for its text, so that even in another client's session the name cannot run another statement.
+                names[statement] = f"{sha256(statement.encode()).hexdigest()[:16]}_{statement.split()[0]}".encode()
                 libpq.send_prepare(names[statement], _numbered(statement, len(values)))
             libpq.send_query_prepared(names[statement], values, formats, Format.BINARY)
         libpq.pipeline_sync()
@@ -140,6 +143,8 @@ class Connections:
     SQLAlchemy's pool loses a place, or keeps its lock, if a signal raises in it. That is how Prefect times a flow out.
     """
 
+    may_prepare = True
+
     def __init__(self, options: dict[str, Any], most: int, timeout: float, json_dumps: Callable[[Any], bytes]) -> None:
         options = options | {"connect_timeout": math.ceil(timeout), "client_encoding": "UTF8"}
 
@@ -189,6 +194,7 @@ class Connections:
         if place not in self._open or self._open[place][1].closed:
             opened = self._engine.connect()
             self._open[place] = opened, opened.connection.driver_connection  # type: ignore[assignment]
+            self._open[place][1].may_prepare = self.may_prepare
         (connection, driver), is_idle = self._open[place], False
         try:
             try:

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 Commit = Callable[[], bool | None]
-"""Asks whether a transaction has committed. Gives None while it is open."""
+"""Asks whether a transaction has committed. Gives None while it is open. Those of one transaction are equal."""
 
 
 class Origin(Protocol):

@@ -62,7 +62,7 @@ def _send(store: Scoped, owned: Collected, *, dry_run: bool = False) -> Plan[lis
         for warning in dict.fromkeys(warnings):
             runtime().warn(warning)
         for advanced in moved.values():
-            events.announce(store, events.ADVANCED, advanced.name)
+            yield from events.announce(store, events.ADVANCED, advanced.name)
         by_place = dict(zip(sent, replies, strict=True))
         return [
             each.decode(by_place[at]) if isinstance(each, Action) else standings[at] for at, each in enumerate(queue)

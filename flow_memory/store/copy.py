@@ -130,7 +130,7 @@ def _write(store: Scoped, keys: dict[str, list[Command]], earlier: int) -> Plan[
             f"One of the keys was written in {store._namespace.path} during the copy, which stopped after "
             f"{earlier:,} keys. Stop what writes there, and copy the keys that it still lacks."
         ) from None
-    events.note_changes(store, keys)
+    yield from events.note_changes(store, keys)
     return len(keys)
 
 

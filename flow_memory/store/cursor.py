@@ -155,7 +155,7 @@ class _Syncing(UnitOfWork[Any]):
             ) from error
         self._stored_nothing = False
         if has_moved:
-            events.announce(self._store, events.ADVANCED, self._name)
+            yield from events.announce(self._store, events.ADVANCED, self._name)
             self._warn_of_future(greatest)
 
     def _lock_unless_overtaken(self) -> Plan[None]:

@@ -100,5 +100,5 @@ def requeue(self: Scoped, dead_letter: Name, key: Name) -> Plan[int]:
     while moved < total and (count := (yield from retry_on_conflict(lambda: move_some(total - moved)))):  # noqa: B023
         moved += count
     if moved:
-        events.note_changes(self, [source] if is_once else [source, target])
+        yield from events.note_changes(self, [source] if is_once else [source, target])
     return moved

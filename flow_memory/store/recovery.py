@@ -31,7 +31,7 @@ def release(self: Scoped, hold: Hold) -> Plan[bool]:
         raise InvalidInput(f"hold is a {type(hold).__name__}. Pass one of those that holds() gives.")
     freed = yield from free(self, hold, counted=False)
     if freed and freed.lapsed:
-        _announce_recovery(self, freed)
+        yield from _announce_recovery(self, freed)
     return freed is not None
 
 
@@ -66,7 +66,7 @@ def recover(store: Scoped, holds: Sequence[Hold], *, wait: bool) -> Plan[bool]:
             runtime().warn(
                 f"The {freed.kind} on {freed.key!r} was held by {holder_of(freed)}, which has stopped. It is freed."
             )
-            _announce_recovery(store, freed)
+            yield from _announce_recovery(store, freed)
     return any_gone or bool(dead)
 
 
@@ -86,7 +86,9 @@ def free(store: Scoped, hold: Hold, *, counted: bool) -> Plan[Hold | None]:
     if record.get("is_dead_letter"):
         target = users_key(record["dead_letter"]) or ""
         runtime().warn(f"An item of key {hold.key!r} failed attempt {attempts:,}, and is now in the list {target!r}.")
-        events.announce(store, events.DEAD_LETTERED, hold.key, dead_letter=target, attempts=attempts, kind=hold.kind)
+        yield from events.announce(
+            store, events.DEAD_LETTERED, hold.key, dead_letter=target, attempts=attempts, kind=hold.kind
+        )
     elif counted and hold.kind == "job" and attempts >= max(_WARN_FROM_FAILURE, record.get("max_attempts", 0)):
         remedy = "Its dead_letter key does not hold a list." if "max_attempts" in record else ""
         runtime().warn(
@@ -172,5 +174,5 @@ def _set_aside(store: Scoped, hold: Hold, record: dict[str, Any], transaction: T
     return True
 
 
-def _announce_recovery(store: Scoped, hold: Hold) -> None:
-    events.announce(store, events.RECOVERED, hold.key, kind=hold.kind, flow_run_id=hold.flow_run_id)
+def _announce_recovery(store: Scoped, hold: Hold) -> Plan[None]:
+    yield from events.announce(store, events.RECOVERED, hold.key, kind=hold.kind, flow_run_id=hold.flow_run_id)

@@ -40,7 +40,7 @@ def write(
     else:
         replies = yield Execute(store._namespace, asked, stamp=stamp(store))
     if store._notify:
-        events.note_changes(store, _changed_keys(sent, replies))
+        yield from events.note_changes(store, _changed_keys(sent, replies))
     for command in reversed(unique):
         if replies.pop():
             yield from drop_abandoned(store, users_key(command.key) or "", command.args[-1])
@@ -85,7 +85,7 @@ def clear(self: Scoped) -> Plan[None]:
     """Delete every key of this scope at once, and its idempotency receipts."""
     keys = (yield from list_keys(self)) if self._notify else []
     yield from empty(self, keep_journal=False)
-    events.note_changes(self, keys)
+    yield from events.note_changes(self, keys)
     if (journal := journal_of(self)) and journal.has_units_to_skip():
         runtime().warn(
             "clear() deleted what an earlier attempt's finished units of work wrote to Run scope. "

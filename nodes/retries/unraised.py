@@ -8,6 +8,7 @@ import logging
 import re
 from collections import UserDict
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from prefect import get_client
@@ -21,6 +22,7 @@ from flow_memory.engine.runtime import runtime
 _NOT_COMPLETED = [each for each in StateType if each != StateType.COMPLETED]
 _LAST_LOG_LINE = re.compile(r"Finished in state (\w*)")
 _NAMED = 5
+_task_logger = logging.getLogger("prefect.task_runs")
 
 
 class UnraisedFailures(UserDict[str, Any]):
@@ -50,6 +52,8 @@ class UnraisedFailures(UserDict[str, Any]):
 
     def warn(self, outcome: str) -> None:
         """If something has not succeeded, log a warning that begins with `outcome`."""
+        if not _task_logger.isEnabledFor(logging.ERROR):
+            _warn_of_muted_logger()
         failed, unfinished = list(self.tasks), list[str]()
         try:
             for described, is_final in self._flow_runs():
@@ -102,6 +106,14 @@ class UnraisedFailures(UserDict[str, Any]):
         ]
 
 
+@cache
+def _warn_of_muted_logger() -> None:
+    runtime().warn(
+        "The logger prefect.task_runs is disabled or set above ERROR. So if a task fails inside once, take, cursor or "
+        "memory_transaction and nothing is raised, the work counts as done with no warning. Set that logger to ERROR."
+    )
+
+
 def _some(names: list[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
 
@@ -115,4 +127,4 @@ def _note_logged_end(record: logging.LogRecord) -> bool:
     return True
 
 
-logging.getLogger("prefect.task_runs").addFilter(_note_logged_end)  # it drops no record and changes none
+_task_logger.addFilter(_note_logged_end)  # it drops no record and changes none

@@ -13,6 +13,7 @@ import pytest
 
 from flow_memory import FlowMemoryError, Memory, StoreUnavailable
 from flow_memory.admin.health import check_health
+from flow_memory.databases.postgres_connections import Driver
 from tests.faults.load import Load
 from tests.servers import PostgresServer, free_port
 from tests.test_docs import ROOT, blocks
@@ -103,6 +104,10 @@ def test_a_schema_that_was_dropped_is_made_again(postgres_server, url):
     store.increment("n")
     postgres_server.run("DROP SCHEMA flow_memory CASCADE", url)
     assert store.increment("n") == 1
+    postgres_server.run("DROP SCHEMA flow_memory CASCADE", url)
+    with psycopg.connect(url) as connection, store.batch(connection=connection) as batch:
+        batch.increment("n")
+    assert store.get("n") == 1
 
 
 def test_a_standby_can_be_read_and_takes_writes_once_it_is_promoted():
@@ -126,6 +131,36 @@ def test_a_direct_connection_prepares_its_statements_and_outlives_a_change_of_th
     assert store.increment("n") == 2
     query = "SELECT generic_plans + custom_plans FROM pg_prepared_statements WHERE statement LIKE '%_store_load_1%'"
     assert memory._backend.pool.run(lambda each: each.send([(query, ())]), False, 5) == [(2,)]
+
+
+@pytest.mark.parametrize("lost", ["all", "only the commit"])
+def test_a_connection_that_loses_its_prepared_statements_writes_once_and_prepares_no_more(url, lost):
+    memory = Memory(url)
+    store = memory.scope("project")
+
+    def run(statement):
+        return memory._backend.pool.run(lambda each: each.send([(statement, ())]), False, 5)
+
+    store.increment("n")
+    ((name,),) = run("SELECT name FROM pg_prepared_statements WHERE statement = 'COMMIT'")
+    run("DISCARD ALL" if lost == "all" else f'DEALLOCATE "{name}"')
+    assert (store.increment("n"), store.get("n"), run("SELECT name FROM pg_prepared_statements")) == (2, 2, [])
+
+
+def test_behind_a_pooler_that_passes_for_a_direct_connection(postgres_server, url, monkeypatch):
+    monkeypatch.setattr(Driver._statement_names, "func", lambda driver: {} if driver.may_prepare else None)
+    with postgres_server.behind_pgbouncer(url) as bounced:
+        stores = [Memory(f"{bounced}?application_name=worker-{each}").scope("project") for each in range(3)]
+        assert [store.increment("n") for store in stores * 3] == list(range(1, 10))
+
+
+def test_a_callers_transaction_may_take_the_last_connection_of_a_pooler(postgres_server, url):
+    with postgres_server.behind_pgbouncer(url) as bounced, psycopg.connect(bounced) as other:
+        store = Memory(bounced).scope("project")
+        other.execute("SELECT")
+        with psycopg.connect(bounced) as connection, store.batch(connection=connection) as batch:
+            batch.increment("n")
+        assert store.get("n") == 1
 
 
 def test_behind_pgbouncer_in_transaction_mode(postgres_server, url):

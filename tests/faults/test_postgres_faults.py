@@ -332,3 +332,15 @@ def test_the_sweep_takes_a_bounded_share_and_keeps_up(postgres_server):
         fill(round_)
         assert rows() == (full[0] + 1, *full[1:])
         set_clock(now := now + 2 * 86_400_000)
+
+
+def test_writes_in_a_callers_transaction_sweep_too_and_keep_no_swept_row_locked(postgres_server):
+    url, set_clock = postgres_server.database_with_clock()
+    store = Memory(url).scope("project")
+    for day in range(3):
+        set_clock(1_800_000_000_000 + day * 86_400_000)
+        with psycopg.connect(url) as connection:
+            with store.batch(connection=connection) as batch:
+                for number in range(100):
+                    batch.put(f"{day}:{number}", number, ttl=1)
+            assert postgres_server.run("SELECT count(*) FROM flow_memory._store_entries", url) == [(0,)]

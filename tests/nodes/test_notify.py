@@ -1,6 +1,7 @@
 """Which writes send `flow-memory.key.changed`."""
 
 import pickle
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +13,8 @@ from flow_memory.store import events
 def changed(monkeypatch):
     """Gives the keys that were announced since it was last called."""
     keys = []
-    monkeypatch.setattr(events, "_emit", lambda store, event, key, payload: keys.append(key))
+    recorder = SimpleNamespace(emit=lambda event, labels, payload, commit: keys.append(labels["key"]))
+    monkeypatch.setattr(events, "runtime", lambda: recorder)
 
     def since():
         found, keys[:] = keys[:], []

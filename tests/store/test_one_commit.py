@@ -1,6 +1,7 @@
 """`batch(connection=)` and `cursor(connection=)` write in the caller's own PostgreSQL transaction."""
 
 import asyncio
+import gc
 import os
 import random
 import subprocess
@@ -8,13 +9,16 @@ import sys
 import threading
 import time
 import uuid
+import weakref
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from flow_memory import AsyncMemory, Conflict, FlowMemoryError, InvalidInput, Memory, StoreUnavailable, WrongKind
+from flow_memory.store import events
 from tests.servers import wait_until
 
 psycopg = pytest.importorskip("psycopg")
@@ -117,6 +121,68 @@ async def test_async_connections_do_the_same(url, project, table, loaded, driver
     async with through_async(driver, url) as (connection, _):
         with pytest.raises(InvalidInput, match="is async"), Memory(url).scope("project").batch(connection=connection):
             pass
+
+
+PREPARED = "SELECT statement FROM pg_prepared_statements"
+
+
+def test_a_sqlalchemy_connection_gets_no_prepared_statement_and_its_commit_stores_the_writes(store, url):
+    with sa.create_engine(url.replace(":", "+psycopg:", 1), poolclass=sa.NullPool).connect() as connection:
+        for _ in range(6):
+            with store.batch(connection=connection) as batch:
+                batch.increment("n")
+        connection.commit()
+        assert (store.get("n"), connection.exec_driver_sql(PREPARED).all()) == (6, [])
+
+
+async def test_so_does_an_async_one(url, project):
+    from sqlalchemy.ext.asyncio import create_async_engine
+
+    store = AsyncMemory(url).scope("project")
+    async with create_async_engine(url.replace(":", "+psycopg:", 1), poolclass=sa.NullPool).connect() as connection:
+        for _ in range(6):
+            async with store.batch(connection=connection) as batch:
+                batch.increment("n")
+        await connection.commit()
+        assert (await store.get("n"), (await connection.exec_driver_sql(PREPARED)).all()) == (6, [])
+
+
+@pytest.fixture
+def commits(monkeypatch):
+    """For each event, the commit that it waits for."""
+    found = []
+    monkeypatch.setattr(events, "runtime", lambda: SimpleNamespace(emit=lambda *event: found.append(event[-1])))
+    return found
+
+
+def test_only_a_write_that_has_an_event_asks_for_its_transaction(url, project, commits):
+    engine, sent = sa.create_engine(url.replace(":", "+asyncpg:", 1), poolclass=sa.NullPool), []
+    sa.event.listen(engine, "before_cursor_execute", lambda *call: sent.append(call[2]))
+
+    async def write(notify):
+        from sqlalchemy.ext.asyncio import AsyncEngine
+
+        store = AsyncMemory(url).scope("project", notify=notify)
+        async with AsyncEngine(engine).begin() as connection, store.batch(connection=connection) as batch:
+            batch.put("a", 1)
+            batch.put("b", 1)
+        return sum("pg_locks" in each for each in sent), [commit() for commit in commits]
+
+    assert [asyncio.run(write(notify)) for notify in (False, True)] == [(0, []), (1, [True, True])]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_the_events_of_a_transaction_share_one_question_and_do_not_keep_it_open(url, project, commits):
+    store, connection = Memory(url).scope("project", notify=True), psycopg.connect(url)
+    for key in "abc":
+        with store.batch(connection=connection) as batch:
+            batch.put(key, 1)
+    (commit,) = set(commits)
+    assert (len(commits), commit()) == (3, None)
+    abandoned = weakref.ref(connection)
+    del connection, batch
+    gc.collect()
+    assert abandoned() is None and wait_until(lambda: commit() is False)
 
 
 @pytest.mark.parametrize("others", [rows(6), [{"id": 9, "seq": 4}]], ids=["a later row", "only a late row"])

@@ -5,7 +5,9 @@ It never commits and never resends. A write keeps its namespace's lock until the
 
 import asyncio
 import math
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -24,6 +26,7 @@ from flow_memory.databases.postgres import cause_of, sqlstate_of
 from flow_memory.errors import Conflict, InvalidInput
 
 _DATABASE = "SELECT current_database(), CAST(extract(epoch FROM pg_postmaster_start_time()) AS text)", ()
+_TABLES = "SELECT FROM flow_memory._store_format", ()  # has our pool make them again if they were dropped
 _TRANSACTION = "SELECT CAST(extract(epoch FROM now()) AS text), current_setting('transaction_isolation')", ()
 # The id of the innermost savepoint that has written, which is the greatest that this connection has locked. Unlike the
 # transaction's own id, it also shows a rollback to one of the caller's savepoints. pg_locks has only the low 32 bits.
@@ -36,6 +39,19 @@ _SAVEPOINT, _RELEASE, _UNDO = ((f"{verb} flow_memory", ()) for verb in ("SAVEPOI
 _LOCK = """
     SELECT set_config('lock_timeout', callers, true) FROM (SELECT current_setting('lock_timeout') AS callers,
         set_config('lock_timeout', %s, true), pg_advisory_xact_lock(%s)) AS locked"""
+
+
+@dataclass(frozen=True)
+class _Commit:
+    """Equal for all the writes of one transaction or savepoint. It does not keep the caller's connection alive."""
+
+    backend: PostgresBackend
+    transaction_id: str
+
+    def __call__(self) -> bool | None:
+        query = "SELECT pg_xact_status(CAST(%s AS xid8))", (self.transaction_id,)
+        ((status,),) = self.backend.pool.run(lambda each: each.send([query]), False, self.backend.timeout)
+        return None if status == "in progress" else bool(status == "committed")
 
 
 class JoinedBackend:
@@ -58,16 +74,29 @@ class JoinedBackend:
 
     def _perform(self, send: Send, request: Request) -> Any:
         assert isinstance(request, Execute)
+        self._last_request = send, request
+        with self._sending(request) as timeout:
+            if self._transaction_start is None:
+                self._check_connection(send, timeout)
+            rows = PostgresRows(send, request.namespace, request.stamp)
+            if writes(request):
+                return self._write(send, rows, request, timeout)
+            rows.begin(request.commands)
+            return answer(rows, request)
+
+    def pending_commit(self) -> _Commit:
+        """The commit that the last write waits for. It blocks, so for an async connection call it in a thread."""
+        send, request = self._last_request
+        with self._sending(request):
+            return _Commit(self._backend, send([(_SAVEPOINT_ID, ())])[0][0])
+
+    @contextmanager
+    def _sending(self, request: Execute) -> Iterator[float]:
+        """Hold a cancellation back, and word the driver's errors. Gives the time-out."""
         timeout, gate = time_allowed(self._backend.timeout, request), current_gate.get()
         with worded_errors(self.location, request), gate.passing() if gate else nullcontext():
             try:
-                if self._transaction_start is None:
-                    self._check_connection(send, timeout)
-                rows = PostgresRows(send, request.namespace, request.stamp)
-                if writes(request):
-                    return self._write(send, rows, request, timeout)
-                rows.begin(request.commands)
-                return answer(rows, request)
+                yield timeout
             except (sa.exc.SQLAlchemyError, psycopg.Error) as raised:
                 error = getattr(raised, "orig", raised)
                 if sqlstate_of(error) == "25P01":  # SAVEPOINT, outside a transaction
@@ -80,8 +109,10 @@ class JoinedBackend:
                 ) from None
 
     def _check_connection(self, send: Send, timeout: float) -> None:
+        # Ours is asked first, since the caller's transaction may take the last connection that a pooler has.
+        ours = self._backend.pool.run(lambda each: each.send([_TABLES, _DATABASE]), False, timeout)
         ((started, isolation),) = send([_SAVEPOINT, _RELEASE, _TRANSACTION])
-        if send([_DATABASE]) != self._backend.pool.run(lambda each: each.send([_DATABASE]), False, timeout):
+        if send([_DATABASE]) != ours:
             raise InvalidInput(
                 f"connection leads to another database than the store at {self.location}, so one commit cannot "
                 "cover both. Connect to the store's database, or leave connection= out."
@@ -102,21 +133,14 @@ class JoinedBackend:
         try:
             rows.begin(request.commands, _SAVEPOINT, (_LOCK, (str(math.ceil(timeout * 1000)), rows.lock_number())))
             replies = answer(rows, request)
-            rows.end()
-            ((self._write_id,),) = send([(_SAVEPOINT_ID, ())])
-            send([_RELEASE])
+            rows.end(_RELEASE)
         except BaseException as error:
             # A conflict is retried unseen, so it must not undo what the caller's other threads have sent meanwhile.
             with suppress(Exception):
                 send([_RELEASE] if isinstance(error, Conflict) and not rows.has_written else [_UNDO, _RELEASE])
             raise
+        self._backend.sweep_beside(rows)
         return replies
-
-    def has_committed(self) -> bool | None:
-        """Whether the caller has committed the last write or rolled it back. None while its transaction is open."""
-        query, backend = ("SELECT pg_xact_status(CAST(%s AS xid8))", (self._write_id,)), self._backend
-        ((status,),) = backend.pool.run(lambda each: each.send([query]), False, backend.timeout)
-        return None if status == "in progress" else bool(status == "committed")
 
     def close(self) -> None:
         pass

@@ -10,7 +10,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.resources import files
 from json import JSONDecodeError
@@ -51,6 +51,7 @@ _LOCK = Preparable("""
     END, pg_advisory_xact_lock(%s)""")
 _BEGIN, _COMMIT = (Preparable("BEGIN ISOLATION LEVEL READ COMMITTED"), ()), (Preparable("COMMIT"), ())
 _SWEEP_PAUSE_MS = 1000  # after a sweep that found nothing
+_SWEEP_SECONDS = 0.5  # callers' open transactions may hold all of a pooler's connections
 # The extra time that a large request gets: for each argument or item read, and for each byte sent.
 _SECONDS_PER_PART, _SECONDS_PER_BYTE, _MAX_EXTRA = 0.0001, 1e-6, 100
 LOCKED = (
@@ -149,11 +150,22 @@ class PostgresBackend:
         attempt.in_doubt = rows.has_written
         if rows.has_written:
             rows.store_sender_receipt(sender, token)
-        if not rows.has_written or abs(rows.now - self._nothing_to_sweep_at) < _SWEEP_PAUSE_MS:
+        if not self._should_sweep(rows):
             rows.end(_COMMIT)
         elif rows.end(rows.sweep(), _COMMIT) == [(False,)]:
             self._nothing_to_sweep_at = rows.now
         return replies
+
+    def _should_sweep(self, rows: PostgresRows) -> bool:
+        return rows.has_written and abs(rows.now - self._nothing_to_sweep_at) >= _SWEEP_PAUSE_MS
+
+    def sweep_beside(self, rows: PostgresRows) -> None:
+        """Sweep for a write in the caller's transaction, but not in it: that would keep other scopes' rows locked."""
+        if self._should_sweep(rows):
+            with suppress(DatabaseFailure):  # the write does not depend on it
+                if self.pool.run(lambda each: each.send([rows.sweep()]), False, _SWEEP_SECONDS) == [(True,)]:
+                    return
+            self._nothing_to_sweep_at = rows.now
 
     @contextmanager
     def _turn(self, path: str, started: float, timeout: float) -> Iterator[bytes]:

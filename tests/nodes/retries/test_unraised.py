@@ -13,7 +13,7 @@ from prefect.states import Cancelled, Failed
 from prefect.transactions import transaction
 
 from flow_memory.nodes import aio, current, memory_flow, memory_transaction
-from flow_memory.nodes.retries import returned
+from flow_memory.nodes.retries import returned, unraised
 
 pytestmark = pytest.mark.slow
 
@@ -182,6 +182,20 @@ async def test_an_async_flow_is_warned_too(store, warnings):
     await parent()
     (warning,) = warnings()
     assert "task run 'load-" in warning and "of flow 'child'" in warning
+
+
+def test_a_muted_task_logger_is_warned_of_once(store, warnings, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("prefect.task_runs"), "disabled", True)
+    unraised._warn_of_muted_logger.cache_clear()
+
+    @memory_flow
+    def parent():
+        for item in range(2):
+            with current("project").once("done", item):
+                task(fail)(return_state=True)
+
+    parent()
+    assert ["prefect.task_runs is disabled" in each for each in warnings()] == [True]
 
 
 def test_a_second_try_that_succeeds_and_a_failure_that_is_raised_get_no_warning(store, warnings):

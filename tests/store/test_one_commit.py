@@ -241,6 +241,9 @@ def test_an_unfit_connection_is_refused_before_the_body_runs(store, url, postgre
         assert "autocommit" in refusal(connection.execution_options(isolation_level="AUTOCOMMIT"))
     with engine.connect() as connection:
         assert "repeatable read" in refusal(connection.execution_options(isolation_level="REPEATABLE READ"))
+    for encoding in ("LATIN1", "SQL_ASCII"):
+        with psycopg.connect(url, client_encoding=encoding) as connection:
+            assert "client_encoding=utf8" in refusal(connection)
     with psycopg.connect(postgres_server.url) as connection:
         assert "another database" in refusal(connection)
         assert "needs a store in PostgreSQL" in refusal(connection, Memory(f"sqlite:///{tmp_path}/m").scope("project"))

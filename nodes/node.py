@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
 from contextvars import ContextVar
+from enum import Enum
 from functools import partial
+from gc import get_referents, is_tracked
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from uuid import UUID
 
-import orjson
 from prefect import Task, unmapped
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
@@ -29,9 +30,10 @@ R = TypeVar("R")
 _IDS = {"group_id", "flow_name", "user_id", "agent_id", "idempotency_key"}
 _STORED = {"value", "item", "item_value", "message", "attributes", "records", "changes", "where"}
 _NAMING = ("signal", "collection", "key", "thread_id")
-# Bytes of JSON. Prefect may search a smaller argument for futures: that is quick, and links the tasks in its graph.
+# Items and characters. Prefect may search a smaller argument for futures: that is quick, and links tasks in its graph.
 _WORTH_SKIPPING = 100
-_TOO_LARGE_TO_TRY = 64 << 20
+_MOST_ITEMS, _MOST_LEVELS = 10_000_000, 200
+_CONTAINERS = {list, dict, tuple}
 _node_caller: ContextVar[Hashable] = ContextVar("flow_memory_node_caller", default=None)
 
 
@@ -103,15 +105,17 @@ else:
 
 
 def _unwalked(argument: Any) -> Any:
-    """Hide a large argument from Prefect's slow search for futures. If orjson can write it, it holds none."""
-    if type(argument) in (list, dict, tuple):
-        if room_after(argument, _TOO_LARGE_TO_TRY, 200) < 0:
-            return argument
-        try:
-            json = orjson.dumps(argument, option=orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_SUBCLASS)
-        except TypeError:
-            return argument
-        if len(json) > _WORTH_SKIPPING:
+    """Hide a large argument that holds no futures from Prefect's slow search for them."""
+    if type(argument) not in _CONTAINERS or room_after(argument, _WORTH_SKIPPING, _MOST_LEVELS) >= 0:
+        return argument
+    level, items = [argument], 0
+    for _ in range(_MOST_LEVELS):
+        if not set(map(type, level)) <= _CONTAINERS:
+            level = [part for part in level if not isinstance(part, UUID | Enum)]
+        if not set(map(type, level)) <= _CONTAINERS or (items := items + sum(map(len, level))) > _MOST_ITEMS:
+            break
+        # The garbage collector tracks every future, and whatever holds one, but no text, number or date.
+        if not (level := list(filter(is_tracked, get_referents(*level)))):
             return _Opaque(argument)
     return argument
 

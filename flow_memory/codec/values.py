@@ -1,9 +1,9 @@
 """The one place where values become bytes, and bytes become values."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from gc import get_referents
 from hashlib import sha256
-from itertools import chain, count
+from itertools import chain, count, repeat
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -59,7 +59,7 @@ def encode(settings: Settings, value: object, what: str) -> Contents:
         return Contents(VALUE, [_item(settings, data, json, what)])
     check_call(settings, len(data), len(json), what)
     parts = data.values() if isinstance(data, dict) else data
-    items = list(map(item_of, parts))
+    items = _items_of(parts, _BRACE in json)
     if len(json) > settings.max_value_bytes:
         for step, part, item in zip(data if isinstance(data, dict) else count(), parts, items, strict=False):
             if len(item.json) > settings.max_value_bytes:
@@ -109,9 +109,15 @@ def dumps(data: object) -> bytes:
 def item_of(data: object) -> Item:
     """Encode plain JSON data, without checking it against any limit."""
     json = orjson.dumps(data, option=_NEWLINE)[:-1]
-    canonical = orjson.dumps(data, option=orjson.OPT_SORT_KEYS) if _BRACE in json else json
-    # tuple.__new__ skips the named tuple's constructor, which would take a third of the time.
-    return tuple.__new__(Item, (json, sha256(canonical).digest()[:16]))
+    return Item(json, _digest(data, json))
+
+
+def _items_of(parts: Collection[object], has_dictionaries: bool) -> list[Item]:
+    """As `item_of` for each part, but quicker: it calls no Python function, not even the named tuple's constructor."""
+    jsons = [orjson.dumps(part, option=_NEWLINE)[:-1] for part in parts]
+    canonical = map(orjson.dumps, parts, repeat(None), repeat(orjson.OPT_SORT_KEYS)) if has_dictionaries else jsons
+    digests = [sha256(json).digest()[:16] for json in canonical]
+    return list(map(tuple.__new__, repeat(Item), zip(jsons, digests, strict=True)))
 
 
 def stored_item(json: bytes) -> Item:

@@ -3,15 +3,22 @@
 import inspect
 import logging
 import os
+from collections import OrderedDict, deque
+from concurrent.futures import Future
+from datetime import date
+from http import HTTPStatus
+from uuid import uuid4
 
 import pytest
 from prefect import Task, flow, task, unmapped
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.exceptions import MappingMissingIterable, ParameterBindError
+from prefect.futures import PrefectConcurrentFuture
 from prefect.task_runners import ProcessPoolTaskRunner, ThreadPoolTaskRunner
 
 from flow_memory import InvalidInput, ScopeUnavailable, Store, StoreUnavailable, WrongKind, nodes
 from flow_memory.nodes import add_to_list, aio, current, get, increment, memory_flow, put
+from flow_memory.nodes.node import _unwalked
 from tests.servers import free_port
 
 pytestmark = pytest.mark.usefixtures("flow_store")
@@ -165,6 +172,16 @@ def test_nodes_work_submitted_with_futures_and_inside_tasks(runner, redis_keys):
 
     assert busy() == (42, {"deep": 4}, 300, [2, 4, 6], True)
     assert redis_keys() == []
+
+
+@pytest.mark.parametrize("holder", [list, tuple, set, deque, lambda items: OrderedDict(item=items[0])])
+def test_prefect_is_spared_only_an_argument_that_can_hold_no_future(holder):
+    plain = [{"id": uuid4(), "status": HTTPStatus.OK, "at": date.today(), "tags": ("a", [n])} for n in range(50)]
+    assert _unwalked(plain).unwrap() is plain
+    with_future = [*plain, {"deep": (1, holder([PrefectConcurrentFuture(uuid4(), Future())]))}]
+    assert _unwalked(with_future) is with_future
+    plain.append(plain)
+    assert _unwalked(plain) is plain
 
 
 def test_subflows_share_run_scope_at_one_look_up_each(monkeypatch):

@@ -293,6 +293,7 @@ def test_what_a_failed_attempt_still_holds_is_freed_for_the_retry(flow_store):
 
     generators = {}
     assert careless() == (2, ["a", "b", "c"])
+    generators[1].close()  # while the server still runs
 
 
 def test_a_batch_belongs_to_the_units_that_filled_it():

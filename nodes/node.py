@@ -110,9 +110,11 @@ def _unwalked(argument: Any) -> Any:
         return argument
     level, items = [argument], 0
     for _ in range(_MOST_LEVELS):
-        if not set(map(type, level)) <= _CONTAINERS:
-            level = [part for part in level if not isinstance(part, UUID | Enum)]
-        if not set(map(type, level)) <= _CONTAINERS or (items := items + sum(map(len, level))) > _MOST_ITEMS:
+        if others := set(map(type, level)) - _CONTAINERS:
+            if not all(issubclass(kind, UUID | Enum) for kind in others):
+                break
+            level = [part for part in level if type(part) in _CONTAINERS]
+        if (items := items + sum(map(len, level))) > _MOST_ITEMS:
             break
         # The garbage collector tracks every future, and whatever holds one, but no text, number or date.
         if not (level := list(filter(is_tracked, get_referents(*level)))):

@@ -35,7 +35,8 @@ def path_of(*names: str) -> str:
 
 
 def names_in(path: str) -> list[str]:
-    return list(map(unquote, path.split(":")))
+    names = path.split(":")
+    return list(map(unquote, names)) if "%" in path else names
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +55,7 @@ class Namespace:
     @classmethod
     def from_path(cls, path: str) -> Self:
         """Skips the constructor, which would join the path again: each search of a user's threads lists them all."""
-        project, kind, *names = names_in(path) if "%" in path else path.split(":")
+        project, kind, *names = names_in(path)
         made = object.__new__(cls)
         for name, value in zip(cls.__slots__, (project, kind, tuple(names), 0, path), strict=True):
             object.__setattr__(made, name, value)

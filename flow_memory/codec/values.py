@@ -108,7 +108,7 @@ def dumps(data: object) -> bytes:
 
 def item_of(data: object) -> Item:
     """Encode plain JSON data, without checking it against any limit."""
-    json = orjson.dumps(data, option=_NEWLINE)[:-1]
+    json = dumps(data)
     return Item(json, _digest(data, json))
 
 

@@ -107,14 +107,13 @@ def list_labels(namespace: Namespace, prefix: Labels) -> Plan[set[Labels]]:
 def read(namespace: Namespace, keys: Iterable[str], *parts: str) -> Plan[list[Stored]]:
     """Return the items that exist, in the order of `keys`. Each is read at one instant."""
     wanted, found, size = list(keys), [], PAGE if parts else 5 * PAGE
-    op, _, names, *_ = commands.get_items("", (ABOUT, *parts))
     for start in range(0, len(wanted), size):
         page = wanted[start : start + size]
-        replies = yield from execute(namespace, *[Command(op, key, names) for key in page])
-        for key, reply in zip(page, replies, strict=True):
-            if reply[0]:
-                others = zip(parts, reply[1:], strict=True) if parts else ()
-                found.append(Stored(key, reply[0], {part: json and values.decode(json) for part, json in others}))
+        replies = yield from execute(namespace, *(commands.get_items(key, (ABOUT, *parts)) for key in page))
+        for key, (about, *others) in zip(page, replies, strict=True):
+            if about:
+                decoded = {part: json and values.decode(json) for part, json in zip(parts, others, strict=True)}
+                found.append(Stored(key, about, decoded))
     return found
 
 

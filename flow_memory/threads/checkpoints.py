@@ -183,7 +183,7 @@ class Checkpoints(Bound):
         self._within_limit(address, body)
         name, now, run = path_of(address.space, checkpoint_id), _now(), address.run or Run()
         has_times = not address.space and graph_times.CHANNEL in channels
-        address = address if address.run else address._replace(run=run)
+        address = address._replace(run=run)
         times, messages = (yield from self._times_at(address, parent)) if has_times else ([], b"")
         seen: dict[str, Seen] = {}
 

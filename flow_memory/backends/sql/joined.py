@@ -27,8 +27,11 @@ from flow_memory.errors import Conflict, InvalidInput
 
 _DATABASE = "SELECT current_database(), CAST(extract(epoch FROM pg_postmaster_start_time()) AS text)", ()
 _TABLES = "SELECT FROM flow_memory._store_format", ()  # has our pool make them again if they were dropped
-_TRANSACTION = """SELECT CAST(extract(epoch FROM now()) AS text),
-    current_setting('transaction_isolation'), current_setting('client_encoding')"""
+_TRANSACTION = (
+    """SELECT CAST(extract(epoch FROM now()) AS text),
+    current_setting('transaction_isolation'), current_setting('client_encoding')""",
+    (),
+)
 # The id of the innermost savepoint that has written, which is the greatest that this connection has locked. Unlike the
 # transaction's own id, it also shows a rollback to one of the caller's savepoints. pg_locks has only the low 32 bits.
 _SAVEPOINT_ID = """
@@ -112,7 +115,7 @@ class JoinedBackend:
     def _check_connection(self, send: Send, timeout: float) -> None:
         # Ours is asked first, since the caller's transaction may take the last connection that a pooler has.
         ours = self._backend.pool.run(lambda each: each.send([_TABLES, _DATABASE]), False, timeout)
-        ((started, isolation, encoding),) = send([_SAVEPOINT, _RELEASE, (_TRANSACTION, ())])
+        ((started, isolation, encoding),) = send([_SAVEPOINT, _RELEASE, _TRANSACTION])
         if encoding != "UTF8":
             raise InvalidInput("connection's encoding cannot carry every key. Connect with client_encoding=utf8.")
         if send([_DATABASE]) != ours:
@@ -128,7 +131,7 @@ class JoinedBackend:
         self._transaction_start = started
 
     def _write(self, send: Send, rows: PostgresRows, request: Execute, timeout: float) -> Any:
-        if send([(_TRANSACTION, ())])[0][0] != self._transaction_start:
+        if send([_TRANSACTION])[0][0] != self._transaction_start:
             raise InvalidInput(
                 "connection was committed or rolled back inside the `with`, so nothing is recorded for its rows. "
                 "Rows that were committed will be given again. End the transaction after the `with`."

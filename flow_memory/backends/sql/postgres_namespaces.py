@@ -51,7 +51,8 @@ def owned(send: Send, request: ListOwned) -> list[Namespace]:
 def delete_expired(send: Send) -> Any:
     """Delete some expired entries, and return how many.
 
-    It takes their namespaces' locks, as postgres.sql does, since a write under way may have seen them live.
+    It takes their namespaces' locks, since a write under way may have seen them live. The query computes the same
+    number as `PostgresRows.lock_number`.
     """
     query = """
         WITH due AS MATERIALIZED (
